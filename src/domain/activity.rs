@@ -1,0 +1,235 @@
+//! The state of one activity, and how a registration creates it.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashSet, HashSetExt};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Code, DeadlineSpec, Digest, Due, Json, Need, Occurrence, Outcome, Refusal, Register,
+    RegistrationId, Rules, Since, Span, Text, Timestamp, WaitRecord, Waits,
+};
+
+/// Slots are loaded a page at a time, so that a mark costs the same in any size of activity.
+pub const PAGE: u32 = 16;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Activity {
+    pub head: Head,
+    pub context: Option<Json>,
+    /// The pages that are loaded, by number. Slots before `head.total` are the wait records;
+    /// the rest are those of `cancel_on`.
+    pub pages: BTreeMap<u32, Vec<Slot>>,
+}
+
+/// All that is needed to tell whether an activity calls for a decision.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Head {
+    pub state: State,
+    pub registration: RegistrationId,
+    pub registered_at: Timestamp,
+    pub digest: Digest,
+    pub definition: Option<Text>,
+    /// How long before `registered_at` events start to count; negative for a later `since`.
+    pub lookback: Span,
+    pub need: u32,
+    pub total: u32,
+    pub slots: u32,
+    /// How many wait records have a mark.
+    pub marked: u32,
+    /// Once `marked` reaches `need`, the activity was satisfied at or before this time.
+    pub satisfied_by: Option<Timestamp>,
+    /// The earliest cancellation that counts.
+    pub cancellation: Option<Cancellation>,
+    pub deadline: Option<Deadline>,
+    /// Bytes of event data in the marks.
+    pub data_size: u64,
+    /// The registration ran more than once, so a slow run may subscribe after the close.
+    pub repeated: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum State {
+    /// Held events are still being looked up, so nothing may be decided.
+    Opening,
+    Open,
+    Closed {
+        outcome: Outcome,
+        /// The time of the record or deadline that decided.
+        decided_at: Timestamp,
+        /// When the history period starts.
+        closed_at: Timestamp,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Slot {
+    pub record: WaitRecord,
+    /// The earliest event known to count.
+    pub mark: Option<Occurrence>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cancellation {
+    /// [`Timestamp::MIN`] for a command that came before the registration.
+    pub time: Timestamp,
+    pub reason: Option<Text>,
+    /// The slot of `cancel_on` whose event cancelled, if it was not a command.
+    pub slot: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deadline {
+    pub at: Timestamp,
+    pub complete: bool,
+    /// Those not yet sent, the earliest first.
+    pub reminders: Vec<Reminder>,
+    /// The `deadline-passed` notice has been sent.
+    pub noticed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reminder {
+    pub before: Span,
+    /// Its `id` in the definition.
+    pub id: Option<Text>,
+}
+
+impl Activity {
+    /// Creates the activity for a registration made `at`, whose template gave `waits`.
+    pub fn new(
+        register: &Register,
+        waits: &Waits,
+        registration: RegistrationId,
+        at: Timestamp,
+        rules: &Rules,
+    ) -> Result<Self, Refusal> {
+        let mut slots = distinct(&waits.records);
+        let total = slots.len();
+        slots.extend(distinct(&register.cancel_on));
+        if slots.len() > rules.limits.wait_records {
+            return Err(Refusal::new(
+                Code::LimitExceeded,
+                format!(
+                    "the activity has {} wait records, and max_wait_records is {}; split it, \
+                     or raise the setting",
+                    slots.len(),
+                    rules.limits.wait_records
+                ),
+            ));
+        }
+        let head = Head {
+            state: State::Opening,
+            registration,
+            registered_at: at,
+            digest: register.digest,
+            definition: match &register.template {
+                super::Template::Definition { name, .. } => Some(name.clone()),
+                super::Template::Inline(_) => None,
+            },
+            lookback: lookback(register.since, at, rules)?,
+            need: needed(waits.need, total as u32)?,
+            total: total as u32,
+            slots: slots.len() as u32,
+            marked: 0,
+            satisfied_by: None,
+            cancellation: None,
+            deadline: register.deadline.as_ref().map(|spec| deadline(spec, &waits.reminders, at)),
+            data_size: 0,
+            repeated: false,
+        };
+        let mut slots = slots.into_iter();
+        let pages = (0..head.pages())
+            .map(|page| (page, slots.by_ref().take(PAGE as usize).collect()))
+            .collect();
+        Ok(Self { head, context: register.context.clone(), pages })
+    }
+
+    /// The loaded slots, with their numbers.
+    pub fn slots(&self) -> impl Iterator<Item = (u32, &Slot)> {
+        self.pages.iter().flat_map(|(page, slots)| (page * PAGE..).zip(slots))
+    }
+
+    pub fn slot(&self, slot: u32) -> Option<&Slot> {
+        self.pages.get(&(slot / PAGE))?.get((slot % PAGE) as usize)
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.pages.len() == self.head.pages() as usize
+    }
+}
+
+impl Head {
+    pub fn since(&self) -> Timestamp {
+        self.registered_at - self.lookback
+    }
+
+    /// The time of the last event or cancel that counts.
+    pub fn until(&self) -> Timestamp {
+        self.deadline.as_ref().filter(|d| d.complete).map_or(Timestamp::MAX, |d| d.at)
+    }
+
+    pub fn pages(&self) -> u32 {
+        self.slots.div_ceil(PAGE)
+    }
+
+    pub fn is_closed(&self) -> bool {
+        matches!(self.state, State::Closed { .. })
+    }
+}
+
+fn distinct(records: &[WaitRecord]) -> Vec<Slot> {
+    let mut seen = HashSet::with_capacity(records.len());
+    let first_of_its_kind = records.iter().filter(|record| seen.insert(*record));
+    first_of_its_kind.map(|record| Slot { record: record.clone(), mark: None }).collect()
+}
+
+fn needed(need: Need, total: u32) -> Result<u32, Refusal> {
+    let count = match need {
+        Need::All => total,
+        Need::Any => 1,
+        Need::Quorum(count) => count,
+    };
+    if count > total {
+        return Err(Refusal::new(
+            Code::Invalid,
+            format!(
+                "the activity needs {count} of {total} distinct wait records, which can never \
+                 be met; add events, or need \"all\" to complete at once on an empty list"
+            ),
+        ));
+    }
+    Ok(count)
+}
+
+fn lookback(since: Option<Since>, at: Timestamp, rules: &Rules) -> Result<Span, Refusal> {
+    let lookback = match since {
+        None => rules.default_lookback,
+        Some(Since::Lookback(span)) => span,
+        Some(Since::Instant(instant)) => at.since(instant),
+    };
+    if lookback > rules.event_window {
+        return Err(Refusal::new(
+            Code::LimitExceeded,
+            format!(
+                "the registration reaches back {lookback}, and events are held only for the \
+                 event_window of {}; use a shorter lookback or a later since, or raise the setting",
+                rules.event_window
+            ),
+        ));
+    }
+    Ok(lookback)
+}
+
+fn deadline(spec: &DeadlineSpec, defined: &[Reminder], registered_at: Timestamp) -> Deadline {
+    let at = match spec.due {
+        Due::After(span) => registered_at + span,
+        Due::At(instant) => instant,
+    };
+    let given = spec.reminders.iter().map(|&before| Reminder { before, id: None });
+    let mut reminders: Vec<_> = defined.iter().cloned().chain(given).collect();
+    reminders.retain(|reminder| at - reminder.before > registered_at);
+    reminders.sort_by_key(|reminder| at - reminder.before);
+    reminders.dedup_by_key(|reminder| reminder.before);
+    Deadline { at, complete: spec.complete, reminders, noticed: false }
+}

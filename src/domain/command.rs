@@ -1,0 +1,107 @@
+//! Commands as parsed: definitions and relative times are not resolved yet.
+
+use serde::{Deserialize, Serialize};
+
+use super::{EventKey, Json, Reminder, Span, Text, Timestamp};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Command {
+    Register(Box<Register>),
+    Cancel(Cancel),
+}
+
+impl Command {
+    pub fn activity_id(&self) -> &Text {
+        match self {
+            Self::Register(register) => &register.activity_id,
+            Self::Cancel(cancel) => &cancel.activity_id,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cancel {
+    pub activity_id: Text,
+    pub reason: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Register {
+    pub activity_id: Text,
+    pub template: Template,
+    pub context: Option<Json>,
+    pub since: Option<Since>,
+    pub deadline: Option<DeadlineSpec>,
+    pub cancel_on: Vec<WaitRecord>,
+    /// Equal for commands that say the same, however they are spelled.
+    pub digest: Digest,
+}
+
+pub type Digest = [u8; 16];
+
+/// Where a registration's wait records come from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Template {
+    Inline(Waits),
+    /// `wdos` is a JSON object.
+    Definition {
+        name: Text,
+        wdos: Json,
+    },
+}
+
+/// What an activity waits for. Equal records may repeat here; they count as one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Waits {
+    pub need: Need,
+    pub records: Vec<WaitRecord>,
+    /// Those of a definition. They apply to the registration's deadline, if it has one.
+    pub reminders: Vec<Reminder>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Need {
+    All,
+    Any,
+    /// At least 1.
+    Quorum(u32),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct WaitRecord {
+    pub key: EventKey,
+}
+
+impl From<EventKey> for WaitRecord {
+    fn from(key: EventKey) -> Self {
+        Self { key }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Since {
+    Lookback(Span),
+    Instant(Timestamp),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct DeadlineSpec {
+    pub due: Due,
+    pub complete: bool,
+    /// How long before the deadline each reminder is due.
+    pub reminders: Vec<Span>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Due {
+    After(Span),
+    At(Timestamp),
+}
+
+/// The record in the commands topic that created an activity. It tells apart activities that
+/// use the same `activity_id` one after the other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RegistrationId {
+    pub partition: i32,
+    pub offset: i64,
+}

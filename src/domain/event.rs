@@ -1,0 +1,109 @@
+//! Business events, and where in Kafka they came from.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Json, Text, Timestamp};
+
+/// What an event is about. The three parts compare as exact text.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct EventKey {
+    pub event_class: Text,
+    pub event_type: Text,
+    pub match_key: Text,
+}
+
+impl EventKey {
+    pub fn new(class: impl Into<Text>, kind: impl Into<Text>, key: impl Into<Text>) -> Self {
+        Self { event_class: class.into(), event_type: kind.into(), match_key: key.into() }
+    }
+}
+
+/// `Class/Type/key`, with control characters escaped.
+impl fmt::Display for EventKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}/{}/{}",
+            self.event_class.escape_debug(),
+            self.event_type.escape_debug(),
+            self.match_key.escape_debug()
+        )
+    }
+}
+
+/// An event as its producer wrote it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    pub key: EventKey,
+    pub id: Option<Text>,
+    pub raised_by: Option<Text>,
+    pub data: Option<Json>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Partition {
+    pub topic: Text,
+    pub number: i32,
+}
+
+impl fmt::Display for Partition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.topic, self.number)
+    }
+}
+
+/// The place of one record.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Source {
+    pub partition: Partition,
+    pub offset: i64,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.partition, self.offset)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Data {
+    Absent,
+    Kept(Json),
+    /// The event had data, but more than may be kept.
+    Omitted,
+}
+
+impl Data {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Kept(json) => json.len(),
+            Self::Absent | Self::Omitted => 0,
+        }
+    }
+}
+
+/// One occurrence of an event: all of it but the key, which is known wherever this is kept.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Occurrence {
+    pub time: Timestamp,
+    pub source: Source,
+    pub id: Option<Text>,
+    pub raised_by: Option<Text>,
+    pub data: Data,
+}
+
+impl Occurrence {
+    /// A total order, by time first, so that every instance breaks ties the same way.
+    pub fn order(&self) -> (Timestamp, &Source) {
+        (self.time, &self.source)
+    }
+}
+
+impl Event {
+    pub fn occurred(self, time: Timestamp, source: Source) -> (EventKey, Occurrence) {
+        let data = self.data.map_or(Data::Absent, Data::Kept);
+        (self.key, Occurrence { time, source, id: self.id, raised_by: self.raised_by, data })
+    }
+}

@@ -1,0 +1,98 @@
+//! Recording events and cancels on an activity. Each keeps the earliest, so repeating a mark
+//! or changing the order of marks changes nothing.
+
+use super::{
+    Activity, Cancellation, Data, EventKey, Head, Occurrence, PAGE, Rules, Span, Text, Timestamp,
+};
+
+/// What some events did for one slot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Marked {
+    /// The position of the event that became the slot's mark.
+    pub by: Option<usize>,
+    /// An event missed `since` by this much, which is less than the tolerance.
+    pub near_miss: Option<Span>,
+}
+
+impl Activity {
+    /// Marks `slot`, whose page is loaded, with the earliest of `events` that counts.
+    /// The events all have `key`, and are sorted by [`Occurrence::order`].
+    pub fn mark(
+        &mut self,
+        slot: u32,
+        key: &EventKey,
+        events: &[Occurrence],
+        rules: &Rules,
+    ) -> Marked {
+        let head = &mut self.head;
+        let page = self.pages.get_mut(&(slot / PAGE));
+        let Some(target) = page.and_then(|page| page.get_mut((slot % PAGE) as usize)) else {
+            return Marked::default();
+        };
+        if head.is_closed() || target.record.key != *key {
+            return Marked::default();
+        }
+        let first = events.partition_point(|event| event.time < head.since());
+        let near_miss = events[..first]
+            .last()
+            .map(|event| head.since().since(event.time))
+            .filter(|&gap| gap < rules.tolerance && target.mark.is_none());
+        let Some(event) = events.get(first).filter(|event| {
+            event.time <= head.until()
+                && target.mark.as_ref().is_none_or(|mark| event.order() < mark.order())
+        }) else {
+            return Marked { by: None, near_miss };
+        };
+
+        let replaced = target.mark.take();
+        head.data_size -= replaced.as_ref().map_or(0, |mark| mark.data.size()) as u64;
+        let mark = within_limits(event, head.data_size as usize, rules);
+        head.data_size += mark.data.size() as u64;
+        target.mark = Some(mark);
+        if slot >= head.total {
+            head.note(Cancellation { time: event.time, reason: None, slot: Some(slot) });
+        } else {
+            head.count(event.time, replaced.is_none());
+        }
+        Marked { by: Some(first), near_miss: None }
+    }
+}
+
+fn within_limits(event: &Occurrence, kept: usize, rules: &Rules) -> Occurrence {
+    let room = rules.limits.activity_data_size.saturating_sub(kept);
+    let fits = event.data.size() <= room.min(rules.limits.event_data_size);
+    Occurrence {
+        time: event.time,
+        source: event.source.clone(),
+        id: event.id.clone(),
+        raised_by: event.raised_by.clone(),
+        data: if fits { event.data.clone() } else { Data::Omitted },
+    }
+}
+
+impl Head {
+    /// Records a cancel command stamped `time`.
+    pub fn cancel(&mut self, time: Timestamp, reason: Option<&Text>) {
+        // One that came first beats even the events that a lookback finds.
+        let time = if time <= self.registered_at { Timestamp::MIN } else { time };
+        if !self.is_closed() && time <= self.until() {
+            self.note(Cancellation { time, reason: reason.cloned(), slot: None });
+        }
+    }
+
+    fn note(&mut self, cancellation: Cancellation) {
+        if self.cancellation.as_ref().is_none_or(|known| cancellation.time < known.time) {
+            self.cancellation = Some(cancellation);
+        }
+    }
+
+    fn count(&mut self, time: Timestamp, first_for_slot: bool) {
+        self.satisfied_by = Some(match self.satisfied_by {
+            None => time,
+            Some(bound) if self.need == 1 => bound.min(time),
+            Some(bound) if first_for_slot && self.marked < self.need => bound.max(time),
+            Some(bound) => bound,
+        });
+        self.marked += u32::from(first_for_slot);
+    }
+}

@@ -1,0 +1,31 @@
+//! Events, activities and the rules that join them. No I/O and no clock: time is an argument.
+
+mod activity;
+mod command;
+mod decide;
+mod event;
+mod limits;
+mod mark;
+mod refusal;
+mod report;
+mod time;
+
+pub use activity::{Activity, Cancellation, Deadline, Head, PAGE, Reminder, Slot, State};
+pub use command::{
+    Cancel, Command, DeadlineSpec, Digest, Due, Need, Register, RegistrationId, Since, Template,
+    WaitRecord, Waits,
+};
+pub use decide::{Frontier, Progress};
+pub use event::{Data, Event, EventKey, Occurrence, Partition, Source};
+pub use limits::{Limits, Rules};
+pub use mark::Marked;
+pub use refusal::{Code, Refusal};
+pub use report::{Kind, Outcome, Report};
+pub use time::{Span, Timestamp};
+
+/// A string that needs no allocation while it is short, as most identifiers are.
+pub type Text = compact_str::CompactString;
+
+/// Valid JSON without insignificant white space. It is kept as text so that numbers keep
+/// their digits.
+pub type Json = Text;

@@ -1,0 +1,54 @@
+//! Why input was refused.
+
+use std::fmt;
+
+/// The stable reason for a refusal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Code {
+    /// Not JSON.
+    Malformed,
+    /// A field is wrong, absent or unknown.
+    Invalid,
+    UnknownDefinition,
+    /// The definition needs something that `wdos` lacks.
+    MissingData,
+    /// The `activity_id` is in use for a different registration.
+    Conflict,
+    LimitExceeded,
+    StoreFull,
+}
+
+impl Code {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Malformed => "malformed",
+            Self::Invalid => "invalid",
+            Self::UnknownDefinition => "unknown-definition",
+            Self::MissingData => "missing-data",
+            Self::Conflict => "conflict",
+            Self::LimitExceeded => "limit-exceeded",
+            Self::StoreFull => "store-full",
+        }
+    }
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// A refusal of one record. The message gives the cause and the remedy; users' text in it is
+/// quoted with `{:?}`, so that it stays on one line and cannot steer a terminal.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{code}: {message}")]
+pub struct Refusal {
+    pub code: Code,
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+}

@@ -1,0 +1,155 @@
+//! Instants and lengths of time, in the milliseconds that Kafka uses.
+
+use std::fmt;
+use std::ops::{Add, Sub};
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// Milliseconds since 1970-01-01T00:00:00Z. Arithmetic saturates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Timestamp(pub i64);
+
+impl Timestamp {
+    /// Before every record.
+    pub const MIN: Self = Self(i64::MIN);
+    /// After every record.
+    pub const MAX: Self = Self(i64::MAX);
+
+    /// How long after `earlier` this is; negative if it is before.
+    pub fn since(self, earlier: Self) -> Span {
+        Span(self.0.saturating_sub(earlier.0))
+    }
+}
+
+impl FromStr for Timestamp {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().parse::<jiff::Timestamp>() {
+            Ok(instant) => Ok(Self(instant.as_millisecond())),
+            Err(_) => {
+                Err("expected an RFC 3339 instant with an offset, such as \"2026-03-01T10:00:00Z\""
+                    .to_owned())
+            }
+        }
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let nearest = if self.0 < 0 { jiff::Timestamp::MIN } else { jiff::Timestamp::MAX };
+        write!(f, "{:.3}", jiff::Timestamp::from_millisecond(self.0).unwrap_or(nearest))
+    }
+}
+
+/// A length of time in milliseconds.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Span(pub i64);
+
+impl Span {
+    pub const fn seconds(seconds: i64) -> Self {
+        Self(seconds.saturating_mul(1000))
+    }
+}
+
+impl From<Span> for Duration {
+    fn from(span: Span) -> Self {
+        Self::from_millis(span.0.max(0).unsigned_abs())
+    }
+}
+
+impl FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let span: jiff::Span = text.trim().parse().map_err(|_| {
+            "expected a duration with a unit, such as \"90s\", \"2h 30m\", \"14d\" or \"PT90S\""
+        })?;
+        if span.is_negative() {
+            return Err("a duration cannot be negative".to_owned());
+        }
+        span.to_duration(jiff::SpanRelativeTo::days_are_24_hours())
+            .ok()
+            .and_then(|duration| i64::try_from(duration.as_millis()).ok())
+            .map(Self)
+            .ok_or_else(|| "months and years vary in length; use days, such as \"30d\"".to_owned())
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const UNITS: [(u64, &str); 5] =
+            [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s"), (1, "ms")];
+        if self.0 == 0 {
+            return f.write_str("0s");
+        }
+        let mut rest = self.0.unsigned_abs();
+        let mut before = if self.0 < 0 { "-" } else { "" };
+        for (length, unit) in UNITS {
+            if rest >= length {
+                write!(f, "{before}{}{unit}", rest / length)?;
+                rest %= length;
+                before = " ";
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Add<Span> for Timestamp {
+    type Output = Self;
+
+    fn add(self, span: Span) -> Self {
+        Self(self.0.saturating_add(span.0))
+    }
+}
+
+impl Sub<Span> for Timestamp {
+    type Output = Self;
+
+    fn sub(self, span: Span) -> Self {
+        Self(self.0.saturating_sub(span.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_read_in_every_documented_form() {
+        for (text, millis) in [
+            ("90s", 90_000),
+            ("2h 30m", 9_000_000),
+            ("2h30m", 9_000_000),
+            (" 14d ", 1_209_600_000),
+            ("1.5h", 5_400_000),
+            ("250ms", 250),
+            ("2 weeks", 1_209_600_000),
+            ("P1DT1S", 86_401_000),
+        ] {
+            assert_eq!(text.parse(), Ok(Span(millis)), "{text}");
+            assert_eq!(Span(millis).to_string().parse(), Ok(Span(millis)));
+        }
+    }
+
+    #[test]
+    fn ambiguous_durations_are_refused_with_the_cause() {
+        for (text, cause) in
+            [("90", "unit"), ("P1M", "months"), ("1y", "years"), ("-5s", "negative")]
+        {
+            assert!(text.parse::<Span>().unwrap_err().contains(cause), "{text}");
+        }
+    }
+
+    #[test]
+    fn instants_need_an_offset_and_print_in_utc() {
+        let instant: Timestamp = "2026-03-01T11:00:00.5+01:00".parse().unwrap();
+        assert_eq!(instant.to_string(), "2026-03-01T10:00:00.500Z");
+        assert!("2026-03-01T11:00:00".parse::<Timestamp>().is_err());
+    }
+}

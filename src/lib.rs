@@ -1,0 +1,3 @@
+//! Waits for Kafka events on behalf of workflows.
+
+pub mod domain;
