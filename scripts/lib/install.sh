@@ -1,0 +1,98 @@
+# shellcheck shell=bash
+# Finds the programs that the scripts need, and installs missing ones with the least privilege.
+
+# ensure_tool NAME CONDA_PACKAGES APT_PACKAGES CHECK...
+#
+# Returns once the command CHECK succeeds, having changed PATH if need be. Tries what is installed,
+# then conda-forge (into the cache, with no privilege), then apt. Each list of packages is separated
+# by spaces, and is empty where that source has none.
+ensure_tool() {
+    local name=$1 conda=$2 apt=$3
+    shift 3
+    local prefix=$CACHE/tools/$name
+
+    "$@" >/dev/null 2>&1 && return
+    [[ -d $prefix/bin ]] && try_prefix "$prefix" "$@" && return
+    if [[ -n $conda ]] && have micromamba; then
+        say "Installing $name from conda-forge into $prefix"
+        conda_install "$prefix" "$conda" && try_prefix "$prefix" "$@" && return
+    fi
+    if [[ -n $apt ]] && have apt-get; then
+        say "Installing $name with apt-get"
+        apt_install "$apt" && hash -r && "$@" >/dev/null 2>&1 && return
+    fi
+    die "$name is missing or too old, and could not be installed." \
+        "Install it yourself (conda-forge: ${conda:-none}; Debian: ${apt:-none}) and run this again."
+}
+
+# try_prefix PREFIX CHECK...: puts PREFIX first on PATH, and keeps it there only if CHECK succeeds.
+try_prefix() {
+    local before=$PATH
+    export PATH=$1/bin:$PATH
+    shift
+    "$@" >/dev/null 2>&1 && return
+    PATH=$before
+    return 1
+}
+
+conda_install() {
+    local packages
+    read -ra packages <<<"$2"
+    micromamba create --yes --quiet --root-prefix "$CACHE/conda" --prefix "$1" \
+        --override-channels --channel conda-forge "${packages[@]}" >&2
+}
+
+apt_install() {
+    local packages apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+    read -ra packages <<<"$1"
+    if ((EUID != 0)); then
+        have sudo || return 1
+        apt=(sudo "${apt[@]}")
+    fi
+    "${apt[@]}" update >&2 && "${apt[@]}" install --yes --no-install-recommends "${packages[@]}" >&2
+}
+
+# major_at_least MINIMUM COMMAND...: whether the first version that COMMAND prints is new enough.
+major_at_least() {
+    local minimum=$1 output
+    shift
+    output=$("$@" 2>&1) || return 1
+    [[ $output =~ (version\ \"|v=)([0-9]+) ]] && ((BASH_REMATCH[2] >= minimum))
+}
+
+ensure_java() { ensure_tool java 'openjdk>=17' default-jre-headless major_at_least 17 java -version; }
+ensure_maven() { ensure_tool maven maven maven mvn --version; }
+ensure_redis() { ensure_tool redis 'redis-server>=7' redis-server major_at_least 7 redis-server --version; }
+ensure_shellcheck() { ensure_tool shellcheck shellcheck shellcheck shellcheck --version; }
+ensure_cargo() { ensure_tool rust rust '' cargo --version; }
+
+has_rust_linters() { cargo fmt --version && cargo clippy --version; }
+
+ensure_rust_linters() {
+    # rustup's components match the compiler in use, so they are better than a second toolchain.
+    if ! has_rust_linters >/dev/null 2>&1 && have rustup; then
+        rustup component add rustfmt clippy >&2 || true
+    fi
+    ensure_tool rust rust '' has_rust_linters
+}
+
+# Prints the class path of the test broker, fetching its jars the first time.
+kafka_classpath() {
+    local pom=$ROOT/scripts/kafka/pom.xml checksum jars partial
+    read -r checksum _ < <(cksum "$pom")
+    jars=$CACHE/kafka-$checksum
+    if [[ ! -d $jars ]]; then
+        ensure_maven
+        say "Fetching Apache Kafka into $jars"
+        mkdir -p "$CACHE"
+        # Renamed when whole, so that an interrupted download is never taken for a finished one.
+        partial=$(mktemp -d "$jars.partial.XXXXXX")
+        if ! mvn --batch-mode --quiet --file "$pom" -DoutputDirectory="$partial" \
+            org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies >&2; then
+            rm -rf "$partial"
+            die "Maven could not fetch Kafka. Check the network, or the mirror in ~/.m2/settings.xml."
+        fi
+        if [[ -d $jars ]]; then rm -rf "$partial"; else mv "$partial" "$jars"; fi
+    fi
+    printf '%s\n' "$jars/*"
+}
