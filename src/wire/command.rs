@@ -1,0 +1,197 @@
+//! Reads a command.
+
+use super::fields::{Shape, either};
+use super::json::{self, Kind, Node};
+use super::values::{array, boolean, expected, identifier, time, whole_number};
+use super::{Fault, digest, records};
+use crate::domain::{
+    Cancel, Command, DeadlineSpec, Digest, Due, Json, Limits, Need, Register, Since, Span,
+    Template, Text, Waits,
+};
+
+/// The most reminders in one deadline, and in one definition.
+pub const MAX_REMINDERS: usize = 100;
+/// The most bytes in the `reason` of a cancel.
+pub const MAX_REASON_SIZE: usize = 4096;
+
+const VERB: Shape<1> = Shape { what: "a command", names: ["command"] };
+const SUBJECT: Shape<1> = Shape { what: "a command", names: ["activity_id"] };
+const CANCEL: Shape<3> = Shape { what: "a cancel", names: ["command", "activity_id", "reason"] };
+const REGISTER: Shape<11> = Shape {
+    what: "a registration",
+    names: [
+        "command",
+        "activity_id",
+        "definition",
+        "wdos",
+        "events",
+        "need",
+        "context",
+        "lookback",
+        "since",
+        "deadline",
+        "cancel_on",
+    ],
+};
+const DEADLINE: Shape<4> =
+    Shape { what: "a deadline", names: ["after", "at", "complete", "reminders"] };
+
+/// Reads a record of the commands topic.
+pub fn read_command(value: &[u8], limits: &Limits) -> Result<Command, Fault> {
+    let root = json::parse(value)?;
+    command(root, limits).map_err(|fault| {
+        let id = SUBJECT.read_known(root).ok().and_then(|[id]| activity_id(root, id, limits).ok());
+        Fault { activity_id: id, ..fault }
+    })
+}
+
+fn command(root: Node<'_>, limits: &Limits) -> Result<Command, Fault> {
+    const VERBS: &str = r#""register" or "cancel""#;
+    root.check_nesting(limits)?;
+    let [Some(verb)] = VERB.read_known(root)? else {
+        return Err(VERB.absent(root, "command", &format!("set that field to {VERBS}")));
+    };
+    match verb.string().as_deref() {
+        Some("register") => Ok(Command::Register(Box::new(register(root, limits)?))),
+        Some("cancel") => Ok(Command::Cancel(cancel(root, limits)?)),
+        _ => Err(expected(verb, "command", VERBS)),
+    }
+}
+
+fn activity_id(root: Node<'_>, id: Option<Node<'_>>, limits: &Limits) -> Result<Text, Fault> {
+    let remedy = "add it to the value, as the record key is not read";
+    let id = id.ok_or_else(|| SUBJECT.absent(root, "activity_id", remedy))?;
+    identifier(id, "activity_id", limits)
+}
+
+fn cancel(root: Node<'_>, limits: &Limits) -> Result<Cancel, Fault> {
+    let [_, id, given] = CANCEL.read(root)?;
+    let activity_id = activity_id(root, id, limits)?;
+    Ok(Cancel { activity_id, reason: given.map(reason).transpose()? })
+}
+
+fn reason(node: Node<'_>) -> Result<Text, Fault> {
+    let reason = node.string().ok_or_else(|| expected(node, "reason", "a string"))?;
+    if reason.len() > MAX_REASON_SIZE {
+        let size = reason.len();
+        let message = format!("reason has {size} bytes; shorten it to {MAX_REASON_SIZE}");
+        return Err(Fault::past_limit(node, message));
+    }
+    Ok(Text::new(reason))
+}
+
+fn register(root: Node<'_>, limits: &Limits) -> Result<Register, Fault> {
+    let [_, id, definition, wdos, events, need, context, lookback, since, due, cancel_on] =
+        REGISTER.read(root)?;
+    let activity_id = activity_id(root, id, limits)?;
+    either(("definition", definition), ("events", events))?;
+    let template = match (definition, events) {
+        (Some(name), _) => from_definition(name, wdos, need, limits)?,
+        (_, Some(events)) => inline(events, need, wdos, limits)?,
+        _ => {
+            let message = "a registration needs events, or a definition with its wdos; add one";
+            return Err(Fault::invalid(root, message));
+        }
+    };
+    let since = match either(("lookback", lookback), ("since", since))? {
+        Some(node) if lookback.is_some() => Some(Since::Lookback(time(node, "lookback")?)),
+        Some(node) => Some(Since::Instant(time(node, "since")?)),
+        None => None,
+    };
+    let cancel_on = cancel_on.map(|list| records::read(list, "cancel_on", limits)).transpose()?;
+    let mut register = Register {
+        activity_id,
+        template,
+        context: context.map(|node| bounded_context(node, limits)).transpose()?,
+        since,
+        deadline: due.map(deadline).transpose()?,
+        cancel_on: cancel_on.unwrap_or_default(),
+        digest: Digest::default(),
+    };
+    register.digest = digest::of(&register);
+    Ok(register)
+}
+
+fn from_definition(
+    name: Node<'_>,
+    wdos: Option<Node<'_>>,
+    need: Option<Node<'_>>,
+    limits: &Limits,
+) -> Result<Template, Fault> {
+    if let Some(need) = need {
+        let message = "need goes with events, as a definition has wait-on-all-events; remove it";
+        return Err(Fault::invalid(need, message));
+    }
+    let wdos = match wdos {
+        Some(node) if node.kind() == Kind::Object => node.minified(),
+        Some(node) => return Err(expected(node, "wdos", "an object with a member for each WDO")),
+        None => Json::const_new("{}"),
+    };
+    Ok(Template::Definition { name: identifier(name, "definition", limits)?, wdos })
+}
+
+fn inline(
+    events: Node<'_>,
+    need: Option<Node<'_>>,
+    wdos: Option<Node<'_>>,
+    limits: &Limits,
+) -> Result<Template, Fault> {
+    if let Some(wdos) = wdos {
+        let message = "wdos goes with a definition, not with events; remove it, or use context";
+        return Err(Fault::invalid(wdos, message));
+    }
+    let need = need.map_or(Ok(Need::All), needed)?;
+    let records = records::read(events, "events", limits)?;
+    Ok(Template::Inline(Waits { need, records, reminders: Vec::new() }))
+}
+
+fn needed(node: Node<'_>) -> Result<Need, Fault> {
+    match (node.string().as_deref(), whole_number(node)) {
+        (Some("all"), _) => Ok(Need::All),
+        (Some("any"), _) => Ok(Need::Any),
+        (_, Some(count @ 1..)) => Ok(Need::Quorum(count)),
+        _ => Err(expected(node, "need", r#""all", "any" or a number of wait records from 1"#)),
+    }
+}
+
+fn bounded_context(node: Node<'_>, limits: &Limits) -> Result<Json, Fault> {
+    let context = node.minified();
+    if context.len() > limits.context_size {
+        let message = format!(
+            "context has {} bytes, and max_context_size is {}; pass a reference to the data, or \
+             raise the setting",
+            context.len(),
+            limits.context_size
+        );
+        return Err(Fault::past_limit(node, message));
+    }
+    Ok(context)
+}
+
+fn deadline(node: Node<'_>) -> Result<DeadlineSpec, Fault> {
+    if node.kind() != Kind::Object {
+        return Err(expected(node, "deadline", r#"an object such as {"after": "2h"}"#));
+    }
+    let [after, at, complete, before] = DEADLINE.read(node)?;
+    let due = match either(("after", after), ("at", at))? {
+        Some(span) if after.is_some() => Due::After(time(span, "the deadline's after")?),
+        Some(instant) => Due::At(time(instant, "the deadline's at")?),
+        None => {
+            let message = "a deadline needs after, a duration, or at, an instant; add one";
+            return Err(Fault::invalid(node, message));
+        }
+    };
+    Ok(DeadlineSpec {
+        due,
+        complete: complete.map_or(Ok(true), |node| boolean(node, "complete"))?,
+        reminders: before.map_or(Ok(Vec::new()), reminders)?,
+    })
+}
+
+fn reminders(list: Node<'_>) -> Result<Vec<Span>, Fault> {
+    if let Some(excess) = array(list, "reminders")?.nth(MAX_REMINDERS) {
+        let message = format!("a deadline has at most {MAX_REMINDERS} reminders; remove some");
+        return Err(Fault::past_limit(excess, message));
+    }
+    list.items().map(|node| time(node, "a reminder")).collect()
+}

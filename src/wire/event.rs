@@ -1,0 +1,60 @@
+//! Reads an event.
+
+use super::Fault;
+use super::fields::{Shape, either};
+use super::json::{self, Node};
+use super::values::{identifier, too_long};
+use crate::domain::{Event, EventKey, Limits, Text};
+
+const EVENT: Shape<8> = Shape {
+    what: "an event",
+    names: [
+        "event_class",
+        "event_type",
+        "match_key",
+        "id",
+        "raised_by",
+        "data",
+        "primary_event_data",
+        "secondary_event_data",
+    ],
+};
+
+/// Reads a record of an events topic. All of `data` is kept, whatever its size.
+pub fn read_event(key: Option<&[u8]>, value: &[u8], limits: &Limits) -> Result<Event, Fault> {
+    let root = json::parse(value)?;
+    root.check_nesting(limits)?;
+    let [class, kind, match_key, id, raised_by, data, primary, secondary] =
+        EVENT.read_known(root)?;
+    let match_key = either(("match_key", match_key), ("primaryEventData", primary))?;
+    let data = either(("data", data), ("secondaryEventData", secondary))?;
+
+    let (key_class, key_type) =
+        key.and_then(|key| str::from_utf8(key).ok()?.split_once('/')).unzip();
+    let named = |field: &str, given: Option<Node<'_>>, in_key: Option<&str>| match (given, in_key) {
+        (Some(node), _) => identifier(node, field, limits),
+        (None, Some(part)) if part.len() > limits.id_size => {
+            Err(too_long(root.at(), format_args!("the {field} in the record key"), limits))
+        }
+        (None, Some(part)) if !part.is_empty() => Ok(part.into()),
+        _ => Err(EVENT.absent(root, field, "add it, or give the record the key \"Class/Type\"")),
+    };
+    let event_class = named("event_class", class, key_class)?;
+    let event_type = named("event_type", kind, key_type)?;
+    let match_key = match_key.ok_or_else(|| {
+        EVENT.absent(root, "match_key", "add the string or integer that says what it is about")
+    })?;
+    let match_key = identifier(match_key, "match_key", limits)?;
+    Ok(Event {
+        key: EventKey { event_class, event_type, match_key },
+        id: label(id, "id", limits)?,
+        raised_by: label(raised_by, "raised_by", limits)?,
+        data: data.map(Node::minified),
+    })
+}
+
+/// Producers write `""` for a field that is not set. As an `id`, that would make their events
+/// repeats of each other, so it counts as absent.
+fn label(node: Option<Node<'_>>, what: &str, limits: &Limits) -> Result<Option<Text>, Fault> {
+    node.filter(|node| node.text() != "\"\"").map(|node| identifier(node, what, limits)).transpose()
+}

@@ -1,0 +1,17 @@
+//! The JSON that users send and receive.
+
+mod command;
+mod digest;
+mod event;
+mod fault;
+mod fields;
+pub mod json;
+mod records;
+mod values;
+pub mod wording;
+
+pub use command::{MAX_REASON_SIZE, MAX_REMINDERS, read_command};
+pub use event::read_event;
+pub use fault::Fault;
+pub use records::check_listed;
+pub use values::{identifier, whole_number};

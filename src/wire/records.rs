@@ -1,0 +1,58 @@
+//! Reads the wait records of `events` and `cancel_on`.
+
+use super::Fault;
+use super::fields::{Shape, either};
+use super::json::Node;
+use super::values::{array, identifier};
+use crate::domain::{Code, EventKey, Limits, Refusal, WaitRecord};
+
+const ENTRY: Shape<4> = Shape {
+    what: "an entry of events or cancel_on",
+    names: ["event_class", "event_type", "match_key", "match_keys"],
+};
+
+/// Equal records count as one against `max_wait_records`, so a list may be longer than that
+/// limit. This many times longer, it is refused unread.
+const LISTED_PER_ALLOWED: usize = 4;
+
+/// Bounds the work of listing wait records, before the distinct ones are counted.
+pub fn check_listed(listed: usize, limits: &Limits) -> Result<(), Refusal> {
+    let most = limits.wait_records.saturating_mul(LISTED_PER_ALLOWED);
+    if listed <= most {
+        return Ok(());
+    }
+    let message = format!(
+        "the activity lists more than {most} wait records, and max_wait_records is {}; split it, \
+         or raise the setting",
+        limits.wait_records
+    );
+    Err(Refusal::new(Code::LimitExceeded, message))
+}
+
+pub fn read(list: Node<'_>, what: &str, limits: &Limits) -> Result<Vec<WaitRecord>, Fault> {
+    let mut records = Vec::new();
+    for entry in array(list, what)? {
+        let [class, kind, key, keys] = ENTRY.read(entry)?;
+        let named = |field, node: Option<Node<'_>>| {
+            identifier(node.ok_or_else(|| ENTRY.absent(entry, field, "add it"))?, field, limits)
+        };
+        let (class, kind) = (named("event_class", class)?, named("event_type", kind)?);
+        let mut add = |key: Node<'_>, what| {
+            check_listed(records.len() + 1, limits)
+                .map_err(|refusal| Fault::past_limit(list, refusal.message))?;
+            let key = identifier(key, what, limits)?;
+            records.push(EventKey::new(class.clone(), kind.clone(), key).into());
+            Ok::<_, Fault>(())
+        };
+        match either(("match_key", key), ("match_keys", keys))? {
+            Some(keys) if key.is_none() => {
+                array(keys, "match_keys")?.try_for_each(|key| add(key, "an item of match_keys"))?;
+            }
+            Some(key) => add(key, "match_key")?,
+            None => {
+                return Err(ENTRY.absent(entry, "match_key", "add it, or a list as match_keys"));
+            }
+        }
+    }
+    Ok(records)
+}

@@ -1,0 +1,57 @@
+//! How messages about input mention what the user wrote.
+
+/// The most characters of users' text that a message repeats.
+const SHOWN: usize = 60;
+
+/// The text in quotes, escaped and cut short.
+pub fn quote(text: &str) -> String {
+    match text.char_indices().nth(SHOWN) {
+        Some((end, _)) => format!("{:?}…", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// The text cut short, for what needs no escaping.
+pub fn cut(text: &str) -> String {
+    match text.char_indices().nth(SHOWN) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// `; did you mean "…"?` if one of `known` is close to `given`.
+pub fn suggestion(given: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
+    // Edit distance is quadratic, so both the names and their number are bounded.
+    const CANDIDATES: usize = 1000;
+    let fold = |name: &str| -> String {
+        let letters = name.chars().take(SHOWN).filter(|c| !matches!(c, '_' | '-'));
+        letters.flat_map(char::to_lowercase).collect()
+    };
+    let folded = fold(given);
+    let (distance, nearest) = known
+        .into_iter()
+        .take(CANDIDATES)
+        .filter(|name| name.as_ref() != given)
+        .map(|name| (strsim::osa_distance(&folded, &fold(name.as_ref())), quote(name.as_ref())))
+        .min()?;
+    (distance <= (folded.len() / 3).clamp(1, 3)).then(|| format!("; did you mean {nearest}?"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quoted_text_is_short_and_cannot_steer_a_terminal() {
+        assert_eq!(quote("a\n\u{1b}[2J"), r#""a\n\u{1b}[2J""#);
+        assert_eq!(quote(&"ü".repeat(500)), format!("\"{}\"…", "ü".repeat(SHOWN)));
+    }
+
+    #[test]
+    fn only_a_near_name_is_suggested() {
+        let known = ["deadline", "lookback"];
+        assert_eq!(suggestion("dealdine", known).unwrap(), r#"; did you mean "deadline"?"#);
+        assert_eq!(suggestion("Look_Back", known).unwrap(), r#"; did you mean "lookback"?"#);
+        assert_eq!(suggestion("priority", known), None);
+    }
+}
