@@ -33,3 +33,6 @@ impl From<Diagnostic> for Loaded {
         Self { definitions: Vec::new(), diagnostics: vec![diagnostic] }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -104,9 +104,10 @@ impl WaitReader<'_> {
             let list = self.required_child(multiple, "list-wdo-name")?.text().unwrap_or_default();
             if reference.wdo != list || reference.select != Select::Record {
                 let message = format!(
-                    "the event occurs for each item of {}, so its match attribute must have that \
-                     as its wdo-name, with no index; make the two names equal",
-                    quote(list)
+                    "list-wdo-name is {} and wdo-name is {}, but the match attribute must belong \
+                     to that list, with no index; make the two names equal",
+                    quote(list),
+                    quote(attribute.attribute("wdo-name").unwrap_or_default())
                 );
                 return self.fail(attribute, message);
             }

@@ -45,6 +45,16 @@ pub fn read_command(value: &[u8], limits: &Limits) -> Result<Command, Fault> {
     })
 }
 
+/// Whether a message that came without a topic is meant as a command rather than an event.
+/// An event may have any other field, so one with a match key needs a real verb to be a command.
+pub fn is_command(value: &[u8]) -> bool {
+    const KEYS: Shape<2> = Shape { what: "an event", names: ["match_key", "primary_event_data"] };
+    let Ok(root) = json::parse(value) else { return false };
+    let verb = VERB.read_known(root).ok().and_then(|[verb]| verb?.string());
+    matches!(verb.as_deref(), Some("register" | "cancel"))
+        || ((VERB.is_in(root) || SUBJECT.is_in(root)) && !KEYS.is_in(root))
+}
+
 fn command(root: Node<'_>, limits: &Limits) -> Result<Command, Fault> {
     const VERBS: &str = r#""register" or "cancel""#;
     root.check_nesting(limits)?;
@@ -195,3 +205,6 @@ fn reminders(list: Node<'_>) -> Result<Vec<Span>, Fault> {
     }
     list.items().map(|node| time(node, "a reminder")).collect()
 }
+
+#[cfg(test)]
+mod tests;

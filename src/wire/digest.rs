@@ -135,3 +135,6 @@ fn json_hash(json: &str, reading: Reading) -> Digest {
     }
     hashes.pop().unwrap_or(null)
 }
+
+#[cfg(test)]
+mod tests;

@@ -58,3 +58,6 @@ pub fn read_event(key: Option<&[u8]>, value: &[u8], limits: &Limits) -> Result<E
 fn label(node: Option<Node<'_>>, what: &str, limits: &Limits) -> Result<Option<Text>, Fault> {
     node.filter(|node| node.text() != "\"\"").map(|node| identifier(node, what, limits)).transpose()
 }
+
+#[cfg(test)]
+mod tests;

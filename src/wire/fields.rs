@@ -22,6 +22,12 @@ impl<const N: usize> Shape<N> {
         self.pick(object, |_| Ok(()))
     }
 
+    /// Whether the object has any of the fields.
+    pub fn is_in(&self, object: Node<'_>) -> bool {
+        let mut names = object.members().filter_map(|(name, _)| name.string());
+        object.kind() == Kind::Object && names.any(|name| self.position(&name).is_some())
+    }
+
     fn pick<'a>(
         &self,
         object: Node<'a>,

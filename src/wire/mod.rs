@@ -10,7 +10,7 @@ mod records;
 mod values;
 pub mod wording;
 
-pub use command::{MAX_REASON_SIZE, MAX_REMINDERS, read_command};
+pub use command::{MAX_REASON_SIZE, MAX_REMINDERS, is_command, read_command};
 pub use event::read_event;
 pub use fault::Fault;
 pub use records::check_listed;

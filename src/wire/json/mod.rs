@@ -64,7 +64,17 @@ fn malformed(body: &str, start: usize, error: &serde_json::Error) -> Fault {
         Some(rest) if !error.is_eof() => format!(" at {}", quote(rest)),
         _ => String::new(),
     };
-    let message = format!("not JSON: {cause}{found}; write each message as one JSON object");
+    let (before, after) = body.split_at(in_body);
+    let remedy = if after.starts_with(['}', ']']) && before.trim_end().ends_with(',') {
+        "remove the comma before it"
+    } else if after.starts_with(['/', '#']) {
+        "remove the comment"
+    } else if after.starts_with(['\'', '“', '”', '„']) {
+        "use straight double quotes"
+    } else {
+        "write each message as one JSON object"
+    };
+    let message = format!("not JSON: {cause}{found}; {remedy}");
     Fault::new(Code::Malformed, start + in_body, message)
 }
 
@@ -175,3 +185,6 @@ pub(super) fn unescape(token: &str) -> Option<Cow<'_, str>> {
         Some(Cow::Borrowed(inner))
     }
 }
+
+#[cfg(test)]
+mod tests;
