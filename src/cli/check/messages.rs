@@ -1,0 +1,188 @@
+//! Puts commands and events through the service's own checks.
+
+use std::collections::HashMap;
+
+use encoding_rs::UTF_8;
+
+use super::split::split;
+use crate::curam::{Definition, Diagnostic, Findings};
+use crate::domain::{
+    Activity, Cancel, Code, Command, Digest, Event, EventKey, Refusal, Register, RegistrationId,
+    Rules, Since, Template, Text, Timestamp, Waits,
+};
+use crate::wire::wording::{quote, suggestion};
+use crate::wire::{self, Fault, json};
+
+/// A message that the service would accept.
+pub enum Message {
+    Event(Event),
+    Cancel(Cancel),
+    Register(Box<(Register, Activity)>),
+}
+
+pub struct Checker<'a> {
+    definitions: HashMap<&'a Text, &'a Definition>,
+    record_key: Option<&'a str>,
+    rules: &'a Rules,
+    now: Timestamp,
+    registered: HashMap<Text, Digest>,
+    /// Those about the message in hand, each with the field that it concerns.
+    warnings: Vec<(&'static str, String)>,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(
+        definitions: impl Iterator<Item = &'a Definition>,
+        record_key: Option<&'a str>,
+        rules: &'a Rules,
+        now: Timestamp,
+    ) -> Self {
+        let definitions = definitions.flat_map(|d| d.names().map(move |name| (name, d))).collect();
+        Self { definitions, record_key, rules, now, registered: HashMap::new(), warnings: vec![] }
+    }
+
+    pub fn check_file(&mut self, file: &str, bytes: &[u8]) -> (Vec<Message>, Vec<Diagnostic>) {
+        let mut findings = Findings::default();
+        let (text, encoding, lossy) = UTF_8.decode(bytes);
+        if lossy || text.contains('\0') {
+            let at = text.find([char::REPLACEMENT_CHARACTER, '\0']).unwrap_or(0);
+            findings.error(at, "this is not UTF-8 text, as JSON must be; save the file as UTF-8");
+            return (Vec::new(), findings.locate(file, &text));
+        }
+        if encoding != UTF_8 {
+            findings.warning(0, "the file is in UTF-16; send its messages to Kafka as UTF-8");
+        }
+        let values = split(&text);
+        if values.is_empty() {
+            findings.error(0, "the file has no message; write a command or an event in it");
+        }
+        let mut messages = Vec::new();
+        for (start, value) in values {
+            match self.check(value.as_bytes()) {
+                Ok(message) => messages.push(message),
+                Err(Fault { refusal, at, .. }) => {
+                    findings.error(start + at, format!("{} [{}]", refusal.message, refusal.code));
+                }
+            }
+            for (field, warning) in self.warnings.drain(..) {
+                findings.warning(start + place_of(field, value.as_bytes()), warning);
+            }
+        }
+        (messages, findings.locate(file, &text))
+    }
+
+    fn check(&mut self, value: &[u8]) -> Result<Message, Fault> {
+        let limits = &self.rules.limits;
+        if !wire::is_command(value) {
+            let event = wire::read_event(self.record_key.map(str::as_bytes), value, limits)?;
+            if event.data.as_ref().is_some_and(|data| data.len() > limits.event_data_size) {
+                let warning = format!(
+                    "data is over the max_event_data_size of {} bytes, so the event counts but its \
+                     data is omitted; send less, or raise the setting",
+                    limits.event_data_size
+                );
+                self.warnings.push(("data", warning));
+            }
+            self.warn_of_lookalikes([&event.key]);
+            return Ok(Message::Event(event));
+        }
+        let register = match wire::read_command(value, limits)? {
+            Command::Cancel(cancel) => return Ok(Message::Cancel(cancel)),
+            Command::Register(register) => *register,
+        };
+        let activity = self.register(&register).map_err(|(field, refusal)| Fault {
+            refusal,
+            at: place_of(field, value),
+            activity_id: None,
+        })?;
+        self.warn_of_lookalikes(activity.slots().map(|(_, slot)| &slot.record.key));
+        Ok(Message::Register(Box::new((register, activity))))
+    }
+
+    /// Keys compare exactly, so one that only looks like another fails to match without a trace.
+    fn warn_of_lookalikes<'k>(&mut self, keys: impl IntoIterator<Item = &'k EventKey>) {
+        let mut parts =
+            keys.into_iter().flat_map(|k| [&k.event_class, &k.event_type, &k.match_key]);
+        if let Some((part, what)) = parts.find_map(|part| Some((part, unseen_in(part)?))) {
+            let warning = format!(
+                "{} has {what}, and matches only text that has the same; write it alike in the \
+                 event and the registration",
+                quote(part)
+            );
+            self.warnings.push(("", warning));
+        }
+    }
+
+    /// A refusal comes with the field that it concerns.
+    fn register(&mut self, register: &Register) -> Result<Activity, (&'static str, Refusal)> {
+        let resolved;
+        let waits: &Waits = match &register.template {
+            Template::Inline(waits) => waits,
+            Template::Definition { name, wdos } => {
+                let definition = self.definition(name).map_err(|r| ("definition", r))?;
+                resolved = definition.resolve(wdos, &self.rules.limits).map_err(|r| ("wdos", r))?;
+                &resolved
+            }
+        };
+        // When a message will be sent is not known, so an old `since` does not make it invalid.
+        let at = match register.since {
+            Some(Since::Instant(since)) if self.now.since(since) > self.rules.event_window => {
+                let warning = format!(
+                    "since is older than the event_window of {}, so the registration would be \
+                     refused if it were sent now; use a later instant",
+                    self.rules.event_window
+                );
+                self.warnings.push(("since", warning));
+                since
+            }
+            _ => self.now,
+        };
+        let registration = RegistrationId { partition: 0, offset: 0 };
+        let activity = Activity::new(register, waits, registration, at, self.rules)
+            .map_err(|r| (if r.code == Code::Invalid { "need" } else { "" }, r))?;
+        let first = self.registered.entry(register.activity_id.clone()).or_insert(register.digest);
+        if *first != register.digest {
+            let warning = format!(
+                "{} is registered differently earlier on, so sending both gives a conflict; use \
+                 another activity_id",
+                quote(&register.activity_id)
+            );
+            self.warnings.push(("activity_id", warning));
+        }
+        Ok(activity)
+    }
+
+    fn definition(&self, name: &Text) -> Result<&'a Definition, Refusal> {
+        self.definitions.get(name).copied().ok_or_else(|| {
+            let of_file = self.definitions.keys().filter(|known| {
+                known.strip_prefix(name.as_str()).is_some_and(|rest| rest.starts_with(':'))
+            });
+            let remedy = (of_file.min())
+                .map(|one| format!("; that file has several, so name one, such as {}", quote(one)))
+                .or_else(|| suggestion(name, self.definitions.keys()))
+                .unwrap_or_else(|| "; add its XML file to the paths".to_owned());
+            let message = format!("no valid definition given is named {}{remedy}", quote(name));
+            Refusal::new(Code::UnknownDefinition, message)
+        })
+    }
+}
+
+/// What the text holds that a reader would not see.
+fn unseen_in(text: &str) -> Option<&'static str> {
+    if text.trim() != text {
+        Some("white space around it")
+    } else if text.contains(|c: char| c.is_control() || matches!(c, '\u{200b}' | '\u{feff}')) {
+        Some("an invisible character")
+    } else if text.contains(|c| matches!(c, '\u{300}'..='\u{36f}')) {
+        Some("an accent as a character of its own")
+    } else {
+        None
+    }
+}
+
+/// The offset of a field's value in a message, or else of the message.
+fn place_of(field: &str, value: &[u8]) -> usize {
+    let Ok(root) = json::parse(value) else { return 0 };
+    let found = root.members().find(|(name, _)| name.string().is_some_and(|name| name == field));
+    found.map_or(root, |(_, value)| value).at()
+}

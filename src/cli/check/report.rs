@@ -1,0 +1,184 @@
+//! What `check` found, for people and as JSON.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use super::messages::Message;
+use crate::curam::{Definition, Diagnostic, Severity, printable};
+use crate::domain::{Activity, Due, EventKey, Need, Register, Since};
+
+/// The most wait records of one registration that are printed for people.
+const LISTED: usize = 50;
+
+/// Definitions and messages come with the name of their file.
+#[derive(Default)]
+pub struct Report {
+    pub definitions: Vec<(String, Definition)>,
+    pub messages: Vec<(String, Vec<Message>)>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Report {
+    pub fn is_valid(&self) -> bool {
+        self.count(Severity::Error) == 0
+    }
+
+    fn count(&self, severity: Severity) -> usize {
+        self.diagnostics.iter().filter(|diagnostic| diagnostic.severity == severity).count()
+    }
+
+    pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
+        let definitions = self.definitions.iter().map(|(file, d)| (file, describe_definition(d)));
+        let messages = (self.messages.iter())
+            .flat_map(|(file, messages)| messages.iter().map(move |m| (file, describe_message(m))));
+        for (file, (heading, details)) in definitions.chain(messages) {
+            writeln!(out, "{}: {}", printable(file), printable(&heading))?;
+            details.iter().try_for_each(|detail| writeln!(out, "  {}", printable(detail)))?;
+        }
+        Ok(())
+    }
+
+    pub fn write_diagnostics(&self, out: &mut impl Write) -> io::Result<()> {
+        self.diagnostics.iter().try_for_each(|diagnostic| writeln!(out, "{diagnostic}"))?;
+        let messages = self.messages.iter().map(|(_, messages)| messages.len()).sum();
+        writeln!(
+            out,
+            "{}: {}, {}, {}, {}",
+            if self.is_valid() { "valid" } else { "invalid" },
+            counted(self.definitions.len(), "definition"),
+            counted(messages, "message"),
+            counted(self.count(Severity::Error), "error"),
+            counted(self.count(Severity::Warning), "warning"),
+        )
+    }
+
+    pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
+        let definitions = self.definitions.iter().map(|(file, d)| definition_json(file, d));
+        let messages = (self.messages.iter())
+            .flat_map(|(file, messages)| messages.iter().map(move |m| message_json(file, m)));
+        let report = json!({
+            "valid": self.is_valid(),
+            "definitions": Value::from_iter(definitions),
+            "messages": Value::from_iter(messages),
+            "diagnostics": self.diagnostics,
+        });
+        writeln!(out, "{report:#}")
+    }
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn need_of(definition: &Definition) -> &'static str {
+    if definition.need() == Need::All { "all" } else { "any" }
+}
+
+/// The wait records, and those of `cancel_on`.
+fn keys(activity: &Activity) -> (Vec<&EventKey>, Vec<&EventKey>) {
+    let mut waits: Vec<_> = activity.slots().map(|(_, slot)| &slot.record.key).collect();
+    let cancels = waits.split_off(activity.head.total as usize);
+    (waits, cancels)
+}
+
+fn describe_definition(definition: &Definition) -> (String, Vec<String>) {
+    let also: String = definition.names().skip(1).map(|name| format!(" (or {name:?})")).collect();
+    let heading =
+        format!("definition {:?}{also} waits for {} of", definition.name, need_of(definition));
+    let events = definition.describe_events().map(|(c, t, from)| format!("{c}/{t} on {from}"));
+    let reminders = (definition.describe_reminders())
+        .map(|(_, before)| format!("and reminds {before} before a deadline"));
+    (heading, events.chain(reminders).collect())
+}
+
+fn describe_message(message: &Message) -> (String, Vec<String>) {
+    match message {
+        Message::Event(event) => (format!("event {}", event.key), Vec::new()),
+        Message::Cancel(cancel) => (format!("cancel of {:?}", cancel.activity_id), Vec::new()),
+        Message::Register(pair) => describe_registration(&pair.0, &pair.1),
+    }
+}
+
+fn describe_registration(register: &Register, activity: &Activity) -> (String, Vec<String>) {
+    let head = &activity.head;
+    let waits_for = match (head.need, head.total) {
+        (_, 0) => "nothing, and completes at once".to_owned(),
+        (need, total) if need == total => format!("all of {total}"),
+        (1, total) => format!("any of {total}"),
+        (need, total) => format!("{need} of {total}"),
+    };
+    let (waits, cancels) = keys(activity);
+    let mut details = Vec::new();
+    for (prefix, keys) in [("", waits), ("cancelled by ", cancels)] {
+        details.extend(keys.iter().take(LISTED).map(|key| format!("{prefix}{key}")));
+        if keys.len() > LISTED {
+            details.push(format!("and {} more, which --json lists", keys.len() - LISTED));
+        }
+    }
+    details.extend(register.since.map(|since| match since {
+        Since::Lookback(span) => format!("counts events from {span} before it is registered"),
+        Since::Instant(instant) => format!("counts events from {instant}"),
+    }));
+    if let Some((spec, deadline)) = register.deadline.as_ref().zip(head.deadline.as_ref()) {
+        let effect = if spec.complete { "completes" } else { "gives a notice and waits on" };
+        details.push(match spec.due {
+            Due::After(span) => format!("{effect} at its deadline, after {span}"),
+            Due::At(instant) => format!("{effect} at its deadline, {instant}"),
+        });
+        details.extend(deadline.reminders.iter().map(|r| format!("reminds {} before", r.before)));
+    }
+    (format!("activity {:?} waits for {waits_for}", register.activity_id), details)
+}
+
+fn definition_json(file: &str, definition: &Definition) -> Value {
+    let events = definition.describe_events().map(
+        |(class, kind, from)| json!({"event_class": class, "event_type": kind, "match_on": from}),
+    );
+    let reminders =
+        definition.describe_reminders().map(|(id, before)| json!({"id": id, "before": before}));
+    json!({
+        "file": file,
+        "name": definition.name,
+        "names": definition.names().collect::<Vec<_>>(),
+        "need": need_of(definition),
+        "events": Value::from_iter(events),
+        "reminders": Value::from_iter(reminders),
+    })
+}
+
+fn message_json(file: &str, message: &Message) -> Value {
+    let (register, activity) = match message {
+        Message::Event(event) => return json!({"file": file, "type": "event", "event": event.key}),
+        Message::Cancel(cancel) => {
+            return json!({"file": file, "type": "cancel", "activity_id": cancel.activity_id});
+        }
+        Message::Register(pair) => &**pair,
+    };
+    let (waits, cancels) = keys(activity);
+    let head = &activity.head;
+    let mut json = json!({
+        "file": file,
+        "type": "register",
+        "activity_id": register.activity_id,
+        "definition": head.definition,
+        "need": head.need,
+        "total": head.total,
+        "events": waits,
+        "cancel_on": cancels,
+    });
+    match register.since {
+        Some(Since::Lookback(span)) => json["lookback"] = span.to_string().into(),
+        Some(Since::Instant(instant)) => json["since"] = instant.to_string().into(),
+        None => {}
+    }
+    if let Some((spec, deadline)) = register.deadline.as_ref().zip(head.deadline.as_ref()) {
+        let (field, due) = match spec.due {
+            Due::After(span) => ("after", span.to_string()),
+            Due::At(instant) => ("at", instant.to_string()),
+        };
+        let reminders = Value::from_iter(deadline.reminders.iter().map(|r| r.before.to_string()));
+        json["deadline"] = json!({field: due, "complete": spec.complete, "reminders": reminders});
+    }
+    json
+}
