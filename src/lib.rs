@@ -1,5 +1,27 @@
 //! Waits for Kafka events on behalf of workflows.
+//!
+//! The product is the `eventwait` binary. These modules are public for its tests and benchmarks
+//! alone, and change without notice.
+//!
+//! | module | job |
+//! |---|---|
+//! | `domain` | the rules, with no I/O and no clock |
+//! | `curam` | event-wait XML to definitions |
+//! | `wire` | the JSON that users send and receive |
+//! | `store` | Redis, and its twin in memory |
+//! | `kafka` | consumers, producers and topics |
+//! | `service` | the workers that join all these |
+//! | `http`, `cli` | the ways in |
+//!
+//! Each imports only from those above it.
 
+#![doc(hidden)]
+
+pub mod cli;
 pub mod curam;
 pub mod domain;
+mod http;
+pub mod kafka;
+pub mod service;
+pub mod store;
 pub mod wire;

@@ -174,7 +174,14 @@ impl Head {
     }
 
     pub fn is_closed(&self) -> bool {
-        matches!(self.state, State::Closed { .. })
+        self.closed_at().is_some()
+    }
+
+    pub fn closed_at(&self) -> Option<Timestamp> {
+        match self.state {
+            State::Closed { closed_at, .. } => Some(closed_at),
+            State::Opening | State::Open => None,
+        }
     }
 }
 

@@ -44,9 +44,10 @@ impl Head {
         if self.state != State::Open {
             return None;
         }
-        let notice = self.deadline.as_ref().filter(|deadline| !deadline.noticed).map(|deadline| {
-            let before = deadline.reminders.first().map_or(Span(0), |reminder| reminder.before);
-            passes(deadline.at - before, rules)
+        let notice = self.deadline.as_ref().and_then(|deadline| match deadline.reminders.first() {
+            Some(reminder) => Some(passes(deadline.at - reminder.before, rules)),
+            None if deadline.complete || deadline.noticed => None,
+            None => Some(passes(deadline.at, rules)),
         });
         notice.into_iter().chain(self.closes(progress, rules)).min()
     }

@@ -3,6 +3,7 @@
 mod activity;
 mod command;
 mod decide;
+mod entry;
 mod event;
 mod limits;
 mod mark;
@@ -16,6 +17,7 @@ pub use command::{
     WaitRecord, Waits,
 };
 pub use decide::{Frontier, Progress};
+pub use entry::{Admission, EarlyCancels, Entry, Restored};
 pub use event::{Data, Event, EventKey, Occurrence, Partition, Source};
 pub use limits::{Limits, Rules};
 pub use mark::Marked;

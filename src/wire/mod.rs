@@ -6,6 +6,7 @@ mod event;
 mod fault;
 mod fields;
 pub mod json;
+pub mod outgoing;
 mod records;
 mod values;
 pub mod wording;

@@ -36,11 +36,7 @@ pub struct Args {
     key: Option<String>,
 }
 
-pub fn run(args: Args) -> ExitCode {
-    run_with(&args, &Rules::default())
-}
-
-fn run_with(args: &Args, rules: &Rules) -> ExitCode {
+pub fn run(args: &Args, rules: &Rules) -> ExitCode {
     let elapsed = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let report = check(args, rules, Timestamp(elapsed.as_millis() as i64));
     let mut out = BufWriter::new(io::stdout().lock());

@@ -1,0 +1,30 @@
+//! Logs, on standard error.
+
+use std::io::{IsTerminal, stderr};
+
+use tracing_subscriber::EnvFilter;
+
+use super::Failure;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+pub fn start(format: Format, level: &str) -> Result<(), Failure> {
+    // A bare word that is no level would be taken for a module's name, and silence everything.
+    let bad =
+        || Failure::Usage(format!("log_level {level:?} is not one of error, warn, info and debug"));
+    for directive in level.split(',').filter(|directive| !directive.contains('=')) {
+        directive.trim().parse::<tracing::level_filters::LevelFilter>().map_err(|_| bad())?;
+    }
+    let logs = tracing_subscriber::fmt()
+        .with_writer(stderr)
+        .with_env_filter(EnvFilter::try_new(level).map_err(|_| bad())?);
+    match format {
+        Format::Text => logs.with_ansi(stderr().is_terminal()).with_target(false).init(),
+        Format::Json => logs.json().flatten_event(true).init(),
+    }
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! The command line.
+
+mod check;
+mod demo;
+mod dev;
+mod logging;
+mod serve;
+mod settings;
+
+use std::process::ExitCode;
+
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use self::settings::{RuleSettings, Settings};
+
+/// Waits for Kafka events on behalf of workflows, and publishes one completion for each wait.
+#[derive(Parser)]
+#[command(name = "eventwait", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the service on Kafka and Redis
+    #[command(
+        after_help = "Example:\n  eventwait serve --kafka localhost:9092 --redis redis://localhost"
+    )]
+    Serve(Box<Settings>),
+    /// Run an approval from start to finish, on an embedded broker and store
+    Demo,
+    /// Run the service on an embedded broker and store that keep nothing
+    Dev(dev::Args),
+    /// Check definitions, commands and events, offline
+    #[command(after_help = "Example:\n  eventwait check definitions/ register.json")]
+    Check {
+        #[command(flatten)]
+        args: check::Args,
+        #[command(flatten)]
+        rules: RuleSettings,
+    },
+}
+
+/// Why a command failed.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    /// The flags or settings are wrong: exit code 2.
+    #[error("{0}")]
+    Usage(String),
+    #[error("{0:#}")]
+    Other(#[from] anyhow::Error),
+}
+
+pub fn main() -> ExitCode {
+    // A thread that died would leave an instance that looks alive and does part of its work.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
+
+    run(&Cli::command().get_matches()).unwrap_or_else(|failure| {
+        eprintln!("error: {failure}");
+        ExitCode::from(if matches!(failure, Failure::Usage(_)) { 2 } else { 1 })
+    })
+}
+
+fn run(matches: &ArgMatches) -> Result<ExitCode, Failure> {
+    let cli = Cli::from_arg_matches(matches).unwrap_or_else(|error| error.exit());
+    let mut given = matches;
+    while let Some((_, inner)) = given.subcommand() {
+        given = inner;
+    }
+    match cli.command {
+        Command::Serve(_) => serve::run(&Settings::load(given)?)?,
+        Command::Demo => demo::run()?,
+        Command::Dev(args) => dev::run(&args)?,
+        Command::Check { args, .. } => {
+            return Ok(check::run(&args, &Settings::load(given)?.rules.rules()?));
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,161 @@
+//! Every setting, once. Each is a flag, an `EVENTWAIT_*` variable and a key in the file.
+
+mod build;
+mod layers;
+mod rules;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use clap::builder::BoolishValueParser;
+use clap::{ArgAction, Args, value_parser};
+
+pub use build::socket_address;
+pub use rules::RuleSettings;
+
+use super::logging;
+use crate::domain::Span;
+use crate::kafka::GroupProtocol;
+
+#[derive(Args, Clone)]
+pub struct Settings {
+    /// Instances with the same namespace share the work; it begins topic, group and key names
+    #[arg(long, env = "EVENTWAIT_NAMESPACE", default_value = "eventwait", value_name = "NAME", value_parser = build::kafka_name)]
+    pub namespace: String,
+
+    /// An XML file of event waits, or a directory of them, to load at start
+    #[arg(long, env = "EVENTWAIT_DEFINITIONS", value_name = "PATH")]
+    pub definitions: Option<PathBuf>,
+
+    /// Where to answer HTTP
+    #[arg(long, env = "EVENTWAIT_HTTP", default_value = "127.0.0.1:8080", value_name = "ADDR", value_parser = build::socket_address)]
+    pub http: SocketAddr,
+
+    /// How long start-up tries a server that does not answer
+    #[arg(long, env = "EVENTWAIT_STARTUP_TIMEOUT", default_value = "30s", value_name = "DURATION")]
+    pub startup_timeout: Span,
+
+    /// How long a stop may take to hand over
+    #[arg(long, env = "EVENTWAIT_DRAIN_TIMEOUT", default_value = "20s", value_name = "DURATION")]
+    pub drain_timeout: Span,
+
+    #[arg(
+        long,
+        env = "EVENTWAIT_LOG_FORMAT",
+        default_value = "text",
+        value_name = "FORMAT",
+        help = "How to write logs"
+    )]
+    pub log_format: logging::Format,
+
+    /// The least level to log: error, warn, info or debug
+    #[arg(long, env = "EVENTWAIT_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
+    pub log_level: String,
+
+    #[command(flatten)]
+    pub kafka: KafkaSettings,
+
+    #[command(flatten)]
+    pub redis: RedisSettings,
+
+    #[command(flatten)]
+    pub rules: RuleSettings,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Kafka")]
+pub struct KafkaSettings {
+    /// Brokers to start from
+    #[arg(long, env = "EVENTWAIT_KAFKA", value_name = "HOST:PORT", value_delimiter = ',')]
+    pub kafka: Vec<String>,
+
+    /// Topics to read events from [default: NAMESPACE.events]
+    #[arg(long, env = "EVENTWAIT_EVENT_TOPICS", value_name = "TOPIC", value_delimiter = ',', value_parser = build::kafka_name)]
+    pub event_topics: Vec<String>,
+
+    /// [default: NAMESPACE.commands]
+    #[arg(long, env = "EVENTWAIT_COMMANDS_TOPIC", value_name = "TOPIC", value_parser = build::kafka_name)]
+    pub commands_topic: Option<String>,
+
+    /// [default: NAMESPACE.completions]
+    #[arg(long, env = "EVENTWAIT_COMPLETIONS_TOPIC", value_name = "TOPIC", value_parser = build::kafka_name)]
+    pub completions_topic: Option<String>,
+
+    /// [default: NAMESPACE.notices]
+    #[arg(long, env = "EVENTWAIT_NOTICES_TOPIC", value_name = "TOPIC", value_parser = build::kafka_name)]
+    pub notices_topic: Option<String>,
+
+    /// [default: NAMESPACE.dead-letters]
+    #[arg(long, env = "EVENTWAIT_DEAD_LETTERS_TOPIC", value_name = "TOPIC", value_parser = build::kafka_name)]
+    pub dead_letters_topic: Option<String>,
+
+    /// Create the topics that are missing
+    #[arg(long, env = "EVENTWAIT_CREATE_TOPICS", default_value = "true", value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    pub create_topics: bool,
+
+    /// Partitions of each topic created
+    #[arg(long, env = "EVENTWAIT_PARTITIONS", default_value = "8", value_name = "N", value_parser = value_parser!(i32).range(1..))]
+    pub partitions: i32,
+
+    /// Replicas of each topic created [default: the broker's]
+    #[arg(long, env = "EVENTWAIT_REPLICATION_FACTOR", value_name = "N", value_parser = value_parser!(i32).range(1..))]
+    pub replication_factor: Option<i32>,
+
+    /// Retention of each topic created
+    #[arg(long, env = "EVENTWAIT_RETENTION", default_value = "90d", value_name = "DURATION")]
+    pub retention: Span,
+
+    /// Publish exactly once; false publishes at least once, for brokers without transactions
+    #[arg(long, env = "EVENTWAIT_TRANSACTIONS", default_value = "true", value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    pub transactions: bool,
+
+    /// How consumer groups share out partitions
+    #[arg(
+        long,
+        env = "EVENTWAIT_GROUP_PROTOCOL",
+        default_value = "classic",
+        value_name = "PROTOCOL"
+    )]
+    pub group_protocol: GroupProtocol,
+
+    /// How long a silent instance keeps its work, under the classic protocol
+    #[arg(long, env = "EVENTWAIT_SESSION_TIMEOUT", default_value = "15s", value_name = "DURATION")]
+    pub session_timeout: Span,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Redis")]
+pub struct RedisSettings {
+    /// redis://[USER:PASSWORD@]HOST[:PORT][,HOST[:PORT]…][/DB]: one server, cluster nodes or Sentinels
+    #[arg(long, env = "EVENTWAIT_REDIS", value_name = "URL", hide_env_values = true)]
+    pub redis: Option<String>,
+
+    /// The name under which the Sentinels in --redis watch the primary
+    #[arg(long, env = "EVENTWAIT_REDIS_SENTINEL_MASTER", value_name = "NAME")]
+    pub redis_sentinel_master: Option<String>,
+
+    /// The Sentinels' own password
+    #[arg(
+        long,
+        env = "EVENTWAIT_REDIS_SENTINEL_PASSWORD",
+        value_name = "PASSWORD",
+        hide_env_values = true
+    )]
+    pub redis_sentinel_password: Option<String>,
+
+    /// Wait for the replicas that are online before committing or publishing
+    #[arg(long, env = "EVENTWAIT_REDIS_WAIT_FOR_REPLICAS", default_value = "true", value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    pub redis_wait_for_replicas: bool,
+
+    /// Wait for the append-only file to be synced, too
+    #[arg(long, env = "EVENTWAIT_REDIS_WAIT_FOR_AOF", default_value = "false", value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    pub redis_wait_for_aof: bool,
+
+    /// Percentage of maxmemory above which registrations are refused
+    #[arg(long, env = "EVENTWAIT_MEMORY_LIMIT", default_value = "85", value_name = "PERCENT", value_parser = value_parser!(u64).range(1..=100))]
+    pub memory_limit: u64,
+
+    /// Shards of a new store; an existing store keeps its own number
+    #[arg(long, env = "EVENTWAIT_SHARDS", default_value = "16", value_name = "N", value_parser = value_parser!(u16).range(1..=256))]
+    pub shards: u16,
+}

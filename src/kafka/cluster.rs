@@ -1,0 +1,190 @@
+//! One Kafka cluster: the settings of each kind of client, and making those clients.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::config::FromClientConfigAndContext;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+
+use super::context::Context;
+use super::{Error, MessageSizes, Topics};
+use crate::domain::Span;
+
+/// How long a call to a broker may take.
+pub const TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum GroupProtocol {
+    /// Cooperative rebalancing, on any broker
+    Classic,
+    /// Assignment by the broker, on Kafka 4
+    Consumer,
+}
+
+/// The three consumer groups.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Commands,
+    Events,
+    Relay,
+}
+
+impl Role {
+    pub const ALL: [Self; 3] = [Self::Commands, Self::Events, Self::Relay];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Commands => "commands",
+            Self::Events => "events",
+            Self::Relay => "relay",
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Options {
+    pub brokers: String,
+    pub namespace: String,
+    pub topics: Topics,
+    pub transactions: bool,
+    pub group_protocol: GroupProtocol,
+    pub session_timeout: Span,
+}
+
+pub struct Cluster {
+    pub options: Options,
+    /// Tells this process from the others.
+    pub(super) instance: String,
+    pub(super) sizes: Mutex<MessageSizes>,
+}
+
+impl Cluster {
+    pub fn new(options: Options) -> Self {
+        Self { options, instance: format!("{:016x}", fastrand::u64(..)), sizes: Mutex::default() }
+    }
+
+    pub(super) fn config(&self, purpose: &str) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config
+            .set("bootstrap.servers", &self.options.brokers)
+            .set("client.id", format!("eventwait-{purpose}"))
+            .set("socket.keepalive.enable", "true")
+            .set("reconnect.backoff.max.ms", "1000")
+            .set("allow.auto.create.topics", "false");
+        config
+    }
+
+    /// Settings for reading, outside a group or as a base for a member.
+    pub(super) fn consumer_config(&self, purpose: &str) -> ClientConfig {
+        let mut config = self.config(purpose);
+        config
+            .set("isolation.level", "read_committed")
+            .set("enable.auto.commit", "false")
+            .set("enable.auto.offset.store", "false")
+            .set("auto.offset.reset", "error")
+            .set("fetch.wait.max.ms", "100")
+            .set("fetch.queue.backoff.ms", "10")
+            .set("fetch.max.bytes", "2097152")
+            .set("queued.max.messages.kbytes", "2048")
+            .set("queued.min.messages", "16384");
+        config
+    }
+
+    pub(super) fn member_config(&self, role: Role) -> ClientConfig {
+        let mut config = self.consumer_config(role.as_str());
+        config
+            .set("group.id", format!("{}.{}", self.options.namespace, role.as_str()))
+            // A new partition holds the frontier back until the group notices it.
+            .set("topic.metadata.refresh.interval.ms", "3000");
+        match self.options.group_protocol {
+            GroupProtocol::Consumer => config.set("group.protocol", "consumer"),
+            GroupProtocol::Classic => config
+                .set("partition.assignment.strategy", "cooperative-sticky")
+                .set("session.timeout.ms", self.options.session_timeout.0.to_string())
+                .set(
+                    "heartbeat.interval.ms",
+                    (self.options.session_timeout.0 / 4).min(1000).to_string(),
+                ),
+        };
+        config
+    }
+
+    pub(super) fn client<C, T>(&self, config: &ClientConfig, context: C) -> Result<T, Error>
+    where
+        C: rdkafka::ClientContext,
+        T: FromClientConfigAndContext<C>,
+    {
+        config.create_with_context(context).map_err(|error| {
+            Error::Misconfigured(match error {
+                // The error's own text would show the value, which may be a secret.
+                KafkaError::ClientConfig(_, _, key, _) => {
+                    format!("the Kafka property {key:?} is unknown, or cannot have that value")
+                }
+                other => format!("the Kafka settings cannot be used: {other}"),
+            })
+        })
+    }
+
+    /// Says what failed and what to do, with what the client last complained of.
+    pub(super) fn explain<T>(
+        &self,
+        consumer: &BaseConsumer<Context<T>>,
+        doing: &str,
+        error: &KafkaError,
+    ) -> Error
+    where
+        Context<T>: ConsumerContext,
+    {
+        self.failure(doing, error, consumer.context().take_complaint())
+    }
+
+    pub(super) fn failure(
+        &self,
+        doing: &str,
+        error: &KafkaError,
+        complaint: Option<String>,
+    ) -> Error {
+        use RDKafkaErrorCode as Code;
+        let cause = complaint.unwrap_or_else(|| error.to_string());
+        let message = |remedy| {
+            format!("cannot {doing} on Kafka at {} ({cause}); {remedy}", self.options.brokers)
+        };
+        match error.rdkafka_error_code() {
+            Some(
+                Code::TopicAuthorizationFailed
+                | Code::GroupAuthorizationFailed
+                | Code::ClusterAuthorizationFailed
+                | Code::TransactionalIdAuthorizationFailed,
+            ) => Error::Misconfigured(message("grant the ACLs in docs/settings.md")),
+            Some(Code::InvalidSessionTimeout) => {
+                Error::Misconfigured(message("set session_timeout within the broker's bounds"))
+            }
+            _ => Error::Unavailable(message(
+                "check that the brokers are running, the kafka setting, and that their advertised \
+                 listeners can be reached from here",
+            )),
+        }
+    }
+}
+
+/// Whether the client gets over an error from polling by itself.
+pub fn is_passing(error: &KafkaError) -> bool {
+    use RDKafkaErrorCode as Code;
+    matches!(
+        error,
+        KafkaError::MessageConsumption(
+            Code::BrokerTransportFailure
+                | Code::AllBrokersDown
+                | Code::Resolve
+                | Code::OperationTimedOut
+                | Code::RequestTimedOut
+                | Code::PollExceeded
+                | Code::NotCoordinator
+                | Code::CoordinatorNotAvailable
+                | Code::UnknownTopicOrPartition
+                | Code::UnknownPartition
+        )
+    )
+}

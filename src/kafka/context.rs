@@ -1,0 +1,42 @@
+//! What every client reports.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use tracing::debug;
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Keeps librdkafka's latest complaint, which says more than the error code of a call that timed
+/// out. Logging each one would repeat it for every client and every retry.
+#[derive(Default)]
+pub struct Context<T = ()> {
+    complaint: Mutex<Option<String>>,
+    pub state: T,
+}
+
+impl<T> Context<T> {
+    pub fn take_complaint(&self) -> Option<String> {
+        lock(&self.complaint).take()
+    }
+}
+
+impl<T: Send + Sync> ClientContext for Context<T> {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        debug!(target: "librdkafka", "{facility}: {message}");
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        debug!(target: "librdkafka", "{error}: {reason}");
+        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
+            *lock(&self.complaint) = Some(reason.to_owned());
+        }
+    }
+}
+
+impl ConsumerContext for Context {}

@@ -1,0 +1,200 @@
+//! A member of the commands' or the events' consumer group.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{Offset, TopicPartitionList};
+use tracing::{debug, info};
+
+use super::cluster::{TIMEOUT, is_passing};
+use super::context::{Context, lock};
+use super::extents::{list, offsets};
+use super::reader::record;
+use super::{Cluster, Error, Input, Offsets, Record, Role};
+use crate::domain::{Partition, Span};
+
+const BATCH_RECORDS: usize = 4096;
+const BATCH_BYTES: usize = 2 << 20;
+/// Pausing throws away what was fetched, so a short wait goes without.
+const PAUSE_AFTER: Duration = Duration::from_secs(1);
+/// Marks a committed offset as a claim that the store has noted it.
+const NOTED: &str = "noted by eventwait";
+
+#[derive(Default)]
+pub(super) struct Membership {
+    /// Where to start partitions that get assigned. Absent for the end, and no fetching.
+    pub resume: Option<Offsets>,
+    pub owned: Option<BTreeSet<Partition>>,
+    pub rebalanced: bool,
+    commit_failed: bool,
+}
+
+pub(super) type Member = BaseConsumer<Context<Mutex<Membership>>>;
+
+impl ConsumerContext for Context<Mutex<Membership>> {
+    fn rebalance(
+        &self,
+        consumer: &Member,
+        change: RDKafkaRespErr,
+        partitions: &mut TopicPartitionList,
+    ) {
+        let state = &mut *lock(&self.state);
+        let named = |element: &rdkafka::topic_partition_list::TopicPartitionListElem| Partition {
+            topic: element.topic().into(),
+            number: element.partition(),
+        };
+        let changed: BTreeSet<_> = partitions.elements().iter().map(named).collect();
+        let owned = state.owned.get_or_insert_default();
+        let result = if change == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
+            owned.extend(changed.iter().cloned());
+            let start = |partition| match &state.resume {
+                Some(resume) => {
+                    resume.get(partition).map_or(Offset::Beginning, |&n| Offset::Offset(n))
+                }
+                None => Offset::End,
+            };
+            let assigned =
+                consumer.incremental_assign(&list(changed.iter().map(|p| (p, start(p)))));
+            // A partition stays paused when it goes and comes back.
+            assigned.and_then(|()| {
+                if state.resume.is_some() {
+                    consumer.resume(partitions)
+                } else {
+                    consumer.pause(partitions)
+                }
+            })
+        } else {
+            owned.retain(|partition| !changed.contains(partition));
+            consumer.incremental_unassign(partitions)
+        };
+        state.rebalanced = true;
+        if let Some(partition) = changed.first() {
+            let count = owned.iter().filter(|other| other.topic == partition.topic).count();
+            info!("now owns {count} partitions of {}", partition.topic);
+        }
+        if let Err(error) = result {
+            debug!("a rebalance was cut short: {error}");
+        }
+    }
+
+    fn commit_callback(&self, result: KafkaResult<()>, offsets: &TopicPartitionList) {
+        let failed =
+            result.is_err() || offsets.elements().iter().any(|element| element.error().is_err());
+        lock(&self.state).commit_failed |= failed;
+    }
+}
+
+struct Group<'a> {
+    cluster: &'a Cluster,
+    consumer: Member,
+    /// Subscribed to at the first poll, when the offsets to resume from are known.
+    topics: Vec<&'a str>,
+    idle_since: Option<Instant>,
+    paused: bool,
+}
+
+impl Cluster {
+    pub fn input(&self, role: Role) -> Result<Box<dyn Input + '_>, Error> {
+        let topics = &self.options.topics;
+        let topics = match role {
+            Role::Commands => vec![topics.commands.as_str()],
+            _ => topics.events.iter().map(String::as_str).collect(),
+        };
+        let consumer = self.client(&self.member_config(role), Context::default())?;
+        Ok(Box::new(Group { cluster: self, consumer, topics, idle_since: None, paused: false }))
+    }
+}
+
+impl Group<'_> {
+    fn fail(&self, doing: &str, error: &KafkaError) -> Error {
+        self.cluster.explain(&self.consumer, doing, error)
+    }
+
+    fn set_paused(&mut self, paused: bool) -> Result<(), Error> {
+        let apply =
+            |all| if paused { self.consumer.pause(&all) } else { self.consumer.resume(&all) };
+        self.consumer
+            .assignment()
+            .and_then(apply)
+            .map_err(|error| self.fail("pause input", &error))?;
+        self.paused = paused;
+        Ok(())
+    }
+
+    fn read(&mut self, wait: Span) -> Result<Vec<Record>, Error> {
+        let (mut records, mut bytes, mut wait) = (Vec::new(), 0, wait.into());
+        while records.len() < BATCH_RECORDS && bytes < BATCH_BYTES {
+            match self.consumer.poll(std::mem::take::<Duration>(&mut wait)) {
+                None => break,
+                Some(Ok(message)) => {
+                    bytes += message.key_len() + message.payload_len();
+                    records.push(record(&message));
+                }
+                Some(Err(error)) if is_passing(&error) => debug!("polling: {error}"),
+                Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => {
+                    return Err(Error::OutOfRange);
+                }
+                Some(Err(error)) => return Err(self.fail("read input", &error)),
+            }
+        }
+        Ok(records)
+    }
+}
+
+impl Input for Group<'_> {
+    fn committed(&mut self, partitions: &[Partition]) -> Result<Offsets, Error> {
+        let query = list(partitions.iter().map(|partition| (partition, Offset::Invalid)));
+        let found = self.consumer.committed_offsets(query, TIMEOUT);
+        let found = found.map_err(|error| self.fail("read the group's offsets", &error))?;
+        let mut committed = offsets(&found);
+        committed.retain(|p, _| {
+            found.find_partition(&p.topic, p.number).is_some_and(|e| e.metadata() == NOTED)
+        });
+        Ok(committed)
+    }
+
+    fn resume_from(&mut self, offsets: &Offsets) {
+        lock(&self.consumer.context().state).resume = Some(offsets.clone());
+    }
+
+    fn poll(&mut self, wait: Span) -> Result<Vec<Record>, Error> {
+        if !self.topics.is_empty() {
+            let topics = std::mem::take(&mut self.topics);
+            self.consumer.subscribe(&topics).map_err(|error| self.fail("subscribe", &error))?;
+        }
+        self.idle_since = None;
+        if self.paused {
+            self.set_paused(false)?;
+        }
+        self.read(wait)
+    }
+
+    fn idle(&mut self, wait: Span) -> Result<Vec<Record>, Error> {
+        if self.idle_since.get_or_insert_with(Instant::now).elapsed() < PAUSE_AFTER {
+            std::thread::sleep(wait.into());
+            return Ok(Vec::new());
+        }
+        // Each time, since a rebalance may have brought partitions that are not paused.
+        self.set_paused(true)?;
+        self.read(wait)
+    }
+
+    fn owned(&self) -> Option<Vec<Partition>> {
+        Some(lock(&self.consumer.context().state).owned.as_ref()?.iter().cloned().collect())
+    }
+
+    fn positions(&self) -> Offsets {
+        self.consumer.position().map(|list| offsets(&list)).unwrap_or_default()
+    }
+
+    fn commit(&mut self, offsets: &Offsets) -> bool {
+        let list = list(offsets.iter().map(|(partition, &next)| (partition, Offset::Offset(next))));
+        list.elements().iter_mut().for_each(|element| element.set_metadata(NOTED));
+        let sent = offsets.is_empty() || self.consumer.commit(&list, CommitMode::Async).is_ok();
+        !std::mem::take(&mut lock(&self.consumer.context().state).commit_failed) && sent
+    }
+}

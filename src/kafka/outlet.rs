@@ -1,0 +1,183 @@
+//! A member of the relay's group, with its producer.
+//!
+//! The broker fences by member and generation, and does not check who owns a partition. So the
+//! group is polled and the transaction made on one thread, and never at the same time.
+
+use std::time::Duration;
+
+use rdkafka::consumer::{CommitMode, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::Producer as _;
+use rdkafka::{Offset, TopicPartitionList};
+use tracing::debug;
+
+use super::cluster::{TIMEOUT, is_passing};
+use super::context::{Context, lock};
+use super::input::Member;
+use super::producer::Producer;
+use super::{Cluster, Error, Message, MessageSizes, Outlet, Position, Record, Role};
+use crate::domain::Timestamp;
+
+struct Seat<'a> {
+    cluster: &'a Cluster,
+    consumer: Member,
+    producer: Producer<'a>,
+    shards: u16,
+}
+
+impl Cluster {
+    pub fn outlet(&self, shards: u16) -> Result<Box<dyn Outlet + '_>, Error> {
+        let producer = Producer::new(self, self.options.transactions)?;
+        if self.options.transactions {
+            // This also ends a transaction that this process's last producer left open.
+            producer.client.init_transactions(TIMEOUT * 2).map_err(|error| {
+                let _ = producer.drain();
+                match producer.explain(&error) {
+                    Error::Unavailable(message) => Error::Unavailable(format!(
+                        "{message}. A single broker needs transaction.state.log.replication.factor \
+                         and .min.isr of 1; for one without transactions, set transactions to false"
+                    )),
+                    other => other,
+                }
+            })?;
+        }
+        let consumer: Member = self.client(&self.member_config(Role::Relay), Context::default())?;
+        let subscribed = consumer.subscribe(&[&self.options.topics.relay]);
+        subscribed.map_err(|error| self.explain(&consumer, "subscribe", &error))?;
+        Ok(Box::new(Seat { cluster: self, consumer, producer, shards }))
+    }
+}
+
+fn parse(metadata: &str) -> Option<Position> {
+    let mut numbers = metadata.strip_prefix("published ")?.split(' ').map(|word| word.parse().ok());
+    Some(Position { epoch: numbers.next()??, count: numbers.next()??, digest: numbers.next()?? })
+}
+
+impl Seat<'_> {
+    /// Serves the group's events, and says whether one was a rebalance.
+    fn serve(&self) -> Result<bool, Error> {
+        while let Some(event) = self.consumer.poll(Duration::ZERO) {
+            match event {
+                Err(error) if !is_passing(&error) => {
+                    return Err(self.cluster.explain(
+                        &self.consumer,
+                        "share out the shards",
+                        &error,
+                    ));
+                }
+                Err(error) => debug!("polling: {error}"),
+                Ok(_) => {}
+            }
+        }
+        Ok(lock(&self.consumer.context().state).rebalanced)
+    }
+
+    fn list(&self, positions: &[(u16, Position)]) -> TopicPartitionList {
+        let mut list = TopicPartitionList::new();
+        for (shard, Position { epoch, count, digest }) in positions {
+            let mut element =
+                list.add_partition(&self.cluster.options.topics.relay, (*shard).into());
+            // Without a real offset, the library reports success and sends nothing.
+            let _ = element.set_offset(Offset::Offset(0));
+            element.set_metadata(format!("published {epoch} {count} {digest}"));
+        }
+        list
+    }
+
+    fn transact(&self, messages: &[Message], positions: &TopicPartitionList) -> Result<(), Error> {
+        let producer = &self.producer;
+        // An evicted member's metadata names no member, and the broker lets that through
+        // unchecked. So take the metadata first, and then make sure that it was a member's.
+        let membership = self.consumer.group_metadata();
+        let stale = self.consumer.assignment_lost() || self.serve()?;
+        let Some(membership) = membership.filter(|_| !stale) else {
+            return Err(Error::Aborted("the shards are being shared out again".to_owned()));
+        };
+        producer.client.begin_transaction().map_err(|error| producer.explain(&error))?;
+        let prepared = producer.enqueue(messages).and_then(|()| {
+            producer.client.send_offsets_to_transaction(positions, &membership, TIMEOUT)
+        });
+        let delivered = producer.drain();
+        let Err(error) =
+            delivered.and(prepared).and_then(|()| producer.client.commit_transaction(TIMEOUT))
+        else {
+            return Ok(());
+        };
+        let aborted = producer.client.abort_transaction(TIMEOUT).is_ok();
+        let fenced = matches!(
+            error.rdkafka_error_code(),
+            Some(
+                RDKafkaErrorCode::IllegalGeneration
+                    | RDKafkaErrorCode::UnknownMemberId
+                    | RDKafkaErrorCode::RebalanceInProgress
+                    | RDKafkaErrorCode::StaleMemberEpoch
+            )
+        );
+        Err(if aborted && fenced {
+            Error::Aborted(error.to_string())
+        } else {
+            producer.explain(&error)
+        })
+    }
+}
+
+impl Outlet for Seat<'_> {
+    fn sizes(&self) -> MessageSizes {
+        self.producer.sizes
+    }
+
+    fn poll(&mut self) -> Result<Option<Vec<u16>>, Error> {
+        self.serve()?;
+        let state = &mut *lock(&self.consumer.context().state);
+        let owned = state.owned.iter().flatten().filter_map(|p| u16::try_from(p.number).ok());
+        let shards = std::mem::take(&mut state.rebalanced)
+            .then(|| owned.filter(|&n| n < self.shards).collect());
+        Ok(shards)
+    }
+
+    fn positions(&mut self, shards: &[u16]) -> Result<Vec<Option<Position>>, Error> {
+        let topic = &self.cluster.options.topics.relay;
+        let mut query = TopicPartitionList::new();
+        for &shard in shards {
+            query.add_partition(topic, shard.into());
+        }
+        // A read_committed consumer gets no answer while an open transaction holds a position.
+        let waiting = |error: KafkaError| match error.rdkafka_error_code() {
+            Some(RDKafkaErrorCode::OperationTimedOut | RDKafkaErrorCode::UnstableOffsetCommit) => {
+                Error::Aborted(format!("the relay's positions are not settled: {error}"))
+            }
+            _ => self.cluster.explain(&self.consumer, "read the relay's positions", &error),
+        };
+        let found =
+            self.consumer.committed_offsets(query, Duration::from_secs(1)).map_err(waiting)?;
+        found.elements().iter().try_for_each(|element| element.error()).map_err(waiting)?;
+        let position = |&shard: &u16| {
+            let element = found.find_partition(topic, shard.into())?;
+            matches!(element.offset(), Offset::Offset(_)).then(|| parse(element.metadata()))?
+        };
+        Ok(shards.iter().map(position).collect())
+    }
+
+    fn review(&mut self, time: Timestamp, visit: &mut dyn FnMut(Record)) -> Result<(), Error> {
+        let topics = &self.cluster.options.topics;
+        self.cluster.read_since([&topics.completions, &topics.notices], time)?.for_each(visit)
+    }
+
+    fn publish(
+        &mut self,
+        messages: &[Message],
+        positions: &[(u16, Position)],
+    ) -> Result<(), Error> {
+        let positions = self.list(positions);
+        if self.cluster.options.transactions {
+            return self.transact(messages, &positions);
+        }
+        let producer = &self.producer;
+        producer
+            .enqueue(messages)
+            .and_then(|()| producer.drain())
+            .map_err(|e| producer.explain(&e))?;
+        let committed = self.consumer.commit(&positions, CommitMode::Sync);
+        committed.map_err(|error| Error::Aborted(error.to_string()))
+    }
+}

@@ -1,0 +1,133 @@
+//! Sending messages, and waiting until Kafka has them.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
+
+use super::context::{Context, lock};
+use super::{Cluster, Error, Message, MessageSizes, Sink};
+
+/// A crashed relay's open transaction holds up readers for this long.
+const TRANSACTION_TIMEOUT: &str = "10000";
+
+/// The first delivery that failed.
+type Failure = Mutex<Option<KafkaError>>;
+
+impl ProducerContext for Context<Failure> {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        if let Err((error, _)) = result {
+            lock(&self.state).get_or_insert_with(|| error.clone());
+        }
+    }
+}
+
+pub(super) struct Producer<'a> {
+    cluster: &'a Cluster,
+    pub client: BaseProducer<Context<Failure>>,
+    pub sizes: MessageSizes,
+}
+
+impl<'a> Producer<'a> {
+    pub fn new(cluster: &'a Cluster, transactional: bool) -> Result<Self, Error> {
+        let sizes = *lock(&cluster.sizes);
+        let mut config = cluster.config("producer");
+        config
+            .set("enable.idempotence", "true")
+            // As the Java client does, so that one key goes to one partition whoever sends it.
+            .set("partitioner", "murmur2_random")
+            .set("linger.ms", "1")
+            .set("retry.backoff.ms", "5")
+            .set("message.timeout.ms", TRANSACTION_TIMEOUT)
+            .set("message.max.bytes", "1000000000")
+            // A topic's limit applies to a whole batch.
+            .set("batch.size", sizes.least().clamp(1, 1_000_000).to_string());
+        if transactional {
+            config
+                .set(
+                    "transactional.id",
+                    format!("{}.relay.{}", cluster.options.namespace, cluster.instance),
+                )
+                .set("transaction.timeout.ms", TRANSACTION_TIMEOUT);
+        }
+        Ok(Self { cluster, client: cluster.client(&config, Context::default())?, sizes })
+    }
+
+    pub fn enqueue(&self, messages: &[Message]) -> Result<(), KafkaError> {
+        for message in messages {
+            let mut headers = OwnedHeaders::new_with_capacity(message.headers.len());
+            for (key, value) in &message.headers {
+                headers = headers.insert(Header { key, value: value.as_ref() });
+            }
+            let topic = self.cluster.options.topics.name(message.topic);
+            let mut record = BaseRecord::to(topic).payload(&message.value).headers(headers);
+            record.key = message.key.as_ref();
+            record.timestamp = message.time.map(|time| time.0);
+            while let Err((error, returned)) = self.client.send(record) {
+                if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {
+                    return Err(error);
+                }
+                self.client.poll(Duration::from_millis(5));
+                record = returned;
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for every delivery. The library's own flush would do so in steps of 100 ms.
+    pub fn drain(&self) -> Result<(), KafkaError> {
+        let mut pause = Duration::from_micros(100);
+        while let before @ 1.. = self.client.in_flight_count() {
+            self.client.poll(Duration::ZERO);
+            if self.client.in_flight_count() == before {
+                std::thread::sleep(pause);
+                pause = (pause + pause / 4).min(Duration::from_millis(20));
+            }
+        }
+        lock(&self.client.context().state).take().map_or(Ok(()), Err)
+    }
+
+    pub fn explain(&self, error: &KafkaError) -> Error {
+        if error.rdkafka_error_code() == Some(RDKafkaErrorCode::MessageSizeTooLarge) {
+            self.cluster.halve_message_sizes();
+            return Error::Unavailable("a message was too large for its topic".to_owned());
+        }
+        self.cluster.failure("publish", error, self.client.context().take_complaint())
+    }
+}
+
+/// Connects at the first message, as many a worker never has one to send.
+struct Lazy<'a> {
+    cluster: &'a Cluster,
+    producer: Option<Producer<'a>>,
+}
+
+impl Cluster {
+    pub fn sink(&self) -> Box<dyn Sink + Send + '_> {
+        Box::new(Lazy { cluster: self, producer: None })
+    }
+}
+
+impl Sink for Lazy<'_> {
+    fn sizes(&self) -> MessageSizes {
+        *lock(&self.cluster.sizes)
+    }
+
+    fn send(&mut self, messages: &[Message]) -> Result<(), Error> {
+        if messages.is_empty() {
+            return Ok(());
+        }
+        let producer =
+            self.producer.take().map_or_else(|| Producer::new(self.cluster, false), Ok)?;
+        producer
+            .enqueue(messages)
+            .and_then(|()| producer.drain())
+            .map_err(|e| producer.explain(&e))?;
+        self.producer = Some(producer);
+        Ok(())
+    }
+}

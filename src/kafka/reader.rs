@@ -1,0 +1,156 @@
+//! Reading topics outside any group.
+
+use std::ffi::CStr;
+use std::time::{Duration, Instant};
+use std::{ptr, slice};
+
+use rdkafka::Offset;
+use rdkafka::bindings::{rd_kafka_header_get_all, rd_kafka_message_headers};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
+use rdkafka::message::{BorrowedMessage, Message};
+use rdkafka::types::RDKafkaRespErr;
+
+use super::cluster::is_passing;
+use super::context::Context;
+use super::extents::{list, offsets};
+use super::{Cluster, Error, Header, Offsets, Record};
+use crate::domain::{Partition, Source, Timestamp};
+
+/// How long reading may stand still. An open transaction holds it up until that times out.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+pub(super) fn record(message: &BorrowedMessage) -> Record {
+    let partition = Partition { topic: message.topic().into(), number: message.partition() };
+    Record {
+        source: Source { partition, offset: message.offset() },
+        time: message.timestamp().to_millis().filter(|&millis| millis >= 0).map(Timestamp),
+        key: message.key().map(<[u8]>::to_vec),
+        value: message.payload().map(<[u8]>::to_vec),
+        headers: headers(message),
+    }
+}
+
+/// The crate's own accessor panics on a name that is not UTF-8, and any producer can send one.
+#[expect(unsafe_code)]
+fn headers(message: &BorrowedMessage) -> Vec<Header> {
+    let (mut all, mut headers) = (ptr::null_mut(), Vec::new());
+    let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
+    // SAFETY: the message owns its headers and outlives this function. On success librdkafka
+    // gives a terminated name, and a value of `size` bytes or null.
+    unsafe {
+        let ok = |result| result == RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
+        if ok(rd_kafka_message_headers(message.ptr(), &mut all)) {
+            while ok(rd_kafka_header_get_all(all, headers.len(), &mut name, &mut value, &mut size))
+            {
+                let value = (!value.is_null())
+                    .then(|| slice::from_raw_parts(value.cast::<u8>(), size).to_vec());
+                headers.push((CStr::from_ptr(name).to_string_lossy().into_owned(), value));
+            }
+        }
+    }
+    headers
+}
+
+/// The committed records between two offsets of each of some partitions.
+pub struct Reader<'a> {
+    cluster: &'a Cluster,
+    consumer: BaseConsumer<Context>,
+    /// Of the partitions that are not finished.
+    ends: Offsets,
+    /// How many offsets lay ahead at the start.
+    pub total: i64,
+}
+
+impl Cluster {
+    /// Reads each partition in `ends` from its offset in `from`.
+    pub fn reader(&self, from: &Offsets, mut ends: Offsets) -> Result<Reader<'_>, Error> {
+        ends.retain(|partition, end| from.get(partition).is_some_and(|from| from < end));
+        let mut config = self.consumer_config("reader");
+        // Assigning takes a group's name, though the group is never joined.
+        config.set("group.id", format!("{}.reader", self.options.namespace));
+        config.set("enable.partition.eof", "true");
+        let consumer: BaseConsumer<Context> = self.client(&config, Context::default())?;
+        let assigned = consumer.assign(&list(ends.keys().map(|p| (p, Offset::Offset(from[p])))));
+        assigned.map_err(|error| self.explain(&consumer, "read a topic", &error))?;
+        let total = ends.iter().map(|(partition, end)| end - from[partition]).sum();
+        Ok(Reader { cluster: self, consumer, ends, total })
+    }
+
+    /// Reads what `topics` now hold, from the first record stamped at or after `since`.
+    pub fn read_since<'t>(
+        &self,
+        topics: impl IntoIterator<Item = &'t String>,
+        since: Timestamp,
+    ) -> Result<Reader<'_>, Error> {
+        let mut surveyor = self.surveyor()?;
+        let extents = surveyor.extents(topics)?;
+        let end = |(partition, extent): (&Partition, &super::Extent)| match extent.end {
+            Some(end) => Ok((partition.clone(), end)),
+            None => Err(Error::Unavailable(format!("the partition {partition} has no leader"))),
+        };
+        let ends: Offsets = extents.iter().map(end).collect::<Result<_, _>>()?;
+        let from = if since.0 > 0 {
+            surveyor.find(ends.keys(), Offset::Offset(since.0))?
+        } else {
+            extents.iter().map(|(partition, extent)| (partition.clone(), extent.start)).collect()
+        };
+        self.reader(&from, ends)
+    }
+}
+
+impl Reader<'_> {
+    /// The next records, up to `limit`; none at the end.
+    pub fn next_batch(&mut self, limit: usize) -> Result<Vec<Record>, Error> {
+        let (mut records, mut bytes, started) = (Vec::new(), 0, Instant::now());
+        while !self.ends.is_empty() && records.len() < limit && bytes < 4 << 20 {
+            match self.consumer.poll(Duration::from_millis(50)) {
+                Some(Ok(message)) => {
+                    let record = record(&message);
+                    bytes += message.payload_len();
+                    if self
+                        .ends
+                        .get(&record.source.partition)
+                        .is_some_and(|&end| record.source.offset < end)
+                    {
+                        records.push(record);
+                    } else {
+                        self.ends.remove(&record.source.partition);
+                    }
+                }
+                Some(Err(error))
+                    if !is_passing(&error) && !matches!(error, KafkaError::PartitionEOF(_)) =>
+                {
+                    return Err(self.cluster.explain(&self.consumer, "read a topic", &error));
+                }
+                _ if records.is_empty() && started.elapsed() > PATIENCE => {
+                    let stuck =
+                        self.ends.keys().map(Partition::to_string).collect::<Vec<_>>().join(", ");
+                    return Err(Error::Unavailable(format!(
+                        "cannot read to the end of {stuck}; a broker is away, or a producer has \
+                         left a transaction open"
+                    )));
+                }
+                _ => {
+                    // A partition may end in a transaction's marker, which only the position passes.
+                    let positions =
+                        self.consumer.position().map(|list| offsets(&list)).unwrap_or_default();
+                    self.ends.retain(|partition, end| {
+                        positions.get(partition).is_none_or(|at| at < end)
+                    });
+                }
+            }
+        }
+        Ok(records)
+    }
+
+    pub fn for_each(mut self, mut visit: impl FnMut(Record)) -> Result<(), Error> {
+        loop {
+            let batch = self.next_batch(1024)?;
+            if batch.is_empty() {
+                return Ok(());
+            }
+            batch.into_iter().for_each(&mut visit);
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! The topics of a namespace: their names, creating them, and how large a message each takes.
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::error::RDKafkaErrorCode;
+use tracing::{debug, info};
+
+use super::cluster::TIMEOUT;
+use super::context::{Context, lock};
+use super::{Cluster, Error};
+use crate::domain::Span;
+
+/// A topic to write to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Commands,
+    /// The first of the event topics.
+    Events,
+    Completions,
+    Notices,
+    DeadLetters,
+    Journal,
+}
+
+#[derive(Clone, Debug)]
+pub struct Topics {
+    pub commands: String,
+    pub events: Vec<String>,
+    pub completions: String,
+    pub notices: String,
+    pub dead_letters: String,
+    /// Holds no records. It has a partition for each shard, for the relay's group to share out.
+    pub relay: String,
+    /// What a rebuild needs besides the input: the store's stamp, and definitions.
+    pub journal: String,
+}
+
+impl Topics {
+    pub fn of(namespace: &str) -> Self {
+        let name = |suffix: &str| format!("{namespace}.{suffix}");
+        Self {
+            commands: name("commands"),
+            events: vec![name("events")],
+            completions: name("completions"),
+            notices: name("notices"),
+            dead_letters: name("dead-letters"),
+            relay: name("relay"),
+            journal: name("journal"),
+        }
+    }
+
+    pub fn name(&self, topic: Topic) -> &str {
+        match topic {
+            Topic::Commands => &self.commands,
+            Topic::Events => &self.events[0],
+            Topic::Completions => &self.completions,
+            Topic::Notices => &self.notices,
+            Topic::DeadLetters => &self.dead_letters,
+            Topic::Journal => &self.journal,
+        }
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = &String> {
+        [&self.commands].into_iter().chain(&self.events)
+    }
+
+    /// Those that users read or write.
+    pub fn public(&self) -> impl Iterator<Item = &String> {
+        self.inputs().chain([&self.completions, &self.notices, &self.dead_letters])
+    }
+}
+
+/// How missing topics are made.
+#[derive(Clone, Copy, Debug)]
+pub struct Creation {
+    pub enabled: bool,
+    pub partitions: i32,
+    /// -1 for the broker's default.
+    pub replication_factor: i32,
+    pub retention: Span,
+}
+
+/// The bytes of key, value and headers that a message may have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MessageSizes {
+    pub completions: usize,
+    pub notices: usize,
+    pub dead_letters: usize,
+}
+
+/// What a batch and a record add to that.
+const FRAMING: usize = 192;
+
+impl Default for MessageSizes {
+    /// Those of a broker's default `message.max.bytes`.
+    fn default() -> Self {
+        let size = 1_048_588 - FRAMING;
+        Self { completions: size, notices: size, dead_letters: size }
+    }
+}
+
+impl MessageSizes {
+    pub fn least(self) -> usize {
+        self.completions.min(self.notices).min(self.dead_letters)
+    }
+}
+
+impl Cluster {
+    fn admin(&self) -> Result<AdminClient<Context>, Error> {
+        self.client(&self.config("admin"), Context::default())
+    }
+
+    /// Makes sure of the public topics and the journal.
+    pub async fn ensure_topics(&self, creation: Creation) -> Result<(), Error> {
+        let topics = &self.options.topics;
+        let retention = creation.retention.0.to_string();
+        let public = topics
+            .public()
+            .map(|name| (name.as_str(), creation.partitions, ("retention.ms", retention.as_str())));
+        let journal = (topics.journal.as_str(), 1, ("cleanup.policy", "compact"));
+        self.ensure(public.chain([journal]).collect(), creation).await.map(drop)
+    }
+
+    /// Makes sure of the relay's topic, whose size depends on the store.
+    pub async fn ensure_relay_topic(&self, shards: u16, creation: Creation) -> Result<(), Error> {
+        let name = self.options.topics.relay.as_str();
+        match self
+            .ensure(vec![(name, shards.into(), ("cleanup.policy", "delete"))], creation)
+            .await?[..]
+        {
+            [Some(partitions)] if partitions < shards.into() => Err(Error::Misconfigured(format!(
+                "the topic {name} has {partitions} partitions, and needs one for each of the \
+                 store's {shards} shards; add partitions to it"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns the number of partitions of each topic that was there already.
+    async fn ensure(
+        &self,
+        wanted: Vec<(&str, i32, (&str, &str))>,
+        creation: Creation,
+    ) -> Result<Vec<Option<usize>>, Error> {
+        let surveyor = self.surveyor()?;
+        let (mut found, mut missing) = (Vec::new(), Vec::new());
+        for (name, partitions, (key, value)) in wanted {
+            let existing = surveyor.leaders(name)?.map(|leaders| leaders.len());
+            if existing.is_none() {
+                if !creation.enabled {
+                    return Err(Error::Misconfigured(format!(
+                        "the topic {name} does not exist; create it with {partitions} partitions \
+                         and {key}={value}, or set create_topics to true"
+                    )));
+                }
+                let replication = TopicReplication::Fixed(creation.replication_factor);
+                missing.push(NewTopic::new(name, partitions, replication).set(key, value));
+            }
+            found.push(existing);
+        }
+        if missing.is_empty() {
+            return Ok(found);
+        }
+        let options =
+            AdminOptions::new().operation_timeout(Some(TIMEOUT)).request_timeout(Some(TIMEOUT * 2));
+        let results = self.admin()?.create_topics(&missing, &options).await;
+        for result in results.map_err(|error| self.failure("create topics", &error, None))? {
+            match result {
+                Ok(name) => info!("created the topic {name}"),
+                Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => {}
+                Err((name, code @ RDKafkaErrorCode::RequestTimedOut)) => {
+                    return Err(Error::Unavailable(format!(
+                        "cannot create the topic {name}: {code}"
+                    )));
+                }
+                Err((name, code)) => {
+                    return Err(Error::Misconfigured(format!(
+                        "Kafka would not create the topic {name}: {code}; check partitions and \
+                         replication_factor, or create it yourself"
+                    )));
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// Reads one numeric setting of each topic. Absent where the broker does not tell.
+    async fn describe(&self, topics: &[&str], key: &str) -> Result<Vec<Option<i64>>, Error> {
+        let resources: Vec<_> = topics.iter().map(|name| ResourceSpecifier::Topic(name)).collect();
+        let options = AdminOptions::new().request_timeout(Some(TIMEOUT));
+        let results = self.admin()?.describe_configs(&resources, &options).await;
+        let results = results.unwrap_or_else(|error| {
+            debug!("cannot read the topics' {key}: {error}");
+            Vec::new()
+        });
+        let value = |place: usize| {
+            results.get(place)?.as_ref().ok()?.get(key)?.value.as_ref()?.parse().ok()
+        };
+        Ok((0..topics.len()).map(value).collect())
+    }
+
+    /// Asks how large a message each output topic takes, for the producers made from now on.
+    pub async fn learn_message_sizes(&self) -> Result<(), Error> {
+        let topics = &self.options.topics;
+        let names =
+            [&topics.completions, &topics.notices, &topics.dead_letters].map(String::as_str);
+        let limits = self.describe(&names, "max.message.bytes").await?;
+        let sizes = &mut *lock(&self.sizes);
+        for (size, limit) in [&mut sizes.completions, &mut sizes.notices, &mut sizes.dead_letters]
+            .into_iter()
+            .zip(limits)
+        {
+            if let Some(limit) = limit {
+                *size = (limit as usize).saturating_sub(FRAMING);
+            }
+        }
+        Ok(())
+    }
+
+    /// Where the broker does not tell its limit, this finds it by trial.
+    pub(super) fn halve_message_sizes(&self) {
+        let sizes = &mut *lock(&self.sizes);
+        for size in [&mut sizes.completions, &mut sizes.notices, &mut sizes.dead_letters] {
+            *size = (*size / 2).max(4096).min(*size);
+        }
+    }
+
+    /// The input topic that keeps records for the shortest time, if any has a known limit.
+    pub async fn shortest_retention(&self) -> Result<Option<(String, Span)>, Error> {
+        let names: Vec<_> = self.options.topics.inputs().map(String::as_str).collect();
+        let limits = self.describe(&names, "retention.ms").await?;
+        let limited = names
+            .into_iter()
+            .zip(limits)
+            .filter_map(|(name, ms)| Some((name, ms.filter(|&ms| ms >= 0)?)));
+        Ok(limited.min_by_key(|(_, ms)| *ms).map(|(name, ms)| (name.to_owned(), Span(ms))))
+    }
+}

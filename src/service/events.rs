@@ -1,0 +1,109 @@
+//! Applying events: hold each under its key, and only then mark those who wait on that key.
+
+use foldhash::{HashMap, HashMapExt};
+
+use super::Fault;
+use super::ingest::Batch;
+use super::marks::Deliveries;
+use super::metrics::Metrics;
+use crate::domain::{Data, EventKey, Occurrence};
+use crate::kafka::Record;
+use crate::store::Found;
+use crate::wire;
+
+/// Activities marked in one update, and subscribers read in one round trip.
+const AT_ONCE: usize = 4096;
+
+/// The events of a batch by key, each key's sorted.
+type Groups = Vec<(EventKey, Vec<Occurrence>)>;
+
+pub async fn apply(batch: &mut Batch<'_>, records: &[Record]) -> Result<(), Fault> {
+    let groups = read(batch, records);
+    let found = hold(batch, &groups).await?;
+
+    let shared = batch.shared;
+    let mut deliveries = Deliveries::new(&shared.config.rules);
+    let mut crowded = Vec::new();
+    let mut unmatched = 0;
+    for ((key, events), found) in groups.iter().zip(&found) {
+        let mut matched = found.has_more();
+        if matched {
+            crowded.push(((key, None), events));
+        }
+        for subscriber in found.subscribers() {
+            deliveries.add(subscriber?, key, events);
+            matched = true;
+        }
+        unmatched += if matched { 0 } else { events.len() };
+        if deliveries.activities() >= AT_ONCE {
+            deliveries.deliver(batch).await?;
+        }
+    }
+    while !crowded.is_empty() {
+        let (cursors, events): (Vec<_>, Vec<_>) = std::mem::take(&mut crowded).into_iter().unzip();
+        let limit = AT_ONCE.div_ceil(cursors.len()).max(16);
+        let pages = batch.store.more_subscribers(&cursors, limit).await?;
+        for (((key, _), events), page) in cursors.into_iter().zip(events).zip(pages) {
+            if page.len() == limit {
+                crowded.push(((key, page.last().cloned()), events));
+            }
+            page.into_iter().for_each(|subscriber| deliveries.add(subscriber, key, events));
+        }
+        deliveries.deliver(batch).await?;
+    }
+    deliveries.deliver(batch).await?;
+
+    let count: usize = groups.iter().map(|(_, events)| events.len()).sum();
+    Metrics::add(&shared.metrics.events, "result", "matched", count - unmatched);
+    Metrics::add(&shared.metrics.events, "result", "unmatched", unmatched);
+    Ok(())
+}
+
+fn read(batch: &mut Batch<'_>, records: &[Record]) -> Groups {
+    let (limits, now) = (&batch.shared.config.rules.limits, batch.store.now());
+    let mut places = HashMap::with_capacity(records.len());
+    let mut groups = Groups::with_capacity(records.len());
+    for (place, record) in records.iter().enumerate() {
+        let Some(value) = &record.value else { continue };
+        let event =
+            wire::read_event(record.key.as_deref(), value, limits).map_err(|fault| fault.refusal);
+        match event.and_then(|event| {
+            Ok(event.occurred(limits.check_time(record.time, now)?, record.source.clone()))
+        }) {
+            Ok((key, mut event)) => {
+                if event.data.size() > limits.event_data_size {
+                    event.data = Data::Omitted;
+                }
+                let group = *places.entry(key).or_insert_with_key(|key| {
+                    groups.push((key.clone(), Vec::with_capacity(1)));
+                    groups.len() - 1
+                });
+                groups[group].1.push(event);
+            }
+            Err(refusal) => batch.refusals.add(place, refusal, None),
+        }
+    }
+    for (_, events) in &mut groups {
+        events.sort_by(|a, b| a.order().cmp(&b.order()));
+    }
+    groups
+}
+
+/// Holds the events that a registration may still look back to, and returns what each key had.
+async fn hold(batch: &mut Batch<'_>, groups: &Groups) -> Result<Vec<Found>, Fault> {
+    let outside = batch.shared.config.rules.outside_window(batch.frontier.commands);
+    let recent = |events: &[Occurrence]| events.partition_point(|event| event.time <= outside);
+    let (mut held, mut old) = (Vec::new(), Vec::new());
+    for (key, events) in groups {
+        match &events[recent(events)..] {
+            [] => old.push(key),
+            events => held.push((key, events)),
+        }
+    }
+    let mut held = batch.store.hold(&held).await?.into_iter();
+    let mut old = batch.store.look_up(&old).await?.into_iter();
+    let found = |(_, events): &(_, Vec<_>)| {
+        if recent(events) == events.len() { old.next() } else { held.next() }
+    };
+    Ok(groups.iter().filter_map(found).collect())
+}

@@ -1,0 +1,124 @@
+//! Bringing events to the activities that wait for them.
+
+use foldhash::HashMap;
+use tracing::info;
+
+use super::Fault;
+use super::ingest::Batch;
+use crate::domain::{
+    Entry, EventKey, Head, Occurrence, PAGE, RegistrationId, Rules, Span, State, Text,
+};
+use crate::store::{Change, Subscriber};
+
+/// Events, sorted, for one slot.
+struct Delivery<'a> {
+    registration: RegistrationId,
+    slot: u32,
+    key: &'a EventKey,
+    events: &'a [Occurrence],
+}
+
+/// All that one batch has for one `activity_id`.
+struct Marks<'a> {
+    activity_id: Text,
+    rules: &'a Rules,
+    deliveries: Vec<Delivery<'a>>,
+    /// The registration whose held events have now all been looked up.
+    opens: Option<RegistrationId>,
+    /// That registration's activity had closed.
+    too_late: bool,
+    near_misses: Vec<(&'a EventKey, Span)>,
+}
+
+impl Change for Marks<'_> {
+    fn activity_id(&self) -> &Text {
+        &self.activity_id
+    }
+
+    fn pages(&self, _: &Head) -> Vec<u32> {
+        self.deliveries.iter().map(|delivery| delivery.slot / PAGE).collect()
+    }
+
+    fn apply(&mut self, entry: &mut Entry) {
+        self.near_misses.clear();
+        for Delivery { registration, slot, key, events } in &self.deliveries {
+            if let Some(activity) = entry.waiting(*registration) {
+                let marked = activity.mark(*slot, key, events, self.rules);
+                self.near_misses.extend(marked.near_miss.map(|gap| (*key, gap)));
+            }
+        }
+        if let Some(registration) = self.opens {
+            self.too_late = entry
+                .waiting(registration)
+                .map(|activity| activity.head.state = State::Open)
+                .is_none();
+        }
+    }
+}
+
+/// Marks to make, gathered by activity.
+pub struct Deliveries<'a> {
+    rules: &'a Rules,
+    places: HashMap<Text, usize>,
+    changes: Vec<Marks<'a>>,
+}
+
+impl<'a> Deliveries<'a> {
+    pub fn new(rules: &'a Rules) -> Self {
+        Self { rules, places: HashMap::default(), changes: Vec::new() }
+    }
+
+    fn of(&mut self, activity_id: Text) -> &mut Marks<'a> {
+        let place = *self.places.entry(activity_id).or_insert_with_key(|activity_id| {
+            self.changes.push(Marks {
+                activity_id: activity_id.clone(),
+                rules: self.rules,
+                deliveries: Vec::new(),
+                opens: None,
+                too_late: false,
+                near_misses: Vec::new(),
+            });
+            self.changes.len() - 1
+        });
+        &mut self.changes[place]
+    }
+
+    pub fn add(&mut self, subscriber: Subscriber, key: &'a EventKey, events: &'a [Occurrence]) {
+        let Subscriber { activity_id, registration, slot } = subscriber;
+        self.of(activity_id).deliveries.push(Delivery { registration, slot, key, events });
+    }
+
+    /// Lets the activity be decided, once these marks are made.
+    pub fn open(&mut self, activity_id: Text, registration: RegistrationId) {
+        self.of(activity_id).opens = Some(registration);
+    }
+
+    pub fn activities(&self) -> usize {
+        self.changes.len()
+    }
+
+    /// Makes the marks, and returns the ids that were to be opened but had closed.
+    pub async fn deliver(&mut self, batch: &mut Batch<'_>) -> Result<Vec<Text>, Fault> {
+        self.places.clear();
+        let mut changes = std::mem::take(&mut self.changes);
+        let updated = batch.store.update(&mut changes, batch.frontier, self.rules).await?;
+        batch.shared.wake_relays(batch.store, &updated).await?;
+
+        let mut near_misses =
+            changes.iter().flat_map(|c| c.near_misses.iter().map(move |miss| (c, miss)));
+        if let Some((change, (key, gap))) = near_misses.next() {
+            let others = near_misses.count();
+            batch.shared.metrics.near_misses.inc_by(1 + others as u64);
+            info!(
+                others,
+                "near miss: {key} came {gap} too early for {:?}; if it should count, register with a lookback",
+                change.activity_id
+            );
+        }
+        Ok(changes
+            .into_iter()
+            .filter(|change| change.too_late)
+            .map(|change| change.activity_id)
+            .collect())
+    }
+}

@@ -1,0 +1,60 @@
+//! What an instance counts. No label holds users' text other than a topic's name.
+
+use std::sync::atomic::AtomicU64;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+type Counters = Family<[(&'static str, &'static str); 1], Counter>;
+type ByPartition<T> = Family<[(&'static str, String); 2], T>;
+type Seconds = Gauge<f64, AtomicU64>;
+
+macro_rules! metrics {
+    ($($name:ident: $kind:ty = $help:literal,)+) => {
+        pub struct Metrics {
+            registry: Registry,
+            $(pub $name: $kind,)+
+        }
+
+        impl Default for Metrics {
+            fn default() -> Self {
+                let mut metrics = Self { registry: Registry::with_prefix("eventwait"), $($name: <$kind>::default(),)+ };
+                $(metrics.registry.register(stringify!($name), $help, metrics.$name.clone());)+
+                metrics
+            }
+        }
+    };
+}
+
+metrics! {
+    events: Counters = "Events read, by whether any activity waited on their key",
+    commands: Counters = "Commands read, by result",
+    near_misses: Counter = "Events that missed an activity's since by less than the tolerance",
+    completions: Counters = "Completions published, by outcome",
+    notices: Counters = "Reminders and deadline-passed notices published",
+    dead_letters: Counters = "Records refused, by error code",
+    waiting_activities: Gauge = "Activities waiting, in the whole namespace",
+    outbox_depth: Gauge = "Batches of messages decided and not yet published, in the whole namespace",
+    consumer_lag: ByPartition<Gauge> = "Offsets not yet applied",
+    frontier_delay_seconds: Seconds = "How far the frontier is behind the store's clock",
+    frontier_stalled_seconds: ByPartition<Seconds> = "The frontier's delay, for each partition that has stalled it",
+    store_used_bytes: Gauge = "Memory in use on the fullest Redis node",
+    store_limit_bytes: Gauge = "That node's maxmemory, or 0",
+    rebuild_needed: Gauge = "1 while the service waits for `eventwait rebuild`",
+    beyond_retention: Gauge = "1 if an activity has waited for most of an input topic's retention",
+}
+
+impl Metrics {
+    pub fn add(counters: &Counters, label: &'static str, value: &'static str, count: usize) {
+        counters.get_or_create(&[(label, value)]).inc_by(count as u64);
+    }
+
+    pub fn encode(&self) -> String {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry)
+            .expect("a string can grow");
+        text
+    }
+}

@@ -1,0 +1,30 @@
+//! The running service: three workers and a sampler, each on its own thread.
+//!
+//! A worker keeps nothing that it cannot lose. Whatever fails, it drops its clients and starts
+//! again from the offsets noted in the store, exactly as after a crash. So there is one way to
+//! recover, and every test of a crash tests it.
+
+mod commands;
+mod definitions;
+mod events;
+mod fault;
+mod frontier;
+mod gauges;
+mod ingest;
+mod journal;
+mod marks;
+mod metrics;
+mod opening;
+mod positions;
+mod refusals;
+mod relay;
+mod shared;
+mod start;
+mod supervise;
+
+pub use fault::Fault;
+pub use frontier::Sample;
+pub use ingest::Ingest;
+pub use relay::Relay;
+pub use shared::{Config, Shared};
+pub use start::Service;

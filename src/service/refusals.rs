@@ -1,0 +1,53 @@
+//! Sending dead letters, and notices for refused commands.
+
+use tracing::warn;
+
+use super::Shared;
+use super::metrics::Metrics;
+use crate::domain::{Refusal, Text};
+use crate::kafka::{self, Message, Record, Sink, Topic};
+use crate::wire::outgoing::{Content, dead_letter, refusal_notice};
+
+/// A flood of bad input must not become a flood of log lines.
+const LOGGED: usize = 3;
+
+/// The refusals of one batch: the record's place in it, the reason, and the command's id.
+#[derive(Default)]
+pub struct Refusals(Vec<(usize, Refusal, Option<Text>)>);
+
+pub fn message(topic: Topic, Content { key, value, headers }: Content) -> Message {
+    Message { topic, key, value, headers, time: None }
+}
+
+impl Refusals {
+    pub fn add(&mut self, record: usize, refusal: Refusal, activity_id: Option<Text>) {
+        self.0.push((record, refusal, activity_id));
+    }
+
+    pub fn send(
+        mut self,
+        records: &[Record],
+        sink: &mut dyn Sink,
+        shared: &Shared,
+    ) -> Result<(), kafka::Error> {
+        self.0.sort_by_key(|(place, ..)| *place);
+        let mut messages = Vec::new();
+        for (place, refusal, activity_id) in &self.0 {
+            let Record { source, time, key, value, headers } = records[*place].clone();
+            if let Some(id) = activity_id {
+                messages.push(message(Topic::Notices, refusal_notice(id, refusal, &source, time)));
+            }
+            let content = Content { key, value: value.unwrap_or_default(), headers };
+            let letter = dead_letter(content, refusal, &source, time, sink.sizes().dead_letters);
+            messages.push(message(Topic::DeadLetters, letter));
+        }
+        sink.send(&messages)?;
+        for (number, (place, refusal, _)) in self.0.iter().enumerate() {
+            Metrics::add(&shared.metrics.dead_letters, "error", refusal.code.as_str(), 1);
+            if number < LOGGED {
+                warn!("refused {}: {refusal}", records[*place].source);
+            }
+        }
+        Ok(())
+    }
+}

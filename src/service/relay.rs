@@ -1,0 +1,206 @@
+//! The owner of some shards: it publishes their outboxes, fires their timers, and sweeps them.
+//!
+//! Each step does a bounded share of each, so no amount of one delays another by much.
+
+use std::collections::BTreeMap;
+
+use tracing::debug;
+
+use super::frontier::Tracker;
+use super::gauges::Gauges;
+use super::metrics::Metrics;
+use super::refusals::message;
+use super::{Fault, Shared, positions};
+use crate::domain::{Kind, State, Timestamp};
+use crate::kafka::{self, Message, MessageSizes, Outlet, Position, Topic};
+use crate::store::{Batch, Letter, Queue, Shard, Store};
+use crate::wire::outgoing::{Receipt, message_type, render};
+
+/// The bytes of outbox that one transaction publishes.
+pub const BUDGET: usize = 1 << 20;
+
+pub struct Relay<'a> {
+    shared: &'a Shared,
+    store: Store,
+    outlet: Box<dyn Outlet + 'a>,
+    tracker: Tracker,
+    gauges: Gauges,
+    surveyed_at: Timestamp,
+    /// Absent until the group has been joined.
+    owned: Option<Vec<Shard>>,
+    /// How many elements of each outbox are published; absent when that must be read again.
+    published: Option<BTreeMap<Shard, u64>>,
+    /// For each of [`Queue::ALL`], the shards that have something due.
+    due: [Vec<Shard>; 3],
+}
+
+impl<'a> Relay<'a> {
+    pub fn new(shared: &'a Shared, store: Store, outlet: Box<dyn Outlet + 'a>) -> Self {
+        Self {
+            shared,
+            gauges: Gauges::new(store.now()),
+            store,
+            outlet,
+            tracker: Tracker::default(),
+            surveyed_at: Timestamp::MIN,
+            owned: None,
+            published: None,
+            due: Default::default(),
+        }
+    }
+
+    pub fn has_joined(&self) -> bool {
+        self.owned.is_some()
+    }
+
+    /// Returns the time until which there is nothing more to do, unless an outbox grows.
+    pub async fn step(&mut self) -> Result<Timestamp, Fault> {
+        if let Some(owned) = self.outlet.poll()? {
+            (self.owned, self.published, self.due) = (Some(owned), None, Default::default());
+        }
+        let (now, tick) = (self.store.now(), self.shared.config.tick());
+        if !(self.surveyed_at..self.surveyed_at + tick).contains(&now) {
+            self.survey().await?;
+        }
+        self.sweep().await?;
+        match self.publish().await {
+            Err(Fault::Kafka(kafka::Error::Aborted(why))) => {
+                debug!("the relay will try again: {why}");
+                self.published = None;
+                self.shared.set_owned(&[]);
+            }
+            other => other?,
+        }
+        Ok(if self.due.iter().all(Vec::is_empty) { self.surveyed_at + tick } else { now })
+    }
+
+    async fn survey(&mut self) -> Result<(), Fault> {
+        let (sample, config) = (self.shared.sample(), &self.shared.config);
+        let survey = self.store.survey(&[]).await?;
+        self.surveyed_at = self.store.now();
+        self.tracker.advance(sample, &survey.applied, &config.commands_topic);
+        let memory = self.store.memory().await?;
+        self.gauges.update(self.shared, &survey, &self.tracker, memory, self.surveyed_at);
+
+        let owned = || {
+            self.owned.iter().flatten().map(|&shard| (shard, &survey.shards[usize::from(shard)]))
+        };
+        let frontier = self.tracker.frontier;
+        self.due = Queue::ALL.map(|queue| {
+            let through = if queue == Queue::Held {
+                config.rules.outside_window(frontier.commands)
+            } else {
+                frontier.all
+            };
+            let is_due = |time: Option<Timestamp>| time.is_some_and(|time| time <= through);
+            owned()
+                .filter(|(_, state)| is_due(state.due[queue as usize]))
+                .map(|(shard, _)| shard)
+                .collect()
+        });
+        self.shared.wake_relay(
+            &owned().filter(|(_, state)| state.outbox > 0).map(|(s, _)| s).collect::<Vec<_>>(),
+        );
+        Ok(())
+    }
+
+    async fn sweep(&mut self) -> Result<(), Fault> {
+        let (rules, frontier) = (&self.shared.config.rules, self.tracker.frontier);
+        let [timers, held, history] = &mut self.due;
+        let updated;
+        (*timers, updated) = self.store.fire_timers(timers, frontier, rules).await?;
+        self.shared.wake_relay(&updated.outboxes);
+        *held = self.store.expire_held(held, rules.outside_window(frontier.commands)).await?;
+        *history = self.store.forget(history, frontier, rules).await?;
+        Ok(())
+    }
+
+    async fn publish(&mut self) -> Result<(), Fault> {
+        let Some(owned) = self.owned.as_ref().filter(|owned| !owned.is_empty()) else {
+            self.shared.set_owned(&[]);
+            return Ok(());
+        };
+        let published = match &mut self.published {
+            Some(published) => published,
+            unknown => {
+                let found = positions::take_over(&mut self.store, &mut *self.outlet, owned).await?;
+                self.shared.set_owned(owned);
+                unknown.insert(found)
+            }
+        };
+        let shards = self.shared.take_grown();
+        let batches = self.store.read_outboxes(&shards, BUDGET / shards.len().max(1)).await?;
+        if batches.is_empty() {
+            return Ok(());
+        }
+        // What Kafka shows must never be something that a failover takes back.
+        self.store.make_durable().await?;
+
+        let is_new = |batch: &Batch, position| {
+            published.get(&batch.shard).is_some_and(|&count| position > count)
+        };
+        let letters = batches
+            .iter()
+            .flat_map(|b| b.letters.iter().filter(|l| is_new(b, l.position)).map(|l| (b.shard, l)));
+        let letters: Vec<_> = letters.collect();
+        let epoch = self.store.stamp().epoch;
+        let position = |batch: &Batch| {
+            (batch.shard, Position { epoch, count: batch.position, digest: batch.digest })
+        };
+        let positions: Vec<_> =
+            batches.iter().filter(|batch| is_new(batch, batch.position)).map(position).collect();
+        if !positions.is_empty() {
+            let sizes = self.outlet.sizes();
+            let namespace = &self.shared.config.namespace;
+            let messages: Vec<_> = letters
+                .iter()
+                .filter_map(|(shard, l)| compose(l, epoch, *shard, namespace, sizes))
+                .collect();
+            self.outlet.publish(&messages, &positions)?;
+            published.extend(positions.iter().map(|(shard, position)| (*shard, position.count)));
+            letters.iter().for_each(|(_, letter)| count(&self.shared.metrics, letter));
+        }
+
+        self.store.clear(&batches, &self.shared.config.rules).await?;
+        self.shared
+            .wake_relay(&batches.iter().filter(|b| b.more).map(|b| b.shard).collect::<Vec<_>>());
+        Ok(())
+    }
+}
+
+pub fn compose(
+    letter: &Letter,
+    epoch: u64,
+    shard: Shard,
+    namespace: &str,
+    sizes: MessageSizes,
+) -> Option<Message> {
+    let (kind, head) = (letter.kind.as_ref()?, &letter.activity.head);
+    let receipt = Receipt {
+        epoch,
+        shard,
+        position: letter.position,
+        registration: head.registration,
+        digest: head.digest,
+        closed_at: head.closed_at(),
+        kind: kind.clone(),
+    };
+    let (topic, limit) = match kind {
+        Kind::Completion => (Topic::Completions, sizes.completions),
+        Kind::Reminder(_) | Kind::DeadlinePassed => (Topic::Notices, sizes.notices),
+    };
+    Some(message(
+        topic,
+        render(&letter.activity.report(&letter.activity_id, kind), &receipt, namespace, limit),
+    ))
+}
+
+fn count(metrics: &Metrics, letter: &Letter) {
+    match (&letter.kind, letter.activity.head.state) {
+        (Some(Kind::Completion), State::Closed { outcome, .. }) => {
+            Metrics::add(&metrics.completions, "outcome", outcome.as_str(), 1);
+        }
+        (Some(kind), _) => Metrics::add(&metrics.notices, "type", message_type(kind), 1),
+        (None, _) => {}
+    }
+}

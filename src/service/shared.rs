@@ -1,0 +1,172 @@
+//! What the threads of one instance share.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio::sync::Notify;
+
+use super::metrics::Metrics;
+use super::{Fault, Sample};
+use crate::domain::{Rules, Span};
+use crate::kafka::Role;
+use crate::store::{self, Shard, Store, Updated};
+
+/// A loop that has not turned for this long is stuck; one batch never takes as long.
+const STUCK: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub namespace: String,
+    pub commands_topic: String,
+    pub rules: Rules,
+    /// The percentage of Redis's `maxmemory` above which registrations are refused.
+    pub memory_limit: u64,
+}
+
+impl Config {
+    /// How often the frontier moves. Three ticks must fit well within the tolerance, or ordered
+    /// decisions would wait in normal running.
+    pub fn tick(&self) -> Span {
+        Span((self.rules.tolerance.0 / 10).min(200))
+    }
+}
+
+pub struct Shared {
+    pub config: Config,
+    pub metrics: Metrics,
+    sample: Mutex<Option<Arc<Sample>>>,
+    outboxes: Mutex<Outboxes>,
+    outbox_grew: Notify,
+    loops: Mutex<BTreeMap<&'static str, Loop>>,
+}
+
+#[derive(Default)]
+struct Outboxes {
+    owned: Vec<Shard>,
+    grown: BTreeSet<Shard>,
+}
+
+struct Loop {
+    turned: Instant,
+    trouble: Option<String>,
+    needs_rebuild: bool,
+}
+
+pub const SAMPLER: &str = "sampler";
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Shared {
+    pub fn new(config: Config) -> Self {
+        let starting = || Loop {
+            turned: Instant::now(),
+            trouble: Some("starting".to_owned()),
+            needs_rebuild: false,
+        };
+        let names = Role::ALL.map(Role::as_str).into_iter().chain([SAMPLER]);
+        Self {
+            config,
+            metrics: Metrics::default(),
+            sample: Mutex::default(),
+            outboxes: Mutex::default(),
+            outbox_grew: Notify::new(),
+            loops: Mutex::new(names.map(|name| (name, starting())).collect()),
+        }
+    }
+
+    pub fn sample(&self) -> Option<Arc<Sample>> {
+        lock(&self.sample).clone()
+    }
+
+    pub fn set_sample(&self, sample: Sample) {
+        *lock(&self.sample) = Some(Arc::new(sample));
+    }
+
+    pub fn set_owned(&self, shards: &[Shard]) {
+        *lock(&self.outboxes) =
+            Outboxes { owned: shards.to_vec(), grown: shards.iter().copied().collect() };
+    }
+
+    /// Wakes this instance's relay for those of `shards` that it owns, and returns the others.
+    /// Waking only saves time: a relay also finds its work at each tick.
+    pub fn wake_relay(&self, shards: &[Shard]) -> Vec<Shard> {
+        let outboxes = &mut *lock(&self.outboxes);
+        let (own, others): (BTreeSet<_>, BTreeSet<_>) =
+            shards.iter().partition(|s| outboxes.owned.contains(s));
+        if !own.is_empty() {
+            outboxes.grown.extend(own);
+            self.outbox_grew.notify_one();
+        }
+        others.into_iter().collect()
+    }
+
+    /// Wakes the relays of the outboxes that an update added to, wherever they run.
+    pub async fn wake_relays(
+        &self,
+        store: &mut Store,
+        updated: &Updated,
+    ) -> Result<(), store::Error> {
+        match &self.wake_relay(&updated.outboxes)[..] {
+            [] => Ok(()),
+            others => store.announce(others).await,
+        }
+    }
+
+    pub fn take_grown(&self) -> Vec<Shard> {
+        std::mem::take(&mut lock(&self.outboxes).grown).into_iter().collect()
+    }
+
+    pub async fn outbox_grew(&self) {
+        self.outbox_grew.notified().await;
+    }
+
+    /// Records that a loop has turned, and what keeps it from working, if anything does.
+    /// True if that differs from its last turn.
+    pub fn turn(&self, name: &'static str, trouble: Option<String>, needs_rebuild: bool) -> bool {
+        let mut loops = lock(&self.loops);
+        let changed = loops.get(name).is_none_or(|known| known.trouble != trouble);
+        loops.insert(name, Loop { turned: Instant::now(), trouble, needs_rebuild });
+        self.metrics.rebuild_needed.set(loops.values().any(|l| l.needs_rebuild).into());
+        changed
+    }
+
+    /// Records a fault, and logs it unless that would repeat the loop's last.
+    pub fn fail(&self, name: &'static str, fault: &Fault) {
+        if self.turn(name, Some(fault.to_string()), fault.needs_rebuild()) {
+            if fault.needs_rebuild() || fault.is_misconfiguration() {
+                tracing::error!("{name} stopped: {fault}");
+            } else {
+                tracing::warn!("{name} paused: {fault}");
+            }
+        }
+    }
+
+    /// Records a fault that keeps every loop from starting.
+    pub fn fail_all(&self, fault: &Fault) {
+        self.fail(Role::Relay.as_str(), fault);
+        for name in [Role::Commands.as_str(), Role::Events.as_str(), SAMPLER] {
+            self.turn(name, Some("starting".to_owned()), false);
+        }
+    }
+
+    /// Why the instance is not ready, a line for each loop; empty if it is.
+    pub fn troubles(&self) -> Vec<String> {
+        let loops = lock(&self.loops);
+        loops
+            .iter()
+            .filter_map(|(name, l)| Some(format!("{name}: {}", l.trouble.as_ref()?)))
+            .collect()
+    }
+
+    /// The loops that have stopped turning.
+    pub fn stuck(&self) -> Vec<String> {
+        let loops = lock(&self.loops);
+        let stuck = loops.iter().filter(|(_, l)| l.turned.elapsed() > STUCK);
+        stuck
+            .map(|(name, l)| format!("{name}: stuck for {} s", l.turned.elapsed().as_secs()))
+            .collect()
+    }
+}

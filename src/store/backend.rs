@@ -1,0 +1,276 @@
+//! The operations that a store offers. Each touches one shard, is atomic, and only counts,
+//! compares and appends.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+
+use crate::domain::{Partition, Timestamp};
+
+pub type Bytes = Vec<u8>;
+pub type Shard = u16;
+
+/// A key's entries stay in one packed value up to this size; later ones spill into a sorted set.
+pub const PACKED_SIZE: usize = 1024;
+
+/// Opens connections.
+#[async_trait]
+pub trait Connector: Send + Sync {
+    async fn connect(&self) -> Result<Box<dyn Backend>, Error>;
+
+    /// Refuses servers that could lose data by design, and warns of those that could in a crash.
+    async fn inspect(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Calls `heard` for each [`Backend::announce`], until the connection fails.
+    async fn listen(&self, heard: &(dyn for<'a> Fn(&'a [Shard]) + Sync)) -> Error;
+
+    /// The store's clock, never ahead of it. [`Timestamp::MIN`] before the first connection.
+    fn now(&self) -> Timestamp;
+}
+
+/// One connection. It never reconnects, since a new connection may meet a store that lost writes.
+#[async_trait]
+pub trait Backend: Send {
+    /// Runs `ops` in any order. A shard whose stamp is not `stamp` refuses every write.
+    async fn call(&mut self, stamp: &str, ops: &[(Shard, Op)]) -> Result<Vec<Reply>, Error>;
+
+    async fn make_durable(&mut self) -> Result<(), Error>;
+
+    async fn memory(&mut self) -> Result<Memory, Error>;
+
+    async fn announce(&mut self, shards: &[Shard]) -> Result<(), Error>;
+
+    fn now(&self) -> Timestamp;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// Worth another try on a new connection.
+    #[error("{0}")]
+    Unavailable(String),
+    /// No retry helps; the message has the remedy.
+    #[error("{0}")]
+    Misconfigured(String),
+    #[error("the store's stamp changed: it was emptied, or is being rebuilt")]
+    Restamped,
+    /// Another consumer has finished with the records that a write came from.
+    #[error("another instance has already applied these records")]
+    Overtaken,
+    #[error("the store holds {0} that cannot be read")]
+    Corrupt(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Memory {
+    pub used: u64,
+    pub limit: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Table {
+    /// Values that begin with an 8-byte version, changed by [`Op::Swap`].
+    Activities,
+    /// Packed entries, each a 4-byte big-endian length and that many bytes. An empty first entry
+    /// says that more have spilled.
+    Keys,
+}
+
+/// Sets of members ordered by time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Queue {
+    /// Activity ids, by the frontier at which to look at them.
+    #[default]
+    Timers,
+    /// Lists of keys that hold events, by the time of the latest.
+    Held,
+    /// Lists of closed activities, by the frontier at which to forget them.
+    History,
+}
+
+impl Queue {
+    pub const ALL: [Self; 3] = [Self::Timers, Self::Held, Self::History];
+}
+
+#[derive(Clone, Debug)]
+pub enum Op {
+    /// Sets the stamp if it is `expect`, then surveys.
+    Stamp {
+        expect: Option<String>,
+        stamp: String,
+    },
+    /// Notes offsets if the stamp is right, then surveys.
+    Survey {
+        notes: Vec<Note>,
+    },
+    Get {
+        table: Table,
+        fields: Vec<Bytes>,
+    },
+    Swap(Swap),
+    /// Adds packed entries to distinct fields of [`Table::Keys`], and returns what each held.
+    Append {
+        entries: Vec<(Bytes, Bytes)>,
+        enqueue: Option<(Queue, Timestamp, Bytes)>,
+    },
+    /// Removes packed entries from distinct fields.
+    Remove {
+        entries: Vec<(Bytes, Bytes)>,
+    },
+    /// Removes from distinct fields the entries that are the byte `H` and a 6-byte big-endian
+    /// time up to `through`, and dequeues `members`.
+    Expire {
+        fields: Vec<Bytes>,
+        through: Timestamp,
+        queue: Queue,
+        members: Vec<Bytes>,
+    },
+    /// Spilled entries, each with its field before it, from `from` up to but without `to`.
+    Scan {
+        from: Bytes,
+        to: Bytes,
+        limit: usize,
+    },
+    /// The first members due by `through`: at most `limit`, and no more once `budget` bytes are met.
+    Due {
+        queue: Queue,
+        through: Timestamp,
+        limit: usize,
+        budget: usize,
+    },
+    /// Outbox elements after the first `after` ever pushed, until `budget` bytes are met.
+    /// It counts as a write, so that [`Backend::make_durable`] covers what it returned.
+    Outbox {
+        after: u64,
+        budget: usize,
+    },
+    /// Drops outbox elements up to `to`, if that is news, and adds `history` to its queue.
+    Trim {
+        to: Trimmed,
+        history: Vec<(Timestamp, Bytes)>,
+    },
+}
+
+/// Says that a partition is applied up to `next`.
+#[derive(Clone, Debug)]
+pub struct Note {
+    pub partition: Partition,
+    /// What the writer saw noted before. A shard that has less went back, and is left so.
+    pub seen: Option<i64>,
+    pub next: i64,
+    /// Allows the noted offset to fall.
+    pub force: bool,
+}
+
+/// Changes to [`Table::Activities`] that happen together or not at all.
+#[derive(Clone, Debug, Default)]
+pub struct Swap {
+    /// Offsets that must not be noted as applied yet.
+    pub guards: Vec<(Partition, i64)>,
+    pub writes: Vec<Write>,
+    pub queue: Queue,
+    pub enqueue: Vec<(Timestamp, Bytes)>,
+    pub dequeue: Vec<Bytes>,
+    pub outbox: Vec<Bytes>,
+    /// Added to the count of waiting activities.
+    pub waiting: i64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub field: Bytes,
+    /// The version that the field must have, [`Write::ABSENT`] or [`Write::ANY`].
+    pub expect: [u8; 8],
+    /// Empty deletes the field.
+    pub value: Bytes,
+}
+
+impl Write {
+    pub const ABSENT: [u8; 8] = *b"--absent";
+    pub const ANY: [u8; 8] = *b"-----any";
+}
+
+/// How much of an outbox is gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Trimmed {
+    pub count: u64,
+    /// Of the last element dropped.
+    pub digest: u64,
+    pub at: Timestamp,
+}
+
+impl Default for Trimmed {
+    fn default() -> Self {
+        Self { count: 0, digest: 0, at: Timestamp(0) }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ShardSurvey {
+    pub stamp: Option<String>,
+    pub noted: BTreeMap<Partition, i64>,
+    pub trimmed: Trimmed,
+    pub outbox: u64,
+    pub waiting: i64,
+    /// The earliest time in each of [`Queue::ALL`].
+    pub due: [Option<Timestamp>; 3],
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reply {
+    Done,
+    Values(Vec<Option<Bytes>>),
+    Survey(ShardSurvey),
+    /// Nothing was written, because these writes expected another version.
+    Stale(Vec<usize>),
+    /// `before` elements were pushed before the first of these.
+    Outbox {
+        before: u64,
+        elements: Vec<Bytes>,
+    },
+}
+
+impl Reply {
+    pub const UNEXPECTED: Error = Error::Corrupt("a reply");
+
+    pub fn values(self) -> Result<Vec<Option<Bytes>>, Error> {
+        match self {
+            Self::Values(values) => Ok(values),
+            Self::Done => Ok(Vec::new()),
+            _ => Err(Self::UNEXPECTED),
+        }
+    }
+
+    pub fn survey(self) -> Result<ShardSurvey, Error> {
+        match self {
+            Self::Survey(survey) => Ok(survey),
+            _ => Err(Self::UNEXPECTED),
+        }
+    }
+}
+
+/// Adds one entry to a packed value.
+pub fn pack(packed: &mut Bytes, write: impl FnOnce(&mut Bytes)) {
+    let start = packed.len();
+    packed.extend([0; 4]);
+    write(packed);
+    let length = (packed.len() - start - 4) as u32;
+    packed[start..start + 4].copy_from_slice(&length.to_be_bytes());
+}
+
+/// The entries of a packed value.
+pub fn unpack(mut packed: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let (length, rest) = packed.split_first_chunk()?;
+        let (entry, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+        packed = rest;
+        Some(entry)
+    })
+}
+
+/// How an entry that [`Op::Expire`] removes begins. Entries sort by time under it.
+pub fn timed(time: Timestamp) -> [u8; 7] {
+    let [_, _, a, b, c, d, e, f] = time.0.clamp(0, (1 << 48) - 1).to_be_bytes();
+    [b'H', a, b, c, d, e, f]
+}

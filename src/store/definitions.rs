@@ -1,0 +1,94 @@
+//! Definitions, kept in the first shard: each content under its hash, and each name pointing to one.
+
+use serde::{Deserialize, Serialize};
+
+use super::codec::{self, decode};
+use super::{Bytes, Error, Op, Reply, Store, Swap, Table, Write};
+use crate::curam::Definition;
+
+/// The hash of a definition's content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct DefinitionId(pub [u8; 16]);
+
+impl DefinitionId {
+    pub fn of(definition: &Definition) -> Self {
+        Self(xxhash_rust::xxh3::xxh3_128(&codec::encode(b"", definition)).to_be_bytes())
+    }
+
+    fn field(self) -> Bytes {
+        codec::encode(b"d", &self)
+    }
+}
+
+/// How a load treats content that the name has had before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Load {
+    /// Leaves the later content: an instance with old files must not undo a rollout.
+    UnlessReplaced,
+    Always,
+}
+
+/// Every content that a name has had, the one in force last.
+type Versions = Vec<DefinitionId>;
+
+fn name_field(name: &str) -> Bytes {
+    [b"n", name.as_bytes()].concat()
+}
+
+fn versions(value: Option<&[u8]>) -> Result<([u8; 8], Versions), Error> {
+    match codec::split_version(value)? {
+        (version, []) => Ok((version, Vec::new())),
+        (version, body) => Ok((version, decode(body, "a definition's name")?)),
+    }
+}
+
+impl Store {
+    /// Puts `definition` under `name`. False if `load` left later content in force.
+    pub async fn define(
+        &mut self,
+        name: &str,
+        definition: &Definition,
+        load: Load,
+    ) -> Result<bool, Error> {
+        let id = DefinitionId::of(definition);
+        loop {
+            let value = self.get(Table::Activities, [(0, name_field(name))]).await?.pop().flatten();
+            let (version, mut versions) = versions(value.as_deref())?;
+            if versions.last() == Some(&id) {
+                return Ok(true);
+            }
+            if load == Load::UnlessReplaced && versions.contains(&id) {
+                return Ok(false);
+            }
+            versions.retain(|&other| other != id);
+            versions.push(id);
+            let writes = vec![
+                codec::versioned(name_field(name), version, &codec::encode(b"", &versions)),
+                Write {
+                    field: id.field(),
+                    expect: Write::ANY,
+                    value: codec::encode(b"", definition),
+                },
+            ];
+            let swap = Op::Swap(Swap { writes, ..Swap::default() });
+            if self.call(&[(0, swap)]).await? == [Reply::Done] {
+                return Ok(true);
+            }
+        }
+    }
+
+    /// The content in force under each name.
+    pub async fn definition_ids(
+        &mut self,
+        names: &[&str],
+    ) -> Result<Vec<Option<DefinitionId>>, Error> {
+        let fields: Vec<_> = names.iter().map(|name| (0, name_field(name))).collect();
+        let values = self.get(Table::Activities, fields).await?;
+        values.iter().map(|value| Ok(versions(value.as_deref())?.1.pop())).collect()
+    }
+
+    pub async fn definition(&mut self, id: DefinitionId) -> Result<Definition, Error> {
+        let value = self.get(Table::Activities, [(0, id.field())]).await?.pop().flatten();
+        decode(&value.unwrap_or_default(), "a definition")
+    }
+}

@@ -1,0 +1,212 @@
+//! Key shards: who waits on a key, and the recent events for it.
+//!
+//! Both are entries of one field, and adding an entry returns those already there. Of an event
+//! and a registration that race, the second therefore always sees the first.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::backend::{pack, timed, unpack};
+use super::codec::{self, decode};
+use super::queues::Expiry;
+use super::{Bytes, Error, Op, Queue, Shard, Store, Table};
+use crate::domain::{Activity, EventKey, Occurrence, RegistrationId, Text, Timestamp};
+
+const SUBSCRIBER: u8 = b'S';
+/// Subscriptions removed in one round trip.
+const REMOVE_AT_ONCE: usize = 8192;
+
+/// One slot of one activity. It names the registration, so it cannot be taken for a slot of a
+/// later activity with the same id.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Subscriber {
+    pub activity_id: Text,
+    pub registration: RegistrationId,
+    pub slot: u32,
+}
+
+impl Subscriber {
+    fn write(&self, bytes: &mut Bytes) {
+        bytes.push(SUBSCRIBER);
+        codec::append(bytes, self);
+    }
+}
+
+/// What a key had before an addition.
+#[derive(Debug, Default)]
+pub struct Found(Bytes);
+
+impl Found {
+    /// There may be more than this shows, for [`Store::more_subscribers`] and [`Store::more_held`].
+    pub fn has_more(&self) -> bool {
+        unpack(&self.0).next().is_some_and(<[u8]>::is_empty)
+    }
+
+    pub fn subscribers(&self) -> impl Iterator<Item = Result<Subscriber, Error>> {
+        unpack(&self.0).filter_map(subscriber)
+    }
+
+    pub fn held(&self) -> impl Iterator<Item = Result<Occurrence, Error>> {
+        unpack(&self.0).filter_map(held)
+    }
+}
+
+fn subscriber(entry: &[u8]) -> Option<Result<Subscriber, Error>> {
+    Some(decode(entry.strip_prefix(&[SUBSCRIBER])?, "a subscription"))
+}
+
+fn write_held(bytes: &mut Bytes, event: &Occurrence) {
+    bytes.extend(timed(event.time));
+    codec::append(bytes, &(&event.source, &event.id, &event.raised_by, &event.data));
+}
+
+fn held(entry: &[u8]) -> Option<Result<Occurrence, Error>> {
+    let (&[b'H', a, b, c, d, e, f], rest) = entry.split_first_chunk()? else {
+        return None;
+    };
+    let time = Timestamp(i64::from_be_bytes([0, 0, a, b, c, d, e, f]));
+    let event = |(source, id, raised_by, data)| Occurrence { time, source, id, raised_by, data };
+    Some(decode(rest, "a held event").map(event))
+}
+
+impl Store {
+    /// No field is the beginning of another, which lets spilled entries share one sorted set.
+    fn locate(&self, key: &EventKey) -> (Shard, Bytes) {
+        let field = codec::encode(b"", key);
+        (self.shard_of(&field), field)
+    }
+
+    /// Adds subscribers to distinct keys.
+    pub async fn subscribe(
+        &mut self,
+        keys: &[(&EventKey, Vec<Subscriber>)],
+    ) -> Result<Vec<Found>, Error> {
+        let items: Vec<_> = keys
+            .iter()
+            .map(|(key, subscribers)| {
+                let (shard, field) = self.locate(key);
+                let mut packed = Vec::new();
+                subscribers.iter().for_each(|s| pack(&mut packed, |bytes| s.write(bytes)));
+                (shard, (field, packed))
+            })
+            .collect();
+        self.scatter(items, |entries| Op::Append { entries, enqueue: None }).await.map(found)
+    }
+
+    /// Holds events under distinct keys. Each key's events are sorted, and it has at least one.
+    pub async fn hold(&mut self, keys: &[(&EventKey, &[Occurrence])]) -> Result<Vec<Found>, Error> {
+        let items: Vec<_> = keys
+            .iter()
+            .map(|(key, events)| {
+                let (shard, field) = self.locate(key);
+                let mut packed = Vec::with_capacity(64);
+                events.iter().for_each(|event| pack(&mut packed, |bytes| write_held(bytes, event)));
+                (shard, (events.last().map_or(Timestamp::MIN, |last| last.time), (field, packed)))
+            })
+            .collect();
+        let op = |items: Vec<(Timestamp, (Bytes, Bytes))>| {
+            let (times, entries): (Vec<_>, Vec<_>) = items.into_iter().unzip();
+            let through = times.into_iter().fold(Timestamp::MIN, Ord::max);
+            let expiry = Expiry::encode(through, entries.iter().map(|(field, _)| field.as_slice()));
+            Op::Append { entries, enqueue: Some((Queue::Held, through, expiry)) }
+        };
+        self.scatter(items, op).await.map(found)
+    }
+
+    /// Reads keys without adding to them.
+    pub async fn look_up(&mut self, keys: &[&EventKey]) -> Result<Vec<Found>, Error> {
+        let fields: Vec<_> = keys.iter().map(|key| self.locate(key)).collect();
+        self.get(Table::Keys, fields).await.map(found)
+    }
+
+    /// For each key, up to `limit` spilled subscribers that follow the one given.
+    pub async fn more_subscribers(
+        &mut self,
+        keys: &[(&EventKey, Option<Subscriber>)],
+        limit: usize,
+    ) -> Result<Vec<Vec<Subscriber>>, Error> {
+        let ranges = keys.iter().map(|(key, after)| {
+            let mut from = Vec::new();
+            match after {
+                Some(last) => {
+                    last.write(&mut from);
+                    from.push(0);
+                }
+                None => from.push(SUBSCRIBER),
+            }
+            (*key, from)
+        });
+        self.scan(ranges.collect(), limit, subscriber).await
+    }
+
+    /// For each key, the first `limit` spilled events at or after the time given.
+    pub async fn more_held(
+        &mut self,
+        keys: &[(&EventKey, Timestamp)],
+        limit: usize,
+    ) -> Result<Vec<Vec<Occurrence>>, Error> {
+        let ranges = keys.iter().map(|(key, since)| (*key, timed(*since).to_vec()));
+        self.scan(ranges.collect(), limit, held).await
+    }
+
+    /// Reads each key's spilled entries from the one given to the last of its kind.
+    async fn scan<T>(
+        &mut self,
+        ranges: Vec<(&EventKey, Bytes)>,
+        limit: usize,
+        read: fn(&[u8]) -> Option<Result<T, Error>>,
+    ) -> Result<Vec<Vec<T>>, Error> {
+        let (mut lengths, mut ops) = (Vec::new(), Vec::new());
+        for (key, from) in ranges {
+            let (shard, field) = self.locate(key);
+            let to = [field.as_slice(), &[from[0] + 1]].concat();
+            lengths.push(field.len());
+            ops.push((shard, Op::Scan { from: [field, from].concat(), to, limit }));
+        }
+        let replies = self.call(&ops).await?.into_iter().zip(lengths);
+        replies
+            .map(|(reply, skip)| {
+                let members = reply.values()?.into_iter().flatten();
+                members.filter_map(|member| read(member.get(skip..)?)).collect()
+            })
+            .collect()
+    }
+
+    pub async fn unsubscribe(
+        &mut self,
+        subscriptions: &[(&EventKey, Subscriber)],
+    ) -> Result<(), Error> {
+        for chunk in subscriptions.chunks(REMOVE_AT_ONCE) {
+            let mut fields = BTreeMap::<(Shard, Bytes), Bytes>::new();
+            for (key, subscriber) in chunk {
+                pack(fields.entry(self.locate(key)).or_default(), |bytes| subscriber.write(bytes));
+            }
+            let items: Vec<_> = fields
+                .into_iter()
+                .map(|((shard, field), packed)| (shard, (field, packed)))
+                .collect();
+            self.scatter(items, |entries| Op::Remove { entries }).await?;
+        }
+        Ok(())
+    }
+
+    /// Removes every subscription of activities that are whole.
+    pub(super) async fn unsubscribe_all(
+        &mut self,
+        activities: Vec<(&Text, &Activity)>,
+    ) -> Result<(), Error> {
+        let mut subscriptions = Vec::new();
+        for (id, activity) in activities {
+            let registration = activity.head.registration;
+            subscriptions.extend(activity.slots().map(|(slot, state)| {
+                (&state.record.key, Subscriber { activity_id: id.clone(), registration, slot })
+            }));
+        }
+        self.unsubscribe(&subscriptions).await
+    }
+}
+
+fn found(values: Vec<Option<Bytes>>) -> Vec<Found> {
+    values.into_iter().map(|value| Found(value.unwrap_or_default())).collect()
+}

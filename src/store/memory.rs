@@ -1,0 +1,277 @@
+//! A store in this process, for `demo`, `dev` and the simulation. It keeps nothing on disk.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+
+use super::backend::{PACKED_SIZE, pack, timed, unpack};
+use super::{
+    Backend, Bytes, Connector, Error, Memory, Note, Op, Queue, Reply, Shard, ShardSurvey, Swap,
+    Table, Write,
+};
+use crate::domain::Timestamp;
+
+const SPILLED: [u8; 4] = [0; 4];
+
+/// Clones share their content.
+#[derive(Clone)]
+pub struct MemoryStore {
+    shards: Arc<Mutex<BTreeMap<Shard, State>>>,
+    clock: Arc<dyn Fn() -> Timestamp + Send + Sync>,
+}
+
+impl MemoryStore {
+    pub fn new(clock: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
+        Self { shards: Arc::default(), clock: Arc::new(clock) }
+    }
+
+    /// Runs one operation.
+    pub fn run(&self, stamp: &str, shard: Shard, op: &Op) -> Result<Reply, Error> {
+        self.lock().entry(shard).or_default().run(stamp, op)
+    }
+
+    /// How many fields, entries, members and elements it holds.
+    pub fn items(&self) -> usize {
+        let items = |s: &State| {
+            let queued: usize = s.queues.iter().map(|queue| queue.times.len()).sum();
+            s.activities.len() + s.keys.len() + s.spill.len() + s.outbox.len() + queued
+        };
+        self.lock().values().map(items).sum()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<Shard, State>> {
+        self.shards.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait]
+impl Connector for MemoryStore {
+    async fn connect(&self) -> Result<Box<dyn Backend>, Error> {
+        Ok(Box::new(self.clone()))
+    }
+
+    async fn listen(&self, _: &(dyn for<'a> Fn(&'a [Shard]) + Sync)) -> Error {
+        std::future::pending().await
+    }
+
+    fn now(&self) -> Timestamp {
+        (self.clock)()
+    }
+}
+
+#[async_trait]
+impl Backend for MemoryStore {
+    async fn call(&mut self, stamp: &str, ops: &[(Shard, Op)]) -> Result<Vec<Reply>, Error> {
+        ops.iter().map(|(shard, op)| self.run(stamp, *shard, op)).collect()
+    }
+
+    async fn make_durable(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    async fn memory(&mut self) -> Result<Memory, Error> {
+        Ok(Memory::default())
+    }
+
+    async fn announce(&mut self, _: &[Shard]) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn now(&self) -> Timestamp {
+        (self.clock)()
+    }
+}
+
+#[derive(Default)]
+struct SortedSet {
+    times: BTreeMap<Bytes, Timestamp>,
+    order: BTreeSet<(Timestamp, Bytes)>,
+}
+
+impl SortedSet {
+    fn add(&mut self, time: Timestamp, member: &Bytes) {
+        self.remove(member);
+        self.times.insert(member.clone(), time);
+        self.order.insert((time, member.clone()));
+    }
+
+    fn remove(&mut self, member: &Bytes) {
+        if let Some((member, time)) = self.times.remove_entry(member) {
+            self.order.remove(&(time, member));
+        }
+    }
+}
+
+#[derive(Default)]
+struct State {
+    meta: ShardSurvey,
+    activities: BTreeMap<Bytes, Bytes>,
+    keys: BTreeMap<Bytes, Bytes>,
+    spill: BTreeSet<Bytes>,
+    queues: [SortedSet; 3],
+    outbox: VecDeque<Bytes>,
+}
+
+/// Takes items until they make up `budget` bytes.
+fn within<'a>(
+    items: impl Iterator<Item = &'a Bytes>,
+    budget: usize,
+) -> impl Iterator<Item = Bytes> {
+    let mut spent = 0;
+    items.cloned().take_while(move |item| {
+        let fits = spent < budget;
+        spent += item.len();
+        fits
+    })
+}
+
+impl State {
+    fn run(&mut self, stamp: &str, op: &Op) -> Result<Reply, Error> {
+        let stamped = self.meta.stamp.as_deref() == Some(stamp);
+        Ok(match op {
+            Op::Stamp { expect, stamp } => {
+                if self.meta.stamp == *expect {
+                    self.meta.stamp = Some(stamp.clone());
+                }
+                self.survey()
+            }
+            Op::Survey { notes } => {
+                notes.iter().filter(|_| stamped).for_each(|note| self.note(note));
+                self.survey()
+            }
+            Op::Get { table, fields } => {
+                let table = if *table == Table::Keys { &self.keys } else { &self.activities };
+                Reply::Values(fields.iter().map(|field| table.get(field).cloned()).collect())
+            }
+            Op::Scan { from, to, limit } => {
+                let members = self.spill.range::<Bytes, _>(from..to).take(*limit);
+                Reply::Values(members.cloned().map(Some).collect())
+            }
+            _ if !stamped => return Err(Error::Restamped),
+            Op::Swap(swap) => self.swap(swap)?,
+            Op::Append { entries, enqueue } => {
+                if let Some((queue, time, member)) = enqueue {
+                    self.queues[*queue as usize].add(*time, member);
+                }
+                Reply::Values(entries.iter().map(|(field, new)| self.append(field, new)).collect())
+            }
+            Op::Remove { entries } => {
+                for (field, gone) in entries {
+                    for entry in unpack(gone) {
+                        self.spill.remove(&[field, entry].concat());
+                    }
+                    self.prune(field, |entry| unpack(gone).any(|other| other == entry));
+                }
+                Reply::Done
+            }
+            Op::Expire { fields, through, queue, members } => {
+                let range = timed(Timestamp(0))..timed(Timestamp(through.0 + 1));
+                for field in fields {
+                    let spilled =
+                        [field, &range.start[..]].concat()..[field, &range.end[..]].concat();
+                    self.spill.extract_if(spilled, |_| true).for_each(drop);
+                    self.prune(field, |entry| {
+                        entry.first_chunk().is_some_and(|t| range.contains(t))
+                    });
+                }
+                members.iter().for_each(|member| self.queues[*queue as usize].remove(member));
+                Reply::Done
+            }
+            Op::Due { queue, through, limit, budget } => {
+                let due =
+                    self.queues[*queue as usize].order.iter().take_while(|(t, _)| t <= through);
+                Reply::Values(within(due.take(*limit).map(|(_, m)| m), *budget).map(Some).collect())
+            }
+            Op::Outbox { after, budget } => {
+                let before = self.meta.trimmed.count.max(*after);
+                let rest = self.outbox.iter().skip((before - self.meta.trimmed.count) as usize);
+                Reply::Outbox { before, elements: within(rest, *budget).collect() }
+            }
+            Op::Trim { to, history } => {
+                if to.count > self.meta.trimmed.count {
+                    let count = (to.count - self.meta.trimmed.count) as usize;
+                    self.outbox.drain(..count.min(self.outbox.len()));
+                    self.meta.trimmed = *to;
+                    for (time, member) in history {
+                        self.queues[Queue::History as usize].add(*time, member);
+                    }
+                }
+                Reply::Done
+            }
+        })
+    }
+
+    fn survey(&self) -> Reply {
+        Reply::Survey(ShardSurvey {
+            outbox: self.outbox.len() as u64,
+            due: self.queues.each_ref().map(|queue| queue.order.first().map(|(time, _)| *time)),
+            ..self.meta.clone()
+        })
+    }
+
+    fn note(&mut self, note: &Note) {
+        let noted = self.meta.noted.get(&note.partition).copied();
+        if note.force || (noted >= note.seen && noted <= Some(note.next)) {
+            self.meta.noted.insert(note.partition.clone(), note.next);
+        }
+    }
+
+    fn swap(&mut self, swap: &Swap) -> Result<Reply, Error> {
+        if swap.guards.iter().any(|(p, offset)| self.meta.noted.get(p).is_some_and(|n| n > offset))
+        {
+            return Err(Error::Overtaken);
+        }
+        let is_stale = |write: &Write| {
+            let version =
+                self.activities.get(&write.field).map_or(Some(&Write::ABSENT), |v| v.first_chunk());
+            write.expect != Write::ANY && version != Some(&write.expect)
+        };
+        let stale: Vec<_> = (0..swap.writes.len()).filter(|&i| is_stale(&swap.writes[i])).collect();
+        if !stale.is_empty() {
+            return Ok(Reply::Stale(stale));
+        }
+        for write in &swap.writes {
+            if write.value.is_empty() {
+                self.activities.remove(&write.field);
+            } else {
+                self.activities.insert(write.field.clone(), write.value.clone());
+            }
+        }
+        let queue = &mut self.queues[swap.queue as usize];
+        swap.enqueue.iter().for_each(|(time, member)| queue.add(*time, member));
+        swap.dequeue.iter().for_each(|member| queue.remove(member));
+        self.outbox.extend(swap.outbox.iter().cloned());
+        self.meta.waiting += swap.waiting;
+        Ok(Reply::Done)
+    }
+
+    fn append(&mut self, field: &Bytes, new: &Bytes) -> Option<Bytes> {
+        let old = self.keys.get(field).cloned();
+        let value = self.keys.entry(field.clone()).or_default();
+        if value.len() + new.len() <= PACKED_SIZE {
+            value.extend(new);
+        } else {
+            self.spill.extend(unpack(new).map(|entry| [field, entry].concat()));
+            if !value.starts_with(&SPILLED) {
+                value.splice(..0, SPILLED);
+            }
+        }
+        old
+    }
+
+    /// Drops a field's packed entries that are `gone`, and its flag if nothing is spilled.
+    fn prune(&mut self, field: &Bytes, gone: impl Fn(&[u8]) -> bool) {
+        let spilled =
+            self.spill.range::<Bytes, _>(field..).next().is_some_and(|m| m.starts_with(field));
+        let mut kept = Vec::new();
+        for entry in unpack(&self.keys.remove(field).unwrap_or_default()) {
+            if if entry.is_empty() { spilled } else { !gone(entry) } {
+                pack(&mut kept, |bytes| bytes.extend(entry));
+            }
+        }
+        if !kept.is_empty() {
+            self.keys.insert(field.clone(), kept);
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! The outbox: messages that are decided, but maybe not yet published.
+//!
+//! An element is a list of letters, each with the activity as it stood. The relay therefore never
+//! depends on what the id has come to mean since.
+
+use serde::{Deserialize, Serialize};
+
+use super::backend::{pack, unpack};
+use super::codec::{self, Part, Stored};
+use super::queues::Forget;
+use super::{Bytes, Error, Op, Reply, Shard, Store, Table, Trimmed};
+use crate::domain::{Activity, Entry, Kind, Rules, Text};
+
+/// An element is published in one transaction, so it must stay small.
+const ELEMENT_WEIGHT: usize = 64 << 10;
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<'a> {
+    activity_id: &'a str,
+    kind: Option<Kind>,
+}
+
+/// Packs letters into elements.
+#[derive(Default)]
+pub struct Elements {
+    elements: Vec<Bytes>,
+    room: usize,
+}
+
+impl Elements {
+    /// `body` is the encoded entry, and `weight` that of its parts.
+    pub fn push(&mut self, activity_id: &str, kind: Option<&Kind>, body: &[u8], weight: usize) {
+        if self.room == 0 {
+            self.elements.push(Vec::new());
+            self.room = ELEMENT_WEIGHT;
+        }
+        self.room = self.room.saturating_sub(body.len() + weight);
+        if let Some(element) = self.elements.last_mut() {
+            pack(element, |bytes| {
+                codec::append(bytes, &Envelope { activity_id, kind: kind.cloned() });
+                bytes.extend(body);
+            });
+        }
+    }
+
+    pub fn finish(self) -> Vec<Bytes> {
+        self.elements
+    }
+}
+
+#[derive(Debug)]
+pub struct Letter {
+    /// How many elements its shard's outbox has had, up to and with this letter's.
+    pub position: u64,
+    pub activity_id: Text,
+    /// Absent if the activity is only to be cleared away.
+    pub kind: Option<Kind>,
+    pub activity: Activity,
+    parted: bool,
+}
+
+impl Letter {
+    /// Whether this is the activity's last letter.
+    pub fn is_final(&self) -> bool {
+        matches!(self.kind, None | Some(Kind::Completion))
+    }
+}
+
+/// The oldest elements of one outbox.
+#[derive(Debug)]
+pub struct Batch {
+    pub shard: Shard,
+    pub letters: Vec<Letter>,
+    /// The position and digest of the last element.
+    pub position: u64,
+    pub digest: u64,
+    /// More elements may follow.
+    pub more: bool,
+}
+
+fn digest(element: &[u8]) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(element)
+}
+
+impl Store {
+    /// Reads about `budget` bytes from each of these outboxes that is not empty, with every
+    /// activity whole.
+    pub async fn read_outboxes(
+        &mut self,
+        shards: &[Shard],
+        budget: usize,
+    ) -> Result<Vec<Batch>, Error> {
+        let ops: Vec<_> = shards.iter().map(|&s| (s, Op::Outbox { after: 0, budget })).collect();
+        let mut batches = Vec::new();
+        for (&shard, reply) in shards.iter().zip(self.call(&ops).await?) {
+            let Reply::Outbox { before, elements } = reply else {
+                return Err(Reply::UNEXPECTED);
+            };
+            let mut batch =
+                Batch { shard, letters: Vec::new(), position: before, digest: 0, more: false };
+            let mut weight = 0;
+            for element in &elements {
+                batch.position += 1;
+                batch.digest = digest(element);
+                weight += element.len();
+                for bytes in unpack(element) {
+                    let (letter, parts) = open(bytes, batch.position)?;
+                    batch.letters.push(letter);
+                    weight += parts;
+                }
+                batch.more = weight >= budget;
+                if batch.more {
+                    break;
+                }
+            }
+            batches.extend((!elements.is_empty()).then_some(batch));
+        }
+        let parted = batches.iter_mut().flat_map(|batch| {
+            let letters = batch.letters.iter_mut().filter(|letter| letter.parted);
+            letters.map(|letter| (batch.shard, &mut letter.activity))
+        });
+        if !self.fill(parted.collect()).await? {
+            return Err(Error::Corrupt("a letter without its parts"));
+        }
+        Ok(batches)
+    }
+
+    /// Loads every part of activities that have parts. False if some are gone.
+    pub(super) async fn fill(
+        &mut self,
+        activities: Vec<(Shard, &mut Activity)>,
+    ) -> Result<bool, Error> {
+        let fields: Vec<_> = activities
+            .iter()
+            .flat_map(|(shard, a)| Part::all(&a.head).map(|part| (*shard, part.field(&a.head))))
+            .collect();
+        let mut values = self.get(Table::Activities, fields).await?.into_iter();
+        let mut whole = true;
+        for (_, activity) in activities {
+            for (part, bytes) in Part::all(&activity.head).zip(values.by_ref()) {
+                match bytes {
+                    Some(bytes) => part.load(activity, &bytes)?,
+                    None => whole = false,
+                }
+            }
+        }
+        Ok(whole)
+    }
+
+    /// The digest of the element at `position`, if the outbox has it.
+    pub async fn digest_at(&mut self, shard: Shard, position: u64) -> Result<Option<u64>, Error> {
+        let op = Op::Outbox { after: position.saturating_sub(1), budget: 1 };
+        match self.call(&[(shard, op)]).await?.pop() {
+            Some(Reply::Outbox { before, elements }) => Ok(elements
+                .first()
+                .filter(|_| before + 1 == position)
+                .map(|element| digest(element))),
+            _ => Err(Reply::UNEXPECTED),
+        }
+    }
+
+    /// Clears away published batches: removes the subscriptions of the activities that ended,
+    /// and then moves those from the outbox to the history.
+    pub async fn clear(&mut self, batches: &[Batch], rules: &Rules) -> Result<(), Error> {
+        let ended: Vec<Vec<&Letter>> = batches
+            .iter()
+            .map(|batch| batch.letters.iter().filter(|letter| letter.is_final()).collect())
+            .collect();
+        self.unsubscribe_all(
+            ended.iter().flatten().map(|l| (&l.activity_id, &l.activity)).collect(),
+        )
+        .await?;
+        self.make_durable().await?;
+
+        let now = self.now();
+        let mut ops = Vec::new();
+        for (batch, ended) in batches.iter().zip(ended) {
+            // Counting from now, not from the completion, makes sure that the registration's
+            // offset is noted before the activity is forgotten.
+            let closed_at = ended.iter().filter_map(|letter| letter.activity.head.closed_at());
+            let due = rules.forgets(closed_at.fold(now, Ord::max));
+            let history = ended
+                .chunks(256)
+                .map(|letters| {
+                    letters.iter().map(|l| Forget::new(&l.activity_id, &l.activity, l.parted))
+                })
+                .map(|items| (due, Forget::encode(items.collect())))
+                .collect();
+            let to = Trimmed { count: batch.position, digest: batch.digest, at: now };
+            ops.push((batch.shard, Op::Trim { to, history }));
+        }
+        self.call(&ops).await.map(drop)
+    }
+}
+
+/// Decodes a letter, and gives the weight of the parts that it lacks.
+fn open(bytes: &[u8], position: u64) -> Result<(Letter, usize), Error> {
+    let corrupt = Error::Corrupt("a letter");
+    let (envelope, body) = postcard::take_from_bytes::<Envelope>(bytes).or(Err(corrupt.clone()))?;
+    let stored = Stored::decode(body)?;
+    let weight = stored.weight_of_parts();
+    let Stored { entry: Entry::Activity(activity), parted, .. } = stored else {
+        return Err(corrupt);
+    };
+    let activity_id = envelope.activity_id.into();
+    Ok((Letter { position, activity_id, kind: envelope.kind, activity, parted }, weight))
+}

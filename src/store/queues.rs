@@ -1,0 +1,211 @@
+//! Work that falls due as the frontier moves: timers, held events, and closed activities.
+//! Each step is bounded, and returns the shards that had something to do.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::codec::{self, Part, Stored, decode};
+use super::{Bytes, Change, Error, Op, Queue, Shard, Store, Swap, Table, Updated, Write};
+use crate::domain::{Activity, Entry, Frontier, RegistrationId, Rules, Text, Timestamp};
+
+/// What one step takes from all shards together.
+const MEMBERS: usize = 1024;
+const BYTES: usize = 64 << 10;
+
+/// Keys that hold events no later than `through`.
+#[derive(Serialize, Deserialize)]
+pub struct Expiry<'a> {
+    through: Timestamp,
+    #[serde(borrow)]
+    fields: Vec<&'a [u8]>,
+}
+
+impl<'a> Expiry<'a> {
+    pub fn encode(through: Timestamp, fields: impl Iterator<Item = &'a [u8]>) -> Bytes {
+        codec::encode(b"", &Self { through, fields: fields.collect() })
+    }
+}
+
+/// A published activity.
+#[derive(Serialize, Deserialize)]
+pub struct Forget {
+    activity_id: Text,
+    registration: RegistrationId,
+    /// The encoded entry, if there is more to remove than the entry: parts, or subscriptions that
+    /// a slow second run of the registration made after the close.
+    remains: Option<Bytes>,
+}
+
+impl Forget {
+    pub fn new(activity_id: &Text, activity: &Activity, parted: bool) -> Self {
+        let remains = (parted || activity.head.repeated).then(|| {
+            let pages = if parted { BTreeMap::new() } else { activity.pages.clone() };
+            let entry =
+                Entry::Activity(Activity { head: activity.head.clone(), context: None, pages });
+            Stored { entry, timer: None, parted }.encode()
+        });
+        Self { activity_id: activity_id.clone(), registration: activity.head.registration, remains }
+    }
+
+    pub fn encode(items: Vec<Self>) -> Bytes {
+        codec::encode(b"", &items)
+    }
+}
+
+/// Frees an id, unless it has been registered again.
+struct Free {
+    activity_id: Text,
+    registrations: Vec<RegistrationId>,
+}
+
+impl Change for Free {
+    fn activity_id(&self) -> &Text {
+        &self.activity_id
+    }
+
+    fn apply(&mut self, entry: &mut Entry) {
+        if let Entry::Activity(activity) = entry
+            && self.registrations.contains(&activity.head.registration)
+        {
+            *entry = Entry::Free;
+        }
+    }
+}
+
+/// Changes nothing, which leaves only the deciding that follows every change.
+struct Look(Text);
+
+impl Change for Look {
+    fn activity_id(&self) -> &Text {
+        &self.0
+    }
+
+    fn apply(&mut self, _: &mut Entry) {}
+}
+
+impl Store {
+    async fn due(
+        &mut self,
+        shards: &[Shard],
+        queue: Queue,
+        through: Timestamp,
+    ) -> Result<Vec<(Shard, Vec<Bytes>)>, Error> {
+        let share = |total: usize| total.div_ceil(shards.len());
+        let op = |&shard| {
+            (shard, Op::Due { queue, through, limit: share(MEMBERS), budget: share(BYTES) })
+        };
+        let ops: Vec<_> = shards.iter().map(op).collect();
+        let mut due = Vec::new();
+        for (&shard, reply) in shards.iter().zip(self.call(&ops).await?) {
+            let members: Vec<_> = reply.values()?.into_iter().flatten().collect();
+            due.extend((!members.is_empty()).then_some((shard, members)));
+        }
+        Ok(due)
+    }
+
+    pub async fn fire_timers(
+        &mut self,
+        shards: &[Shard],
+        frontier: Frontier,
+        rules: &Rules,
+    ) -> Result<(Vec<Shard>, Updated), Error> {
+        let (busy, ids): (Vec<_>, Vec<_>) =
+            self.due(shards, Queue::Timers, frontier.all).await?.into_iter().unzip();
+        let look = |id| Text::from_utf8(id).map(Look).or(Err(Error::Corrupt("a timer")));
+        let mut changes: Vec<_> = ids.into_iter().flatten().map(look).collect::<Result<_, _>>()?;
+        Ok((busy, self.update(&mut changes, frontier, rules).await?))
+    }
+
+    /// Drops held events stamped up to `through`.
+    pub async fn expire_held(
+        &mut self,
+        shards: &[Shard],
+        through: Timestamp,
+    ) -> Result<Vec<Shard>, Error> {
+        let mut ops = Vec::new();
+        for (shard, members) in self.due(shards, Queue::Held, through).await? {
+            // Stopping at these lists' own time bounds what goes from a hot key in one step.
+            let (mut through, mut fields) = (Timestamp::MIN, Vec::new());
+            for member in &members {
+                let expiry: Expiry = decode(member, "a list of held events")?;
+                through = through.max(expiry.through);
+                fields.extend(expiry.fields.into_iter().map(<[u8]>::to_vec));
+            }
+            fields.sort_unstable();
+            fields.dedup();
+            ops.push((shard, Op::Expire { fields, through, queue: Queue::Held, members }));
+        }
+        self.call(&ops).await?;
+        Ok(ops.into_iter().map(|(shard, _)| shard).collect())
+    }
+
+    /// Forgets published activities whose history period is over.
+    pub async fn forget(
+        &mut self,
+        shards: &[Shard],
+        frontier: Frontier,
+        rules: &Rules,
+    ) -> Result<Vec<Shard>, Error> {
+        let mut ids = BTreeMap::<Text, Vec<RegistrationId>>::new();
+        let mut ops = Vec::new();
+        for (shard, members) in self.due(shards, Queue::History, frontier.all).await? {
+            let mut writes = Vec::new();
+            for member in &members {
+                for item in decode::<Vec<Forget>>(member, "a list of closed activities")? {
+                    if let Some(remains) = &item.remains {
+                        writes
+                            .extend(self.remove_remains(shard, &item.activity_id, remains).await?);
+                    }
+                    ids.entry(item.activity_id).or_default().push(item.registration);
+                }
+            }
+            let swap = Swap { writes, queue: Queue::History, dequeue: members, ..Swap::default() };
+            ops.push((shard, Op::Swap(swap)));
+        }
+        let free = |(activity_id, registrations)| Free { activity_id, registrations };
+        self.update(&mut ids.into_iter().map(free).collect::<Vec<_>>(), frontier, rules).await?;
+        self.call(&ops).await?;
+        Ok(ops.into_iter().map(|(shard, _)| shard).collect())
+    }
+
+    /// Removes stray subscriptions, and returns the writes that delete the parts.
+    async fn remove_remains(
+        &mut self,
+        shard: Shard,
+        id: &Text,
+        remains: &[u8],
+    ) -> Result<Vec<Write>, Error> {
+        let Stored { entry: Entry::Activity(mut activity), parted, .. } = Stored::decode(remains)?
+        else {
+            return Err(Error::Corrupt("a closed activity"));
+        };
+        if activity.head.repeated {
+            if parted {
+                self.fill(vec![(shard, &mut activity)]).await?;
+            }
+            self.unsubscribe_all(vec![(id, &activity)]).await?;
+        }
+        let delete = |part: Part| Write {
+            field: part.field(&activity.head),
+            expect: Write::ANY,
+            value: Vec::new(),
+        };
+        Ok(Part::all(&activity.head).filter(|_| parted).map(delete).collect())
+    }
+
+    /// What an id stands for, with an activity whole.
+    pub async fn entry(&mut self, activity_id: &str) -> Result<Entry, Error> {
+        let shard = self.shard_of_activity(activity_id);
+        let mut values =
+            self.get(Table::Activities, [(shard, codec::entry_field(activity_id))]).await?;
+        let mut stored =
+            Stored::decode(codec::split_version(values.pop().flatten().as_deref())?.1)?;
+        if let (Entry::Activity(activity), true) = (&mut stored.entry, stored.parted)
+            && !self.fill(vec![(shard, activity)]).await?
+        {
+            return Ok(Entry::Free);
+        }
+        Ok(stored.entry)
+    }
+}

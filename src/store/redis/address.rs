@@ -1,0 +1,123 @@
+//! Where Redis is: the `redis` setting, and opening a connection to one server.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use redis::aio::MultiplexedConnection;
+use redis::{
+    AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, ErrorKind, IntoConnectionInfo,
+    RedisError,
+};
+
+use crate::store::Error;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(10);
+
+const FORMS: &str = "expected redis://[USER:PASSWORD@]HOST[:PORT][,HOST[:PORT]…][/DB], or rediss:// \
+                     for TLS; percent-encode any of @ : / ? # , % in the password";
+
+/// One or more servers to start from. Its `Display` and `Debug` leave out the credentials.
+#[derive(Clone)]
+pub struct Address {
+    pub(super) seeds: Vec<ConnectionInfo>,
+}
+
+impl FromStr for Address {
+    type Err = &'static str;
+
+    fn from_str(url: &str) -> Result<Self, Self::Err> {
+        let (scheme, rest) = url.trim().split_once("://").ok_or(FORMS)?;
+        let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+        // An `@` further on belongs to a password that was cut short, and taken for a host.
+        if path.contains('@') {
+            return Err(FORMS);
+        }
+        let (credentials, hosts) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
+        let seed = |host: &str| {
+            format!("{scheme}://{credentials}{}{path}", host.trim()).into_connection_info()
+        };
+        Ok(Self { seeds: hosts.split(',').map(seed).collect::<Result<_, _>>().or(Err(FORMS))? })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let hosts: Vec<_> = self.seeds.iter().map(|seed| seed.addr().to_string()).collect();
+        f.write_str(&hosts.join(","))
+    }
+}
+
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// `info` with another host and port. An empty host stays as it is.
+pub fn moved(info: &ConnectionInfo, new_host: &str, new_port: u16) -> ConnectionInfo {
+    let mut addr = info.addr().clone();
+    if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } = &mut addr {
+        if !new_host.is_empty() {
+            new_host.clone_into(host);
+        }
+        *port = new_port;
+    }
+    info.clone().set_addr(addr)
+}
+
+pub async fn open(info: &ConnectionInfo) -> Result<MultiplexedConnection, Error> {
+    let config = AsyncConnectionConfig::new()
+        .set_connection_timeout(Some(CONNECT_TIMEOUT))
+        .set_response_timeout(Some(RESPONSE_TIMEOUT));
+    let tcp = info.tcp_settings().clone().set_nodelay(true);
+    let client = Client::open(info.clone().set_tcp_settings(tcp)).map_err(|e| explain(info, &e))?;
+    client
+        .get_multiplexed_async_connection_with_config(&config)
+        .await
+        .map_err(|e| explain(info, &e))
+}
+
+/// Says what went wrong with a server, and what to do about it.
+pub fn explain(info: &ConnectionInfo, error: &RedisError) -> Error {
+    let at = info.addr();
+    match (error.kind(), error.code()) {
+        (ErrorKind::AuthenticationFailed, _) | (_, Some("NOAUTH" | "WRONGPASS")) => {
+            Error::Misconfigured(format!(
+                "Redis at {at} refused the authentication; give the right user and password in the \
+             redis setting, as in redis://USER:PASSWORD@HOST:PORT"
+            ))
+        }
+        (_, Some("NOPERM")) => Error::Misconfigured(format!(
+            "Redis at {at} denies a permission ({error}); grant the user those in docs/settings.md"
+        )),
+        (ErrorKind::Parse, _) => Error::Unavailable(format!(
+            "{at} does not answer like Redis; check the port, and whether it needs rediss://"
+        )),
+        (ErrorKind::Io, _) => Error::Unavailable(format!(
+            "cannot reach Redis at {at} ({error}); check that it is running, and the redis setting"
+        )),
+        _ => Error::Unavailable(format!("Redis at {at} answered: {error}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_host_gets_the_credentials_and_none_is_shown() {
+        let address: Address = "redis://me:p%40ss@one:1, two/3".parse().unwrap();
+        assert_eq!(format!("{address} {address:?}"), "one:1,two:6379 one:1,two:6379");
+        for seed in &address.seeds {
+            let settings = seed.redis_settings();
+            assert_eq!((settings.password(), settings.db()), (Some("p@ss"), 3));
+        }
+    }
+
+    #[test]
+    fn a_password_with_a_bare_slash_is_not_taken_for_a_host() {
+        assert_eq!("redis://me:12/34@host".parse::<Address>().unwrap_err(), FORMS);
+    }
+}

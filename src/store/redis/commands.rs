@@ -1,0 +1,213 @@
+//! Operations as Redis commands, and their replies.
+
+use std::sync::LazyLock;
+
+use redis::{Cmd, Script, Value};
+
+use super::layout::Keys;
+use crate::domain::{Partition, Span, Timestamp};
+use crate::store::backend::{PACKED_SIZE, timed};
+use crate::store::{Bytes, Error, Note, Op, Reply, ShardSurvey, Swap, Table};
+
+pub struct Lua {
+    pub source: &'static str,
+    hash: LazyLock<String>,
+}
+
+macro_rules! scripts {
+    ($($name:ident = $($file:literal)+;)+) => {
+        $(static $name: Lua = Lua {
+            source: concat!(include_str!("lua/prelude.lua"), $(include_str!($file)),+),
+            hash: LazyLock::new(|| Script::new($name.source).get_hash().to_owned()),
+        };)+
+        pub static SCRIPTS: &[&Lua] = &[$(&$name),+];
+    };
+}
+
+scripts! {
+    SURVEY = "lua/survey.lua";
+    SWAP = "lua/swap.lua";
+    APPEND = "lua/append.lua";
+    REMOVE = "lua/prune.lua" "lua/remove.lua";
+    EXPIRE = "lua/prune.lua" "lua/expire.lua";
+    DUE = "lua/due.lua";
+    OUTBOX = "lua/outbox.lua";
+    TRIM = "lua/trim.lua";
+}
+
+impl Lua {
+    fn call(&self, keys: &Keys, others: &[&String], stamp: &str) -> Cmd {
+        let mut cmd = redis::cmd("EVALSHA");
+        cmd.arg(&*self.hash).arg(others.len() + 1).arg(&keys.meta).arg(others).arg(stamp);
+        cmd
+    }
+}
+
+fn offset_field(partition: &Partition) -> String {
+    format!("offset {} {}", partition.number, partition.topic)
+}
+
+fn parse_offset_field(field: &str) -> Option<Partition> {
+    let (number, topic) = field.strip_prefix("offset ")?.split_once(' ')?;
+    Some(Partition { topic: topic.into(), number: number.parse().ok()? })
+}
+
+/// Scores are doubles, which hold whole numbers up to this exactly.
+fn score(time: Timestamp) -> i64 {
+    time.0.clamp(-(1 << 53), 1 << 53)
+}
+
+fn args<'a>(cmd: &mut Cmd, values: impl IntoIterator<Item = &'a Bytes>) {
+    for value in values {
+        cmd.arg(value);
+    }
+}
+
+fn scored(cmd: &mut Cmd, members: &[(Timestamp, Bytes)]) {
+    for (time, member) in members {
+        cmd.arg(score(*time)).arg(member);
+    }
+}
+
+fn fields_then_values(cmd: &mut Cmd, entries: &[(Bytes, Bytes)]) {
+    args(cmd, entries.iter().map(|(field, _)| field));
+    args(cmd, entries.iter().map(|(_, value)| value));
+}
+
+pub fn command(keys: &Keys, stamp: &str, op: &Op) -> Cmd {
+    let mut cmd;
+    match op {
+        Op::Stamp { expect, stamp } => {
+            cmd = survey(keys, expect.as_deref().unwrap_or(""), stamp, &[])
+        }
+        Op::Survey { notes } => cmd = survey(keys, stamp, "", notes),
+        Op::Get { table, fields } => {
+            cmd = redis::cmd("HMGET");
+            cmd.arg(if *table == Table::Keys { &keys.keys } else { &keys.activities });
+            args(&mut cmd, fields);
+        }
+        Op::Swap(changes) => cmd = swap(keys, stamp, changes),
+        Op::Append { entries, enqueue } => {
+            let queue = keys.queue(enqueue.as_ref().map(|(queue, ..)| *queue).unwrap_or_default());
+            cmd = APPEND.call(keys, &[&keys.keys, &keys.spill, queue], stamp);
+            match enqueue {
+                Some((_, time, member)) => cmd.arg(PACKED_SIZE).arg(score(*time)).arg(member),
+                None => cmd.arg(PACKED_SIZE).arg("").arg(""),
+            };
+            fields_then_values(&mut cmd, entries);
+        }
+        Op::Remove { entries } => {
+            cmd = REMOVE.call(keys, &[&keys.keys, &keys.spill], stamp);
+            fields_then_values(&mut cmd, entries);
+        }
+        Op::Expire { fields, through, queue, members } => {
+            cmd = EXPIRE.call(keys, &[&keys.keys, &keys.spill, keys.queue(*queue)], stamp);
+            cmd.arg(&timed(*through + Span(1))[..]).arg(fields.len());
+            args(&mut cmd, fields.iter().chain(members));
+        }
+        Op::Scan { from, to, limit } => {
+            cmd = redis::cmd("ZRANGEBYLEX");
+            cmd.arg(&keys.spill).arg([b"[", &from[..]].concat()).arg([b"(", &to[..]].concat());
+            cmd.arg("LIMIT").arg(0).arg(limit);
+        }
+        Op::Due { queue, through, limit, budget } => {
+            cmd = DUE.call(keys, &[keys.queue(*queue)], stamp);
+            cmd.arg(score(*through)).arg(limit).arg(budget);
+        }
+        Op::Outbox { after, budget } => {
+            cmd = OUTBOX.call(keys, &[&keys.outbox], stamp);
+            cmd.arg(after).arg(budget);
+        }
+        Op::Trim { to, history } => {
+            cmd = TRIM.call(keys, &[&keys.outbox, &keys.queues[2]], stamp);
+            cmd.arg(to.count).arg(to.digest).arg(to.at.0);
+            scored(&mut cmd, history);
+        }
+    }
+    cmd
+}
+
+fn survey(keys: &Keys, expect: &str, stamp: &str, notes: &[Note]) -> Cmd {
+    let [timers, held, history] = &keys.queues;
+    let mut cmd = SURVEY.call(keys, &[&keys.outbox, timers, held, history], expect);
+    cmd.arg(stamp);
+    for note in notes {
+        cmd.arg(offset_field(&note.partition)).arg(note.seen.unwrap_or(-1));
+        cmd.arg(note.next).arg(note.force);
+    }
+    cmd
+}
+
+fn swap(keys: &Keys, stamp: &str, swap: &Swap) -> Cmd {
+    let mut cmd = SWAP.call(keys, &[&keys.activities, keys.queue(swap.queue), &keys.outbox], stamp);
+    cmd.arg(swap.guards.len()).arg(swap.writes.len()).arg(swap.enqueue.len());
+    cmd.arg(swap.dequeue.len()).arg(swap.waiting);
+    cmd.arg(swap.writes.iter().flat_map(|write| write.expect).collect::<Bytes>());
+    for (partition, offset) in &swap.guards {
+        cmd.arg(offset_field(partition)).arg(offset);
+    }
+    args(&mut cmd, swap.writes.iter().map(|write| &write.field));
+    args(&mut cmd, swap.writes.iter().map(|write| &write.value));
+    scored(&mut cmd, &swap.enqueue);
+    args(&mut cmd, swap.dequeue.iter().chain(&swap.outbox));
+    cmd
+}
+
+fn parse<T: redis::FromRedisValue>(value: Value) -> Result<T, Error> {
+    redis::from_redis_value(value).or(Err(Reply::UNEXPECTED))
+}
+
+/// Reads the reply to `op`, and the server's time if it has that.
+pub fn reply(op: &Op, value: Value) -> Result<(Reply, Option<Timestamp>), Error> {
+    let reply = match op {
+        Op::Stamp { .. } | Op::Survey { .. } => {
+            let (meta, outbox, due, time) = parse(value)?;
+            let survey =
+                read_survey(meta, outbox, due).ok_or(Error::Corrupt("a shard's meta hash"))?;
+            return Ok((Reply::Survey(survey), Some(instant(time))));
+        }
+        Op::Get { .. } | Op::Append { .. } | Op::Scan { .. } | Op::Due { .. } => {
+            Reply::Values(parse(value)?)
+        }
+        Op::Swap(_) => match parse::<Vec<usize>>(value)? {
+            stale if stale.is_empty() => Reply::Done,
+            stale => Reply::Stale(stale),
+        },
+        Op::Outbox { .. } => {
+            let (before, elements) = parse(value)?;
+            Reply::Outbox { before, elements }
+        }
+        Op::Remove { .. } | Op::Expire { .. } | Op::Trim { .. } => Reply::Done,
+    };
+    Ok((reply, None))
+}
+
+/// Reads the reply to `TIME`.
+pub fn instant((seconds, micros): (i64, i64)) -> Timestamp {
+    Timestamp(seconds * 1000 + micros / 1000)
+}
+
+fn read_survey(
+    meta: Vec<(String, String)>,
+    outbox: u64,
+    due: [Option<f64>; 3],
+) -> Option<ShardSurvey> {
+    let due = due.map(|score| score.map(|score| Timestamp(score as i64)));
+    let mut survey = ShardSurvey { outbox, due, ..ShardSurvey::default() };
+    for (field, value) in meta {
+        match field.as_str() {
+            "stamp" => survey.stamp = Some(value),
+            "waiting" => survey.waiting = value.parse().ok()?,
+            "trimmed" => survey.trimmed.count = value.parse().ok()?,
+            "trimmed_digest" => survey.trimmed.digest = value.parse().ok()?,
+            "trimmed_at" => survey.trimmed.at = Timestamp(value.parse().ok()?),
+            // A later format may add fields, and must still be told by its stamp.
+            other => {
+                if let Some(partition) = parse_offset_field(other) {
+                    survey.noted.insert(partition, value.parse().ok()?);
+                }
+            }
+        }
+    }
+    Some(survey)
+}

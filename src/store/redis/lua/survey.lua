@@ -1,0 +1,25 @@
+-- Sets the stamp or notes offsets, then describes the shard.
+-- KEYS: meta, outbox, timers, held, history
+-- ARGV: expected stamp ('' for none), new stamp or '', then for each note: field, seen, next, force
+-- Reply: meta as field and value, the outbox's length, the earliest time in each queue, TIME
+if (call('HGET', KEYS[1], 'stamp') or '') == ARGV[1] then
+  if ARGV[2] ~= '' then call('HSET', KEYS[1], 'stamp', ARGV[2]) end
+  for i = 3, #ARGV, 4 do
+    local noted = call('HGET', KEYS[1], ARGV[i]) or '-1'
+    if ARGV[i + 3] == '1' then
+      call('HSET', KEYS[1], ARGV[i], ARGV[i + 2])
+    elseif tonumber(noted) >= tonumber(ARGV[i + 1]) then
+      -- Written even if it does not grow, so that the caller's WAIT covers it.
+      call('HSET', KEYS[1], ARGV[i], tonumber(noted) > tonumber(ARGV[i + 2]) and noted or ARGV[i + 2])
+    end
+  end
+end
+
+local function earliest(key)
+  return call('ZRANGE', key, '0', '0', 'WITHSCORES')[2] or false
+end
+
+return {
+  call('HGETALL', KEYS[1]), call('LLEN', KEYS[2]),
+  { earliest(KEYS[3]), earliest(KEYS[4]), earliest(KEYS[5]) }, call('TIME'),
+}

@@ -1,0 +1,37 @@
+//! The header by which the service knows its own messages when it reads them back.
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{Digest, Kind, RegistrationId, Timestamp};
+
+pub const RECEIPT_HEADER: &str = "eventwait-receipt";
+
+/// Part of the stored format: a rebuild reads receipts written by every earlier release.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub epoch: u64,
+    pub shard: u16,
+    /// Of the outbox element.
+    pub position: u64,
+    pub registration: RegistrationId,
+    pub digest: Digest,
+    pub closed_at: Option<Timestamp>,
+    pub kind: Kind,
+}
+
+impl Receipt {
+    const VERSION: u8 = 1;
+
+    /// Hexadecimal, so that tools which print headers show text.
+    pub fn encode(&self) -> String {
+        hex::encode(
+            postcard::to_stdvec(&(Self::VERSION, self)).expect("plain values can be encoded"),
+        )
+    }
+
+    pub fn decode(header: &[u8]) -> Option<Self> {
+        let (version, receipt): (u8, Self) =
+            postcard::from_bytes(&hex::decode(header).ok()?).ok()?;
+        (version == Self::VERSION).then_some(receipt)
+    }
+}

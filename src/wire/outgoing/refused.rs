@@ -1,0 +1,72 @@
+//! What is sent about a record that was refused.
+
+use serde::Serialize;
+
+use super::{Content, message_id};
+use crate::domain::{Refusal, Source, Timestamp};
+
+pub const SOURCE_HEADER: &str = "eventwait-source";
+
+/// The refused record with the reason added, in at most `limit` bytes.
+pub fn dead_letter(
+    mut record: Content,
+    refusal: &Refusal,
+    source: &Source,
+    time: Option<Timestamp>,
+    limit: usize,
+) -> Content {
+    let mut ours = Content::default();
+    ours.add_header("eventwait-error", refusal.code.as_str());
+    ours.add_header("eventwait-message", refusal.message.as_str());
+    ours.add_header(SOURCE_HEADER, source.to_string());
+    if let Some(time) = time {
+        ours.add_header("eventwait-time", time.to_string());
+    }
+    if record.size() + ours.size() > limit {
+        ours.add_header("eventwait-truncated", "true");
+        let room = limit.saturating_sub(ours.size());
+        let mut value = std::mem::take(&mut record.value);
+        if record.size() > room {
+            record.headers.clear();
+        }
+        if let Some(key) = &mut record.key {
+            key.truncate(room);
+        }
+        value.truncate(room - record.size());
+        record.value = value;
+    }
+    record.headers.append(&mut ours.headers);
+    record
+}
+
+#[derive(Serialize)]
+struct CommandRefused<'a> {
+    id: String,
+    #[serde(rename = "type")]
+    kind: &'static str,
+    activity_id: &'a str,
+    error: &'static str,
+    message: &'a str,
+    source: super::report::Place<'a>,
+}
+
+pub fn refusal_notice(
+    activity_id: &str,
+    refusal: &Refusal,
+    source: &Source,
+    time: Option<Timestamp>,
+) -> Content {
+    let notice = CommandRefused {
+        id: message_id(&(source, time)),
+        kind: "command-refused",
+        activity_id,
+        error: refusal.code.as_str(),
+        message: &refusal.message,
+        source: source.into(),
+    };
+    Content {
+        key: Some(activity_id.into()),
+        value: super::report::to_json(&notice),
+        headers: Vec::new(),
+    }
+}

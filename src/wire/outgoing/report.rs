@@ -1,0 +1,204 @@
+//! The JSON of a completion, a reminder or a `deadline-passed` notice.
+
+use std::fmt::Display;
+use std::ops::Not;
+
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
+
+use super::{Content, Receipt, message_id};
+use crate::domain::{Data, EventKey, Kind, Occurrence, Report, Source, Span, Timestamp};
+
+/// A value that is sent as the text it displays.
+struct Shown<T>(T);
+
+impl<T: Display> Serialize for Shown<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct Place<'a> {
+    topic: &'a str,
+    partition: i32,
+    offset: i64,
+}
+
+impl<'a> From<&'a Source> for Place<'a> {
+    fn from(source: &'a Source) -> Self {
+        Self {
+            topic: &source.partition.topic,
+            partition: source.partition.number,
+            offset: source.offset,
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Event<'a> {
+    event_class: &'a str,
+    event_type: &'a str,
+    match_key: &'a str,
+    time: Shown<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    raised_by: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    data: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Not::not")]
+    data_omitted: bool,
+    source: Place<'a>,
+}
+
+#[derive(Serialize)]
+struct Reminder<'a> {
+    before: Shown<Span>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Body<'a> {
+    id: String,
+    #[serde(rename = "type")]
+    kind: &'static str,
+    activity_id: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcome: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    definition: Option<&'a str>,
+    registered_at: Shown<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    completed_at: Option<Shown<Timestamp>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    due_at: Option<Shown<Timestamp>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deadline: Option<Shown<Timestamp>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reminder: Option<Reminder<'a>>,
+    next_since: Shown<Timestamp>,
+    satisfied: usize,
+    total: u32,
+    events: Vec<Event<'a>>,
+    missing: Vec<&'a EventKey>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cancelled_by: Option<Event<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    context: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Not::not")]
+    truncated: bool,
+}
+
+pub(super) fn to_json(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut bytes, value).expect("plain values can be encoded");
+    bytes
+}
+
+fn raw(json: &str) -> Option<&RawValue> {
+    serde_json::from_str(json).ok()
+}
+
+fn event<'a>((key, event): (&'a EventKey, &'a Occurrence)) -> Event<'a> {
+    Event {
+        event_class: &key.event_class,
+        event_type: &key.event_type,
+        match_key: &key.match_key,
+        time: Shown(event.time),
+        id: event.id.as_deref(),
+        raised_by: event.raised_by.as_deref(),
+        data: if let Data::Kept(json) = &event.data { raw(json) } else { None },
+        data_omitted: event.data == Data::Omitted,
+        source: (&event.source).into(),
+    }
+}
+
+pub fn message_type(kind: &Kind) -> &'static str {
+    match kind {
+        Kind::Completion => "activity-completed",
+        Kind::Reminder(_) => "reminder",
+        Kind::DeadlinePassed => "deadline-passed",
+    }
+}
+
+fn body<'a>(report: &Report<'a>, namespace: &str) -> Body<'a> {
+    let head = report.head;
+    let is_notice = *report.kind != Kind::Completion;
+    Body {
+        id: message_id(&(
+            namespace,
+            report.activity_id,
+            head.registration,
+            head.registered_at,
+            report.kind,
+        )),
+        kind: message_type(report.kind),
+        activity_id: report.activity_id,
+        outcome: report.outcome.map(|outcome| outcome.as_str()),
+        definition: head.definition.as_deref(),
+        registered_at: Shown(head.registered_at),
+        completed_at: report.outcome.map(|_| Shown(report.time)),
+        due_at: is_notice.then_some(Shown(report.time)),
+        deadline: head.deadline.as_ref().map(|deadline| Shown(deadline.at)),
+        reminder: match report.kind {
+            Kind::Reminder(r) => Some(Reminder { before: Shown(r.before), id: r.id.as_deref() }),
+            Kind::Completion | Kind::DeadlinePassed => None,
+        },
+        next_since: Shown(report.next_since()),
+        satisfied: report.events.len(),
+        total: head.total,
+        events: report.events.iter().copied().map(event).collect(),
+        missing: report.missing.iter().map(|record| &record.key).collect(),
+        reason: report.reason.map(|reason| reason.as_str()),
+        cancelled_by: report.cancelled_by.map(event),
+        context: report.context.and_then(|json| raw(json)),
+        truncated: false,
+    }
+}
+
+impl Body<'_> {
+    /// Leaves out the least useful thing that is left, given that `size` bytes must become `room`.
+    /// False if nothing more can go.
+    fn shrink(&mut self, size: usize, room: usize) -> bool {
+        let mut had_data = false;
+        for event in self.events.iter_mut().chain(&mut self.cancelled_by) {
+            if event.data.take().is_some() {
+                (event.data_omitted, had_data) = (true, true);
+            }
+        }
+        if had_data {
+            return true;
+        }
+        self.truncated = true;
+        if self.events.is_empty() && self.missing.is_empty() {
+            return self.context.take().is_some()
+                || self.reason.take().is_some()
+                || self.cancelled_by.take().is_some();
+        }
+        let keep = |length: usize| length * room / size * 63 / 64;
+        self.events.truncate(keep(self.events.len()));
+        self.missing.truncate(keep(self.missing.len()));
+        true
+    }
+}
+
+/// The message for `report`, in at most `limit` bytes.
+pub fn render(report: &Report, receipt: &Receipt, namespace: &str, limit: usize) -> Content {
+    let mut content = Content { key: Some(report.activity_id.into()), ..Content::default() };
+    if let Some(outcome) = report.outcome {
+        content.add_header("outcome", outcome.as_str());
+    }
+    content.add_header(super::RECEIPT_HEADER, receipt.encode());
+    let room = limit.saturating_sub(content.size());
+    let mut body = body(report, namespace);
+    loop {
+        content.value = to_json(&body);
+        if content.value.len() <= room || !body.shrink(content.value.len(), room) {
+            return content;
+        }
+    }
+}
