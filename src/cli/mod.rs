@@ -4,6 +4,7 @@ mod check;
 mod demo;
 mod dev;
 mod logging;
+mod rebuild;
 mod serve;
 mod settings;
 
@@ -28,6 +29,17 @@ enum Command {
         after_help = "Example:\n  eventwait serve --kafka localhost:9092 --redis redis://localhost"
     )]
     Serve(Box<Settings>),
+    /// Restore Redis from Kafka after it has lost writes
+    #[command(
+        after_help = "Give it the same settings as `serve`. Running instances pause, and resume by themselves."
+    )]
+    Rebuild {
+        /// Go on although retention has removed input that the store needs
+        #[arg(long)]
+        accept_gap: bool,
+        #[command(flatten)]
+        settings: Box<Settings>,
+    },
     /// Run an approval from start to finish, on an embedded broker and store
     Demo,
     /// Run the service on an embedded broker and store that keep nothing
@@ -74,6 +86,7 @@ fn run(matches: &ArgMatches) -> Result<ExitCode, Failure> {
     }
     match cli.command {
         Command::Serve(_) => serve::run(&Settings::load(given)?)?,
+        Command::Rebuild { accept_gap, .. } => rebuild::run(&Settings::load(given)?, accept_gap)?,
         Command::Demo => demo::run()?,
         Command::Dev(args) => dev::run(&args)?,
         Command::Check { args, .. } => {

@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use super::Fault;
 use super::definitions::{Catalog, Resolved};
 use super::ingest::Batch;
+use super::journal::Journal;
 use super::metrics::Metrics;
 use super::opening::{self, Opening};
 use crate::domain::{
@@ -12,12 +13,19 @@ use crate::domain::{
     Source, Template, Text, Timestamp,
 };
 use crate::kafka::Record;
-use crate::store::Change;
+use crate::store::{Change, Mode, Offsets};
 use crate::wire;
 
 #[derive(Default)]
 pub struct Commands {
-    pub catalog: Catalog,
+    catalog: Catalog,
+}
+
+impl Commands {
+    /// For a rebuild, in which `journal` says how the commands before `applied` were resolved.
+    pub fn replaying(journal: Journal, applied: Offsets) -> Self {
+        Self { catalog: Catalog::replaying(journal, applied) }
+    }
 }
 
 pub struct Parsed<'a> {
@@ -129,8 +137,9 @@ impl Commands {
         let parsed = read(batch, records);
         let definitions = self.catalog.resolve(batch, &parsed).await?;
         let memory = batch.store.memory().await?;
+        // A rebuild stops when Redis is full, rather than refuse what was once accepted.
         let store_full =
-            memory.limit.is_some_and(|limit| memory.used * 100 > limit * config.memory_limit);
+            memory.exceeds(config.memory_limit) && batch.store.stamp().mode == Mode::Serving;
         let means = Means { rules: &config.rules, definitions: &definitions, store_full };
 
         let mut places = HashMap::default();

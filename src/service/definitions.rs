@@ -50,7 +50,7 @@ pub struct Catalog {
     /// What the journal was last told, by name and partition.
     journaled: HashMap<(Text, i32), DefinitionId>,
     /// In a rebuild: the journal, and the offsets before which it knows better than the store.
-    pub past: Option<Arc<(Journal, Offsets)>>,
+    past: Option<Arc<(Journal, Offsets)>>,
 }
 
 /// The definitions for one batch.
@@ -80,6 +80,10 @@ impl Resolved {
 }
 
 impl Catalog {
+    pub fn replaying(journal: Journal, applied: Offsets) -> Self {
+        Self { past: Some(Arc::new((journal, applied))), ..Self::default() }
+    }
+
     /// Looks the names up afresh, so that a definition counts as soon as any instance loads it.
     pub async fn resolve(
         &mut self,

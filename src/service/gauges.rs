@@ -1,17 +1,19 @@
-//! Showing where the frontier stands, and what holds it back.
+//! Showing where the frontier stands and what holds it back, and what a rebuild would miss.
 
 use tracing::{info, warn};
 
 use super::Shared;
 use super::frontier::Tracker;
 use crate::domain::{Partition, Span, Timestamp};
-use crate::store::{Memory, Survey};
+use crate::store::{self, Memory, Store, Survey};
 
 const REPEAT: Span = Span::seconds(60);
+const RETENTION_EVERY: Span = Span::seconds(10);
 
 pub struct Gauges {
     started: Timestamp,
     warned: Option<Timestamp>,
+    retention_checked: Timestamp,
 }
 
 fn labels(partition: &Partition) -> [(&'static str, String); 2] {
@@ -20,7 +22,34 @@ fn labels(partition: &Partition) -> [(&'static str, String); 2] {
 
 impl Gauges {
     pub fn new(now: Timestamp) -> Self {
-        Self { started: now, warned: None }
+        Self { started: now, warned: None, retention_checked: Timestamp::MIN }
+    }
+
+    /// Warns once an activity has waited for four fifths of the time that Kafka keeps input.
+    pub async fn watch_retention(
+        &mut self,
+        shared: &Shared,
+        store: &mut Store,
+    ) -> Result<(), store::Error> {
+        let now = store.now();
+        if now.since(self.retention_checked) < RETENTION_EVERY {
+            return Ok(());
+        }
+        self.retention_checked = now;
+        let at_risk = shared
+            .retention()
+            .zip(store.oldest_waiting().await?)
+            .filter(|((_, retention), oldest)| now.since(*oldest).0 > retention.0 / 5 * 4);
+        if shared.metrics.beyond_retention.set(at_risk.is_some().into()) == 0
+            && let Some(((topic, retention), oldest)) = at_risk
+        {
+            warn!(
+                "an activity has waited since about {oldest}, and will outlive the {retention} \
+                 retention of {topic}. If Redis were then lost, `eventwait rebuild` could not \
+                 restore it; raise the retention, or keep snapshots of Redis"
+            );
+        }
+        Ok(())
     }
 
     pub fn update(

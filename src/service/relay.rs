@@ -81,6 +81,7 @@ impl<'a> Relay<'a> {
         self.tracker.advance(sample, &survey.applied, &config.commands_topic);
         let memory = self.store.memory().await?;
         self.gauges.update(self.shared, &survey, &self.tracker, memory, self.surveyed_at);
+        self.gauges.watch_retention(self.shared, &mut self.store).await?;
 
         let owned = || {
             self.owned.iter().flatten().map(|&shard| (shard, &survey.shards[usize::from(shard)]))
@@ -144,17 +145,17 @@ impl<'a> Relay<'a> {
             .flat_map(|b| b.letters.iter().filter(|l| is_new(b, l.position)).map(|l| (b.shard, l)));
         let letters: Vec<_> = letters.collect();
         let epoch = self.store.stamp().epoch;
-        let position = |batch: &Batch| {
-            (batch.shard, Position { epoch, count: batch.position, digest: batch.digest })
-        };
-        let positions: Vec<_> =
-            batches.iter().filter(|batch| is_new(batch, batch.position)).map(position).collect();
+        let positions: Vec<_> = batches
+            .iter()
+            .filter(|batch| is_new(batch, batch.position))
+            .map(|batch| position(batch, epoch))
+            .collect();
         if !positions.is_empty() {
             let sizes = self.outlet.sizes();
             let namespace = &self.shared.config.namespace;
             let messages: Vec<_> = letters
                 .iter()
-                .filter_map(|(shard, l)| compose(l, epoch, *shard, namespace, sizes))
+                .map(|(shard, l)| compose(l, epoch, *shard, namespace, sizes))
                 .collect();
             self.outlet.publish(&messages, &positions)?;
             published.extend(positions.iter().map(|(shard, position)| (*shard, position.count)));
@@ -168,14 +169,18 @@ impl<'a> Relay<'a> {
     }
 }
 
+pub fn position(batch: &Batch, epoch: u64) -> (Shard, Position) {
+    (batch.shard, Position { epoch, count: batch.position, digest: batch.digest })
+}
+
 pub fn compose(
     letter: &Letter,
     epoch: u64,
     shard: Shard,
     namespace: &str,
     sizes: MessageSizes,
-) -> Option<Message> {
-    let (kind, head) = (letter.kind.as_ref()?, &letter.activity.head);
+) -> Message {
+    let (kind, head) = (&letter.kind, &letter.activity.head);
     let receipt = Receipt {
         epoch,
         shard,
@@ -189,18 +194,17 @@ pub fn compose(
         Kind::Completion => (Topic::Completions, sizes.completions),
         Kind::Reminder(_) | Kind::DeadlinePassed => (Topic::Notices, sizes.notices),
     };
-    Some(message(
+    message(
         topic,
         render(&letter.activity.report(&letter.activity_id, kind), &receipt, namespace, limit),
-    ))
+    )
 }
 
 fn count(metrics: &Metrics, letter: &Letter) {
     match (&letter.kind, letter.activity.head.state) {
-        (Some(Kind::Completion), State::Closed { outcome, .. }) => {
+        (Kind::Completion, State::Closed { outcome, .. }) => {
             Metrics::add(&metrics.completions, "outcome", outcome.as_str(), 1);
         }
-        (Some(kind), _) => Metrics::add(&metrics.notices, "type", message_type(kind), 1),
-        (None, _) => {}
+        (kind, _) => Metrics::add(&metrics.notices, "type", message_type(kind), 1),
     }
 }

@@ -36,6 +36,8 @@ pub struct Shared {
     pub config: Config,
     pub metrics: Metrics,
     sample: Mutex<Option<Arc<Sample>>>,
+    /// The input topic that keeps records for the shortest time.
+    retention: Mutex<Option<(String, Span)>>,
     outboxes: Mutex<Outboxes>,
     outbox_grew: Notify,
     loops: Mutex<BTreeMap<&'static str, Loop>>,
@@ -71,6 +73,7 @@ impl Shared {
             config,
             metrics: Metrics::default(),
             sample: Mutex::default(),
+            retention: Mutex::default(),
             outboxes: Mutex::default(),
             outbox_grew: Notify::new(),
             loops: Mutex::new(names.map(|name| (name, starting())).collect()),
@@ -83,6 +86,14 @@ impl Shared {
 
     pub fn set_sample(&self, sample: Sample) {
         *lock(&self.sample) = Some(Arc::new(sample));
+    }
+
+    pub fn retention(&self) -> Option<(String, Span)> {
+        lock(&self.retention).clone()
+    }
+
+    pub fn set_retention(&self, retention: Option<(String, Span)>) {
+        *lock(&self.retention) = retention;
     }
 
     pub fn set_owned(&self, shards: &[Shard]) {

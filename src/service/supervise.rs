@@ -126,9 +126,10 @@ impl Service {
         result.inspect_err(|fault| self.shared.fail(role.as_str(), fault))
     }
 
-    async fn learn_message_sizes(&self) -> Result<(), Fault> {
+    pub(super) async fn describe_topics(&self) -> Result<(), Fault> {
         if !self.embedded {
             self.kafka.learn_message_sizes().await?;
+            self.shared.set_retention(self.kafka.shortest_retention().await?);
         }
         Ok(())
     }
@@ -171,7 +172,7 @@ impl Service {
         };
         let partitions: Vec<_> = sample.extents.keys().filter(is_own).cloned().collect();
         let store = self.connect().await?;
-        self.learn_message_sizes().await?;
+        self.describe_topics().await?;
         let (input, sink) = (self.kafka.input(role)?, self.kafka.sink());
         let mut ingest = Ingest::start(role, &self.shared, store, input, sink, &partitions).await?;
         while !stop.is_cancelled() {
@@ -183,7 +184,7 @@ impl Service {
 
     async fn relay(&self, stop: &CancellationToken) -> Result<(), Fault> {
         let store = self.connect().await?;
-        self.learn_message_sizes().await?;
+        self.describe_topics().await?;
         let outlet = self.kafka.outlet(store.stamp().shards)?;
         let mut relay = Relay::new(&self.shared, store, outlet);
         loop {

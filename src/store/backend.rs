@@ -68,6 +68,12 @@ pub struct Memory {
     pub limit: Option<u64>,
 }
 
+impl Memory {
+    pub fn exceeds(self, percent: u64) -> bool {
+        self.limit.is_some_and(|limit| self.used * 100 > limit * percent)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Table {
     /// Values that begin with an 8-byte version, changed by [`Op::Swap`].
@@ -145,6 +151,8 @@ pub enum Op {
         after: u64,
         budget: usize,
     },
+    /// The hours whose count of waiting activities is not zero, as decimal text.
+    Hours,
     /// Drops outbox elements up to `to`, if that is news, and adds `history` to its queue.
     Trim {
         to: Trimmed,
@@ -173,8 +181,8 @@ pub struct Swap {
     pub enqueue: Vec<(Timestamp, Bytes)>,
     pub dequeue: Vec<Bytes>,
     pub outbox: Vec<Bytes>,
-    /// Added to the count of waiting activities.
-    pub waiting: i64,
+    /// Added to the count of waiting activities, by the hour of their registration.
+    pub waiting: BTreeMap<i64, i64>,
 }
 
 #[derive(Clone, Debug)]

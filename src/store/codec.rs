@@ -13,6 +13,7 @@ use crate::domain::{Activity, EarlyCancels, Entry, Head, Json, Restored, Slot, T
 
 /// A larger context would make every mark slow.
 const INLINE_CONTEXT: usize = 1024;
+pub const HOUR: i64 = 3_600_000;
 
 pub fn append<T: Serialize + ?Sized>(bytes: &mut Bytes, value: &T) {
     *bytes = postcard::to_extend(value, std::mem::take(bytes)).expect("a vector can grow");
@@ -154,6 +155,12 @@ impl Stored {
             Entry::Activity(activity) => Some(activity),
             _ => None,
         }
+    }
+
+    /// The hour since 1970 in which it was registered, if it is a waiting activity.
+    pub fn waiting_since(&self) -> Option<i64> {
+        let head = &self.activity().filter(|_| self.entry.is_waiting())?.head;
+        Some(head.registered_at.0 / HOUR)
     }
 
     /// Roughly the bytes that loading every part would add.

@@ -31,6 +31,14 @@ impl MemoryStore {
         self.lock().entry(shard).or_default().run(stamp, op)
     }
 
+    pub fn snapshot(&self, shard: Shard) -> State {
+        self.lock().entry(shard).or_default().clone()
+    }
+
+    pub fn restore(&self, shard: Shard, snapshot: State) {
+        self.lock().insert(shard, snapshot);
+    }
+
     /// How many fields, entries, members and elements it holds.
     pub fn items(&self) -> usize {
         let items = |s: &State| {
@@ -83,7 +91,7 @@ impl Backend for MemoryStore {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct SortedSet {
     times: BTreeMap<Bytes, Timestamp>,
     order: BTreeSet<(Timestamp, Bytes)>,
@@ -103,14 +111,16 @@ impl SortedSet {
     }
 }
 
-#[derive(Default)]
-struct State {
+/// One shard.
+#[derive(Clone, Default)]
+pub struct State {
     meta: ShardSurvey,
     activities: BTreeMap<Bytes, Bytes>,
     keys: BTreeMap<Bytes, Bytes>,
     spill: BTreeSet<Bytes>,
     queues: [SortedSet; 3],
     outbox: VecDeque<Bytes>,
+    hours: BTreeMap<i64, i64>,
 }
 
 /// Takes items until they make up `budget` bytes.
@@ -147,6 +157,9 @@ impl State {
             Op::Scan { from, to, limit } => {
                 let members = self.spill.range::<Bytes, _>(from..to).take(*limit);
                 Reply::Values(members.cloned().map(Some).collect())
+            }
+            Op::Hours => {
+                Reply::Values(self.hours.keys().map(|hour| Some(hour.to_string().into())).collect())
             }
             _ if !stamped => return Err(Error::Restamped),
             Op::Swap(swap) => self.swap(swap)?,
@@ -242,7 +255,11 @@ impl State {
         swap.enqueue.iter().for_each(|(time, member)| queue.add(*time, member));
         swap.dequeue.iter().for_each(|member| queue.remove(member));
         self.outbox.extend(swap.outbox.iter().cloned());
-        self.meta.waiting += swap.waiting;
+        for (hour, change) in &swap.waiting {
+            self.meta.waiting += change;
+            *self.hours.entry(*hour).or_default() += change;
+        }
+        self.hours.retain(|_, count| *count != 0);
         Ok(Reply::Done)
     }
 

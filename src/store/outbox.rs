@@ -17,7 +17,7 @@ const ELEMENT_WEIGHT: usize = 64 << 10;
 #[derive(Serialize, Deserialize)]
 struct Envelope<'a> {
     activity_id: &'a str,
-    kind: Option<Kind>,
+    kind: Kind,
 }
 
 /// Packs letters into elements.
@@ -29,7 +29,7 @@ pub struct Elements {
 
 impl Elements {
     /// `body` is the encoded entry, and `weight` that of its parts.
-    pub fn push(&mut self, activity_id: &str, kind: Option<&Kind>, body: &[u8], weight: usize) {
+    pub fn push(&mut self, activity_id: &str, kind: &Kind, body: &[u8], weight: usize) {
         if self.room == 0 {
             self.elements.push(Vec::new());
             self.room = ELEMENT_WEIGHT;
@@ -37,7 +37,7 @@ impl Elements {
         self.room = self.room.saturating_sub(body.len() + weight);
         if let Some(element) = self.elements.last_mut() {
             pack(element, |bytes| {
-                codec::append(bytes, &Envelope { activity_id, kind: kind.cloned() });
+                codec::append(bytes, &Envelope { activity_id, kind: kind.clone() });
                 bytes.extend(body);
             });
         }
@@ -53,17 +53,9 @@ pub struct Letter {
     /// How many elements its shard's outbox has had, up to and with this letter's.
     pub position: u64,
     pub activity_id: Text,
-    /// Absent if the activity is only to be cleared away.
-    pub kind: Option<Kind>,
+    pub kind: Kind,
     pub activity: Activity,
     parted: bool,
-}
-
-impl Letter {
-    /// Whether this is the activity's last letter.
-    pub fn is_final(&self) -> bool {
-        matches!(self.kind, None | Some(Kind::Completion))
-    }
 }
 
 /// The oldest elements of one outbox.
@@ -164,7 +156,9 @@ impl Store {
     pub async fn clear(&mut self, batches: &[Batch], rules: &Rules) -> Result<(), Error> {
         let ended: Vec<Vec<&Letter>> = batches
             .iter()
-            .map(|batch| batch.letters.iter().filter(|letter| letter.is_final()).collect())
+            .map(|batch| {
+                batch.letters.iter().filter(|letter| letter.kind == Kind::Completion).collect()
+            })
             .collect();
         self.unsubscribe_all(
             ended.iter().flatten().map(|l| (&l.activity_id, &l.activity)).collect(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Error, Note, Op, Reply, Shard, ShardSurvey, Store};
-use crate::domain::{Partition, Source};
+use crate::domain::{Partition, Source, Timestamp};
 
 /// For each partition, the offset after some last record.
 pub type Offsets = BTreeMap<Partition, i64>;
@@ -49,6 +49,17 @@ impl Store {
         };
         let applied = shards[0].noted.keys().filter_map(|p| Some((p.clone(), least(p)?))).collect();
         Ok(Survey { shards, applied })
+    }
+
+    /// The start of the hour in which the oldest waiting activity was registered.
+    pub async fn oldest_waiting(&mut self) -> Result<Option<Timestamp>, Error> {
+        let ops: Vec<_> = self.shards().map(|shard| (shard, Op::Hours)).collect();
+        let mut hours = Vec::new();
+        for reply in self.call(&ops).await? {
+            let parse = |hour: Vec<u8>| String::from_utf8(hour).ok()?.parse::<i64>().ok();
+            hours.extend(reply.values()?.into_iter().flatten().filter_map(parse));
+        }
+        Ok(hours.into_iter().min().map(|hour| Timestamp(hour * super::codec::HOUR)))
     }
 
     pub fn shard_of_activity(&self, activity_id: &str) -> Shard {

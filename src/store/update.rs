@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::codec::{self, Part, Stored};
 use super::outbox::Elements;
 use super::{Bytes, Error, Op, Reply, Shard, Store, Swap, Table, Write};
-use crate::domain::{Entry, Frontier, Head, Kind, Progress, Rules, Source, Text};
+use crate::domain::{Entry, Frontier, Head, Kind, Progress, Rules, Source, Text, Timestamp};
 
 /// Bounds the memory taken by large activities that fall to be decided together.
 const PARTS_BUDGET: usize = 8 << 20;
@@ -42,7 +42,8 @@ struct Draft {
     version: [u8; 8],
     before: Option<Bytes>,
     stored: Stored,
-    was_waiting: bool,
+    /// The hour in which the waiting activity that was read was registered.
+    was_waiting: Option<i64>,
     /// The parts that are loaded, as they were read.
     parts: BTreeMap<Part, Bytes>,
     messages: Vec<Kind>,
@@ -54,11 +55,12 @@ struct Draft {
 struct Pending {
     change: usize,
     writes: Vec<Write>,
-    timer: Option<Option<crate::domain::Timestamp>>,
+    timer: Option<Option<Timestamp>>,
     body: Bytes,
     weight: usize,
     messages: Vec<Kind>,
-    waiting: i64,
+    /// The same before and after.
+    waiting: [Option<i64>; 2],
 }
 
 impl Store {
@@ -116,7 +118,7 @@ impl Store {
                 shard,
                 version,
                 before,
-                was_waiting: stored.entry.is_waiting(),
+                was_waiting: stored.waiting_since(),
                 stored,
                 parts: BTreeMap::new(),
                 messages: Vec::new(),
@@ -241,9 +243,13 @@ fn combine(changes: &[impl Change], group: &mut [Pending]) -> Swap {
             None => {}
         }
         for kind in &draft.messages {
-            elements.push(id, Some(kind), &draft.body, draft.weight);
+            elements.push(id, kind, &draft.body, draft.weight);
         }
-        swap.waiting += draft.waiting;
+        for (hour, change) in draft.waiting.into_iter().zip([-1, 1]) {
+            if let Some(hour) = hour.filter(|_| draft.waiting[0] != draft.waiting[1]) {
+                *swap.waiting.entry(hour).or_default() += change;
+            }
+        }
     }
     swap.outbox = elements.finish();
     swap
@@ -318,7 +324,7 @@ impl Draft {
             weight: self.stored.weight_of_parts(),
             body,
             messages: self.messages,
-            waiting: i64::from(self.stored.entry.is_waiting()) - i64::from(self.was_waiting),
+            waiting: [self.was_waiting, self.stored.waiting_since()],
         })
     }
 }

@@ -118,6 +118,10 @@ pub fn command(keys: &Keys, stamp: &str, op: &Op) -> Cmd {
             cmd = OUTBOX.call(keys, &[&keys.outbox], stamp);
             cmd.arg(after).arg(budget);
         }
+        Op::Hours => {
+            cmd = redis::cmd("HKEYS");
+            cmd.arg(&keys.hours);
+        }
         Op::Trim { to, history } => {
             cmd = TRIM.call(keys, &[&keys.outbox, &keys.queues[2]], stamp);
             cmd.arg(to.count).arg(to.digest).arg(to.at.0);
@@ -139,12 +143,19 @@ fn survey(keys: &Keys, expect: &str, stamp: &str, notes: &[Note]) -> Cmd {
 }
 
 fn swap(keys: &Keys, stamp: &str, swap: &Swap) -> Cmd {
-    let mut cmd = SWAP.call(keys, &[&keys.activities, keys.queue(swap.queue), &keys.outbox], stamp);
+    let mut cmd = SWAP.call(
+        keys,
+        &[&keys.activities, keys.queue(swap.queue), &keys.outbox, &keys.hours],
+        stamp,
+    );
     cmd.arg(swap.guards.len()).arg(swap.writes.len()).arg(swap.enqueue.len());
-    cmd.arg(swap.dequeue.len()).arg(swap.waiting);
+    cmd.arg(swap.dequeue.len()).arg(swap.waiting.len());
     cmd.arg(swap.writes.iter().flat_map(|write| write.expect).collect::<Bytes>());
     for (partition, offset) in &swap.guards {
         cmd.arg(offset_field(partition)).arg(offset);
+    }
+    for (hour, change) in &swap.waiting {
+        cmd.arg(hour).arg(change);
     }
     args(&mut cmd, swap.writes.iter().map(|write| &write.field));
     args(&mut cmd, swap.writes.iter().map(|write| &write.value));
@@ -166,7 +177,7 @@ pub fn reply(op: &Op, value: Value) -> Result<(Reply, Option<Timestamp>), Error>
                 read_survey(meta, outbox, due).ok_or(Error::Corrupt("a shard's meta hash"))?;
             return Ok((Reply::Survey(survey), Some(instant(time))));
         }
-        Op::Get { .. } | Op::Append { .. } | Op::Scan { .. } | Op::Due { .. } => {
+        Op::Get { .. } | Op::Append { .. } | Op::Scan { .. } | Op::Due { .. } | Op::Hours => {
             Reply::Values(parse(value)?)
         }
         Op::Swap(_) => match parse::<Vec<usize>>(value)? {

@@ -11,6 +11,7 @@ pub struct Keys {
     pub keys: String,
     pub spill: String,
     pub outbox: String,
+    pub hours: String,
     pub queues: [String; 3],
 }
 
@@ -27,6 +28,7 @@ impl Keys {
                 keys: key("keys"),
                 spill: key("spill"),
                 outbox: key("outbox"),
+                hours: key("hours"),
                 queues: ["timers", "held", "history"].map(key),
             }
         };

@@ -1,18 +1,19 @@
 -- Writes activities, timers and outbox elements together, if every version is as expected.
--- KEYS: meta, activities, queue, outbox
--- ARGV: stamp; the numbers of guards, writes, enqueues and dequeues; the change in waiting
---   activities; the expected versions, 8 bytes each; then guards (field, offset), the writes'
+-- KEYS: meta, activities, queue, outbox, hours
+-- ARGV: stamp; the numbers of guards, writes, enqueues, dequeues and counts; the expected
+--   versions, 8 bytes each; then guards (field, offset), counts (hour, change), the writes'
 --   fields, their values ('' deletes), enqueues (time, member), dequeues, outbox elements
 -- Reply: the places of the stale writes, from 0; or the error RESTAMPED or OVERTAKEN
 if restamped() then return redis.error_reply('RESTAMPED stamp') end
 local count, expected, sub = tonumber(ARGV[3]), ARGV[7], string.sub
-local fields = 8 + 2 * tonumber(ARGV[2])
+local counts = 8 + 2 * tonumber(ARGV[2])
+local fields = counts + 2 * tonumber(ARGV[6])
 local values = fields + count
 local enqueues = values + count
 local dequeues = enqueues + 2 * tonumber(ARGV[4])
 local elements = dequeues + tonumber(ARGV[5])
 
-for i = 8, fields - 1, 2 do
+for i = 8, counts - 1, 2 do
   if tonumber(call('HGET', KEYS[1], ARGV[i]) or '0') > tonumber(ARGV[i + 1]) then
     return redis.error_reply('OVERTAKEN offset')
   end
@@ -37,5 +38,8 @@ each('HDEL', KEYS[2], delete, 1, #delete)
 each('ZADD', KEYS[3], ARGV, enqueues, dequeues - 1)
 each('ZREM', KEYS[3], ARGV, dequeues, elements - 1)
 each('RPUSH', KEYS[4], ARGV, elements, #ARGV)
-if ARGV[6] ~= '0' then call('HINCRBY', KEYS[1], 'waiting', ARGV[6]) end
+for i = counts, fields - 1, 2 do
+  call('HINCRBY', KEYS[1], 'waiting', ARGV[i + 1])
+  if call('HINCRBY', KEYS[5], ARGV[i], ARGV[i + 1]) == 0 then call('HDEL', KEYS[5], ARGV[i]) end
+end
 return stale

@@ -1,0 +1,29 @@
+//! `eventwait rebuild`.
+
+use anyhow::anyhow;
+
+use super::{Failure, Settings, logging};
+use crate::service::{Rebuild, Summary};
+
+pub fn run(settings: &Settings, accept_gap: bool) -> Result<(), Failure> {
+    logging::start(settings.log_format, &settings.log_level)?;
+    let service = settings.service(settings.kafka_options()?, settings.redis_store()?)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(anyhow::Error::from)?;
+    let rebuilt = runtime.block_on(Rebuild::run(&service, accept_gap));
+    let Summary { waiting, published, unrecoverable } = rebuilt.map_err(|fault| {
+        anyhow!("{fault}\nThe rebuild is not finished; it is safe to run it again.")
+    })?;
+    println!(
+        "Rebuilt: {waiting} activities are waiting, and {published} messages that were still due are published."
+    );
+    if unrecoverable.is_empty() {
+        println!("Nothing was unrecoverable.");
+    }
+    for line in unrecoverable {
+        println!("Unrecoverable: {line}.");
+    }
+    Ok(())
+}
