@@ -159,3 +159,26 @@ pub struct RedisSettings {
     #[arg(long, env = "EVENTWAIT_SHARDS", default_value = "16", value_name = "N", value_parser = value_parser!(u16).range(1..=256))]
     pub shards: u16,
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    #[test]
+    fn the_manual_has_each_setting_with_its_default_and_no_other() {
+        let rows = include_str!("../../../docs/settings.md").lines().filter_map(|line| {
+            let mut cells = line.strip_prefix("| `")?.split('|').map(|cell| cell.trim());
+            let (key, default) = (cells.next()?.strip_suffix('`')?, cells.next()?);
+            // A default in words is one that the flag's parser does not hold.
+            let literal = default.strip_prefix('`').and_then(|rest| rest.strip_suffix('`'));
+            Some((key.to_owned(), literal.map(str::to_owned)))
+        });
+        let command = super::layers::command();
+        let settings = command.get_arguments().map(|arg| {
+            let key = arg.get_id().to_string();
+            assert_eq!(arg.get_env().unwrap(), &*format!("EVENTWAIT_{}", key.to_uppercase()));
+            (key, arg.get_default_values().first().map(|value| value.to_str().unwrap().to_owned()))
+        });
+        assert_eq!(rows.collect::<BTreeSet<_>>(), settings.collect());
+    }
+}
