@@ -1,0 +1,25 @@
+//! A client, a process runner and an oracle that know the service only as its users do.
+
+pub mod groups;
+pub mod input;
+pub mod instance;
+pub mod namespace;
+pub mod oracle;
+pub mod output;
+pub mod ports;
+pub mod private_redis;
+pub mod process;
+pub mod reader;
+pub mod record;
+pub mod servers;
+pub mod time;
+pub mod topics;
+pub mod wait;
+pub mod workload;
+pub mod writer;
+
+pub use input::{With, cancel, event, register};
+pub use namespace::{Namespace, PARTITIONS};
+pub use record::Record;
+pub use serde_json::{Value, json};
+pub use time::{MINUTE, SECOND, now, rfc3339};

@@ -1,0 +1,72 @@
+//! Creating, inspecting and deleting topics.
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+
+use super::servers;
+use super::wait::{self, PATIENCE};
+
+pub struct Topics(AdminClient<DefaultClientContext>);
+
+impl Topics {
+    pub fn new(brokers: &str) -> Self {
+        // With the default isolation, an end offset would stop at an open transaction.
+        let mut config = servers::client_config(brokers);
+        Self(config.set("isolation.level", "read_uncommitted").create().unwrap())
+    }
+
+    pub fn create(&self, topic: &str, partitions: i32, settings: &[(&str, &str)]) {
+        let mut new = NewTopic::new(topic, partitions, TopicReplication::Fixed(-1));
+        new.config = settings.to_vec();
+        for result in block_on(self.0.create_topics([&new], &AdminOptions::new())).unwrap() {
+            result.unwrap();
+        }
+        self.partitions(topic);
+    }
+
+    /// Waits for the topic to exist.
+    #[track_caller]
+    pub fn partitions(&self, topic: &str) -> Vec<i32> {
+        wait::until_some(&format!("the topic {topic}"), || {
+            let metadata = self.0.inner().fetch_metadata(Some(topic), PATIENCE).ok()?;
+            let partitions = metadata.topics().first()?.partitions();
+            (!partitions.is_empty()).then(|| partitions.iter().map(|p| p.id()).collect())
+        })
+    }
+
+    /// Each partition, with the offset that its next record will get.
+    #[track_caller]
+    pub fn end_offsets(&self, topic: &str) -> Vec<(i32, i64)> {
+        let end = |partition| {
+            let (_, end) = wait::until_some(&format!("the end offset of {topic}"), || {
+                self.0.inner().fetch_watermarks(topic, partition, PATIENCE).ok()
+            });
+            (partition, end)
+        };
+        self.partitions(topic).into_iter().map(end).collect()
+    }
+
+    pub fn setting(&self, topic: &str, name: &str) -> String {
+        let resource = ResourceSpecifier::Topic(topic);
+        let described = block_on(self.0.describe_configs([&resource], &AdminOptions::new()));
+        described.unwrap().remove(0).unwrap().get(name).unwrap().value.clone().unwrap()
+    }
+
+    pub fn starting_with(&self, prefix: &str) -> Vec<String> {
+        let metadata = self.0.inner().fetch_metadata(None, PATIENCE).unwrap();
+        let names = metadata.topics().iter().map(|topic| topic.name().to_owned());
+        names.filter(|name| name.starts_with(prefix)).collect()
+    }
+
+    pub fn delete_starting_with(&self, prefix: &str) {
+        let names = self.starting_with(prefix);
+        let names: Vec<_> = names.iter().map(String::as_str).collect();
+        if !names.is_empty() {
+            block_on(self.0.delete_topics(&names, &AdminOptions::new())).unwrap();
+        }
+    }
+}
+
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(future)
+}

@@ -1,0 +1,188 @@
+//! Random activities and events from a seed, and sending them at their times.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::input::{self, With};
+use super::namespace::{Namespace, PARTITIONS};
+use super::oracle::{Activity, Deadline, Event, Need};
+use super::record::Record;
+use super::time::{self, Millis, rfc3339};
+
+/// `EVENTWAIT_TEST_SEED`, or a random seed. It is printed, which a failed test then shows.
+pub fn seed() -> u64 {
+    let given = std::env::var("EVENTWAIT_TEST_SEED").ok();
+    let seed = given.map_or_else(|| fastrand::u64(..), |text| text.parse().expect("a number"));
+    eprintln!("repeat this workload with EVENTWAIT_TEST_SEED={seed}");
+    seed
+}
+
+pub struct Workload {
+    pub activities: Vec<Activity>,
+    pub events: Vec<Event>,
+    /// What says all that to the service, in order of time.
+    records: Vec<Record>,
+}
+
+impl Workload {
+    /// Every record and deadline falls within `span` of `start`. A span in the past makes a
+    /// backlog, and one that starts now makes continuous load. It must fit the event window.
+    pub fn generate(seed: u64, activities: usize, start: Millis, span: Millis) -> Self {
+        let mut generator = Generator {
+            rng: Rng::with_seed(seed),
+            start,
+            span,
+            keys: 4 * activities,
+            workload: Self { activities: Vec::new(), events: Vec::new(), records: Vec::new() },
+        };
+        for number in 0..activities {
+            generator.add_activity(format!("activity-{number}"));
+        }
+        generator.workload.records.sort_by_key(|record| record.time);
+        generator.workload
+    }
+
+    /// Sends each record when its time comes, or at once if that has passed. Gives the longest
+    /// that one took to reach Kafka, counted from its timestamp.
+    pub fn play(&self, namespace: &Namespace) -> Millis {
+        let mut rest = self.records.as_slice();
+        let mut lateness = 0;
+        while let Some(first) = rest.first().and_then(|record| record.time) {
+            time::await_clock(first);
+            let now = time::now();
+            let (due, later) = rest.split_at(rest.partition_point(|r| r.time <= Some(now)));
+            namespace.send_all(due.iter().cloned());
+            lateness = lateness.max(time::now() - first);
+            rest = later;
+        }
+        lateness
+    }
+}
+
+struct Generator {
+    rng: Rng,
+    start: Millis,
+    span: Millis,
+    keys: usize,
+    workload: Workload,
+}
+
+impl Generator {
+    fn add_activity(&mut self, id: String) {
+        let registered = self.start + self.rng.i64(0..=self.span * 2 / 3);
+        let count = if self.one_in(25) { 0 } else { self.rng.usize(1..=4) };
+        let mut waits: Vec<_> = (0..count).map(|_| self.key()).collect();
+        if count > 0 && self.one_in(10) {
+            waits.push(waits[0].clone());
+        }
+        let mut command =
+            input::register(&id, &waits.iter().map(String::as_str).collect::<Vec<_>>());
+        let need = self.need(&mut command, count);
+        let since = self.since(&mut command, registered);
+        let deadline = self.one_in(3).then(|| self.deadline(&mut command, registered));
+        let cancelled = self.one_in(4).then(|| self.around(registered));
+        let conflicts = self.one_in(15);
+        let activity =
+            Activity { id, registered, since, need, waits, deadline, cancelled, conflicts };
+
+        self.add_commands(&activity, command);
+        self.add_events(&activity);
+        self.workload.activities.push(activity);
+    }
+
+    fn need(&mut self, command: &mut Value, count: usize) -> Need {
+        match self.rng.u8(0..4) {
+            0 => {
+                command["need"] = json!("any");
+                Need::AtLeast(1)
+            }
+            1 => {
+                // With a repeated or an empty list this asks for too many, and is refused.
+                let quorum = self.rng.usize(1..=count.max(1));
+                command["need"] = json!(quorum);
+                Need::AtLeast(quorum)
+            }
+            _ => Need::All,
+        }
+    }
+
+    fn since(&mut self, command: &mut Value, registered: Millis) -> Millis {
+        let lookback = self.rng.i64(1..=self.span / 6);
+        match self.rng.u8(0..4) {
+            0 => command["lookback"] = json!(format!("{lookback}ms")),
+            1 => command["since"] = json!(rfc3339(registered - lookback)),
+            _ => return registered,
+        }
+        registered - lookback
+    }
+
+    fn deadline(&mut self, command: &mut Value, registered: Millis) -> Deadline {
+        let at = self.around(registered);
+        let completes = !self.one_in(4);
+        let when = if at > registered && self.rng.bool() {
+            json!({"after": format!("{}ms", at - registered)})
+        } else {
+            json!({"at": rfc3339(at)})
+        };
+        command["deadline"] = when.with("complete", completes);
+        Deadline { at, completes }
+    }
+
+    fn add_commands(&mut self, activity: &Activity, command: Value) {
+        let first = activity.registered;
+        // These share the first one's key and so its partition: it stays the first.
+        self.workload.records.push(Record::command(command.clone()).at(first));
+        if self.one_in(8) {
+            let again = self.around(first).max(first);
+            self.workload.records.push(Record::command(command).at(again));
+        }
+        if activity.conflicts {
+            // Can never be met, and so is refused whether or not the first one was.
+            let other = input::register(&activity.id, &["Other/Never/0"]);
+            let other = if activity.is_refused() { other.with("need", 2) } else { other };
+            let time = self.around(first).max(first);
+            self.workload.records.push(Record::command(other).at(time));
+        }
+        if let Some(time) = activity.cancelled {
+            let cancel = Record::command(input::cancel(&activity.id)).at(time);
+            self.add_anywhere(cancel);
+        }
+    }
+
+    fn add_events(&mut self, activity: &Activity) {
+        let deadline = activity.deadline.map_or(activity.since, |deadline| deadline.at);
+        let edges = [activity.since - 1, activity.since, deadline, deadline + 1];
+        for name in &activity.waits {
+            for _ in 0..self.rng.choice([0, 1, 1, 1, 2]).unwrap() {
+                let time = if self.one_in(8) {
+                    self.rng.choice(edges).unwrap().clamp(self.start, self.start + self.span)
+                } else {
+                    self.around(activity.registered)
+                };
+                let id = format!("event-{}", self.workload.events.len());
+                self.add_anywhere(Record::event(input::event(name).with("id", &*id)).at(time));
+                self.workload.events.push(Event { id, name: name.clone(), time });
+            }
+        }
+    }
+
+    fn add_anywhere(&mut self, record: Record) {
+        self.workload.records.push(record.partition(self.rng.i32(0..PARTITIONS)));
+    }
+
+    /// Mostly from a pool in which some activities meet by chance; sometimes one that many share.
+    fn key(&mut self) -> String {
+        let pool = if self.one_in(10) { 2 } else { self.keys };
+        let kind = self.rng.choice(["Task/Close", "Task/Open", "Case/Close"]).unwrap();
+        format!("{kind}/{}", self.rng.usize(0..pool))
+    }
+
+    /// Usually after `time`, and sometimes before it.
+    fn around(&mut self, time: Millis) -> Millis {
+        (time + self.rng.i64(-self.span / 10..=self.span / 3)).max(self.start)
+    }
+
+    fn one_in(&mut self, n: u32) -> bool {
+        self.rng.u32(0..n) == 0
+    }
+}
