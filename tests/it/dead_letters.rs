@@ -84,7 +84,10 @@ fn a_dead_letter_keeps_the_key_value_and_headers_unchanged() {
     added.sort();
     assert_eq!((letter.key, Some(letter.value), kept), (record.key, record.value, record.headers));
     let added: Vec<_> = added.into_iter().map(|(name, _)| name).collect();
-    assert_eq!(added, ["eventwait-error", "eventwait-message", "eventwait-source"]);
+    assert_eq!(
+        added,
+        ["eventwait-error", "eventwait-message", "eventwait-source", "eventwait-time"]
+    );
     assert_eq!(keyless.key, None);
 }
 

@@ -1,12 +1,14 @@
 //! Black-box tests: the built binary, on real Kafka and Redis, through a client of their own.
 //!
-//! Nothing here may use the `eventwait` library: a fault shared by both sides would go unseen.
+//! Only `simulation` and `stores` use the `eventwait` library, since they test its insides.
+//! Elsewhere a fault shared by both sides would go unseen.
 //! Run them with `scripts/test`; see `docs/testing.md`.
 
 mod support;
 
 mod approvals;
 mod cancelling;
+mod check;
 mod completions;
 mod dead_letters;
 mod definitions;
@@ -20,6 +22,8 @@ mod races;
 mod random_workloads;
 mod registering;
 mod settings;
+mod simulation;
 mod start_up;
+mod stores;
 mod topics;
 mod transactions;

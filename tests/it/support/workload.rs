@@ -42,6 +42,10 @@ impl Workload {
         generator.workload
     }
 
+    pub fn records(&self) -> &[Record] {
+        &self.records
+    }
+
     /// Sends each record when its time comes, or at once if that has passed. Gives the longest
     /// that one took to reach Kafka, counted from its timestamp.
     pub fn play(&self, namespace: &Namespace) -> Millis {

@@ -1,0 +1,184 @@
+//! Kafka's groups, offsets and transactions. Like the real broker, it fences a member that was
+//! evicted, and does not check who owns a partition.
+
+use eventwait::domain::{Partition, Span, Timestamp};
+use eventwait::kafka::{
+    Error, Input, Message, MessageSizes, Offsets, Outlet, Position, Record, Sink,
+};
+
+use super::world::{Member, State, World};
+
+pub struct Client {
+    world: World,
+    worker: usize,
+    member: Option<Member>,
+    partitions: Vec<Partition>,
+    /// What it believes that it owns, with the next offset of each.
+    owned: Offsets,
+    resume: Offsets,
+}
+
+fn away() -> Error {
+    Error::Unavailable("a simulated failure".to_owned())
+}
+
+impl Client {
+    pub fn new(world: &World, worker: usize, topic: &str, partitions: i32) -> Box<Self> {
+        let partitions =
+            (0..partitions).map(|number| Partition { topic: topic.into(), number }).collect();
+        let (owned, resume) = Default::default();
+        Box::new(Self { world: world.clone(), worker, member: None, partitions, owned, resume })
+    }
+
+    pub fn partitions(&self) -> Vec<Partition> {
+        self.partitions.clone()
+    }
+
+    fn is_member(&self, state: &State) -> bool {
+        self.member.is_some_and(|member| state.members.contains_key(&member))
+    }
+
+    /// Rejoins if evicted, and gives up or takes partitions. True if anything changed.
+    fn rebalance(&mut self, state: &mut State) -> bool {
+        let mut changed = !self.is_member(state);
+        if changed {
+            state.next_member += 1;
+            state.members.insert(state.next_member, self.worker);
+            self.member = Some(state.next_member);
+            self.owned.clear();
+        }
+        for partition in &self.partitions {
+            if self.owned.contains_key(partition) && state.mishap() {
+                self.owned.remove(partition);
+                state.owners.remove(partition);
+                changed = true;
+            } else if !state.owners.contains_key(partition)
+                && (state.mishaps == 0 || state.rng.bool())
+            {
+                self.owned
+                    .insert(partition.clone(), self.resume.get(partition).map_or(0, |&next| next));
+                state.owners.insert(partition.clone(), self.member.unwrap());
+                changed = true;
+            }
+        }
+        changed
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.world.state().evict(self.worker);
+    }
+}
+
+impl Input for Client {
+    fn committed(&mut self, partitions: &[Partition]) -> Result<Offsets, Error> {
+        Ok(self
+            .world
+            .state()
+            .committed
+            .clone()
+            .into_iter()
+            .filter(|(p, _)| partitions.contains(p))
+            .collect())
+    }
+
+    fn resume_from(&mut self, offsets: &Offsets) {
+        self.resume.clone_from(offsets);
+    }
+
+    fn poll(&mut self, _: Span) -> Result<Vec<Record>, Error> {
+        let world = self.world.clone();
+        let (now, state) = (world.now(), &mut *world.state());
+        self.rebalance(state);
+        let mut records = Vec::new();
+        for (partition, next) in &mut self.owned {
+            let most = if state.mishaps == 0 { usize::MAX } else { state.rng.usize(0..6) };
+            let arrived =
+                state.log[partition][*next as usize..].iter().take_while(|(at, _)| *at <= now);
+            for (_, record) in arrived.take(most) {
+                records.extend(record.clone());
+                *next += 1;
+            }
+        }
+        if records.is_empty() {
+            state.idle.insert(self.worker);
+        }
+        Ok(records)
+    }
+
+    fn idle(&mut self, _: Span) -> Result<Vec<Record>, Error> {
+        self.world.state().idle.insert(self.worker);
+        Ok(Vec::new())
+    }
+
+    fn owned(&self) -> Option<Vec<Partition>> {
+        self.member.map(|_| self.owned.keys().cloned().collect())
+    }
+
+    fn positions(&self) -> Offsets {
+        self.owned.clone()
+    }
+
+    fn commit(&mut self, offsets: &Offsets) -> bool {
+        let state = &mut *self.world.state();
+        let accepted = self.is_member(state) && !state.mishap();
+        state.committed.extend(offsets.clone().into_iter().filter(|_| accepted));
+        accepted
+    }
+}
+
+impl Sink for World {
+    fn sizes(&self) -> MessageSizes {
+        MessageSizes::default()
+    }
+
+    fn send(&mut self, messages: &[Message]) -> Result<(), Error> {
+        let state = &mut *self.state();
+        if state.mishap() {
+            return Err(away());
+        }
+        state.published.extend_from_slice(messages);
+        Ok(())
+    }
+}
+
+impl Outlet for Client {
+    fn sizes(&self) -> MessageSizes {
+        MessageSizes::default()
+    }
+
+    fn poll(&mut self) -> Result<Option<Vec<u16>>, Error> {
+        let changed = self.rebalance(&mut self.world.clone().state());
+        Ok(changed.then(|| self.owned.keys().map(|partition| partition.number as u16).collect()))
+    }
+
+    fn positions(&mut self, shards: &[u16]) -> Result<Vec<Option<Position>>, Error> {
+        let state = self.world.state();
+        Ok(shards.iter().map(|shard| state.positions.get(shard).copied()).collect())
+    }
+
+    fn review(&mut self, _: Timestamp, visit: &mut dyn FnMut(Record)) -> Result<(), Error> {
+        for Message { headers, .. } in self.world.state().published.clone() {
+            let source =
+                eventwait::domain::Source { partition: self.partitions[0].clone(), offset: 0 };
+            visit(Record { source, time: None, key: None, value: None, headers });
+        }
+        Ok(())
+    }
+
+    fn publish(
+        &mut self,
+        messages: &[Message],
+        positions: &[(u16, Position)],
+    ) -> Result<(), Error> {
+        let state = &mut *self.world.state();
+        if !self.is_member(state) || state.mishap() {
+            return Err(Error::Aborted("fenced".to_owned()));
+        }
+        state.published.extend_from_slice(messages);
+        state.positions.extend(positions.iter().copied());
+        // The commit went through, and its answer is lost.
+        if state.mishap() { Err(away()) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,169 @@
+//! Activities, timers, the outbox, offsets and definitions.
+
+use eventwait::domain::*;
+use eventwait::store::{Change, Error, Load, Mode, Note, Queue, Store};
+use eventwait::{curam, wire};
+
+use super::keys::event;
+use super::{Stores, earliest, on_both_stores};
+
+const CAUGHT_UP: Frontier = Frontier { commands: Timestamp(10_000), all: Timestamp(10_000) };
+
+struct Edit<F>(Text, Option<Source>, F);
+
+impl<F: FnMut(&mut Entry)> Change for Edit<F> {
+    fn activity_id(&self) -> &Text {
+        &self.0
+    }
+
+    fn pages(&self, head: &Head) -> Vec<u32> {
+        (0..head.pages()).collect()
+    }
+
+    fn guards(&self) -> impl Iterator<Item = &Source> {
+        self.1.iter()
+    }
+
+    fn apply(&mut self, entry: &mut Entry) {
+        self.2(entry);
+    }
+}
+
+async fn edit(store: &mut Store, frontier: Frontier, apply: impl FnMut(&mut Entry)) {
+    store.update(&mut [Edit("a".into(), None, apply)], frontier, &Rules::default()).await.unwrap();
+}
+
+/// Opens an activity of `count` wait records, registered at 1,000 ms.
+fn open(count: u32, more: &str) -> impl FnMut(&mut Entry) + use<> {
+    let keys: Vec<_> = (0..count).collect();
+    let text = format!(
+        r#"{{"command": "register", "activity_id": "a", {more}
+             "events": [{{"event_class": "A", "event_type": "B", "match_keys": {keys:?}}}]}}"#
+    );
+    let Ok(Command::Register(register)) = wire::read_command(text.as_bytes(), &Limits::default())
+    else {
+        panic!("{text}");
+    };
+    let Template::Inline(waits) = &register.template else { unreachable!() };
+    let id = RegistrationId { partition: 0, offset: 0 };
+    let mut activity =
+        Activity::new(&register, waits, id, Timestamp(1000), &Rules::default()).unwrap();
+    activity.head.state = State::Open;
+    move |entry| *entry = Entry::Activity(activity.clone())
+}
+
+fn mark(slot: u32) -> impl FnMut(&mut Entry) {
+    move |entry| {
+        let Entry::Activity(activity) = entry else { panic!("{entry:?}") };
+        activity.mark(
+            slot,
+            &EventKey::new("A", "B", slot.to_string()),
+            &[event(2000)],
+            &Rules::default(),
+        );
+    }
+}
+
+fn note(seen: Option<i64>, next: i64) -> [Note; 1] {
+    [Note { partition: event(0).source.partition, seen, next, force: false }]
+}
+
+on_both_stores! {
+    async fn an_activity_of_any_size_goes_from_its_last_mark_to_the_outbox_and_is_then_forgotten(stores) {
+        let mut store = stores.connect().await;
+        let large = format!(r#""context": "{}","#, "x".repeat(5000));
+        for (count, more) in [(1, ""), (16, r#""context": 1,"#), (17, ""), (2, &large), (50, &large)] {
+            edit(&mut store, CAUGHT_UP, open(count, more)).await;
+            for slot in 0..count {
+                assert!(store.read_outboxes(&[0, 1], 1 << 20).await.unwrap().is_empty());
+                edit(&mut store, CAUGHT_UP, mark(slot)).await;
+            }
+            let batches = store.read_outboxes(&[0, 1], 1 << 20).await.unwrap();
+            let [letter] = &batches[0].letters[..] else { panic!("{batches:?}") };
+            let report = letter.activity.report("a", &Kind::Completion);
+            assert_eq!((report.outcome, report.events.len()), (Some(Outcome::Satisfied), count as usize));
+            assert_eq!(report.context.is_some(), !more.is_empty());
+            let (shard, position) = (batches[0].shard, batches[0].position);
+            assert_eq!(store.digest_at(shard, position).await, Ok(Some(batches[0].digest)));
+
+            for _ in 0..2 {
+                store.clear(&batches, &stores.rules).await.unwrap();
+            }
+            assert_eq!(store.digest_at(shard, position).await, Ok(None));
+            assert_eq!(store.entry("a").await, Ok(Entry::Activity(letter.activity.clone())));
+            let due = earliest(&mut store, Queue::History).await.unwrap();
+            store.forget(&[0, 1], Frontier { commands: due, all: due }, &stores.rules).await.unwrap();
+            assert_eq!(store.entry("a").await, Ok(Entry::Free));
+            assert_eq!(earliest(&mut store, Queue::History).await, None);
+        }
+    }
+
+    async fn marks_that_race_are_all_kept_and_close_once(stores) {
+        let mut store = stores.connect().await;
+        edit(&mut store, CAUGHT_UP, open(40, "")).await;
+        assert_eq!(store.survey(&[]).await.unwrap().shards.iter().map(|s| s.waiting).sum::<i64>(), 1);
+
+        let stores = &stores;
+        let racer = |slot| async move { edit(&mut stores.connect().await, CAUGHT_UP, mark(slot)).await };
+        futures_util::future::join_all((0..40).map(racer)).await;
+
+        let batches = store.read_outboxes(&[0, 1], 1 << 20).await.unwrap();
+        assert_eq!(batches.iter().map(|batch| batch.letters.len()).sum::<usize>(), 1);
+        assert_eq!(batches[0].letters[0].activity.report("a", &Kind::Completion).events.len(), 40);
+        assert_eq!(store.survey(&[]).await.unwrap().shards.iter().map(|s| s.waiting).sum::<i64>(), 0);
+    }
+
+    async fn a_timer_fires_once_the_frontier_has_passed_its_deadline_by_the_tolerance(stores) {
+        let mut store = stores.connect().await;
+        edit(&mut store, Frontier::UNKNOWN, open(1, r#""deadline": {"after": "4s"},"#)).await;
+        for (time, fired) in [(7000, 0), (7001, 1), (7002, 0)] {
+            let frontier = Frontier { commands: Timestamp(time), all: Timestamp(time) };
+            let (_, updated) = store.fire_timers(&[0, 1], frontier, &stores.rules).await.unwrap();
+            assert_eq!(updated.outboxes.len(), fired, "at {time}");
+        }
+        assert_eq!(earliest(&mut store, Queue::Timers).await, None);
+    }
+
+    async fn noted_offsets_never_fall_never_cover_a_gap_and_stop_late_writers(stores) {
+        let mut store = stores.connect().await;
+        let far = 1 << 50;
+        for (seen, next, noted) in [(None, 5, 5), (Some(5), 3, 5), (Some(6), 9, 5), (Some(5), far + 1, far + 1)] {
+            let survey = store.survey(&note(seen, next)).await.unwrap();
+            assert_eq!(survey.applied.into_values().collect::<Vec<_>>(), [noted]);
+        }
+        for (offset, refused) in [(far, true), (far + 1, false)] {
+            let mut changes = [Edit("a".into(), Some(event(offset).source), open(1, ""))];
+            let result = store.update(&mut changes, CAUGHT_UP, &stores.rules).await;
+            assert_eq!(result.err(), refused.then_some(Error::Overtaken));
+            assert_eq!(store.entry("a").await.unwrap().is_waiting(), !refused);
+        }
+    }
+
+    async fn a_new_stamp_stops_every_other_connection(stores) {
+        let (mut store, mut other) = (stores.connect().await, stores.connect().await);
+        other.set_mode(Mode::Lost).await.unwrap();
+
+        let written = store.update(&mut [Edit("a".into(), None, open(1, ""))], CAUGHT_UP, &stores.rules).await;
+        assert_eq!(written.err(), Some(Error::Restamped));
+        assert_eq!(store.survey(&note(None, 1)).await.err(), Some(Error::Restamped));
+        assert_eq!(store.read_outboxes(&[0], 1).await.err(), Some(Error::Restamped));
+        assert!(other.survey(&[]).await.unwrap().applied.is_empty());
+    }
+
+    async fn replaced_content_comes_back_only_when_asked_for(stores) {
+        let mut store = stores.connect().await;
+        let xml = include_str!("../../../examples/definitions/approvals.xml");
+        let parse = |xml: &str| curam::parse("d.xml", xml.as_bytes(), &Limits::default()).definitions.remove(0);
+        let (old, new) = (parse(xml), parse(&xml.replace("Close", "Done")));
+        for (loaded, how, in_force) in [
+            (&old, Load::UnlessReplaced, &old),
+            (&new, Load::UnlessReplaced, &new),
+            (&old, Load::UnlessReplaced, &new),
+            (&old, Load::Always, &old),
+        ] {
+            assert_eq!(store.define("d", loaded, how).await, Ok(loaded == in_force));
+            let [Some(id), None] = store.definition_ids(&["d", "e"]).await.unwrap()[..] else { panic!() };
+            assert_eq!(&store.definition(id).await.unwrap(), in_force);
+        }
+    }
+}

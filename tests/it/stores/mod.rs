@@ -1,0 +1,68 @@
+//! One suite for both stores. Every test runs twice: on memory, and on real Redis.
+
+mod activities;
+mod keys;
+
+use eventwait::domain::{Rules, Timestamp};
+use eventwait::store::memory::MemoryStore;
+use eventwait::store::redis::{Options, RedisStore};
+use eventwait::store::{Connector, Mode, Queue, Stamp, Store};
+
+use crate::support::{now, servers};
+
+const STAMP: Stamp = Stamp { shards: 2, epoch: 1, mode: Mode::Serving };
+
+pub struct Stores {
+    connector: Box<dyn Connector>,
+    pub rules: Rules,
+}
+
+impl Stores {
+    fn memory() -> Self {
+        let connector = Box::new(MemoryStore::new(|| Timestamp(now())));
+        Self { connector, rules: Rules::default() }
+    }
+
+    fn redis() -> Self {
+        let connector = Box::new(RedisStore::new(Options {
+            address: servers::redis().parse().unwrap(),
+            namespace: format!("store{:016x}", fastrand::u64(..)),
+            sentinel_master: None,
+            sentinel_password: None,
+            wait_for_replicas: true,
+            wait_for_aof: false,
+        }));
+        Self { connector, rules: Rules::default() }
+    }
+
+    pub async fn connect(&self) -> Store {
+        let mut backend = self.connector.connect().await.unwrap();
+        STAMP.write(&mut *backend, &[None, None]).await.unwrap();
+        Store::new(backend, STAMP)
+    }
+}
+
+pub async fn earliest(store: &mut Store, queue: Queue) -> Option<Timestamp> {
+    store.survey(&[]).await.unwrap().shards.iter().filter_map(|s| s.due[queue as usize]).min()
+}
+
+macro_rules! on_both_stores {
+    ($(async fn $name:ident($stores:ident) $body:block)+) => {$(
+        mod $name {
+            use super::*;
+
+            async fn run($stores: Stores) $body
+
+            #[tokio::test]
+            async fn in_memory() {
+                run(Stores::memory()).await;
+            }
+
+            #[tokio::test]
+            async fn on_redis() {
+                run(Stores::redis()).await;
+            }
+        }
+    )+};
+}
+use on_both_stores;
