@@ -13,6 +13,7 @@ mod completions;
 mod dead_letters;
 mod definitions;
 mod embedded;
+mod faults;
 mod known_failures;
 mod lifecycle;
 mod limits;

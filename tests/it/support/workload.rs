@@ -28,7 +28,19 @@ impl Workload {
     /// Every record and deadline falls within `span` of `start`. A span in the past makes a
     /// backlog, and one that starts now makes continuous load. It must fit the event window.
     pub fn generate(seed: u64, activities: usize, start: Millis, span: Millis) -> Self {
+        Self::labelled("", seed, activities, start, span)
+    }
+
+    /// Its activity ids and match keys begin with `label`, so that several can share a namespace.
+    pub fn labelled(
+        label: &str,
+        seed: u64,
+        activities: usize,
+        start: Millis,
+        span: Millis,
+    ) -> Self {
         let mut generator = Generator {
+            label: label.to_owned(),
             rng: Rng::with_seed(seed),
             start,
             span,
@@ -36,7 +48,7 @@ impl Workload {
             workload: Self { activities: Vec::new(), events: Vec::new(), records: Vec::new() },
         };
         for number in 0..activities {
-            generator.add_activity(format!("activity-{number}"));
+            generator.add_activity(format!("{label}activity-{number}"));
         }
         generator.workload.records.sort_by_key(|record| record.time);
         generator.workload
@@ -64,6 +76,7 @@ impl Workload {
 }
 
 struct Generator {
+    label: String,
     rng: Rng,
     start: Millis,
     span: Millis,
@@ -178,7 +191,7 @@ impl Generator {
     fn key(&mut self) -> String {
         let pool = if self.one_in(10) { 2 } else { self.keys };
         let kind = self.rng.choice(["Task/Close", "Task/Open", "Case/Close"]).unwrap();
-        format!("{kind}/{}", self.rng.usize(0..pool))
+        format!("{kind}/{}{}", self.label, self.rng.usize(0..pool))
     }
 
     /// Usually after `time`, and sometimes before it.
