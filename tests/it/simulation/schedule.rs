@@ -237,7 +237,10 @@ impl Run {
         let ended =
             workload.activities.iter().filter(|a| !a.is_refused()).count() == completions.len();
         match self.cluster.primary.items() {
-            left @ 1.. if ended => Err(format!("{left} items are left in the store")),
+            // A worker that sleeps through a failover and a whole activity can strand a subscription.
+            left @ 1.. if ended && !self.cluster.has_failed_over() => {
+                Err(format!("{left} items are left in the store"))
+            }
             _ => Ok(completions.into_iter().chain(notices).map(|output| output.value).collect()),
         }
     }

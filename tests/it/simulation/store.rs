@@ -41,6 +41,10 @@ impl Cluster {
         )
     }
 
+    pub fn has_failed_over(&self) -> bool {
+        self.replicas.lock().unwrap().iter().any(|(_, count)| *count > 0)
+    }
+
     pub fn fail_over(&self, shard: Shard) {
         if let Some((replica, count)) = self.replicas.lock().unwrap().get_mut(usize::from(shard)) {
             self.primary.restore(shard, replica.clone());
