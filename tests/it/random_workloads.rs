@@ -7,9 +7,9 @@ use crate::support::*;
 
 fn assert_follows_the_rules(ns: &Namespace, workload: &Workload, tolerance: Millis) {
     let completions = ns.all_completions();
+    let notices = ns.notices_so_far();
     let Workload { activities, events, .. } = workload;
-    let found =
-        oracle::violations(activities, events, 2 * tolerance, &completions, &ns.notices_so_far());
+    let found = oracle::violations(activities, events, 2 * tolerance, &completions, &notices);
     let first = found[..found.len().min(5)].join("\n\n");
     assert!(found.is_empty(), "{} violations, the first being:\n\n{first}", found.len());
 
@@ -17,13 +17,17 @@ fn assert_follows_the_rules(ns: &Namespace, workload: &Workload, tolerance: Mill
         let tried = completions.iter().any(|completion| completion.outcome() == outcome);
         assert!(tried, "the workload is too thin: nothing ended as {outcome}");
     }
+    for kind in ["reminder", "deadline-passed"] {
+        let tried = notices.iter().any(|notice| notice.json["type"] == kind);
+        assert!(tried, "the workload is too thin: no {kind} notice was sent");
+    }
 }
 
 #[test]
 fn a_backlog_produced_while_the_service_was_down_ends_as_the_oracle_says() {
     let ns = Namespace::new();
     ns.create_input_topics();
-    let workload = Workload::generate(seed(), 2000, now() - 21 * MINUTE, 20 * MINUTE);
+    let workload = Workload::generate(seed(), 10_000, now() - 21 * MINUTE, 20 * MINUTE);
     workload.play(&ns);
 
     let _instances = [ns.start(&[]), ns.start(&[])];

@@ -97,10 +97,21 @@ impl Generator {
         let need = self.need(&mut command, count);
         let since = self.since(&mut command, registered);
         let deadline = self.one_in(3).then(|| self.deadline(&mut command, registered));
+        let reminders =
+            deadline.map_or(Vec::new(), |d| self.reminders(&mut command, registered, d.at));
         let cancelled = self.one_in(4).then(|| self.around(registered));
         let conflicts = self.one_in(15);
-        let activity =
-            Activity { id, registered, since, need, waits, deadline, cancelled, conflicts };
+        let activity = Activity {
+            id,
+            registered,
+            since,
+            need,
+            waits,
+            deadline,
+            reminders,
+            cancelled,
+            conflicts,
+        };
 
         self.add_commands(&activity, command);
         self.add_events(&activity);
@@ -143,6 +154,21 @@ impl Generator {
         };
         command["deadline"] = when.with("complete", completes);
         Deadline { at, completes }
+    }
+
+    /// Gives the time at which each is due.
+    fn reminders(&mut self, command: &mut Value, registered: Millis, at: Millis) -> Vec<Millis> {
+        let wait = (at - registered).max(2);
+        // The edges also make for repeats: at the registration, just after it, and the last moment.
+        let edges = [wait, wait - 1, 1];
+        let before: Vec<_> = (0..self.rng.usize(0..=3))
+            .map(|_| match self.one_in(5) {
+                true => self.rng.choice(edges).unwrap(),
+                false => self.rng.i64(1..=wait * 5 / 4),
+            })
+            .collect();
+        command["deadline"]["reminders"] = before.iter().map(|span| format!("{span}ms")).collect();
+        before.iter().map(|span| at - span).collect()
     }
 
     fn add_commands(&mut self, activity: &Activity, command: Value) {
