@@ -107,8 +107,8 @@ async fn marked(store: &mut Store, count: u32) -> anyhow::Result<Activity> {
 }
 
 fn progress(activity: &Activity) -> String {
-    let slots = activity.slots().map(|(_, slot)| {
-        format!("[{}] {}", if slot.mark.is_some() { 'x' } else { ' ' }, slot.record.key)
-    });
+    let slots = activity
+        .slots()
+        .map(|(_, slot)| format!("[{}] {}", if slot.mark.is_some() { 'x' } else { ' ' }, slot.key));
     slots.collect::<Vec<_>>().join("  ")
 }

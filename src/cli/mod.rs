@@ -13,6 +13,7 @@ use std::process::ExitCode;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::settings::{RuleSettings, Settings};
+use crate::domain::STACK_SIZE;
 
 /// Waits for Kafka events on behalf of workflows, and publishes one completion for each wait.
 #[derive(Parser)]
@@ -65,14 +66,10 @@ enum Failure {
 }
 
 pub fn main() -> ExitCode {
-    // A thread that died would leave an instance that looks alive and does part of its work.
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        report(panic);
-        std::process::abort();
-    }));
-
-    run(&Cli::command().get_matches()).unwrap_or_else(|failure| {
+    let matches = Cli::command().get_matches();
+    let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(move || run(&matches));
+    let result = thread.expect("a thread can start").join();
+    result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).unwrap_or_else(|failure| {
         eprintln!("error: {failure}");
         ExitCode::from(if matches!(failure, Failure::Usage(_)) { 2 } else { 1 })
     })

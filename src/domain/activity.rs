@@ -6,8 +6,8 @@ use foldhash::{HashSet, HashSetExt};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Code, DeadlineSpec, Digest, Due, Json, Need, Occurrence, Outcome, Refusal, Register,
-    RegistrationId, Rules, Since, Span, Text, Timestamp, WaitRecord, Waits,
+    Code, DeadlineSpec, Digest, Due, EventKey, Json, MAX_FILTERS, Need, Occurrence, Outcome,
+    Refusal, Register, RegistrationId, Rules, Since, Span, Text, Timestamp, WaitRecord, Waits,
 };
 
 /// Slots are loaded a page at a time, so that a mark costs the same in any size of activity.
@@ -17,6 +17,8 @@ pub const PAGE: u32 = 16;
 pub struct Activity {
     pub head: Head,
     pub context: Option<Json>,
+    /// The distinct filters of its slots. They are loaded with the context.
+    pub filters: Vec<Text>,
     /// The pages that are loaded, by number. Slots before `head.total` are the wait records;
     /// the rest are those of `cancel_on`.
     pub pages: BTreeMap<u32, Vec<Slot>>,
@@ -46,6 +48,9 @@ pub struct Head {
     pub data_size: u64,
     /// The registration ran more than once, so a slow run may subscribe after the close.
     pub repeated: bool,
+    /// Some slot has a filter.
+    pub filtered: bool,
+    pub trace: Option<Trace>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,7 +69,9 @@ pub enum State {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Slot {
-    pub record: WaitRecord,
+    pub key: EventKey,
+    /// Its place in [`Activity::filters`].
+    pub filter: Option<u16>,
     /// The earliest event known to count.
     pub mark: Option<Occurrence>,
 }
@@ -95,6 +102,13 @@ pub struct Reminder {
     pub id: Option<Text>,
 }
 
+/// The W3C trace context of a registration.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trace {
+    pub parent: Text,
+    pub state: Option<Text>,
+}
+
 impl Activity {
     /// Creates the activity for a registration made `at`, whose template gave `waits`.
     pub fn new(
@@ -104,9 +118,10 @@ impl Activity {
         at: Timestamp,
         rules: &Rules,
     ) -> Result<Self, Refusal> {
-        let mut slots = distinct(&waits.records);
+        let mut filters = Vec::new();
+        let mut slots = distinct(&waits.records, &mut filters)?;
         let total = slots.len();
-        slots.extend(distinct(&register.cancel_on));
+        slots.extend(distinct(&register.cancel_on, &mut filters)?);
         if slots.len() > rules.limits.wait_records {
             return Err(Refusal::new(
                 Code::LimitExceeded,
@@ -137,12 +152,14 @@ impl Activity {
             deadline: register.deadline.as_ref().map(|spec| deadline(spec, &waits.reminders, at)),
             data_size: 0,
             repeated: false,
+            filtered: !filters.is_empty(),
+            trace: None,
         };
         let mut slots = slots.into_iter();
         let pages = (0..head.pages())
             .map(|page| (page, slots.by_ref().take(PAGE as usize).collect()))
             .collect();
-        Ok(Self { head, context: register.context.clone(), pages })
+        Ok(Self { head, context: register.context.clone(), filters, pages })
     }
 
     /// The loaded slots, with their numbers.
@@ -152,6 +169,10 @@ impl Activity {
 
     pub fn slot(&self, slot: u32) -> Option<&Slot> {
         self.pages.get(&(slot / PAGE))?.get((slot % PAGE) as usize)
+    }
+
+    pub fn filter(&self, slot: &Slot) -> Option<&str> {
+        Some(self.filters.get(usize::from(slot.filter?))?)
     }
 
     pub fn is_whole(&self) -> bool {
@@ -185,10 +206,30 @@ impl Head {
     }
 }
 
-fn distinct(records: &[WaitRecord]) -> Vec<Slot> {
+/// The slots for `records`, whose filters it adds to `filters`.
+fn distinct(records: &[WaitRecord], filters: &mut Vec<Text>) -> Result<Vec<Slot>, Refusal> {
     let mut seen = HashSet::with_capacity(records.len());
-    let first_of_its_kind = records.iter().filter(|record| seen.insert(*record));
-    first_of_its_kind.map(|record| Slot { record: record.clone(), mark: None }).collect()
+    let mut slots = Vec::with_capacity(records.len());
+    for entry in records.chunk_by(|a, b| a.filter == b.filter) {
+        let filter = entry[0].filter.as_deref().map(|source| {
+            filters.iter().position(|known| known == source).unwrap_or_else(|| {
+                filters.push(source.into());
+                filters.len() - 1
+            }) as u16
+        });
+        if filters.len() > MAX_FILTERS {
+            return Err(Refusal::new(
+                Code::LimitExceeded,
+                format!(
+                    "the activity has more than {MAX_FILTERS} different `where` filters; move what \
+                     differs between them into the context"
+                ),
+            ));
+        }
+        let new = entry.iter().filter(|record| seen.insert((&record.key, filter)));
+        slots.extend(new.map(|record| Slot { key: record.key.clone(), filter, mark: None }));
+    }
+    Ok(slots)
 }
 
 fn needed(need: Need, total: u32) -> Result<u32, Refusal> {

@@ -1,5 +1,7 @@
 //! Commands as parsed: definitions and relative times are not resolved yet.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{EventKey, Json, Reminder, Span, Text, Timestamp};
@@ -67,14 +69,16 @@ pub enum Need {
     Quorum(u32),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WaitRecord {
     pub key: EventKey,
+    /// CEL source, which the keys of one entry share.
+    pub filter: Option<Arc<str>>,
 }
 
 impl From<EventKey> for WaitRecord {
     fn from(key: EventKey) -> Self {
-        Self { key }
+        Self { key, filter: None }
     }
 }
 

@@ -159,8 +159,8 @@ impl Rules {
         time + self.history + self.tolerance + Span(1)
     }
 
-    /// The time of the latest event that no unread registration can look back to.
-    pub fn outside_window(&self, commands_frontier: Timestamp) -> Timestamp {
-        commands_frontier - self.event_window - self.tolerance - Span(1)
+    /// The time of the latest event that is more than a window before anything unread.
+    pub fn outside_window(&self, frontier: Timestamp) -> Timestamp {
+        frontier - self.event_window - self.tolerance - Span(1)
     }
 }

@@ -37,6 +37,8 @@ impl fmt::Display for EventKey {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
     pub key: EventKey,
+    /// The `source` of a CloudEvent, within which its `id` is unique.
+    pub origin: Option<Text>,
     pub id: Option<Text>,
     pub raised_by: Option<Text>,
     pub data: Option<Json>,
@@ -102,8 +104,13 @@ impl Occurrence {
 }
 
 impl Event {
-    pub fn occurred(self, time: Timestamp, source: Source) -> (EventKey, Occurrence) {
+    /// Splits it into its key, the rest, and its origin.
+    pub fn occurred(self, time: Timestamp, source: Source) -> (EventKey, Occurrence, Option<Text>) {
         let data = self.data.map_or(Data::Absent, Data::Kept);
-        (self.key, Occurrence { time, source, id: self.id, raised_by: self.raised_by, data })
+        (
+            self.key,
+            Occurrence { time, source, id: self.id, raised_by: self.raised_by, data },
+            self.origin,
+        )
     }
 }

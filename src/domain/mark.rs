@@ -3,13 +3,14 @@
 
 use super::{
     Activity, Cancellation, Data, EventKey, Head, Occurrence, PAGE, Rules, Span, Text, Timestamp,
+    evaluate_filter,
 };
 
-/// What some events did for one slot.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// What is worth telling about events that did not count.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Marked {
-    /// The position of the event that became the slot's mark.
-    pub by: Option<usize>,
+    /// The filter could not be evaluated for one.
+    pub filter_error: Option<String>,
     /// An event missed `since` by this much, which is less than the tolerance.
     pub near_miss: Option<Span>,
 }
@@ -29,19 +30,32 @@ impl Activity {
         let Some(target) = page.and_then(|page| page.get_mut((slot % PAGE) as usize)) else {
             return Marked::default();
         };
-        if head.is_closed() || target.record.key != *key {
+        if head.is_closed() || target.key != *key {
             return Marked::default();
         }
-        let first = events.partition_point(|event| event.time < head.since());
-        let near_miss = events[..first]
-            .last()
-            .map(|event| head.since().since(event.time))
-            .filter(|&gap| gap < rules.tolerance && target.mark.is_none());
-        let Some(event) = events.get(first).filter(|event| {
+        let filter = target.filter.and_then(|place| self.filters.get(usize::from(place)));
+        let mut marked = Marked::default();
+        let mut passes = |event| {
+            filter.is_none_or(|filter| {
+                let verdict = evaluate_filter(filter, key, event, self.context.as_deref());
+                verdict.unwrap_or_else(|error| {
+                    marked.filter_error = Some(error);
+                    false
+                })
+            })
+        };
+        let (early, timely) =
+            events.split_at(events.partition_point(|event| event.time < head.since()));
+        let improves = |event: &&Occurrence| {
             event.time <= head.until()
                 && target.mark.as_ref().is_none_or(|mark| event.order() < mark.order())
-        }) else {
-            return Marked { by: None, near_miss };
+        };
+        let Some(event) = timely.iter().take_while(improves).find(|&event| passes(event)) else {
+            let gap = |event: &Occurrence| head.since().since(event.time);
+            let near = early
+                .last()
+                .filter(|&e| target.mark.is_none() && gap(e) < rules.tolerance && passes(e));
+            return Marked { near_miss: near.map(gap), ..marked };
         };
 
         let replaced = target.mark.take();
@@ -54,7 +68,7 @@ impl Activity {
         } else {
             head.count(event.time, replaced.is_none());
         }
-        Marked { by: Some(first), near_miss: None }
+        marked
     }
 }
 

@@ -5,13 +5,14 @@ mod command;
 mod decide;
 mod entry;
 mod event;
+mod filter;
 mod limits;
 mod mark;
 mod refusal;
 mod report;
 mod time;
 
-pub use activity::{Activity, Cancellation, Deadline, Head, PAGE, Reminder, Slot, State};
+pub use activity::{Activity, Cancellation, Deadline, Head, PAGE, Reminder, Slot, State, Trace};
 pub use command::{
     Cancel, Command, DeadlineSpec, Digest, Due, Need, Register, RegistrationId, Since, Template,
     WaitRecord, Waits,
@@ -19,6 +20,7 @@ pub use command::{
 pub use decide::{Frontier, Progress};
 pub use entry::{Admission, EarlyCancels, Entry, Restored};
 pub use event::{Data, Event, EventKey, Occurrence, Partition, Source};
+pub use filter::{MAX_FILTER_SIZE, MAX_FILTERS, STACK_SIZE, check_filter, evaluate_filter};
 pub use limits::{Limits, Rules};
 pub use mark::Marked;
 pub use refusal::{Code, Refusal};

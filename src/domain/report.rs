@@ -2,9 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Activity, EventKey, Head, Json, Occurrence, Reminder, Span, State, Text, Timestamp, WaitRecord,
-};
+use super::{Activity, EventKey, Head, Json, Occurrence, Reminder, Span, State, Text, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Outcome {
@@ -45,7 +43,8 @@ pub struct Report<'a> {
     pub time: Timestamp,
     /// Oldest first.
     pub events: Vec<(&'a EventKey, &'a Occurrence)>,
-    pub missing: Vec<&'a WaitRecord>,
+    /// Each with its filter.
+    pub missing: Vec<(&'a EventKey, Option<&'a str>)>,
     pub reason: Option<&'a Text>,
     pub cancelled_by: Option<(&'a EventKey, &'a Occurrence)>,
 }
@@ -68,7 +67,7 @@ impl Activity {
 
         let waits = || self.slots().take(head.total as usize);
         let mut marks: Vec<_> = waits()
-            .filter_map(|(number, slot)| Some((number, &slot.record.key, slot.mark.as_ref()?)))
+            .filter_map(|(number, slot)| Some((number, &slot.key, slot.mark.as_ref()?)))
             .filter(|(_, _, mark)| {
                 mark.time < time || (mark.time == time && cancellation.is_none())
             })
@@ -90,12 +89,12 @@ impl Activity {
             events: marks.into_iter().map(|(_, key, mark)| (key, mark)).collect(),
             missing: waits()
                 .filter(|(n, _)| !reported[*n as usize])
-                .map(|(_, s)| &s.record)
+                .map(|(_, s)| (&s.key, self.filter(s)))
                 .collect(),
             reason: cancellation.and_then(|cancellation| cancellation.reason.as_ref()),
             cancelled_by: cancellation
                 .and_then(|cancellation| self.slot(cancellation.slot?))
-                .and_then(|slot| Some((&slot.record.key, slot.mark.as_ref()?))),
+                .and_then(|slot| Some((&slot.key, slot.mark.as_ref()?))),
         }
     }
 }

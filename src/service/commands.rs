@@ -10,7 +10,7 @@ use super::metrics::Metrics;
 use super::opening::{self, Opening};
 use crate::domain::{
     Activity, Admission, Code, Command, Entry, Head, Refusal, Register, RegistrationId, Rules,
-    Source, Template, Text, Timestamp,
+    Source, Template, Text, Timestamp, Trace,
 };
 use crate::kafka::Record;
 use crate::store::{Change, Mode, Offsets};
@@ -33,6 +33,7 @@ pub struct Parsed<'a> {
     place: usize,
     pub source: &'a Source,
     time: Timestamp,
+    trace: Option<Trace>,
     pub command: Command,
     /// Its shard has noted this offset, so it has had its effect there. The activity may since
     /// have been forgotten, and must not be created again.
@@ -121,12 +122,14 @@ impl Means<'_> {
         let create = |waits: &_| {
             Activity::new(register, waits, parsed.registration(), parsed.time, self.rules)
         };
-        match &register.template {
+        let mut activity = match &register.template {
             Template::Inline(waits) => create(waits),
             Template::Definition { name, wdos } => create(
                 &self.definitions.get(name, parsed.source)?.resolve(wdos, &self.rules.limits)?,
             ),
-        }
+        }?;
+        activity.head.trace.clone_from(&parsed.trace);
+        Ok(activity)
     }
 }
 
@@ -182,7 +185,15 @@ fn read<'a>(batch: &mut Batch<'_>, records: &'a [Record]) -> Vec<Parsed<'a>> {
             (Ok(command), Ok(time)) => {
                 let shard = batch.store.shard_of_activity(command.activity_id());
                 let replayed = batch.survey.has_noted(shard, &record.source);
-                parsed.push(Parsed { place, source: &record.source, time, command, replayed });
+                let trace = wire::read_trace(|name| record.header(name));
+                parsed.push(Parsed {
+                    place,
+                    source: &record.source,
+                    time,
+                    trace,
+                    command,
+                    replayed,
+                });
             }
             (Ok(command), Err(refusal)) => {
                 batch.refusals.add(place, refusal, Some(command.activity_id().clone()))

@@ -6,7 +6,8 @@ use super::Fault;
 use super::ingest::Batch;
 use super::marks::Deliveries;
 use super::metrics::Metrics;
-use crate::domain::{Data, EventKey, Occurrence};
+use super::repeats::{Read, drop_repeats};
+use crate::domain::{EventKey, Occurrence};
 use crate::kafka::Record;
 use crate::store::Found;
 use crate::wire;
@@ -18,7 +19,9 @@ const AT_ONCE: usize = 4096;
 type Groups = Vec<(EventKey, Vec<Occurrence>)>;
 
 pub async fn apply(batch: &mut Batch<'_>, records: &[Record]) -> Result<(), Fault> {
-    let groups = read(batch, records);
+    let mut events = read(batch, records);
+    drop_repeats(batch, &mut events).await?;
+    let groups = group(events);
     let found = hold(batch, &groups).await?;
 
     let shared = batch.shared;
@@ -59,10 +62,9 @@ pub async fn apply(batch: &mut Batch<'_>, records: &[Record]) -> Result<(), Faul
     Ok(())
 }
 
-fn read(batch: &mut Batch<'_>, records: &[Record]) -> Groups {
+fn read(batch: &mut Batch<'_>, records: &[Record]) -> Vec<Read> {
     let (limits, now) = (&batch.shared.config.rules.limits, batch.store.now());
-    let mut places = HashMap::with_capacity(records.len());
-    let mut groups = Groups::with_capacity(records.len());
+    let mut events = Vec::with_capacity(records.len());
     for (place, record) in records.iter().enumerate() {
         let Some(value) = &record.value else { continue };
         let event =
@@ -70,18 +72,22 @@ fn read(batch: &mut Batch<'_>, records: &[Record]) -> Groups {
         match event.and_then(|event| {
             Ok(event.occurred(limits.check_time(record.time, now)?, record.source.clone()))
         }) {
-            Ok((key, mut event)) => {
-                if event.data.size() > limits.event_data_size {
-                    event.data = Data::Omitted;
-                }
-                let group = *places.entry(key).or_insert_with_key(|key| {
-                    groups.push((key.clone(), Vec::with_capacity(1)));
-                    groups.len() - 1
-                });
-                groups[group].1.push(event);
-            }
+            Ok(event) => events.push(event),
             Err(refusal) => batch.refusals.add(place, refusal, None),
         }
+    }
+    events
+}
+
+fn group(events: Vec<Read>) -> Groups {
+    let mut places = HashMap::with_capacity(events.len());
+    let mut groups = Groups::with_capacity(events.len());
+    for (key, event, _) in events {
+        let group = *places.entry(key).or_insert_with_key(|key| {
+            groups.push((key.clone(), Vec::with_capacity(1)));
+            groups.len() - 1
+        });
+        groups[group].1.push(event);
     }
     for (_, events) in &mut groups {
         events.sort_by(|a, b| a.order().cmp(&b.order()));

@@ -5,10 +5,12 @@ use tracing::info;
 
 use super::Fault;
 use super::ingest::Batch;
+use super::metrics::Metrics;
 use crate::domain::{
     Entry, EventKey, Head, Occurrence, PAGE, RegistrationId, Rules, Span, State, Text,
 };
 use crate::store::{Change, Subscriber};
+use crate::wire::wording::sentence;
 
 /// Events, sorted, for one slot.
 struct Delivery<'a> {
@@ -28,6 +30,7 @@ struct Marks<'a> {
     /// That registration's activity had closed.
     too_late: bool,
     near_misses: Vec<(&'a EventKey, Span)>,
+    filter_errors: Vec<(&'a EventKey, String)>,
 }
 
 impl Change for Marks<'_> {
@@ -41,10 +44,12 @@ impl Change for Marks<'_> {
 
     fn apply(&mut self, entry: &mut Entry) {
         self.near_misses.clear();
+        self.filter_errors.clear();
         for Delivery { registration, slot, key, events } in &self.deliveries {
             if let Some(activity) = entry.waiting(*registration) {
                 let marked = activity.mark(*slot, key, events, self.rules);
                 self.near_misses.extend(marked.near_miss.map(|gap| (*key, gap)));
+                self.filter_errors.extend(marked.filter_error.map(|error| (*key, error)));
             }
         }
         if let Some(registration) = self.opens {
@@ -77,6 +82,7 @@ impl<'a> Deliveries<'a> {
                 opens: None,
                 too_late: false,
                 near_misses: Vec::new(),
+                filter_errors: Vec::new(),
             });
             self.changes.len() - 1
         });
@@ -104,21 +110,32 @@ impl<'a> Deliveries<'a> {
         let updated = batch.store.update(&mut changes, batch.frontier, self.rules).await?;
         batch.shared.wake_relays(batch.store, &updated).await?;
 
-        let mut near_misses =
-            changes.iter().flat_map(|c| c.near_misses.iter().map(move |miss| (c, miss)));
-        if let Some((change, (key, gap))) = near_misses.next() {
-            let others = near_misses.count();
-            batch.shared.metrics.near_misses.inc_by(1 + others as u64);
-            info!(
-                others,
-                "near miss: {key} came {gap} too early for {:?}; if it should count, register with a lookback",
-                change.activity_id
-            );
-        }
+        report(&changes, &batch.shared.metrics);
         Ok(changes
             .into_iter()
             .filter(|change| change.too_late)
             .map(|change| change.activity_id)
             .collect())
+    }
+}
+
+/// Counts the events that narrowly did not count, and logs the first of each kind.
+fn report(changes: &[Marks], metrics: &Metrics) {
+    let mut near_misses =
+        changes.iter().flat_map(|c| c.near_misses.iter().map(|miss| (&c.activity_id, miss)));
+    if let Some((id, (key, gap))) = near_misses.next() {
+        let others = near_misses.count();
+        metrics.near_misses.inc_by(1 + others as u64);
+        info!(
+            others,
+            "near miss: {key} came {gap} too early for {id:?}; if it should count, register with a lookback"
+        );
+    }
+    let mut errors =
+        changes.iter().flat_map(|c| c.filter_errors.iter().map(|error| (&c.activity_id, error)));
+    if let Some((id, (key, error))) = errors.next() {
+        let others = errors.count();
+        metrics.filter_errors.inc_by(1 + others as u64);
+        info!(others, "{key} does not count for {id:?}, as its filter failed: {}", sentence(error));
     }
 }

@@ -29,9 +29,10 @@ macro_rules! metrics {
 }
 
 metrics! {
-    events: Counters = "Events read, by whether any activity waited on their key",
+    events: Counters = "Events read, by result",
     commands: Counters = "Commands read, by result",
     near_misses: Counter = "Events that missed an activity's since by less than the tolerance",
+    filter_errors: Counter = "Events that did not count because a filter could not be evaluated",
     completions: Counters = "Completions published, by outcome",
     notices: Counters = "Reminders and deadline-passed notices published",
     dead_letters: Counters = "Records refused, by error code",

@@ -19,6 +19,7 @@ mod positions;
 mod rebuild;
 mod refusals;
 mod relay;
+mod repeats;
 mod shared;
 mod start;
 mod supervise;

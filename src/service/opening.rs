@@ -6,17 +6,19 @@ use super::Fault;
 use super::ingest::Batch;
 use super::marks::Deliveries;
 use crate::domain::{Activity, EventKey, Occurrence, RegistrationId, Text, Timestamp};
-use crate::store::Subscriber;
+use crate::store::{Cursor, Subscriber};
 
 /// Subscriptions made in one round trip.
 const AT_ONCE: usize = 8192;
+/// Held events read in one round trip. Each may be as large as a Kafka record.
+const EVENTS_AT_ONCE: usize = 64;
 
 pub struct Opening {
     activity_id: Text,
     registration: RegistrationId,
     since: Timestamp,
-    /// Of each slot.
-    keys: Vec<EventKey>,
+    /// Of each slot, with whether it has a filter.
+    keys: Vec<(EventKey, bool)>,
 }
 
 impl Opening {
@@ -25,7 +27,10 @@ impl Opening {
             activity_id: activity_id.clone(),
             registration: activity.head.registration,
             since: activity.head.since(),
-            keys: activity.slots().map(|(_, slot)| slot.record.key.clone()).collect(),
+            keys: activity
+                .slots()
+                .map(|(_, slot)| (slot.key.clone(), slot.filter.is_some()))
+                .collect(),
         }
     }
 
@@ -35,8 +40,15 @@ impl Opening {
             registration: self.registration,
             slot,
         };
-        self.keys.iter().zip((0..).map(subscriber))
+        self.keys.iter().map(|(key, _)| key).zip((0..).map(subscriber))
     }
+}
+
+struct Subscription<'a> {
+    key: &'a EventKey,
+    subscriber: Subscriber,
+    since: Timestamp,
+    filtered: bool,
 }
 
 pub async fn open(batch: &mut Batch<'_>, openings: &[Opening]) -> Result<(), Fault> {
@@ -50,7 +62,8 @@ pub async fn open(batch: &mut Batch<'_>, openings: &[Opening]) -> Result<(), Fau
                     (std::mem::take(&mut subscriptions), std::mem::take(&mut complete));
                 closed.extend(subscribe(batch, subscriptions, complete).await?);
             }
-            subscriptions.push((key, subscriber, opening.since));
+            let filtered = opening.keys[subscriber.slot as usize].1;
+            subscriptions.push(Subscription { key, subscriber, since: opening.since, filtered });
         }
         complete.push(opening);
     }
@@ -65,13 +78,13 @@ pub async fn open(batch: &mut Batch<'_>, openings: &[Opening]) -> Result<(), Fau
 /// Returns those of them that had closed.
 async fn subscribe(
     batch: &mut Batch<'_>,
-    subscriptions: Vec<(&EventKey, Subscriber, Timestamp)>,
+    subscriptions: Vec<Subscription<'_>>,
     complete: Vec<&Opening>,
 ) -> Result<Vec<Text>, Fault> {
     let mut places = HashMap::default();
     let mut keys = Vec::<(&EventKey, Vec<Subscriber>)>::new();
     let mut groups = Vec::with_capacity(subscriptions.len());
-    for (key, subscriber, _) in &subscriptions {
+    for Subscription { key, subscriber, .. } in &subscriptions {
         let group = *places.entry(*key).or_insert_with(|| {
             keys.push((key, Vec::with_capacity(1)));
             keys.len() - 1
@@ -87,16 +100,21 @@ async fn subscribe(
         held.push(events);
     }
 
-    // Of a crowded key's events, only the first from each `since` on can be a mark.
     let crowded = subscriptions.iter().zip(&groups).filter(|(_, group)| found[**group].has_more());
-    let mut ranges: Vec<_> = crowded.map(|((key, _, since), _)| (*key, *since)).collect();
+    let (filtered, plain): (Vec<_>, Vec<_>) = crowded.map(|(s, _)| s).partition(|s| s.filtered);
+    sift(batch, filtered).await?;
+    // Without a filter, only the first of a crowded key's events from `since` on can be a mark.
+    let mut ranges: Vec<_> = plain.iter().map(|s| (s.key, s.since)).collect();
     ranges.sort_unstable();
     ranges.dedup();
-    let spilled = batch.store.more_held(&ranges, 1).await?;
+    let cursors: Vec<_> = ranges.iter().map(|&(key, since)| (key, Cursor::From(since))).collect();
+    let spilled = batch.store.more_held(&cursors, 1).await?;
 
     let shared = batch.shared;
     let mut deliveries = Deliveries::new(&shared.config.rules);
-    for ((key, subscriber, since), group) in subscriptions.into_iter().zip(groups) {
+    for (Subscription { key, subscriber, since, .. }, group) in
+        subscriptions.into_iter().zip(groups)
+    {
         let more = ranges.binary_search(&(key, since)).ok().map(|range| &spilled[range]);
         for events in more.into_iter().chain([&held[group]]).filter(|events| !events.is_empty()) {
             deliveries.add(subscriber.clone(), key, events);
@@ -106,4 +124,31 @@ async fn subscribe(
         deliveries.open(opening.activity_id.clone(), opening.registration);
     }
     deliveries.deliver(batch).await
+}
+
+/// Shows filters every spilled event that is late enough, since any may be the first to pass.
+async fn sift(
+    batch: &mut Batch<'_>,
+    mut subscriptions: Vec<&Subscription<'_>>,
+) -> Result<(), Fault> {
+    let shared = batch.shared;
+    subscriptions.sort_by_key(|subscription| (subscription.key, subscription.since));
+    for group in subscriptions.chunk_by(|a, b| a.key == b.key) {
+        let (key, mut events) = (group[0].key, Vec::new());
+        loop {
+            let cursor = events.last().map_or(Cursor::From(group[0].since), Cursor::After);
+            events = batch.store.more_held(&[(key, cursor)], EVENTS_AT_ONCE).await?.concat();
+            let mut deliveries = Deliveries::new(&shared.config.rules);
+            for subscription in
+                group.iter().filter(|s| events.last().is_some_and(|last| last.time >= s.since))
+            {
+                deliveries.add(subscription.subscriber.clone(), key, &events);
+            }
+            deliveries.deliver(batch).await?;
+            if events.len() < EVENTS_AT_ONCE {
+                break;
+            }
+        }
+    }
+    Ok(())
 }

@@ -7,6 +7,7 @@ use super::metrics::Metrics;
 use crate::domain::{Refusal, Text};
 use crate::kafka::{self, Message, Record, Sink, Topic};
 use crate::wire::outgoing::{Content, dead_letter, refusal_notice};
+use crate::wire::read_trace;
 
 /// A flood of bad input must not become a flood of log lines.
 const LOGGED: usize = 3;
@@ -35,7 +36,16 @@ impl Refusals {
         for (place, refusal, activity_id) in &self.0 {
             let Record { source, time, key, value, headers } = records[*place].clone();
             if let Some(id) = activity_id {
-                messages.push(message(Topic::Notices, refusal_notice(id, refusal, &source, time)));
+                let trace = read_trace(|name| records[*place].header(name));
+                let notice = refusal_notice(
+                    &shared.config.namespace,
+                    trace.as_ref(),
+                    id,
+                    refusal,
+                    &source,
+                    time,
+                );
+                messages.push(message(Topic::Notices, notice));
             }
             let content = Content { key, value: value.unwrap_or_default(), headers };
             let letter = dead_letter(content, refusal, &source, time, sink.sizes().dead_letters);

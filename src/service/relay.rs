@@ -31,7 +31,7 @@ pub struct Relay<'a> {
     /// How many elements of each outbox are published; absent when that must be read again.
     published: Option<BTreeMap<Shard, u64>>,
     /// For each of [`Queue::ALL`], the shards that have something due.
-    due: [Vec<Shard>; 3],
+    due: [Vec<Shard>; 4],
 }
 
 impl<'a> Relay<'a> {
@@ -86,13 +86,8 @@ impl<'a> Relay<'a> {
         let owned = || {
             self.owned.iter().flatten().map(|&shard| (shard, &survey.shards[usize::from(shard)]))
         };
-        let frontier = self.tracker.frontier;
         self.due = Queue::ALL.map(|queue| {
-            let through = if queue == Queue::Held {
-                config.rules.outside_window(frontier.commands)
-            } else {
-                frontier.all
-            };
+            let through = self.due_through(queue);
             let is_due = |time: Option<Timestamp>| time.is_some_and(|time| time <= through);
             owned()
                 .filter(|(_, state)| is_due(state.due[queue as usize]))
@@ -105,13 +100,27 @@ impl<'a> Relay<'a> {
         Ok(())
     }
 
-    async fn sweep(&mut self) -> Result<(), Fault> {
+    /// The latest time in `queue` that is due.
+    fn due_through(&self, queue: Queue) -> Timestamp {
         let (rules, frontier) = (&self.shared.config.rules, self.tracker.frontier);
-        let [timers, held, history] = &mut self.due;
+        match queue {
+            Queue::Timers | Queue::History => frontier.all,
+            Queue::Held => rules.outside_window(frontier.commands),
+            // An id must outlast the unread events that may repeat it.
+            Queue::Ids => rules.outside_window(frontier.all),
+        }
+    }
+
+    async fn sweep(&mut self) -> Result<(), Fault> {
+        let [held_through, ids_through] =
+            [Queue::Held, Queue::Ids].map(|queue| self.due_through(queue));
+        let (rules, frontier) = (&self.shared.config.rules, self.tracker.frontier);
+        let [timers, held, history, ids] = &mut self.due;
         let updated;
         (*timers, updated) = self.store.fire_timers(timers, frontier, rules).await?;
         self.shared.wake_relay(&updated.outboxes);
-        *held = self.store.expire_held(held, rules.outside_window(frontier.commands)).await?;
+        *held = self.store.expire(held, Queue::Held, held_through).await?;
+        *ids = self.store.expire(ids, Queue::Ids, ids_through).await?;
         *history = self.store.forget(history, frontier, rules).await?;
         Ok(())
     }

@@ -1,16 +1,18 @@
 //! The threads of an instance, and starting each worker again after a fault.
 
 use std::future::Future;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread::{Builder, Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use futures_util::future::select;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, info};
 
 use super::shared::SAMPLER;
 use super::{Fault, Ingest, Relay, Sample, Service};
-use crate::domain::{Partition, Span};
+use crate::domain::{Partition, STACK_SIZE, Span};
 use crate::kafka::Role;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -33,8 +35,14 @@ fn spawn<'s, F: Future<Output = ()>>(
     name: &str,
     work: impl FnOnce() -> F + Send + 's,
 ) -> ScopedJoinHandle<'s, ()> {
-    let thread = Builder::new().name(name.to_owned());
-    thread.spawn_scoped(scope, || block_on(work())).expect("a thread can start")
+    let run = || {
+        // A thread that died would leave an instance that looks alive and does part of its work.
+        if catch_unwind(AssertUnwindSafe(|| block_on(work()))).is_err() {
+            std::process::abort();
+        }
+    };
+    let thread = Builder::new().name(name.to_owned()).stack_size(STACK_SIZE);
+    thread.spawn_scoped(scope, run).expect("a thread can start")
 }
 
 impl Service {
@@ -55,12 +63,9 @@ impl Service {
                 let name = role.as_str();
                 spawn(scope, name, move || self.keep(name, stop, move || self.ingest(role, stop)))
             });
-            block_on(stop.run_until_cancelled(self.listen()));
-            let results = workers.map(ScopedJoinHandle::join);
+            spawn(scope, "listener", || stop.run_until_cancelled(self.listen()).map(drop));
+            workers.into_iter().for_each(|worker| drop(worker.join()));
             stop_relay.cancel();
-            results
-                .into_iter()
-                .for_each(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         });
         Ok(())
     }

@@ -93,10 +93,12 @@ pub enum Queue {
     Held,
     /// Lists of closed activities, by the frontier at which to forget them.
     History,
+    /// Lists of event ids, by the time of the latest.
+    Ids,
 }
 
 impl Queue {
-    pub const ALL: [Self; 3] = [Self::Timers, Self::Held, Self::History];
+    pub const ALL: [Self; 4] = [Self::Timers, Self::Held, Self::History, Self::Ids];
 }
 
 #[derive(Clone, Debug)]
@@ -222,7 +224,7 @@ pub struct ShardSurvey {
     pub outbox: u64,
     pub waiting: i64,
     /// The earliest time in each of [`Queue::ALL`].
-    pub due: [Option<Timestamp>; 3],
+    pub due: [Option<Timestamp>; 4],
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

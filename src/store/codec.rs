@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Bytes, Error, Write};
-use crate::domain::{Activity, EarlyCancels, Entry, Head, Json, Restored, Slot, Timestamp};
+use crate::domain::{Activity, EarlyCancels, Entry, Head, Json, Restored, Slot, Text, Timestamp};
 
 /// A larger context would make every mark slow.
 const INLINE_CONTEXT: usize = 1024;
@@ -70,14 +70,14 @@ impl Part {
 
     pub fn encode(self, activity: &Activity) -> Bytes {
         match self {
-            Self::Context => encode(b"", &activity.context),
+            Self::Context => encode(b"", &(&activity.context, &activity.filters)),
             Self::Page(page) => encode(b"", &activity.pages[&page]),
         }
     }
 
     pub fn load(self, activity: &mut Activity, bytes: &[u8]) -> Result<(), Error> {
         match self {
-            Self::Context => activity.context = decode(bytes, "a context")?,
+            Self::Context => (activity.context, activity.filters) = decode(bytes, "a context")?,
             Self::Page(page) => drop(activity.pages.insert(page, decode(bytes, "a page")?)),
         }
         Ok(())
@@ -86,7 +86,7 @@ impl Part {
 
 #[derive(Serialize, Deserialize)]
 enum Layout<'a> {
-    Whole(Cow<'a, Head>, Cow<'a, Option<Json>>, Cow<'a, [Slot]>),
+    Whole(Cow<'a, Head>, Cow<'a, Option<Json>>, Cow<'a, [Text]>, Cow<'a, [Slot]>),
     Parted(Cow<'a, Head>),
     Cancelled(Cow<'a, EarlyCancels>),
     Restored(Cow<'a, Restored>),
@@ -104,8 +104,8 @@ pub struct Stored {
 
 impl Stored {
     pub fn needs_parts(activity: &Activity) -> bool {
-        activity.head.pages() > 1
-            || activity.context.as_ref().is_some_and(|c| c.len() > INLINE_CONTEXT)
+        let texts = activity.context.iter().chain(&activity.filters);
+        activity.head.pages() > 1 || texts.map(|text| text.len()).sum::<usize>() > INLINE_CONTEXT
     }
 
     pub fn encode(&self) -> Bytes {
@@ -117,6 +117,7 @@ impl Stored {
             Entry::Activity(activity) => Layout::Whole(
                 Cow::Borrowed(&activity.head),
                 Cow::Borrowed(&activity.context),
+                Cow::Borrowed(&activity.filters),
                 Cow::Borrowed(activity.pages.get(&0).map_or(&[], Vec::as_slice)),
             ),
             Entry::Cancelled(cancels) => Layout::Cancelled(Cow::Borrowed(cancels)),
@@ -134,14 +135,16 @@ impl Stored {
         let (layout, timer) = decode(body, "an activity")?;
         let parted = matches!(layout, Layout::Parted(_));
         let entry = match layout {
-            Layout::Whole(head, context, slots) => Entry::Activity(Activity {
+            Layout::Whole(head, context, filters, slots) => Entry::Activity(Activity {
                 head: head.into_owned(),
                 context: context.into_owned(),
+                filters: filters.into_owned(),
                 pages: (!slots.is_empty()).then(|| (0, slots.into_owned())).into_iter().collect(),
             }),
             Layout::Parted(head) => Entry::Activity(Activity {
                 head: head.into_owned(),
                 context: None,
+                filters: Vec::new(),
                 pages: BTreeMap::new(),
             }),
             Layout::Cancelled(cancels) => Entry::Cancelled(cancels.into_owned()),

@@ -11,7 +11,7 @@ use super::backend::{pack, timed, unpack};
 use super::codec::{self, decode};
 use super::queues::Expiry;
 use super::{Bytes, Error, Op, Queue, Shard, Store, Table};
-use crate::domain::{Activity, EventKey, Occurrence, RegistrationId, Text, Timestamp};
+use crate::domain::{Activity, Data, EventKey, Occurrence, RegistrationId, Text, Timestamp};
 
 const SUBSCRIBER: u8 = b'S';
 /// Subscriptions removed in one round trip.
@@ -33,6 +33,24 @@ impl Subscriber {
     }
 }
 
+/// The time of the latest of some packed entries, their field, and the entries.
+type Timed = (Timestamp, (Bytes, Bytes));
+
+/// What makes two events the same one.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+pub struct Identity<'a> {
+    pub key: &'a EventKey,
+    pub origin: Option<&'a str>,
+    pub id: &'a str,
+}
+
+/// Where to go on reading a key's events.
+#[derive(Clone, Copy)]
+pub enum Cursor<'a> {
+    From(Timestamp),
+    After(&'a Occurrence),
+}
+
 /// What a key had before an addition.
 #[derive(Debug, Default)]
 pub struct Found(Bytes);
@@ -41,6 +59,10 @@ impl Found {
     /// There may be more than this shows, for [`Store::more_subscribers`] and [`Store::more_held`].
     pub fn has_more(&self) -> bool {
         unpack(&self.0).next().is_some_and(<[u8]>::is_empty)
+    }
+
+    pub fn may_have_subscribers(&self) -> bool {
+        self.has_more() || self.subscribers().next().is_some()
     }
 
     pub fn subscribers(&self) -> impl Iterator<Item = Result<Subscriber, Error>> {
@@ -105,11 +127,38 @@ impl Store {
                 (shard, (events.last().map_or(Timestamp::MIN, |last| last.time), (field, packed)))
             })
             .collect();
-        let op = |items: Vec<(Timestamp, (Bytes, Bytes))>| {
+        self.append_timed(items, Queue::Held).await
+    }
+
+    /// Records an event under each of some distinct identities. [`Found::held`] then has those
+    /// recorded before, with only their time and source.
+    pub async fn claim(
+        &mut self,
+        claims: &[(Identity<'_>, &Occurrence)],
+    ) -> Result<Vec<Found>, Error> {
+        let item = |(identity, event): &(Identity, &Occurrence)| {
+            // No key's field begins so, as a class is never empty.
+            let field = codec::encode(&[0], identity);
+            let (time, source) = (event.time, event.source.clone());
+            let bare = Occurrence { time, source, id: None, raised_by: None, data: Data::Absent };
+            let mut packed = Vec::with_capacity(48);
+            pack(&mut packed, |bytes| write_held(bytes, &bare));
+            (self.shard_of(&field), (time, (field, packed)))
+        };
+        self.append_timed(claims.iter().map(item).collect(), Queue::Ids).await
+    }
+
+    /// Adds entries, and queues them to expire.
+    async fn append_timed(
+        &mut self,
+        items: Vec<(Shard, Timed)>,
+        queue: Queue,
+    ) -> Result<Vec<Found>, Error> {
+        let op = |items: Vec<Timed>| {
             let (times, entries): (Vec<_>, Vec<_>) = items.into_iter().unzip();
             let through = times.into_iter().fold(Timestamp::MIN, Ord::max);
             let expiry = Expiry::encode(through, entries.iter().map(|(field, _)| field.as_slice()));
-            Op::Append { entries, enqueue: Some((Queue::Held, through, expiry)) }
+            Op::Append { entries, enqueue: Some((queue, through, expiry)) }
         };
         self.scatter(items, op).await.map(found)
     }
@@ -140,13 +189,21 @@ impl Store {
         self.scan(ranges.collect(), limit, subscriber).await
     }
 
-    /// For each key, the first `limit` spilled events at or after the time given.
+    /// For each key, the first `limit` spilled events from the cursor on.
     pub async fn more_held(
         &mut self,
-        keys: &[(&EventKey, Timestamp)],
+        keys: &[(&EventKey, Cursor<'_>)],
         limit: usize,
     ) -> Result<Vec<Vec<Occurrence>>, Error> {
-        let ranges = keys.iter().map(|(key, since)| (*key, timed(*since).to_vec()));
+        let ranges = keys.iter().map(|(key, cursor)| match cursor {
+            Cursor::From(since) => (*key, timed(*since).to_vec()),
+            Cursor::After(event) => {
+                let mut from = Vec::new();
+                write_held(&mut from, event);
+                from.push(0);
+                (*key, from)
+            }
+        });
         self.scan(ranges.collect(), limit, held).await
     }
 
@@ -200,7 +257,7 @@ impl Store {
         for (id, activity) in activities {
             let registration = activity.head.registration;
             subscriptions.extend(activity.slots().map(|(slot, state)| {
-                (&state.record.key, Subscriber { activity_id: id.clone(), registration, slot })
+                (&state.key, Subscriber { activity_id: id.clone(), registration, slot })
             }));
         }
         self.unsubscribe(&subscriptions).await

@@ -118,7 +118,7 @@ pub struct State {
     activities: BTreeMap<Bytes, Bytes>,
     keys: BTreeMap<Bytes, Bytes>,
     spill: BTreeSet<Bytes>,
-    queues: [SortedSet; 3],
+    queues: [SortedSet; 4],
     outbox: VecDeque<Bytes>,
     hours: BTreeMap<i64, i64>,
 }

@@ -22,7 +22,7 @@ pub use backend::{
     Table, Trimmed, Write,
 };
 pub use definitions::{DefinitionId, Load};
-pub use keys::{Found, Subscriber};
+pub use keys::{Cursor, Found, Identity, Subscriber};
 pub use outbox::{Batch, Letter};
 pub use stamp::{FORMAT, MAX_SHARDS, Mode, Stamp};
 pub use survey::{Offsets, Survey};

@@ -41,8 +41,12 @@ impl Forget {
     pub fn new(activity_id: &Text, activity: &Activity, parted: bool) -> Self {
         let remains = (parted || activity.head.repeated).then(|| {
             let pages = if parted { BTreeMap::new() } else { activity.pages.clone() };
-            let entry =
-                Entry::Activity(Activity { head: activity.head.clone(), context: None, pages });
+            let entry = Entry::Activity(Activity {
+                head: activity.head.clone(),
+                context: None,
+                filters: Vec::new(),
+                pages,
+            });
             Stored { entry, timer: None, parted }.encode()
         });
         Self { activity_id: activity_id.clone(), registration: activity.head.registration, remains }
@@ -117,14 +121,15 @@ impl Store {
         Ok((busy, self.update(&mut changes, frontier, rules).await?))
     }
 
-    /// Drops held events stamped up to `through`.
-    pub async fn expire_held(
+    /// Drops the held events, or the ids, stamped up to `through`.
+    pub async fn expire(
         &mut self,
         shards: &[Shard],
+        queue: Queue,
         through: Timestamp,
     ) -> Result<Vec<Shard>, Error> {
         let mut ops = Vec::new();
-        for (shard, members) in self.due(shards, Queue::Held, through).await? {
+        for (shard, members) in self.due(shards, queue, through).await? {
             // Stopping at these lists' own time bounds what goes from a hot key in one step.
             let (mut through, mut fields) = (Timestamp::MIN, Vec::new());
             for member in &members {
@@ -134,7 +139,7 @@ impl Store {
             }
             fields.sort_unstable();
             fields.dedup();
-            ops.push((shard, Op::Expire { fields, through, queue: Queue::Held, members }));
+            ops.push((shard, Op::Expire { fields, through, queue, members }));
         }
         self.call(&ops).await?;
         Ok(ops.into_iter().map(|(shard, _)| shard).collect())

@@ -76,7 +76,8 @@ impl Store {
         while !todo.is_empty() {
             let mut drafts = self.read(changes, &todo).await?;
             self.load_parts(&mut drafts, |draft, head| {
-                changes[draft.change].pages(head).into_iter().map(Part::Page).collect()
+                let pages = changes[draft.change].pages(head).into_iter().map(Part::Page);
+                pages.chain(head.filtered.then_some(Part::Context)).collect()
             })
             .await?;
             for draft in drafts.iter_mut().filter(|draft| !draft.again) {

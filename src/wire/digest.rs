@@ -77,11 +77,14 @@ impl Parts {
 
 fn record_hashes(records: &[WaitRecord]) -> Vec<Digest> {
     let mut parts = Parts(Vec::new());
-    let hash = |WaitRecord { key }: &WaitRecord| {
+    let hash = |WaitRecord { key, filter }: &WaitRecord| {
         parts.0.clear();
         parts.add(b'c', key.event_class.as_bytes());
         parts.add(b't', key.event_type.as_bytes());
         parts.add(b'k', key.match_key.as_bytes());
+        if let Some(filter) = filter {
+            parts.add(b'w', filter.as_bytes());
+        }
         parts.hash()
     };
     records.iter().map(hash).collect()

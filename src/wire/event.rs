@@ -47,6 +47,7 @@ pub fn read_event(key: Option<&[u8]>, value: &[u8], limits: &Limits) -> Result<E
     let match_key = identifier(match_key, "match_key", limits)?;
     Ok(Event {
         key: EventKey { event_class, event_type, match_key },
+        origin: None,
         id: label(id, "id", limits)?,
         raised_by: label(raised_by, "raised_by", limits)?,
         data: data.map(Node::minified),

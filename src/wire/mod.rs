@@ -8,6 +8,7 @@ mod fields;
 pub mod json;
 pub mod outgoing;
 mod records;
+mod trace;
 mod values;
 pub mod wording;
 
@@ -15,4 +16,5 @@ pub use command::{MAX_REASON_SIZE, MAX_REMINDERS, is_command, read_command};
 pub use event::read_event;
 pub use fault::Fault;
 pub use records::check_listed;
+pub use trace::read_trace;
 pub use values::{identifier, whole_number};

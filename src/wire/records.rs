@@ -1,14 +1,17 @@
 //! Reads the wait records of `events` and `cancel_on`.
 
+use std::sync::Arc;
+
 use super::Fault;
 use super::fields::{Shape, either};
 use super::json::Node;
-use super::values::{array, identifier};
-use crate::domain::{Code, EventKey, Limits, Refusal, WaitRecord};
+use super::values::{array, expected, identifier};
+use super::wording::sentence;
+use crate::domain::{Code, EventKey, Limits, MAX_FILTER_SIZE, Refusal, WaitRecord, check_filter};
 
-const ENTRY: Shape<4> = Shape {
+const ENTRY: Shape<5> = Shape {
     what: "an entry of events or cancel_on",
-    names: ["event_class", "event_type", "match_key", "match_keys"],
+    names: ["event_class", "event_type", "match_key", "match_keys", "where"],
 };
 
 /// Equal records count as one against `max_wait_records`, so a list may be longer than that
@@ -32,7 +35,8 @@ pub fn check_listed(listed: usize, limits: &Limits) -> Result<(), Refusal> {
 pub fn read(list: Node<'_>, what: &str, limits: &Limits) -> Result<Vec<WaitRecord>, Fault> {
     let mut records = Vec::new();
     for entry in array(list, what)? {
-        let [class, kind, key, keys] = ENTRY.read(entry)?;
+        let [class, kind, key, keys, filter] = ENTRY.read(entry)?;
+        let filter = filter.map(read_filter).transpose()?;
         let named = |field, node: Option<Node<'_>>| {
             identifier(node.ok_or_else(|| ENTRY.absent(entry, field, "add it"))?, field, limits)
         };
@@ -41,7 +45,8 @@ pub fn read(list: Node<'_>, what: &str, limits: &Limits) -> Result<Vec<WaitRecor
             check_listed(records.len() + 1, limits)
                 .map_err(|refusal| Fault::past_limit(list, refusal.message))?;
             let key = identifier(key, what, limits)?;
-            records.push(EventKey::new(class.clone(), kind.clone(), key).into());
+            let key = EventKey::new(class.clone(), kind.clone(), key);
+            records.push(WaitRecord { key, filter: filter.clone() });
             Ok::<_, Fault>(())
         };
         match either(("match_key", key), ("match_keys", keys))? {
@@ -55,4 +60,19 @@ pub fn read(list: Node<'_>, what: &str, limits: &Limits) -> Result<Vec<WaitRecor
         }
     }
     Ok(records)
+}
+
+fn read_filter(node: Node<'_>) -> Result<Arc<str>, Fault> {
+    let source = node.string().ok_or_else(|| expected(node, "where", "a string of CEL"))?;
+    let source = source.trim();
+    if source.len() > MAX_FILTER_SIZE {
+        let message = format!(
+            "where is longer than {MAX_FILTER_SIZE} bytes; move long lists into the context"
+        );
+        return Err(Fault::past_limit(node, message));
+    }
+    check_filter(source).map_err(|cause| {
+        Fault::invalid(node, format!("where is not usable CEL: {}", sentence(&cause)))
+    })?;
+    Ok(source.into())
 }

@@ -37,6 +37,13 @@ pub fn suggestion(given: &str, known: impl IntoIterator<Item = impl AsRef<str>>)
     (distance <= (folded.len() / 3).clamp(1, 3)).then(|| format!("; did you mean {nearest}?"))
 }
 
+/// A library's message, which may hold users' text: on one line, inert, and of a sane length.
+pub fn sentence(message: &str) -> String {
+    let shown =
+        |c: char| if "'\"\\".contains(c) { c.to_string() } else { c.escape_debug().to_string() };
+    message.chars().take(200).map(shown).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

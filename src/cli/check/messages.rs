@@ -95,7 +95,7 @@ impl<'a> Checker<'a> {
             at: place_of(field, value),
             activity_id: None,
         })?;
-        self.warn_of_lookalikes(activity.slots().map(|(_, slot)| &slot.record.key));
+        self.warn_of_lookalikes(activity.slots().map(|(_, slot)| &slot.key));
         Ok(Message::Register(Box::new((register, activity))))
     }
 

@@ -77,7 +77,7 @@ fn need_of(definition: &Definition) -> &'static str {
 
 /// The wait records, and those of `cancel_on`.
 fn keys(activity: &Activity) -> (Vec<&EventKey>, Vec<&EventKey>) {
-    let mut waits: Vec<_> = activity.slots().map(|(_, slot)| &slot.record.key).collect();
+    let mut waits: Vec<_> = activity.slots().map(|(_, slot)| &slot.key).collect();
     let cancels = waits.split_off(activity.head.total as usize);
     (waits, cancels)
 }

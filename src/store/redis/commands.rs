@@ -132,8 +132,8 @@ pub fn command(keys: &Keys, stamp: &str, op: &Op) -> Cmd {
 }
 
 fn survey(keys: &Keys, expect: &str, stamp: &str, notes: &[Note]) -> Cmd {
-    let [timers, held, history] = &keys.queues;
-    let mut cmd = SURVEY.call(keys, &[&keys.outbox, timers, held, history], expect);
+    let [timers, held, history, ids] = &keys.queues;
+    let mut cmd = SURVEY.call(keys, &[&keys.outbox, timers, held, history, ids], expect);
     cmd.arg(stamp);
     for note in notes {
         cmd.arg(offset_field(&note.partition)).arg(note.seen.unwrap_or(-1));
@@ -201,7 +201,7 @@ pub fn instant((seconds, micros): (i64, i64)) -> Timestamp {
 fn read_survey(
     meta: Vec<(String, String)>,
     outbox: u64,
-    due: [Option<f64>; 3],
+    due: [Option<f64>; 4],
 ) -> Option<ShardSurvey> {
     let due = due.map(|score| score.map(|score| Timestamp(score as i64)));
     let mut survey = ShardSurvey { outbox, due, ..ShardSurvey::default() };

@@ -12,7 +12,7 @@ pub struct Keys {
     pub spill: String,
     pub outbox: String,
     pub hours: String,
-    pub queues: [String; 3],
+    pub queues: [String; 4],
 }
 
 impl Keys {
@@ -29,7 +29,7 @@ impl Keys {
                 spill: key("spill"),
                 outbox: key("outbox"),
                 hours: key("hours"),
-                queues: ["timers", "held", "history"].map(key),
+                queues: ["timers", "held", "history", "ids"].map(key),
             }
         };
         (0..MAX_SHARDS).map(keys).collect()

@@ -68,7 +68,9 @@ fn a_wrong_field_is_refused_at_its_place_with_the_cause_and_the_activity_id() {
     for (fields, cause) in [
         (r#""events": [], ^"dealine": {}"#, r#"did you mean "deadline"?"#),
         (r#""events": [], ^"reason": "x""#, "its fields are command, activity_id"),
-        (r#""events": [{^"where": "true"}]"#, r#"no field "where""#),
+        (r#""events": [{^"wher": "true"}]"#, r#"did you mean "where""#),
+        (r#""events": [{"where": ^true}]"#, "a string of CEL"),
+        (r#""events": [{"where": ^"event.data = 1"}]"#, "not usable CEL: at line 1"),
         (r#""events": [], "cancel_on": [], ^"cancelOn": []"#, "given twice"),
         (r#""definition": "d", "events": ^[]"#, "both definition and events"),
         (r#""definition": "d", "need": ^"any""#, "wait-on-all-events"),

@@ -13,6 +13,7 @@ fn match_key(json: &str) -> Result<Text, Code> {
 #[test]
 fn every_spelling_gives_the_same_event() {
     let expected = Event {
+        origin: None,
         key: EventKey::new("Task", "Close", "42"),
         id: Some("7".into()),
         raised_by: Some("mü".into()),

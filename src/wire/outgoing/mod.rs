@@ -1,5 +1,6 @@
 //! Completions, notices and dead letters.
 
+mod headers;
 mod receipt;
 mod refused;
 mod report;

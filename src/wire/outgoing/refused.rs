@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
+use super::headers::Attributes;
 use super::{Content, message_id};
-use crate::domain::{Refusal, Source, Timestamp};
+use crate::domain::{Refusal, Source, Timestamp, Trace};
 
 pub const SOURCE_HEADER: &str = "eventwait-source";
 
@@ -51,6 +52,8 @@ struct CommandRefused<'a> {
 }
 
 pub fn refusal_notice(
+    namespace: &str,
+    trace: Option<&Trace>,
     activity_id: &str,
     refusal: &Refusal,
     source: &Source,
@@ -64,9 +67,7 @@ pub fn refusal_notice(
         message: &refusal.message,
         source: source.into(),
     };
-    Content {
-        key: Some(activity_id.into()),
-        value: super::report::to_json(&notice),
-        headers: Vec::new(),
-    }
+    let attributes =
+        Attributes { namespace, id: &notice.id, kind: notice.kind, activity_id, time, trace };
+    Content { value: super::report::to_json(&notice), ..attributes.content() }
 }

@@ -6,6 +6,7 @@ use std::ops::Not;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
+use super::headers::Attributes;
 use super::{Content, Receipt, message_id};
 use crate::domain::{Data, EventKey, Kind, Occurrence, Report, Source, Span, Timestamp};
 
@@ -53,6 +54,14 @@ struct Event<'a> {
 }
 
 #[derive(Serialize)]
+struct Missing<'a> {
+    #[serde(flatten)]
+    key: &'a EventKey,
+    #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
+    filter: Option<&'a str>,
+}
+
+#[derive(Serialize)]
 struct Reminder<'a> {
     before: Shown<Span>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -82,7 +91,7 @@ struct Body<'a> {
     satisfied: usize,
     total: u32,
     events: Vec<Event<'a>>,
-    missing: Vec<&'a EventKey>,
+    missing: Vec<Missing<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -152,7 +161,7 @@ fn body<'a>(report: &Report<'a>, namespace: &str) -> Body<'a> {
         satisfied: report.events.len(),
         total: head.total,
         events: report.events.iter().copied().map(event).collect(),
-        missing: report.missing.iter().map(|record| &record.key).collect(),
+        missing: report.missing.iter().map(|&(key, filter)| Missing { key, filter }).collect(),
         reason: report.reason.map(|reason| reason.as_str()),
         cancelled_by: report.cancelled_by.map(event),
         context: report.context.and_then(|json| raw(json)),
@@ -188,13 +197,22 @@ impl Body<'_> {
 
 /// The message for `report`, in at most `limit` bytes.
 pub fn render(report: &Report, receipt: &Receipt, namespace: &str, limit: usize) -> Content {
-    let mut content = Content { key: Some(report.activity_id.into()), ..Content::default() };
+    let mut body = body(report, namespace);
+    let (time, trace) = (Some(report.time), report.head.trace.as_ref());
+    let mut content = Attributes {
+        namespace,
+        id: &body.id,
+        kind: body.kind,
+        activity_id: body.activity_id,
+        time,
+        trace,
+    }
+    .content();
     if let Some(outcome) = report.outcome {
         content.add_header("outcome", outcome.as_str());
     }
     content.add_header(super::RECEIPT_HEADER, receipt.encode());
     let room = limit.saturating_sub(content.size());
-    let mut body = body(report, namespace);
     loop {
         content.value = to_json(&body);
         if content.value.len() <= room || !body.shrink(content.value.len(), room) {

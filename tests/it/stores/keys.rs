@@ -1,7 +1,7 @@
 //! Subscriptions and held events.
 
 use eventwait::domain::{Data, EventKey, Occurrence, Partition, RegistrationId, Source, Timestamp};
-use eventwait::store::{Queue, Store, Subscriber};
+use eventwait::store::{Cursor, Queue, Store, Subscriber};
 
 use super::{Stores, earliest, on_both_stores};
 
@@ -35,7 +35,8 @@ async fn subscribers(store: &mut Store, key: &EventKey) -> Vec<u32> {
 
 async fn held(store: &mut Store, key: &EventKey) -> Vec<i64> {
     let found = store.look_up(&[key]).await.unwrap().remove(0);
-    let spilled = store.more_held(&[(key, Timestamp::MIN)], 100_000).await.unwrap().remove(0);
+    let spilled =
+        store.more_held(&[(key, Cursor::From(Timestamp::MIN))], 100_000).await.unwrap().remove(0);
     assert_eq!(found.has_more(), !spilled.is_empty());
     let mut times: Vec<_> =
         found.held().map(Result::unwrap).chain(spilled).map(|e| e.time.0).collect();
@@ -104,11 +105,13 @@ on_both_stores! {
         for time in start..start + 100 {
             store.hold(&[(&key, &[event(time)])]).await.unwrap();
         }
-        let next = store.more_held(&[(&key, Timestamp(start + 70))], 1).await.unwrap();
+        let next = store.more_held(&[(&key, Cursor::From(Timestamp(start + 70)))], 1).await.unwrap();
         assert_eq!(next, [[event(start + 70)]]);
+        let next = store.more_held(&[(&key, Cursor::After(&next[0][0]))], 1).await.unwrap();
+        assert_eq!(next, [[event(start + 71)]]);
 
         for through in [start + 9, start + 79, start + 99] {
-            while !store.expire_held(&[0, 1], Timestamp(through)).await.unwrap().is_empty() {}
+            while !store.expire(&[0, 1], Queue::Held, Timestamp(through)).await.unwrap().is_empty() {}
             assert_eq!(held(&mut store, &key).await, (through + 1..start + 100).collect::<Vec<_>>());
         }
         assert_eq!(subscribers(&mut store, &key).await, [1]);
