@@ -90,8 +90,14 @@ impl<'a> Deliveries<'a> {
     }
 
     pub fn add(&mut self, subscriber: Subscriber, key: &'a EventKey, events: &'a [Occurrence]) {
-        let Subscriber { activity_id, registration, slot } = subscriber;
-        self.of(activity_id).deliveries.push(Delivery { registration, slot, key, events });
+        let Subscriber { activity_id, registration, slot, others } = subscriber;
+        let slots = [slot].into_iter().chain(others);
+        self.of(activity_id).deliveries.extend(slots.map(|slot| Delivery {
+            registration,
+            slot,
+            key,
+            events,
+        }));
     }
 
     /// Lets the activity be decided, once these marks are made.

@@ -17,8 +17,8 @@ pub struct Opening {
     activity_id: Text,
     registration: RegistrationId,
     since: Timestamp,
-    /// Of each slot, with whether it has a filter.
-    keys: Vec<(EventKey, bool)>,
+    filtered: bool,
+    keys: Vec<(EventKey, Subscriber)>,
 }
 
 impl Opening {
@@ -27,20 +27,16 @@ impl Opening {
             activity_id: activity_id.clone(),
             registration: activity.head.registration,
             since: activity.head.since(),
-            keys: activity
-                .slots()
-                .map(|(_, slot)| (slot.key.clone(), slot.filter.is_some()))
+            filtered: activity.head.filtered,
+            keys: Subscriber::all(activity_id, activity)
+                .into_iter()
+                .map(|(key, s)| (key.clone(), s))
                 .collect(),
         }
     }
 
     fn subscriptions(&self) -> impl Iterator<Item = (&EventKey, Subscriber)> {
-        let subscriber = |slot| Subscriber {
-            activity_id: self.activity_id.clone(),
-            registration: self.registration,
-            slot,
-        };
-        self.keys.iter().map(|(key, _)| key).zip((0..).map(subscriber))
+        self.keys.iter().map(|(key, subscriber)| (key, subscriber.clone()))
     }
 }
 
@@ -62,8 +58,8 @@ pub async fn open(batch: &mut Batch<'_>, openings: &[Opening]) -> Result<(), Fau
                     (std::mem::take(&mut subscriptions), std::mem::take(&mut complete));
                 closed.extend(subscribe(batch, subscriptions, complete).await?);
             }
-            let filtered = opening.keys[subscriber.slot as usize].1;
-            subscriptions.push(Subscription { key, subscriber, since: opening.since, filtered });
+            let (since, filtered) = (opening.since, opening.filtered);
+            subscriptions.push(Subscription { key, subscriber, since, filtered });
         }
         complete.push(opening);
     }

@@ -28,8 +28,9 @@ pub async fn drop_repeats(batch: &mut Batch<'_>, events: &mut Vec<Read>) -> Resu
         return Ok(());
     }
 
-    // Of a backlog, only the ids that some activity could care about are worth their memory.
-    let outside = rules.outside_window(batch.frontier.commands);
+    // Of a backlog, only the ids that some activity could care about are worth their memory. A
+    // repeat may come a window later, and a registration look back to it from a window after that.
+    let outside = rules.outside_window(batch.frontier.commands) - rules.event_window;
     let old: Vec<_> =
         firsts.iter().filter(|(_, first)| first.time <= outside).map(|(id, _)| id.key).collect();
     let found = batch.store.look_up(&old).await?;

@@ -5,28 +5,51 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::backend::{pack, timed, unpack};
 use super::codec::{self, decode};
 use super::queues::Expiry;
 use super::{Bytes, Error, Op, Queue, Shard, Store, Table};
-use crate::domain::{Activity, Data, EventKey, Occurrence, RegistrationId, Text, Timestamp};
+use crate::domain::{Activity, Data, EventKey, Occurrence, RegistrationId, Slot, Text, Timestamp};
 
 const SUBSCRIBER: u8 = b'S';
 /// Subscriptions removed in one round trip.
 const REMOVE_AT_ONCE: usize = 8192;
 
-/// One slot of one activity. It names the registration, so it cannot be taken for a slot of a
-/// later activity with the same id.
+/// One activity's interest in one key. It names the registration, so it cannot be taken for that
+/// of a later activity with the same id.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Subscriber {
     pub activity_id: Text,
     pub registration: RegistrationId,
     pub slot: u32,
+    /// Further slots with that key. An event must reach them all in one write, or one that both
+    /// satisfies and cancels could be decided on halfway.
+    pub others: Vec<u32>,
 }
 
 impl Subscriber {
+    /// The subscriptions of an activity that is whole.
+    pub fn all<'a>(activity_id: &Text, activity: &'a Activity) -> Vec<(&'a EventKey, Self)> {
+        let head = &activity.head;
+        let mut all = Vec::<(_, Self)>::with_capacity(head.slots as usize);
+        let mut places = (head.filtered || head.slots > head.total).then(HashMap::default);
+        for (slot, Slot { key, .. }) in activity.slots() {
+            let place =
+                places.as_mut().map_or(all.len(), |places| *places.entry(key).or_insert(all.len()));
+            match all.get_mut(place) {
+                Some((_, known)) => known.others.push(slot),
+                None => {
+                    let (activity_id, registration) = (activity_id.clone(), head.registration);
+                    all.push((key, Self { activity_id, registration, slot, others: Vec::new() }));
+                }
+            }
+        }
+        all
+    }
+
     fn write(&self, bytes: &mut Bytes) {
         bytes.push(SUBSCRIBER);
         codec::append(bytes, self);
@@ -253,14 +276,8 @@ impl Store {
         &mut self,
         activities: Vec<(&Text, &Activity)>,
     ) -> Result<(), Error> {
-        let mut subscriptions = Vec::new();
-        for (id, activity) in activities {
-            let registration = activity.head.registration;
-            subscriptions.extend(activity.slots().map(|(slot, state)| {
-                (&state.key, Subscriber { activity_id: id.clone(), registration, slot })
-            }));
-        }
-        self.unsubscribe(&subscriptions).await
+        let all = activities.into_iter().flat_map(|(id, activity)| Subscriber::all(id, activity));
+        self.unsubscribe(&all.collect::<Vec<_>>()).await
     }
 }
 

@@ -7,7 +7,12 @@ use super::{Stores, earliest, on_both_stores};
 
 fn subscriber(number: u32) -> Subscriber {
     let registration = RegistrationId { partition: 0, offset: number.into() };
-    Subscriber { activity_id: format!("a\0{{{number}}}").into(), registration, slot: number }
+    Subscriber {
+        others: vec![],
+        activity_id: format!("a\0{{{number}}}").into(),
+        registration,
+        slot: number,
+    }
 }
 
 pub fn event(time: i64) -> Occurrence {

@@ -94,6 +94,8 @@ impl Generator {
         }
         let mut command =
             input::register(&id, &waits.iter().map(String::as_str).collect::<Vec<_>>());
+        let least = self.one_in(4).then(|| self.filter(&mut command));
+        let cancel_on = self.cancel_on(&mut command, &waits);
         let need = self.need(&mut command, count);
         let since = self.since(&mut command, registered);
         let deadline = self.one_in(3).then(|| self.deadline(&mut command, registered));
@@ -107,6 +109,8 @@ impl Generator {
             since,
             need,
             waits,
+            cancel_on,
+            least,
             deadline,
             reminders,
             cancelled,
@@ -116,6 +120,26 @@ impl Generator {
         self.add_commands(&activity, command);
         self.add_events(&activity);
         self.workload.activities.push(activity);
+    }
+
+    fn filter(&mut self, command: &mut Value) -> u8 {
+        let least = self.rng.u8(1..8);
+        command["context"] = json!({"least": least});
+        for entry in command["events"].as_array_mut().unwrap() {
+            entry["where"] = json!("event.data.amount >= context.least");
+        }
+        least
+    }
+
+    /// Sometimes with a key that it also waits for.
+    fn cancel_on(&mut self, command: &mut Value, waits: &[String]) -> Vec<String> {
+        let mut names = Vec::new();
+        if self.one_in(4) {
+            names.push(self.key());
+            names.extend(waits.first().filter(|_| self.one_in(4)).cloned());
+            command["cancel_on"] = names.iter().map(|name| input::event(name)).collect();
+        }
+        names
     }
 
     fn need(&mut self, command: &mut Value, count: usize) -> Need {
@@ -195,18 +219,29 @@ impl Generator {
     fn add_events(&mut self, activity: &Activity) {
         let deadline = activity.deadline.map_or(activity.since, |deadline| deadline.at);
         let edges = [activity.since - 1, activity.since, deadline, deadline + 1];
-        for name in &activity.waits {
+        for name in activity.waits.iter().chain(&activity.cancel_on) {
             for _ in 0..self.rng.choice([0, 1, 1, 1, 2]).unwrap() {
                 let time = if self.one_in(8) {
                     self.rng.choice(edges).unwrap().clamp(self.start, self.start + self.span)
                 } else {
                     self.around(activity.registered)
                 };
-                let id = format!("event-{}", self.workload.events.len());
-                self.add_anywhere(Record::event(input::event(name).with("id", &*id)).at(time));
-                self.workload.events.push(Event { id, name: name.clone(), time });
+                self.add_event(name, time);
             }
         }
+    }
+
+    fn add_event(&mut self, name: &str, time: Millis) {
+        let (id, amount) = (format!("event-{}", self.workload.events.len()), self.rng.u8(0..10));
+        let event = input::event(name).with("id", &*id).with("data", json!({"amount": amount}));
+        let record = Record::event(event).partition(self.rng.i32(0..PARTITIONS));
+        // As from a producer that tries again: later, and to the same partition.
+        let again = time + self.rng.i64(1..=self.span / 6);
+        if self.one_in(6) && again <= self.start + self.span {
+            self.workload.records.push(record.clone().at(again));
+        }
+        self.workload.records.push(record.at(time));
+        self.workload.events.push(Event { id, name: name.to_owned(), time, amount });
     }
 
     fn add_anywhere(&mut self, record: Record) {

@@ -38,6 +38,24 @@ impl Case<'_> {
         }
     }
 
+    fn cancelled_at(&self) -> Option<Millis> {
+        self.cancelling.iter().map(|event| event.time).chain(self.activity.cancelled).min()
+    }
+
+    /// The time of the command or event that the completion gives as what cancelled it.
+    fn judge_cancellation(&self, completion: &Output) -> Result<Millis, String> {
+        let by = &completion.json["cancelled_by"];
+        let same = |event: &&&Event| by["id"] == event.id && instant(&by["time"]) == event.time;
+        let time = match by.is_null() {
+            true => self.activity.cancelled,
+            false => self.cancelling.iter().find(same).map(|event| event.time),
+        };
+        let time = time.ok_or("what it names did not cancel it")?;
+        let first = self.cancelled_at().unwrap_or(time).max(self.activity.registered);
+        require!(!self.clearly_before(first, time), "a later cancellation overtook the first");
+        Ok(time)
+    }
+
     /// Every ending that no other clearly came before. None means that it waits on.
     fn allowed_outcomes(&self) -> Vec<&'static str> {
         let Activity { registered, cancelled, .. } = *self.activity;
@@ -48,7 +66,7 @@ impl Case<'_> {
         let in_time = satisfied.zip(deadline).is_some_and(|(s, d)| self.clearly_before(s, d));
         let endings = [
             ("satisfied", satisfied),
-            ("cancelled", cancelled),
+            ("cancelled", self.cancelled_at()),
             ("deadline", deadline.filter(|_| !in_time)),
         ];
         // Nothing ends before it has been registered.
@@ -60,7 +78,7 @@ impl Case<'_> {
     }
 
     fn judge_content(&self, completion: &Output) -> Verdict {
-        let Activity { registered, since, cancelled, .. } = *self.activity;
+        let Activity { registered, since, .. } = *self.activity;
         let json = &completion.json;
         let reported = self.reported_events(completion)?;
         let last = reported.last().map(|event| event.time);
@@ -79,9 +97,12 @@ impl Case<'_> {
         let decided = match completion.outcome() {
             "satisfied" => {
                 require!(reported.len() == self.activity.needed(), "not as many events as needed");
+                let both =
+                    reported.iter().find(|event| self.cancelling.iter().any(|c| c.id == event.id));
+                require!(both.is_none(), "{both:?} satisfied it, though it cancels too");
                 last
             }
-            "cancelled" => cancelled,
+            "cancelled" => Some(self.judge_cancellation(completion)?),
             _ => self.activity.completing_deadline(),
         };
         let decided = decided.unwrap_or(registered);

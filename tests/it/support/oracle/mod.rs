@@ -28,6 +28,9 @@ pub struct Activity {
     pub need: Need,
     /// As `Class/Type/match key`; one may be listed twice.
     pub waits: Vec<String>,
+    pub cancel_on: Vec<String>,
+    /// With this, each of `waits` has a filter that wants at least this amount.
+    pub least: Option<u8>,
     pub deadline: Option<Deadline>,
     /// When each reminder is due. One may be listed twice, or lie before the registration.
     pub reminders: Vec<Millis>,
@@ -48,8 +51,10 @@ pub struct Deadline {
     pub completes: bool,
 }
 
+/// A record that repeats its id is the same event, and so is not listed again.
 #[derive(Clone, Debug)]
 pub struct Event {
+    pub amount: u8,
     pub id: String,
     pub name: String,
     pub time: Millis,
@@ -97,9 +102,13 @@ pub fn violations(
     let mut found = Vec::new();
 
     for activity in activities {
-        let raised = activity.records().into_iter().flat_map(|name| entries(&events, name));
-        let counting = raised.copied().filter(|event| activity.counts(event)).collect();
-        let case = Case { activity, counting, slack };
+        let counting = |names: BTreeSet<&str>, least: Option<u8>| {
+            let raised = names.into_iter().flat_map(|name| entries(&events, name)).copied();
+            raised.filter(|event| activity.counts(event) && Some(event.amount) >= least).collect()
+        };
+        let cancelling = counting(activity.cancel_on.iter().map(String::as_str).collect(), None);
+        let counting = counting(activity.records(), activity.least);
+        let case = Case { activity, counting, cancelling, slack };
         let completions = entries(&completions_of, &activity.id);
         let notices = entries(&notices_of, &activity.id);
         if let Err(broken) = case.judge(completions, notices) {
@@ -128,6 +137,7 @@ type Verdict = Result<(), String>;
 struct Case<'a> {
     activity: &'a Activity,
     counting: Vec<&'a Event>,
+    cancelling: Vec<&'a Event>,
     slack: Millis,
 }
 
