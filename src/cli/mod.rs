@@ -66,7 +66,8 @@ enum Failure {
 }
 
 pub fn main() -> ExitCode {
-    let matches = Cli::command().get_matches();
+    let matches = Cli::command().try_get_matches();
+    let matches = matches.unwrap_or_else(|error| settings::without_stray_word(error).exit());
     let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(move || run(&matches));
     let result = thread.expect("a thread can start").join();
     result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).unwrap_or_else(|failure| {

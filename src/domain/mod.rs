@@ -10,6 +10,7 @@ mod limits;
 mod mark;
 mod refusal;
 mod report;
+mod secret;
 mod time;
 
 pub use activity::{Activity, Cancellation, Deadline, Head, PAGE, Reminder, Slot, State, Trace};
@@ -25,6 +26,7 @@ pub use limits::{Limits, Rules};
 pub use mark::Marked;
 pub use refusal::{Code, Refusal};
 pub use report::{Kind, Outcome, Report};
+pub use secret::Secret;
 pub use time::{Span, Timestamp};
 
 /// A string that needs no allocation while it is short, as most identifiers are.

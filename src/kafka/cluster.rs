@@ -4,12 +4,13 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
-use rdkafka::config::FromClientConfigAndContext;
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
 use super::context::Context;
-use super::{Error, MessageSizes, Topics};
+use super::handshake::diagnose;
+use super::{Error, MessageSizes, Properties, Topics};
 use crate::domain::Span;
 
 /// How long a call to a broker may take.
@@ -51,6 +52,7 @@ pub struct Options {
     pub transactions: bool,
     pub group_protocol: GroupProtocol,
     pub session_timeout: Span,
+    pub properties: Properties,
 }
 
 pub struct Cluster {
@@ -73,6 +75,10 @@ impl Cluster {
             .set("socket.keepalive.enable", "true")
             .set("reconnect.backoff.max.ms", "1000")
             .set("allow.auto.create.topics", "false");
+        // A broker that hangs up on the wrong protocol is reported only in the log, at this level.
+        if !matches!(config.log_level, RDKafkaLogLevel::Debug) {
+            config.set_log_level(RDKafkaLogLevel::Info);
+        }
         config
     }
 
@@ -116,13 +122,17 @@ impl Cluster {
         C: rdkafka::ClientContext,
         T: FromClientConfigAndContext<C>,
     {
-        config.create_with_context(context).map_err(|error| {
+        self.options.properties.over(config).create_with_context(context).map_err(|error| {
             Error::Misconfigured(match error {
                 // The error's own text would show the value, which may be a secret.
                 KafkaError::ClientConfig(_, _, key, _) => {
                     format!("the Kafka property {key:?} is unknown, or cannot have that value")
                 }
-                other => format!("the Kafka settings cannot be used: {other}"),
+                other => {
+                    let known = diagnose(&other.to_string());
+                    let remedy = known.map_or("correct them", |known| known.remedy);
+                    format!("the Kafka settings cannot be used ({other}); {remedy}")
+                }
             })
         })
     }
@@ -157,10 +167,11 @@ impl Cluster {
                 | Code::GroupAuthorizationFailed
                 | Code::ClusterAuthorizationFailed
                 | Code::TransactionalIdAuthorizationFailed,
-            ) => Error::Misconfigured(message("grant the ACLs in docs/settings.md")),
+            ) => Error::Misconfigured(message("grant the ACLs in docs/security.md")),
             Some(Code::InvalidSessionTimeout) => {
                 Error::Misconfigured(message("set session_timeout within the broker's bounds"))
             }
+            _ if let Some(known) = diagnose(&cause) => (known.error)(message(known.remedy)),
             _ => Error::Unavailable(message(
                 "check that the brokers are running, the kafka setting, and that their advertised \
                  listeners can be reached from here",

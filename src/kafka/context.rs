@@ -8,6 +8,8 @@ use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use tracing::debug;
 
+use super::handshake::diagnose;
+
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -24,17 +26,28 @@ impl<T> Context<T> {
     pub fn take_complaint(&self) -> Option<String> {
         lock(&self.complaint).take()
     }
+
+    /// One that names a cause is kept over the disconnections that follow from it.
+    fn complain(&self, complaint: &str) {
+        let kept = &mut *lock(&self.complaint);
+        if diagnose(complaint).is_some() || kept.as_deref().and_then(diagnose).is_none() {
+            *kept = Some(complaint.to_owned());
+        }
+    }
 }
 
 impl<T: Send + Sync> ClientContext for Context<T> {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         debug!(target: "librdkafka", "{facility}: {message}");
+        if facility == "FAIL" && diagnose(message).is_some() {
+            self.complain(message);
+        }
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
         debug!(target: "librdkafka", "{error}: {reason}");
         if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
-            *lock(&self.complaint) = Some(reason.to_owned());
+            self.complain(reason);
         }
     }
 }

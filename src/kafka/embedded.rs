@@ -31,6 +31,7 @@ impl Broker {
             transactions: false,
             group_protocol: GroupProtocol::Consumer,
             session_timeout: Span::seconds(30),
+            properties: super::Properties::default(),
         };
         Ok(Self { options, _cluster: cluster })
     }

@@ -68,7 +68,9 @@ impl Cluster {
 
 impl Surveyor<'_> {
     fn explain(&self, doing: &str, error: &KafkaError) -> Error {
-        while self.client.poll(Duration::ZERO).is_some() {}
+        // With no time to wait, a poll stops at the first log line, short of the complaints.
+        let complaints = std::iter::from_fn(|| self.client.poll(Duration::from_millis(10)));
+        complaints.take(100).for_each(drop);
         self.cluster.explain(&self.client, doing, error)
     }
 

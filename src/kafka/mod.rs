@@ -7,9 +7,11 @@ mod cluster;
 mod context;
 pub mod embedded;
 mod extents;
+mod handshake;
 mod input;
 mod outlet;
 mod producer;
+mod properties;
 mod reader;
 mod topics;
 
@@ -17,6 +19,7 @@ use std::collections::BTreeMap;
 
 pub use cluster::{Cluster, GroupProtocol, Options, Role};
 pub use extents::{Extent, Extents, Surveyor};
+pub use properties::Properties;
 pub use reader::Reader;
 pub use topics::{Creation, MessageSizes, Topic, Topics};
 

@@ -172,6 +172,12 @@ impl Cluster {
                         "cannot create the topic {name}: {code}"
                     )));
                 }
+                Err((name, RDKafkaErrorCode::TopicAuthorizationFailed)) => {
+                    return Err(Error::Misconfigured(format!(
+                        "Kafka does not allow creating the topic {name}; create it yourself, or \
+                         grant the ACLs in docs/security.md"
+                    )));
+                }
                 Err((name, code)) => {
                     return Err(Error::Misconfigured(format!(
                         "Kafka would not create the topic {name}: {code}; check partitions and \

@@ -7,6 +7,7 @@ use anyhow::anyhow;
 use tracing::warn;
 
 use super::Settings;
+use super::secrets::secret;
 use crate::cli::Failure;
 use crate::curam::{self, Definition};
 use crate::domain::{Limits, Span};
@@ -86,19 +87,31 @@ impl Settings {
             transactions: self.kafka.transactions,
             group_protocol: self.kafka.group_protocol,
             session_timeout: self.kafka.session_timeout,
+            properties: self.kafka_security.properties()?,
         })
     }
 
     pub fn redis_store(&self) -> Result<RedisStore, Failure> {
         let given = &self.redis;
-        let url = given.redis.as_ref().ok_or_else(|| required("redis", "redis://HOST:PORT"))?;
+        let url = secret("redis", &given.redis, &given.redis_file)?;
+        let address = url.ok_or_else(|| required("redis", "redis://HOST:PORT"))?.expose().parse();
+        let address = address
+            .map_err(|why| Failure::Usage(format!("the redis setting is not a URL: {why}")))?;
+        let sentinel_password = secret(
+            "redis_sentinel_password",
+            &given.redis_sentinel_password,
+            &given.redis_sentinel_password_file,
+        )?;
+        if sentinel_password.is_some() && given.redis_sentinel_master.is_none() {
+            return Err(Failure::Usage(
+                "redis_sentinel_password would be unused; set redis_sentinel_master too".to_owned(),
+            ));
+        }
         Ok(RedisStore::new(redis::Options {
-            address: url
-                .parse()
-                .map_err(|why| Failure::Usage(format!("the redis setting is not a URL: {why}")))?,
+            address: self.redis_security.secure(address)?,
             namespace: self.namespace.clone(),
             sentinel_master: given.redis_sentinel_master.clone(),
-            sentinel_password: given.redis_sentinel_password.clone(),
+            sentinel_password,
             wait_for_replicas: given.redis_wait_for_replicas,
             wait_for_aof: given.redis_wait_for_aof,
         }))

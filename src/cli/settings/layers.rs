@@ -8,9 +8,10 @@ use clap::{ArgMatches, Args, Command, FromArgMatches};
 use toml::{Table, Value};
 
 use super::Settings;
+use super::security::{properties_in_table, properties_in_variable};
 use crate::cli::Failure;
 
-/// Settings whose value is a path, which in a file is relative to that file.
+/// With those that end in `_file`, the settings whose value is a path, relative to the file.
 const PATHS: [&str; 1] = ["definitions"];
 
 pub fn command() -> Command {
@@ -41,7 +42,15 @@ impl Settings {
         for key in
             command.get_arguments().map(|arg| arg.get_id().as_str()).filter(|key| is_given(key))
         {
-            flags.extend(given.get_raw(key).into_iter().flatten().map(|value| flag(key, value)));
+            let values = given.get_raw(key).into_iter().flatten();
+            if key == "kafka_properties"
+                && given.value_source(key) == Some(ValueSource::EnvVariable)
+            {
+                let pairs = values.flat_map(|all| properties_in_variable(&all.to_string_lossy()));
+                flags.extend(pairs.map(|pair| flag(key, pair)));
+            } else {
+                flags.extend(values.map(|value| flag(key, value)));
+            }
         }
         if let Some(path) = given.get_one::<PathBuf>("config") {
             let in_file = |problem| Failure::Usage(format!("{}: {problem}", path.display()));
@@ -83,7 +92,12 @@ fn read(path: &Path) -> Result<Table, String> {
     // The error's own text would show the line, which may hold a password.
     text.parse().map_err(|error: toml::de::Error| {
         let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
-        format!("line {line} is not TOML: {}", error.message())
+        // So would the message about a number that is too large.
+        let message = error.message().split(|c: char| c.is_ascii_digit()).next();
+        format!(
+            "line {line} is not TOML: {}",
+            message.unwrap_or_default().trim_end_matches(['`', ' '])
+        )
     })
 }
 
@@ -104,9 +118,10 @@ fn flags_for(
         return Err(format!("the key {key:?} is unknown; {remedy}"));
     }
     let one = |value| match value {
-        Value::String(path) if PATHS.contains(&key) => {
+        Value::String(path) if PATHS.contains(&key) || key.ends_with("_file") => {
             Ok(flag(key, file.with_file_name("").join(path)))
         }
+        Value::String(text) if key.ends_with("_password") => Ok(flag(key, text)),
         Value::String(text) => Ok(flag(key, text.trim())),
         Value::Integer(number) => Ok(flag(key, number.to_string())),
         Value::Boolean(truth) => Ok(flag(key, truth.to_string())),
@@ -117,6 +132,9 @@ fn flags_for(
     };
     let flags = match value {
         Value::Array(items) => items.into_iter().map(one).collect::<Result<_, _>>()?,
+        Value::Table(table) if key == "kafka_properties" => {
+            properties_in_table("", table)?.into_iter().map(|pair| flag(key, pair)).collect()
+        }
         value => vec![one(value)?],
     };
     let checked = command.clone().try_get_matches_from(&flags);

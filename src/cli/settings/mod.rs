@@ -3,6 +3,8 @@
 mod build;
 mod layers;
 mod rules;
+mod secrets;
+mod security;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -12,9 +14,10 @@ use clap::{ArgAction, Args, value_parser};
 
 pub use build::socket_address;
 pub use rules::RuleSettings;
+pub use secrets::without_stray_word;
 
 use super::logging;
-use crate::domain::Span;
+use crate::domain::{Secret, Span};
 use crate::kafka::GroupProtocol;
 
 #[derive(Args, Clone)]
@@ -56,7 +59,13 @@ pub struct Settings {
     pub kafka: KafkaSettings,
 
     #[command(flatten)]
+    pub kafka_security: security::KafkaSecurity,
+
+    #[command(flatten)]
     pub redis: RedisSettings,
+
+    #[command(flatten)]
+    pub redis_security: security::RedisSecurity,
 
     #[command(flatten)]
     pub rules: RuleSettings,
@@ -126,9 +135,13 @@ pub struct KafkaSettings {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Redis")]
 pub struct RedisSettings {
-    /// redis://[USER:PASSWORD@]HOST[:PORT][,HOST[:PORT]…][/DB]: one server, cluster nodes or Sentinels
+    /// redis[s]://[USER:PASSWORD@]HOST[:PORT][,HOST[:PORT]…][/DB]: one server, cluster nodes or Sentinels
     #[arg(long, env = "EVENTWAIT_REDIS", value_name = "URL", hide_env_values = true)]
-    pub redis: Option<String>,
+    pub redis: Option<Secret>,
+
+    /// A file that holds that URL
+    #[arg(long, env = "EVENTWAIT_REDIS_FILE", value_name = "FILE", hide_env_values = true)]
+    pub redis_file: Option<PathBuf>,
 
     /// The name under which the Sentinels in --redis watch the primary
     #[arg(long, env = "EVENTWAIT_REDIS_SENTINEL_MASTER", value_name = "NAME")]
@@ -139,9 +152,19 @@ pub struct RedisSettings {
         long,
         env = "EVENTWAIT_REDIS_SENTINEL_PASSWORD",
         value_name = "PASSWORD",
+        hide_env_values = true,
+        allow_hyphen_values = true
+    )]
+    pub redis_sentinel_password: Option<Secret>,
+
+    /// A file that holds the Sentinels' password
+    #[arg(
+        long,
+        env = "EVENTWAIT_REDIS_SENTINEL_PASSWORD_FILE",
+        value_name = "FILE",
         hide_env_values = true
     )]
-    pub redis_sentinel_password: Option<String>,
+    pub redis_sentinel_password_file: Option<PathBuf>,
 
     /// Wait for the replicas that are online before committing or publishing
     #[arg(long, env = "EVENTWAIT_REDIS_WAIT_FOR_REPLICAS", default_value = "true", value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new())]

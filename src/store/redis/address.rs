@@ -68,29 +68,34 @@ pub fn moved(info: &ConnectionInfo, new_host: &str, new_port: u16) -> Connection
 }
 
 pub async fn open(info: &ConnectionInfo) -> Result<MultiplexedConnection, Error> {
+    connect(info).await.map_err(|error| explain(info, &error))
+}
+
+pub async fn connect(info: &ConnectionInfo) -> Result<MultiplexedConnection, RedisError> {
     let config = AsyncConnectionConfig::new()
         .set_connection_timeout(Some(CONNECT_TIMEOUT))
         .set_response_timeout(Some(RESPONSE_TIMEOUT));
     let tcp = info.tcp_settings().clone().set_nodelay(true);
-    let client = Client::open(info.clone().set_tcp_settings(tcp)).map_err(|e| explain(info, &e))?;
-    client
-        .get_multiplexed_async_connection_with_config(&config)
-        .await
-        .map_err(|e| explain(info, &e))
+    let client = Client::open(info.clone().set_tcp_settings(tcp))?;
+    client.get_multiplexed_async_connection_with_config(&config).await
+}
+
+pub fn is_unauthenticated(error: &RedisError) -> bool {
+    error.kind() == ErrorKind::AuthenticationFailed
+        || matches!(error.code(), Some("NOAUTH" | "WRONGPASS"))
 }
 
 /// Says what went wrong with a server, and what to do about it.
 pub fn explain(info: &ConnectionInfo, error: &RedisError) -> Error {
     let at = info.addr();
     match (error.kind(), error.code()) {
-        (ErrorKind::AuthenticationFailed, _) | (_, Some("NOAUTH" | "WRONGPASS")) => {
-            Error::Misconfigured(format!(
-                "Redis at {at} refused the authentication; give the right user and password in the \
-             redis setting, as in redis://USER:PASSWORD@HOST:PORT"
-            ))
-        }
+        _ if is_unauthenticated(error) => Error::Misconfigured(format!(
+            "Redis at {at} refused the authentication; give the right user and password, in \
+             redis_username and redis_password or in the redis URL"
+        )),
+        _ if let Some(explained) = super::security::explain_tls(at, error) => explained,
         (_, Some("NOPERM")) => Error::Misconfigured(format!(
-            "Redis at {at} denies a permission ({error}); grant the user those in docs/settings.md"
+            "Redis at {at} denies a permission ({error}); grant the user those in docs/security.md"
         )),
         (ErrorKind::Parse, _) => Error::Unavailable(format!(
             "{at} does not answer like Redis; check the port, and whether it needs rediss://"

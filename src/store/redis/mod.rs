@@ -10,6 +10,7 @@ mod inspect;
 mod layout;
 mod node;
 mod replicas;
+mod security;
 mod topology;
 
 use std::sync::{Arc, Mutex, PoisonError};
@@ -25,7 +26,7 @@ use self::layout::Keys;
 use self::node::Node;
 use self::replicas::Replicas;
 use super::{Backend, Connector, Error, Memory, Op, Reply, Shard};
-use crate::domain::{Span, Timestamp};
+use crate::domain::{Secret, Span, Timestamp};
 
 #[derive(Clone)]
 pub struct Options {
@@ -33,7 +34,7 @@ pub struct Options {
     pub namespace: String,
     /// With this, `address` names Sentinels.
     pub sentinel_master: Option<String>,
-    pub sentinel_password: Option<String>,
+    pub sentinel_password: Option<Secret>,
     pub wait_for_replicas: bool,
     pub wait_for_aof: bool,
 }

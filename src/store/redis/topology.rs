@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use redis::aio::MultiplexedConnection;
 use redis::{ConnectionInfo, InfoDict, Value};
 
-use super::address::{explain, moved, open};
+use super::address::{connect, explain, is_unauthenticated, moved, open};
 use super::layout::SLOTS;
 use super::{Options, node::Node};
 use crate::store::Error;
@@ -45,15 +45,19 @@ async fn ask_sentinel(
     // The URL's credentials and database are those of the primary.
     let mut settings = redis::RedisConnectionInfo::default();
     if let Some(password) = &options.sentinel_password {
-        settings = settings.set_password(password);
+        settings = settings.set_password(password.expose());
     }
     let sentinel = seed.clone().set_redis_settings(settings);
     let mut ask = redis::cmd("SENTINEL");
     ask.arg("GET-MASTER-ADDR-BY-NAME").arg(name);
-    match ask.query_async(&mut open(&sentinel).await?).await {
+    match async { ask.query_async(&mut connect(&sentinel).await?).await }.await {
         Ok(Some::<(String, u16)>((host, port))) => Ok(sole(moved(seed, &host, port))),
         Ok(None) => Err(Error::Misconfigured(format!(
             "the Sentinel at {} watches no primary named {name:?}; correct redis_sentinel_master",
+            seed.addr()
+        ))),
+        Err(error) if is_unauthenticated(&error) => Err(Error::Misconfigured(format!(
+            "the Sentinel at {} refused the authentication; correct redis_sentinel_password",
             seed.addr()
         ))),
         Err(error) => Err(explain(seed, &error)),

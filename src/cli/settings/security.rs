@@ -1,0 +1,332 @@
+//! TLS and credentials for both servers, and refusing combinations that make no sense.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+
+use super::secrets::{pem, secret};
+use crate::cli::Failure;
+use crate::domain::Secret;
+use crate::kafka::Properties;
+use crate::store::redis::Address;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[value(rename_all = "snake_case")]
+enum Protocol {
+    Plaintext,
+    Ssl,
+    SaslPlaintext,
+    SaslSsl,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Mechanism {
+    #[value(name = "PLAIN")]
+    Plain,
+    #[value(name = "SCRAM-SHA-256")]
+    Scram256,
+    #[value(name = "SCRAM-SHA-512")]
+    Scram512,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Kafka security")]
+pub struct KafkaSecurity {
+    /// What the brokers' listener speaks
+    #[arg(
+        long,
+        env = "EVENTWAIT_KAFKA_SECURITY_PROTOCOL",
+        default_value = "plaintext",
+        value_name = "PROTOCOL",
+        ignore_case = true
+    )]
+    kafka_security_protocol: Protocol,
+
+    /// How to log in, under sasl_ssl and sasl_plaintext
+    #[arg(long, env = "EVENTWAIT_KAFKA_SASL_MECHANISM", value_name = "NAME", ignore_case = true)]
+    kafka_sasl_mechanism: Option<Mechanism>,
+
+    /// The SASL user
+    #[arg(long, env = "EVENTWAIT_KAFKA_USERNAME", value_name = "NAME")]
+    kafka_username: Option<String>,
+
+    /// The SASL password
+    #[arg(
+        long,
+        env = "EVENTWAIT_KAFKA_PASSWORD",
+        value_name = "PASSWORD",
+        hide_env_values = true,
+        allow_hyphen_values = true
+    )]
+    kafka_password: Option<Secret>,
+
+    /// A file that holds the SASL password
+    #[arg(
+        long,
+        env = "EVENTWAIT_KAFKA_PASSWORD_FILE",
+        value_name = "FILE",
+        hide_env_values = true
+    )]
+    kafka_password_file: Option<PathBuf>,
+
+    /// The authorities to trust, as PEM [default: the system's]
+    #[arg(long, env = "EVENTWAIT_KAFKA_CA_FILE", value_name = "FILE")]
+    kafka_ca_file: Option<PathBuf>,
+
+    /// The client certificate for mutual TLS, as PEM
+    #[arg(long, env = "EVENTWAIT_KAFKA_CERT_FILE", value_name = "FILE")]
+    kafka_cert_file: Option<PathBuf>,
+
+    /// That certificate's private key, as PEM
+    #[arg(long, env = "EVENTWAIT_KAFKA_KEY_FILE", value_name = "FILE", hide_env_values = true)]
+    kafka_key_file: Option<PathBuf>,
+
+    /// The password of an encrypted key
+    #[arg(
+        long,
+        env = "EVENTWAIT_KAFKA_KEY_PASSWORD",
+        value_name = "PASSWORD",
+        hide_env_values = true,
+        allow_hyphen_values = true
+    )]
+    kafka_key_password: Option<Secret>,
+
+    /// A file that holds the key's password
+    #[arg(
+        long,
+        env = "EVENTWAIT_KAFKA_KEY_PASSWORD_FILE",
+        value_name = "FILE",
+        hide_env_values = true
+    )]
+    kafka_key_password_file: Option<PathBuf>,
+
+    /// Another librdkafka setting, for every client; may be repeated
+    #[arg(
+        long,
+        env = "EVENTWAIT_KAFKA_PROPERTIES",
+        value_name = "NAME=VALUE",
+        hide_env_values = true
+    )]
+    kafka_properties: Vec<Secret>,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Redis security")]
+pub struct RedisSecurity {
+    /// The ACL user
+    #[arg(long, env = "EVENTWAIT_REDIS_USERNAME", value_name = "NAME")]
+    redis_username: Option<String>,
+
+    /// The password, as it is, with no percent-encoding
+    #[arg(
+        long,
+        env = "EVENTWAIT_REDIS_PASSWORD",
+        value_name = "PASSWORD",
+        hide_env_values = true,
+        allow_hyphen_values = true
+    )]
+    redis_password: Option<Secret>,
+
+    /// A file that holds the password
+    #[arg(
+        long,
+        env = "EVENTWAIT_REDIS_PASSWORD_FILE",
+        value_name = "FILE",
+        hide_env_values = true
+    )]
+    redis_password_file: Option<PathBuf>,
+
+    /// The authorities to trust under rediss://, as PEM [default: the system's]
+    #[arg(long, env = "EVENTWAIT_REDIS_CA_FILE", value_name = "FILE")]
+    redis_ca_file: Option<PathBuf>,
+
+    /// The client certificate for mutual TLS, as PEM
+    #[arg(long, env = "EVENTWAIT_REDIS_CERT_FILE", value_name = "FILE")]
+    redis_cert_file: Option<PathBuf>,
+
+    /// That certificate's private key, as PEM, not encrypted
+    #[arg(long, env = "EVENTWAIT_REDIS_KEY_FILE", value_name = "FILE", hide_env_values = true)]
+    redis_key_file: Option<PathBuf>,
+}
+
+fn name(value: impl ValueEnum) -> String {
+    value.to_possible_value().expect("no variant is skipped").get_name().to_owned()
+}
+
+fn refuse<T>(message: impl Into<String>) -> Result<T, Failure> {
+    Err(Failure::Usage(message.into()))
+}
+
+fn is_encrypted(key: &Secret) -> bool {
+    ["BEGIN ENCRYPTED", "4,ENCRYPTED"].iter().any(|mark| key.expose().contains(mark))
+}
+
+/// One server's PEM files, read.
+struct Tls {
+    authorities: Option<Secret>,
+    /// The certificate and its key.
+    identity: Option<(Secret, Secret)>,
+}
+
+impl Tls {
+    /// `off` is the remedy, if the connection has no TLS.
+    fn read(
+        server: &str,
+        files: [&Option<PathBuf>; 3],
+        off: Option<&str>,
+    ) -> Result<Self, Failure> {
+        let [ca, cert, key] = ["ca", "cert", "key"].map(|part| format!("{server}_{part}_file"));
+        if let Some((remedy, place)) = off.zip(files.iter().position(|file| file.is_some())) {
+            let unused = [ca, cert, key][place].clone();
+            return refuse(format!("{unused} would be unused without TLS; {remedy}"));
+        }
+        if files[1].is_some() != files[2].is_some() {
+            return refuse(format!("{cert} and {key} go together; set both, or neither"));
+        }
+        Ok(Self {
+            authorities: pem(&ca, files[0], "CERTIFICATE")?,
+            identity: pem(&cert, files[1], "CERTIFICATE")?.zip(pem(&key, files[2], "PRIVATE KEY")?),
+        })
+    }
+}
+
+impl KafkaSecurity {
+    pub fn properties(&self) -> Result<Properties, Failure> {
+        let mut properties = Properties::default();
+        properties.set("security.protocol", &*name(self.kafka_security_protocol));
+        self.add_sasl(&mut properties)?;
+        self.add_tls(&mut properties)?;
+        for pair in &self.kafka_properties {
+            let name = properties
+                .pass_through(pair)
+                .or_else(|problem| refuse(format!("kafka_properties: {problem}")))?;
+            if let Some(remedy) = self.without_tls().filter(|_| name.starts_with("ssl.")) {
+                return refuse(format!("kafka_properties: {name} would be unused; {remedy}"));
+            }
+        }
+        Ok(properties)
+    }
+
+    fn without_tls(&self) -> Option<&'static str> {
+        matches!(self.kafka_security_protocol, Protocol::Plaintext | Protocol::SaslPlaintext)
+            .then_some("set kafka_security_protocol to ssl or sasl_ssl")
+    }
+
+    fn add_sasl(&self, properties: &mut Properties) -> Result<(), Failure> {
+        let protocol = self.kafka_security_protocol;
+        let sasl = matches!(protocol, Protocol::SaslPlaintext | Protocol::SaslSsl);
+        let mechanism = self.kafka_sasl_mechanism.map(|mechanism| name(mechanism).as_str().into());
+        let username = self.kafka_username.as_deref().filter(|name| !name.is_empty());
+        let password = secret("kafka_password", &self.kafka_password, &self.kafka_password_file)?;
+        for (key, property, value) in [
+            ("kafka_username", "sasl.username", username.map(Secret::from)),
+            ("kafka_password", "sasl.password", password),
+            ("kafka_sasl_mechanism", "sasl.mechanism", mechanism),
+        ] {
+            match value {
+                Some(value) if sasl => properties.set(property, value),
+                Some(_) => refuse(format!(
+                    "{key} would be unused without SASL; set kafka_security_protocol to sasl_ssl \
+                     or sasl_plaintext"
+                ))?,
+                None if sasl => refuse(format!(
+                    "kafka_security_protocol {} needs {key}; set it",
+                    name(protocol)
+                ))?,
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn add_tls(&self, properties: &mut Properties) -> Result<(), Failure> {
+        let files = [&self.kafka_ca_file, &self.kafka_cert_file, &self.kafka_key_file];
+        let tls = Tls::read("kafka", files, self.without_tls())?;
+        // Paths and not contents, so that each new client reads the files as they then are.
+        let names = ["ssl.ca.location", "ssl.certificate.location", "ssl.key.location"];
+        for (property, file) in names.into_iter().zip(files) {
+            if let Some(path) = file {
+                properties.set(property, &*path.to_string_lossy());
+            }
+        }
+        let password =
+            secret("kafka_key_password", &self.kafka_key_password, &self.kafka_key_password_file)?;
+        match (tls.identity, password) {
+            (Some(_), Some(password)) => properties.set("ssl.key.password", password),
+            (None, Some(_)) => refuse(
+                "kafka_key_password would be unused without a key; set kafka_key_file, or \
+                 kafka_password if it is the SASL password",
+            )?,
+            (Some((_, key)), None) if is_encrypted(&key) => {
+                refuse("kafka_key_file is encrypted; set kafka_key_password")?;
+            }
+            (_, None) => {}
+        }
+        Ok(())
+    }
+}
+
+impl RedisSecurity {
+    pub fn secure(&self, address: Address) -> Result<Address, Failure> {
+        let password = secret("redis_password", &self.redis_password, &self.redis_password_file)?;
+        let username = self.redis_username.as_deref().filter(|name| !name.is_empty());
+        let address = address.with_credentials(username, password.as_ref()).or_else(refuse)?;
+        let files = [&self.redis_ca_file, &self.redis_cert_file, &self.redis_key_file];
+        let off = (!address.has_tls()).then_some("begin the redis setting with rediss://");
+        let Tls { authorities, identity } = Tls::read("redis", files, off)?;
+        if identity.as_ref().is_some_and(|(_, key)| is_encrypted(key)) {
+            return refuse("redis_key_file is encrypted; decrypt it with `openssl pkey`");
+        }
+        address.with_certificates(authorities, identity).or_else(refuse)
+    }
+}
+
+/// The `name=value` pairs of the variable. A comma that no name follows is part of a value.
+pub fn properties_in_variable(text: &str) -> Vec<String> {
+    let mut pairs = Vec::<String>::new();
+    for piece in text.split(',').filter(|_| !text.trim().is_empty()) {
+        match pairs.last_mut() {
+            Some(pair) if Properties::split(piece).is_none() => pair.extend([",", piece]),
+            _ => pairs.push(piece.to_owned()),
+        }
+    }
+    pairs
+}
+
+/// The `name=value` pairs of the file's table, in which TOML has nested each unquoted dotted key.
+pub fn properties_in_table(prefix: &str, table: toml::Table) -> Result<Vec<String>, String> {
+    let mut pairs = Vec::new();
+    for (key, value) in table {
+        let name = format!("{prefix}{key}");
+        match value {
+            toml::Value::Table(inner) => {
+                pairs.extend(properties_in_table(&format!("{name}."), inner)?);
+            }
+            toml::Value::String(text) => pairs.push(format!("{name}={text}")),
+            toml::Value::Array(_) => {
+                return Err(format!("kafka_properties: write the list {name} as one string"));
+            }
+            other => pairs.push(format!("{name}={other}")),
+        }
+    }
+    Ok(pairs)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_comma_in_the_variable_separates_properties_and_may_be_in_a_value() {
+        let pairs = properties_in_variable("debug=broker,security,client.rack=a,b=c, linger.ms=5");
+        assert_eq!(pairs, ["debug=broker,security", "client.rack=a,b=c", " linger.ms=5"]);
+        assert_eq!(properties_in_variable(""), [""; 0]);
+    }
+
+    #[test]
+    fn dotted_keys_in_the_file_may_be_quoted_or_not() {
+        let table = "check.crcs = true\n'client.rack' = 'a'\nfetch.wait.max.ms = 5".parse();
+        let pairs = properties_in_table("", table.unwrap()).unwrap();
+        assert_eq!(pairs, ["check.crcs=true", "client.rack=a", "fetch.wait.max.ms=5"]);
+    }
+}

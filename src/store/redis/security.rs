@@ -1,0 +1,109 @@
+//! Credentials and certificates for an address, and what their failures call for.
+//!
+//! They become part of each seed, from which every other connection's details are derived.
+
+use redis::{Client, ClientTlsConfig, ConnectionAddr, ErrorKind, RedisError, TlsCertificates};
+
+use super::Address;
+use crate::domain::Secret;
+use crate::store::Error;
+
+impl Address {
+    pub fn has_tls(&self) -> bool {
+        self.seeds.iter().all(|seed| matches!(seed.addr(), ConnectionAddr::TcpTls { .. }))
+    }
+
+    /// Adds to those of the URL.
+    pub fn with_credentials(
+        mut self,
+        username: Option<&str>,
+        password: Option<&Secret>,
+    ) -> Result<Self, &'static str> {
+        for seed in &mut self.seeds {
+            // CLIENT SETINFO would need a permission of its own.
+            let mut settings = seed.redis_settings().clone().set_skip_set_lib_name();
+            if let Some(username) = username {
+                if settings.username().is_some() {
+                    return Err("redis_username and the redis URL both have a user; give one");
+                }
+                settings = settings.set_username(username);
+            }
+            if let Some(password) = password {
+                if settings.password().is_some() {
+                    return Err("redis_password and the redis URL both have a password; give one");
+                }
+                settings = settings.set_password(password.expose());
+            }
+            if settings.username().is_some() && settings.password().is_none() {
+                return Err(
+                    "the Redis user would be unused without a password; set redis_password",
+                );
+            }
+            *seed = seed.clone().set_redis_settings(settings);
+        }
+        Ok(self)
+    }
+
+    /// Each is PEM. `identity` is a certificate and its key.
+    pub fn with_certificates(
+        mut self,
+        authorities: Option<Secret>,
+        identity: Option<(Secret, Secret)>,
+    ) -> Result<Self, &'static str> {
+        if authorities.is_none() && identity.is_none() {
+            return Ok(self);
+        }
+        let bytes = |pem: Secret| pem.expose().as_bytes().to_vec();
+        let certificates = TlsCertificates {
+            root_cert: authorities.map(bytes),
+            client_tls: identity.map(|(cert, key)| ClientTlsConfig {
+                client_cert: bytes(cert),
+                client_key: bytes(key),
+            }),
+        };
+        for seed in &mut self.seeds {
+            // The parser's own error may quote a line of the key.
+            let client = Client::build_with_tls(seed.clone(), certificates.clone()).or(Err(
+                "redis_ca_file, redis_cert_file or redis_key_file is damaged; give whole PEM files",
+            ))?;
+            *seed = client.get_connection_info().clone();
+        }
+        Ok(self)
+    }
+}
+
+/// Explains an error that TLS, or the lack of it, may have caused. The client library passes on
+/// only the text of rustls's errors.
+pub fn explain_tls(at: &ConnectionAddr, error: &RedisError) -> Option<Error> {
+    let text = error.to_string().to_lowercase();
+    let has = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
+    let say = |remedy: &str| format!("cannot connect to Redis at {at} ({error}); {remedy}");
+    // A server that is starting or stopping looks the same, so these are tried again.
+    let cut_off = error.kind() == ErrorKind::Io && !error.is_connection_refusal();
+    let cut_off = cut_off && !has(&["lookup", "unreachable", "no route"]);
+    if !matches!(at, ConnectionAddr::TcpTls { .. }) {
+        let remedy = "check that it is running, and use rediss:// if that port has TLS";
+        return (cut_off && !error.is_timeout()).then(|| Error::Unavailable(say(remedy)));
+    }
+    Some(if has(&["invalid peer certificate"]) {
+        Error::Misconfigured(say(
+            "its certificate is not trusted; set redis_ca_file to the authority that signed it, \
+             and check that it is in date and names this host",
+        ))
+    } else if has(&["certificaterequired", "badcertificate", "unknownca", "certificateexpired"]) {
+        Error::Misconfigured(say(
+            "it wants a client certificate that it trusts; set redis_cert_file and redis_key_file",
+        ))
+    } else if error.kind() == ErrorKind::InvalidClientConfig {
+        Error::Misconfigured(say(
+            "check the redis setting, and that redis_key_file is the key of redis_cert_file",
+        ))
+    } else if cut_off {
+        Error::Unavailable(say(
+            "check that it is running, that this port has TLS, and whether it wants a client \
+             certificate in redis_cert_file and redis_key_file",
+        ))
+    } else {
+        return None;
+    })
+}
