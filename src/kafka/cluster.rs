@@ -11,7 +11,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use super::context::Context;
 use super::handshake::diagnose;
 use super::{Error, MessageSizes, Properties, Topics};
-use crate::domain::Span;
+use crate::domain::{Span, Timestamp};
 
 /// How long a call to a broker may take.
 pub const TIMEOUT: Duration = Duration::from_secs(5);
@@ -60,11 +60,20 @@ pub struct Cluster {
     /// Tells this process from the others.
     pub(super) instance: String,
     pub(super) sizes: Mutex<MessageSizes>,
+    clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
 }
 
 impl Cluster {
-    pub fn new(options: Options) -> Self {
-        Self { options, instance: format!("{:016x}", fastrand::u64(..)), sizes: Mutex::default() }
+    /// `clock` is the store's, which gives [`Timestamp::MIN`] until it has been read.
+    pub fn new(options: Options, clock: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
+        let instance = format!("{:016x}", fastrand::u64(..));
+        Self { options, instance, sizes: Mutex::default(), clock: Box::new(clock) }
+    }
+
+    /// The time for a record sent now. The host's clock may be wrong, and a broker refuses records
+    /// from its future.
+    pub(super) fn now(&self) -> Option<Timestamp> {
+        Some((self.clock)()).filter(|&now| now != Timestamp::MIN)
     }
 
     pub(super) fn config(&self, purpose: &str) -> ClientConfig {

@@ -64,7 +64,7 @@ pub struct Message {
     pub key: Option<Vec<u8>>,
     pub value: Vec<u8>,
     pub headers: Vec<Header>,
-    /// Absent for the time of sending.
+    /// Absent for the time of sending, by the store's clock.
     pub time: Option<Timestamp>,
 }
 

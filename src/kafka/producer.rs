@@ -66,7 +66,7 @@ impl<'a> Producer<'a> {
             let topic = self.cluster.options.topics.name(message.topic);
             let mut record = BaseRecord::to(topic).payload(&message.value).headers(headers);
             record.key = message.key.as_ref();
-            record.timestamp = message.time.map(|time| time.0);
+            record.timestamp = message.time.or_else(|| self.cluster.now()).map(|time| time.0);
             while let Err((error, returned)) = self.client.send(record) {
                 if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {
                     return Err(error);

@@ -1,6 +1,6 @@
 //! Opening the store, and refusing one that is not whole.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use tracing::warn;
 
@@ -14,7 +14,7 @@ use crate::store::{Backend, Connector, Load, Mode, Shard, Stamp, Store};
 pub struct Service {
     pub shared: Shared,
     pub kafka: Cluster,
-    pub connector: Box<dyn Connector>,
+    pub connector: Arc<dyn Connector>,
     pub creation: Creation,
     /// For a new store.
     pub shards: Shard,

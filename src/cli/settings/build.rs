@@ -2,6 +2,7 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::anyhow;
 use tracing::warn;
@@ -125,6 +126,8 @@ impl Settings {
         let rules = self.rules.rules()?;
         let definitions =
             self.definitions.as_deref().map(|path| read_definitions(path, &rules.limits));
+        let connector = Arc::new(connector);
+        let clock = connector.clone();
         Ok(Service {
             shared: Shared::new(Config {
                 namespace: kafka.namespace.clone(),
@@ -132,8 +135,8 @@ impl Settings {
                 rules,
                 memory_limit: self.redis.memory_limit,
             }),
-            kafka: Cluster::new(kafka),
-            connector: Box::new(connector),
+            kafka: Cluster::new(kafka, move || clock.now()),
+            connector,
             creation: Creation {
                 enabled: self.kafka.create_topics,
                 partitions: self.kafka.partitions,
