@@ -19,7 +19,7 @@ use super::{process, servers};
 
 pub const PARTITIONS: i32 = 3;
 pub const TOLERANCE: Millis = SECOND;
-const SHARDS: usize = 4;
+pub const SHARDS: usize = 4;
 
 /// Begins the ids of the activities that [`Namespace::all_completions`] registers.
 const MARKER: &str = "test-marker/";
@@ -153,6 +153,13 @@ impl Namespace {
     pub fn transaction(&self) -> Writer {
         Writer::in_transaction(&self.brokers, &self.name)
     }
+
+    /// Keeps what is sent to one partition from now on unread, until the transaction ends.
+    pub fn hold_back(&self, suffix: &str, partition: i32) -> Writer {
+        let transaction = self.transaction();
+        transaction.send_all([Record::null(suffix).partition(partition)]);
+        transaction
+    }
 }
 
 /// Observing.
@@ -164,6 +171,14 @@ impl Namespace {
             let topic = self.topic(suffix);
             group.await_committed(&topic, &self.topics.end_offsets(&topic));
         }
+    }
+
+    /// Waits until one record has been applied, whatever becomes of other partitions.
+    #[track_caller]
+    pub fn await_applied(&self, sent: &Sent) {
+        let [commands, events] = self.groups();
+        let group = if sent.topic == self.topic("commands") { commands } else { events };
+        group.await_committed(&sent.topic, &[(sent.partition, sent.offset + 1)]);
     }
 
     /// Waits for the activity's first completion.

@@ -1,6 +1,8 @@
 //! Creating, inspecting and deleting topics.
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::client::DefaultClientContext;
 
 use super::servers;
@@ -22,6 +24,14 @@ impl Topics {
             result.unwrap();
         }
         self.partitions(topic);
+    }
+
+    pub fn grow(&self, topic: &str, partitions: usize) {
+        let new = NewPartitions::new(topic, partitions);
+        for result in block_on(self.0.create_partitions([&new], &AdminOptions::new())).unwrap() {
+            result.unwrap();
+        }
+        wait::until("the new partitions", || self.partitions(topic).len() == partitions);
     }
 
     /// Waits for the topic to exist.
