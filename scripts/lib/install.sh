@@ -76,6 +76,28 @@ ensure_rust_linters() {
     ensure_tool rust rust '' has_rust_linters
 }
 
+# Debian ships the module that puts pip into a virtual environment in a package of its own.
+has_python() { python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 10))'; }
+
+# Exports EVENTWAIT_TEST_PYTHON: an interpreter with the packages of tests/python/requirements.txt.
+ensure_python() {
+    [[ -n ${EVENTWAIT_TEST_PYTHON:-} ]] && return
+    local requirements=$ROOT/tests/python/requirements.txt checksum venv
+    read -r checksum _ < <(cksum "$requirements")
+    venv=$CACHE/python-$checksum
+    # An environment cannot be renamed, so a mark tells a finished one from an interrupted one.
+    if [[ ! -f $venv/finished || ! -x $venv/bin/python ]]; then
+        ensure_tool python 'python>=3.10' python3-venv has_python
+        say "Installing the Python packages into $venv"
+        python3 -m venv --clear "$venv" >&2
+        "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+            --requirement "$requirements" >&2 ||
+            die "pip could not install the packages. Check the network, or the index in pip's settings."
+        touch "$venv/finished"
+    fi
+    export EVENTWAIT_TEST_PYTHON=$venv/bin/python
+}
+
 # Prints the class path of the test broker, fetching its jars the first time.
 kafka_classpath() {
     local pom=$ROOT/scripts/kafka/pom.xml checksum jars partial

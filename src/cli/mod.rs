@@ -87,9 +87,7 @@ fn run(matches: &ArgMatches) -> Result<ExitCode, Failure> {
         Command::Rebuild { accept_gap, .. } => rebuild::run(&Settings::load(given)?, accept_gap)?,
         Command::Demo => demo::run()?,
         Command::Dev(args) => dev::run(&args)?,
-        Command::Check { args, .. } => {
-            return Ok(check::run(&args, &Settings::load(given)?.rules.rules()?));
-        }
+        Command::Check { args, .. } => return check::run(&args, &Settings::load(given)?),
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -60,6 +60,8 @@ pub struct Cluster {
     /// Tells this process from the others.
     pub(super) instance: String,
     pub(super) sizes: Mutex<MessageSizes>,
+    /// The topics that patterns matched in the last survey, sorted.
+    pub(super) matched: Mutex<Vec<String>>,
     clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
 }
 
@@ -67,7 +69,13 @@ impl Cluster {
     /// `clock` is the store's, which gives [`Timestamp::MIN`] until it has been read.
     pub fn new(options: Options, clock: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
         let instance = format!("{:016x}", fastrand::u64(..));
-        Self { options, instance, sizes: Mutex::default(), clock: Box::new(clock) }
+        Self {
+            options,
+            instance,
+            sizes: Mutex::default(),
+            matched: Mutex::default(),
+            clock: Box::new(clock),
+        }
     }
 
     /// The time for a record sent now. The host's clock may be wrong, and a broker refuses records

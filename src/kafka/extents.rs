@@ -7,7 +7,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::context::Context;
+use super::context::{Context, lock};
 use super::{Cluster, Error, Offsets};
 use crate::domain::Partition;
 
@@ -108,6 +108,28 @@ impl Surveyor<'_> {
         let found = self.client.offsets_for_times(query, TIMEOUT).map_err(fail)?;
         found.elements().iter().try_for_each(|element| element.error()).map_err(fail)?;
         Ok(offsets(&found))
+    }
+
+    /// The topics that a pattern matches now, sorted. It asks for all of the cluster's.
+    fn matching(&self) -> Result<Vec<String>, Error> {
+        let topics = &self.cluster.options.topics;
+        if topics.patterns.is_empty() {
+            return Ok(Vec::new());
+        }
+        let all = self.client.fetch_metadata(None, super::cluster::TIMEOUT);
+        let all = all.map_err(|error| self.explain("list the topics", &error))?;
+        let names = all.topics().iter().map(|topic| topic.name());
+        let mut names: Vec<_> = names.filter(|n| topics.is_matched(n)).map(str::to_owned).collect();
+        names.sort();
+        Ok(names)
+    }
+
+    /// The extents of all input. The events' consumer then follows the same topics.
+    pub fn input_extents(&mut self) -> Result<Extents, Error> {
+        let (cluster, matched) = (self.cluster, self.matching()?);
+        let extents = self.extents(cluster.options.topics.inputs().chain(&matched))?;
+        *lock(&cluster.matched) = matched;
+        Ok(extents)
     }
 
     /// Lists the partitions first and asks for their ends second, so that every record the topics

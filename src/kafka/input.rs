@@ -91,21 +91,24 @@ impl ConsumerContext for Context<Mutex<Membership>> {
 struct Group<'a> {
     cluster: &'a Cluster,
     consumer: Member,
-    /// Subscribed to at the first poll, when the offsets to resume from are known.
-    topics: Vec<&'a str>,
+    role: Role,
+    /// Those subscribed to: none until the first poll, when the offsets to resume from are known.
+    topics: Vec<String>,
     idle_since: Option<Instant>,
     paused: bool,
 }
 
 impl Cluster {
     pub fn input(&self, role: Role) -> Result<Box<dyn Input + '_>, Error> {
-        let topics = &self.options.topics;
-        let topics = match role {
-            Role::Commands => vec![topics.commands.as_str()],
-            _ => topics.events.iter().map(String::as_str).collect(),
-        };
         let consumer = self.client(&self.member_config(role), Context::default())?;
-        Ok(Box::new(Group { cluster: self, consumer, topics, idle_since: None, paused: false }))
+        Ok(Box::new(Group {
+            cluster: self,
+            consumer,
+            role,
+            topics: Vec::new(),
+            idle_since: None,
+            paused: false,
+        }))
     }
 }
 
@@ -162,9 +165,14 @@ impl Input for Group<'_> {
     }
 
     fn poll(&mut self, wait: Span) -> Result<Vec<Record>, Error> {
-        if !self.topics.is_empty() {
-            let topics = std::mem::take(&mut self.topics);
-            self.consumer.subscribe(&topics).map_err(|error| self.fail("subscribe", &error))?;
+        let topics = match self.role {
+            Role::Commands => vec![self.cluster.options.topics.commands.clone()],
+            _ => self.cluster.event_topics(),
+        };
+        if topics != self.topics {
+            let names: Vec<_> = topics.iter().map(String::as_str).collect();
+            self.consumer.subscribe(&names).map_err(|error| self.fail("subscribe", &error))?;
+            self.topics = topics;
         }
         self.idle_since = None;
         if self.paused {

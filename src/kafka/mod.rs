@@ -10,6 +10,7 @@ mod extents;
 mod handshake;
 mod input;
 mod outlet;
+mod patterns;
 mod producer;
 mod properties;
 mod reader;

@@ -25,6 +25,8 @@ pub enum Topic {
 pub struct Topics {
     pub commands: String,
     pub events: Vec<String>,
+    /// Each matches the whole names of more event topics.
+    pub patterns: Vec<regex::Regex>,
     pub completions: String,
     pub notices: String,
     pub dead_letters: String,
@@ -40,6 +42,7 @@ impl Topics {
         Self {
             commands: name("commands"),
             events: vec![name("events")],
+            patterns: Vec::new(),
             completions: name("completions"),
             notices: name("notices"),
             dead_letters: name("dead-letters"),
@@ -232,7 +235,8 @@ impl Cluster {
 
     /// The input topic that keeps records for the shortest time, if any has a known limit.
     pub async fn shortest_retention(&self) -> Result<Option<(String, Span)>, Error> {
-        let names: Vec<_> = self.options.topics.inputs().map(String::as_str).collect();
+        let (commands, events) = (&self.options.topics.commands, self.event_topics());
+        let names: Vec<_> = [commands].into_iter().chain(&events).map(String::as_str).collect();
         let limits = self.describe(&names, "retention.ms").await?;
         let limited = names
             .into_iter()

@@ -2,15 +2,15 @@
 
 use foldhash::{HashMap, HashMapExt};
 
-use super::Fault;
 use super::ingest::Batch;
 use super::marks::Deliveries;
 use super::metrics::Metrics;
 use super::repeats::{Read, drop_repeats};
-use crate::domain::{EventKey, Occurrence};
+use super::{Fault, Shared};
+use crate::domain::{Event, EventKey, Occurrence, Refusal};
 use crate::kafka::Record;
 use crate::store::Found;
-use crate::wire;
+use crate::wire::sources::Parts;
 
 /// Activities marked in one update, and subscribers read in one round trip.
 const AT_ONCE: usize = 4096;
@@ -62,20 +62,36 @@ pub async fn apply(batch: &mut Batch<'_>, records: &[Record]) -> Result<(), Faul
     Ok(())
 }
 
+fn decode(shared: &Shared, record: &Record, events: &mut Vec<Event>) -> Result<(), Refusal> {
+    let Record { source, key, value, headers, .. } = record;
+    let parts = Parts { key: key.as_deref(), value: value.as_deref(), headers };
+    let decoder = shared.config.sources.decoder(&source.partition.topic);
+    decoder.read(parts, &shared.config.rules.limits, events).map_err(|fault| fault.refusal)
+}
+
+/// Whether a record has events that count although it gets a dead letter.
+pub fn is_partly_faulty(shared: &Shared, record: &Record) -> bool {
+    let mut events = Vec::new();
+    decode(shared, record, &mut events).is_err() && !events.is_empty()
+}
+
 fn read(batch: &mut Batch<'_>, records: &[Record]) -> Vec<Read> {
     let (limits, now) = (&batch.shared.config.rules.limits, batch.store.now());
-    let mut events = Vec::with_capacity(records.len());
+    let (mut events, mut found, mut skipped) = (Vec::with_capacity(records.len()), Vec::new(), 0);
     for (place, record) in records.iter().enumerate() {
-        let Some(value) = &record.value else { continue };
-        let event =
-            wire::read_event(record.key.as_deref(), value, limits).map_err(|fault| fault.refusal);
-        match event.and_then(|event| {
-            Ok(event.occurred(limits.check_time(record.time, now)?, record.source.clone()))
-        }) {
-            Ok(event) => events.push(event),
-            Err(refusal) => batch.refusals.add(place, refusal, None),
+        let mut result = decode(batch.shared, record, &mut found);
+        skipped += usize::from(found.is_empty() && result.is_ok() && record.value.is_some());
+        for event in found.drain(..) {
+            match limits.check_time(record.time, now) {
+                Ok(time) => events.push(event.occurred(time, record.source.clone())),
+                Err(refusal) => result = Err(refusal),
+            }
+        }
+        if let Err(refusal) = result {
+            batch.refusals.add(place, refusal, None);
         }
     }
+    Metrics::add(&batch.shared.metrics.events, "result", "skipped", skipped);
     events
 }
 

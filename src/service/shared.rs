@@ -11,6 +11,7 @@ use super::{Fault, Sample};
 use crate::domain::{Rules, Span};
 use crate::kafka::Role;
 use crate::store::{self, Shard, Store, Updated};
+use crate::wire::sources::Sources;
 
 /// A loop that has not turned for this long is stuck; one batch never takes as long.
 const STUCK: Duration = Duration::from_secs(300);
@@ -20,6 +21,7 @@ pub struct Config {
     pub namespace: String,
     pub commands_topic: String,
     pub rules: Rules,
+    pub sources: Sources,
     /// The percentage of Redis's `maxmemory` above which registrations are refused.
     pub memory_limit: u64,
 }
@@ -29,6 +31,15 @@ impl Config {
     /// decisions would wait in normal running.
     pub fn tick(&self) -> Span {
         Span((self.rules.tolerance.0 / 10).min(200))
+    }
+
+    /// With patterns, a sample has to list all of the cluster's topics to cover a new one. That
+    /// costs more, so it is done as seldom as leaves the frontier within the tolerance.
+    pub fn sample_interval(&self) -> Span {
+        match self.sources.patterns[..] {
+            [] => self.tick(),
+            _ => Span(self.rules.tolerance.0 / 2).min(Span::seconds(30)),
+        }
     }
 }
 

@@ -149,14 +149,16 @@ impl Service {
             }
             // The time first: all that Kafka held at that time then lies within the extents.
             let time = self.connector.now();
-            match surveyor.extents(self.kafka.options.topics.inputs()) {
+            let mut interval = self.shared.config.tick();
+            match surveyor.input_extents() {
                 Ok(extents) => {
+                    interval = self.shared.config.sample_interval();
                     self.shared.set_sample(Sample { time, extents });
                     self.turn(SAMPLER, true);
                 }
                 Err(error) => self.shared.fail(SAMPLER, &error.into()),
             }
-            if !pause(self.shared.config.tick().into(), stop).await {
+            if !pause(interval.into(), stop).await {
                 return Ok(());
             }
         }

@@ -2,11 +2,11 @@
 
 use super::Fault;
 use super::fields::{Shape, either};
-use super::json::{self, Node};
+use super::json::Node;
 use super::values::{identifier, too_long};
 use crate::domain::{Event, EventKey, Limits, Text};
 
-const EVENT: Shape<8> = Shape {
+const EVENT: Shape<9> = Shape {
     what: "an event",
     names: [
         "event_class",
@@ -17,20 +17,51 @@ const EVENT: Shape<8> = Shape {
         "data",
         "primary_event_data",
         "secondary_event_data",
+        "specversion",
     ],
 };
 
-/// Reads a record of an events topic. All of `data` is kept, whatever its size.
-pub fn read_event(key: Option<&[u8]>, value: &[u8], limits: &Limits) -> Result<Event, Fault> {
-    let root = json::parse(value)?;
+pub(super) enum Native {
+    Event(Event),
+    /// It has `specversion`, and no match key.
+    CloudEvent,
+}
+
+/// The class and type in a record key.
+pub(super) fn split_key(key: Option<&[u8]>) -> Option<(&str, &str)> {
+    str::from_utf8(key?).ok()?.split_once('/')
+}
+
+/// The class and type that a record names, however faulty the rest of it is.
+pub(super) fn names(key: Option<&[u8]>, root: Node<'_>) -> (Option<Text>, Option<Text>) {
+    let [class, kind, ..] = EVENT.peek(root);
+    let (key_class, key_type) = split_key(key).unzip();
+    let name = |given: Option<Node<'_>>, in_key: Option<&str>| {
+        given.map_or(in_key.map(Text::from), Node::scalar_text)
+    };
+    (name(class, key_class), name(kind, key_type))
+}
+
+pub(super) fn is_cloudevent(root: Node<'_>) -> bool {
+    matches!(EVENT.peek(root), [_, _, None, _, _, _, None, _, Some(_)])
+}
+
+/// All of `data` is kept, whatever its size.
+pub(super) fn read_native(
+    key: Option<&[u8]>,
+    root: Node<'_>,
+    limits: &Limits,
+) -> Result<Native, Fault> {
     root.check_nesting(limits)?;
-    let [class, kind, match_key, id, raised_by, data, primary, secondary] =
+    let [class, kind, match_key, id, raised_by, data, primary, secondary, specversion] =
         EVENT.read_known(root)?;
+    if specversion.is_some() && match_key.or(primary).is_none() {
+        return Ok(Native::CloudEvent);
+    }
     let match_key = either(("match_key", match_key), ("primaryEventData", primary))?;
     let data = either(("data", data), ("secondaryEventData", secondary))?;
 
-    let (key_class, key_type) =
-        key.and_then(|key| str::from_utf8(key).ok()?.split_once('/')).unzip();
+    let (key_class, key_type) = split_key(key).unzip();
     let named = |field: &str, given: Option<Node<'_>>, in_key: Option<&str>| match (given, in_key) {
         (Some(node), _) => identifier(node, field, limits),
         (None, Some(part)) if part.len() > limits.id_size => {
@@ -45,13 +76,13 @@ pub fn read_event(key: Option<&[u8]>, value: &[u8], limits: &Limits) -> Result<E
         EVENT.absent(root, "match_key", "add the string or integer that says what it is about")
     })?;
     let match_key = identifier(match_key, "match_key", limits)?;
-    Ok(Event {
+    Ok(Native::Event(Event {
         key: EventKey { event_class, event_type, match_key },
         origin: None,
         id: label(id, "id", limits)?,
         raised_by: label(raised_by, "raised_by", limits)?,
         data: data.map(Node::minified),
-    })
+    }))
 }
 
 /// Producers write `""` for a field that is not set. As an `id`, that would make their events

@@ -22,6 +22,17 @@ impl<const N: usize> Shape<N> {
         self.pick(object, |_| Ok(()))
     }
 
+    /// The first value of each name, with no checks; none if this is not an object.
+    pub fn peek<'a>(&self, object: Node<'a>) -> [Option<Node<'a>>; N] {
+        let mut values = [None; N];
+        for (name, value) in object.members().take_while(|_| object.kind() == Kind::Object) {
+            if let Some(index) = name.string().and_then(|given| self.position(&given)) {
+                values[index] = values[index].or((!value.is_null()).then_some(value));
+            }
+        }
+        values
+    }
+
     /// Whether the object has any of the fields.
     pub fn is_in(&self, object: Node<'_>) -> bool {
         let mut names = object.members().filter_map(|(name, _)| name.string());

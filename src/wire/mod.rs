@@ -8,12 +8,12 @@ mod fields;
 pub mod json;
 pub mod outgoing;
 mod records;
+pub mod sources;
 mod trace;
 mod values;
 pub mod wording;
 
 pub use command::{MAX_REASON_SIZE, MAX_REMINDERS, is_command, read_command};
-pub use event::read_event;
 pub use fault::Fault;
 pub use records::check_listed;
 pub use trace::read_trace;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use encoding_rs::UTF_8;
 
+use super::sample::Sample;
 use super::split::split;
 use crate::curam::{Definition, Diagnostic, Findings};
 use crate::domain::{
@@ -13,16 +14,20 @@ use crate::domain::{
 use crate::wire::wording::{quote, suggestion};
 use crate::wire::{self, Fault, json};
 
-/// A message that the service would accept.
+/// What the service would make of a message that it accepts.
 pub enum Message {
     Event(Event),
+    /// An event of a topic that was named, which is shown in full.
+    Sourced(Event),
+    /// A record in which its source finds no event.
+    Skipped,
     Cancel(Cancel),
     Register(Box<(Register, Activity)>),
 }
 
 pub struct Checker<'a> {
     definitions: HashMap<&'a Text, &'a Definition>,
-    record_key: Option<&'a str>,
+    sample: &'a Sample<'a>,
     rules: &'a Rules,
     now: Timestamp,
     registered: HashMap<Text, Digest>,
@@ -33,18 +38,32 @@ pub struct Checker<'a> {
 impl<'a> Checker<'a> {
     pub fn new(
         definitions: impl Iterator<Item = &'a Definition>,
-        record_key: Option<&'a str>,
+        sample: &'a Sample<'a>,
         rules: &'a Rules,
         now: Timestamp,
     ) -> Self {
         let definitions = definitions.flat_map(|d| d.names().map(move |name| (name, d))).collect();
-        Self { definitions, record_key, rules, now, registered: HashMap::new(), warnings: vec![] }
+        Self { definitions, sample, rules, now, registered: HashMap::new(), warnings: vec![] }
     }
 
     pub fn check_file(&mut self, file: &str, bytes: &[u8]) -> (Vec<Message>, Vec<Diagnostic>) {
         let mut findings = Findings::default();
         let (text, encoding, lossy) = UTF_8.decode(bytes);
-        if lossy || text.contains('\0') {
+        let is_binary = lossy || text.contains('\0');
+        if self.sample.is_record() && (is_binary || text.trim().is_empty()) {
+            // The file is the value as it stands, and an empty one is a null value.
+            let mut messages = Vec::new();
+            if let Err(fault) = self.check_events(is_binary.then_some(bytes), &mut messages) {
+                findings.error(0, format!("{} [{}]", fault.refusal.message, fault.refusal.code));
+            }
+            if !is_binary && matches!(messages[..], [Message::Skipped]) {
+                messages.clear();
+                findings.error(0, "the file has no message; write the record's value in it");
+            }
+            self.warnings.drain(..).for_each(|(_, warning)| findings.warning(0, warning));
+            return (messages, findings.locate(file, &text));
+        }
+        if is_binary {
             let at = text.find([char::REPLACEMENT_CHARACTER, '\0']).unwrap_or(0);
             findings.error(at, "this is not UTF-8 text, as JSON must be; save the file as UTF-8");
             return (Vec::new(), findings.locate(file, &text));
@@ -58,11 +77,13 @@ impl<'a> Checker<'a> {
         }
         let mut messages = Vec::new();
         for (start, value) in values {
-            match self.check(value.as_bytes()) {
-                Ok(message) => messages.push(message),
-                Err(Fault { refusal, at, .. }) => {
-                    findings.error(start + at, format!("{} [{}]", refusal.message, refusal.code));
-                }
+            let checked = if !self.sample.is_record() && wire::is_command(value.as_bytes()) {
+                self.check_command(value.as_bytes()).map(|message| messages.push(message))
+            } else {
+                self.check_events(Some(value.as_bytes()), &mut messages)
+            };
+            if let Err(Fault { refusal, at, .. }) = checked {
+                findings.error(start + at, format!("{} [{}]", refusal.message, refusal.code));
             }
             for (field, warning) in self.warnings.drain(..) {
                 findings.warning(start + place_of(field, value.as_bytes()), warning);
@@ -71,10 +92,17 @@ impl<'a> Checker<'a> {
         (messages, findings.locate(file, &text))
     }
 
-    fn check(&mut self, value: &[u8]) -> Result<Message, Fault> {
-        let limits = &self.rules.limits;
-        if !wire::is_command(value) {
-            let event = wire::read_event(self.record_key.map(str::as_bytes), value, limits)?;
+    fn check_events(
+        &mut self,
+        value: Option<&[u8]>,
+        messages: &mut Vec<Message>,
+    ) -> Result<(), Fault> {
+        let (limits, mut events) = (&self.rules.limits, Vec::new());
+        let result = self.sample.read(value, limits, &mut events);
+        if result.is_ok() && events.is_empty() {
+            messages.push(Message::Skipped);
+        }
+        for event in events {
             if event.data.as_ref().is_some_and(|data| data.len() > limits.event_data_size) {
                 let warning = format!(
                     "data is over the max_event_data_size of {} bytes, so the event counts but its \
@@ -84,8 +112,14 @@ impl<'a> Checker<'a> {
                 self.warnings.push(("data", warning));
             }
             self.warn_of_lookalikes([&event.key]);
-            return Ok(Message::Event(event));
+            let message = if self.sample.is_record() { Message::Sourced } else { Message::Event };
+            messages.push(message(event));
         }
+        result
+    }
+
+    fn check_command(&mut self, value: &[u8]) -> Result<Message, Fault> {
+        let limits = &self.rules.limits;
         let register = match wire::read_command(value, limits)? {
             Command::Cancel(cancel) => return Ok(Message::Cancel(cancel)),
             Command::Register(register) => *register,

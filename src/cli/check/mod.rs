@@ -3,6 +3,7 @@
 mod inputs;
 mod messages;
 mod report;
+mod sample;
 mod split;
 
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -13,6 +14,9 @@ use std::time::SystemTime;
 use self::inputs::Input;
 use self::messages::Checker;
 use self::report::Report;
+use self::sample::Sample;
+use super::Failure;
+use super::settings::Settings;
 use crate::curam::{Names, Severity};
 use crate::domain::{Rules, Timestamp};
 
@@ -31,14 +35,14 @@ pub struct Args {
     #[arg(long)]
     strict: bool,
 
-    /// The record key that the events will be sent with
-    #[arg(long, value_name = "CLASS/TYPE")]
-    key: Option<String>,
+    #[command(flatten)]
+    record: sample::RecordArgs,
 }
 
-pub fn run(args: &Args, rules: &Rules) -> ExitCode {
+pub fn run(args: &Args, settings: &Settings) -> Result<ExitCode, Failure> {
+    let (rules, sample) = (settings.rules.rules()?, Sample::new(&args.record, settings)?);
     let elapsed = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let report = check(args, rules, Timestamp(elapsed.as_millis() as i64));
+    let report = check(args, &sample, &rules, Timestamp(elapsed.as_millis() as i64));
     let mut out = BufWriter::new(io::stdout().lock());
     let written = if args.json { report.write_json(&mut out) } else { report.write_text(&mut out) };
     let written = written.and_then(|()| out.flush());
@@ -46,7 +50,7 @@ pub fn run(args: &Args, rules: &Rules) -> ExitCode {
         // There is nowhere left to report a failure to write to standard error.
         _ = report.write_diagnostics(&mut io::stderr().lock());
     }
-    match written {
+    Ok(match written {
         // A reader such as `head` may leave early, which changes nothing about the verdict.
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             _ = writeln!(io::stderr(), "error: cannot write the results: {error}");
@@ -54,10 +58,10 @@ pub fn run(args: &Args, rules: &Rules) -> ExitCode {
         }
         _ if report.is_valid() => ExitCode::SUCCESS,
         _ => ExitCode::FAILURE,
-    }
+    })
 }
 
-fn check(args: &Args, rules: &Rules, now: Timestamp) -> Report {
+fn check(args: &Args, sample: &Sample<'_>, rules: &Rules, now: Timestamp) -> Report {
     let mut report = Report::default();
     let mut names = Names::default();
     // Messages wait until every definition is in, so that the order of the paths does not matter.
@@ -76,7 +80,7 @@ fn check(args: &Args, rules: &Rules, now: Timestamp) -> Report {
         }
     }
     let definitions = report.definitions.iter().map(|(_, definition)| definition);
-    let mut checker = Checker::new(definitions, args.key.as_deref(), rules, now);
+    let mut checker = Checker::new(definitions, sample, rules, now);
     for (file, bytes) in message_files {
         let (messages, diagnostics) = checker.check_file(&file, &bytes);
         report.messages.push((file, messages));

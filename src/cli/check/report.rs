@@ -2,11 +2,13 @@
 
 use std::io::{self, Write};
 
+use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::messages::Message;
 use crate::curam::{Definition, Diagnostic, Severity, printable};
-use crate::domain::{Activity, Due, EventKey, Need, Register, Since};
+use crate::domain::{Activity, Due, Event, EventKey, Need, Register, Since, Text};
 
 /// The most wait records of one registration that are printed for people.
 const LISTED: usize = 50;
@@ -56,15 +58,49 @@ impl Report {
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
         let definitions = self.definitions.iter().map(|(file, d)| definition_json(file, d));
         let messages = (self.messages.iter())
-            .flat_map(|(file, messages)| messages.iter().map(move |m| message_json(file, m)));
-        let report = json!({
-            "valid": self.is_valid(),
-            "definitions": Value::from_iter(definitions),
-            "messages": Value::from_iter(messages),
-            "diagnostics": self.diagnostics,
-        });
-        writeln!(out, "{report:#}")
+            .flat_map(|(file, messages)| messages.iter().map(move |m| Entry::new(file, m)));
+        let document = Document {
+            valid: self.is_valid(),
+            definitions: definitions.collect(),
+            messages: messages.collect(),
+            diagnostics: &self.diagnostics,
+        };
+        serde_json::to_writer_pretty(&mut *out, &document)?;
+        writeln!(out)
     }
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    valid: bool,
+    definitions: Vec<Value>,
+    messages: Vec<Entry<'a>>,
+    diagnostics: &'a [Diagnostic],
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    #[serde(flatten)]
+    fields: Value,
+    /// Apart from the fields, since a `Value` would round its numbers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    data: Option<&'a RawValue>,
+}
+
+impl<'a> Entry<'a> {
+    fn new(file: &str, message: &'a Message) -> Self {
+        let data = match message {
+            Message::Sourced(Event { data: Some(data), .. }) => serde_json::from_str(data).ok(),
+            _ => None,
+        };
+        Self { fields: message_json(file, message), data }
+    }
+}
+
+/// The optional identifiers that an event has.
+fn labels(event: &Event) -> impl Iterator<Item = (&'static str, &Text)> {
+    let all = [("id", &event.id), ("origin", &event.origin), ("raised_by", &event.raised_by)];
+    all.into_iter().filter_map(|(name, text)| Some((name, text.as_ref()?)))
 }
 
 fn counted(count: usize, noun: &str) -> String {
@@ -95,6 +131,12 @@ fn describe_definition(definition: &Definition) -> (String, Vec<String>) {
 fn describe_message(message: &Message) -> (String, Vec<String>) {
     match message {
         Message::Event(event) => (format!("event {}", event.key), Vec::new()),
+        Message::Sourced(event) => {
+            let labels = labels(event).map(|(name, text)| format!("{name} {text:?}"));
+            let data = event.data.iter().map(|data| format!("data {data}"));
+            (format!("event {}", event.key), labels.chain(data).collect())
+        }
+        Message::Skipped => ("skipped: its source finds no event in it".to_owned(), Vec::new()),
         Message::Cancel(cancel) => (format!("cancel of {:?}", cancel.activity_id), Vec::new()),
         Message::Register(pair) => describe_registration(&pair.0, &pair.1),
     }
@@ -150,6 +192,12 @@ fn definition_json(file: &str, definition: &Definition) -> Value {
 fn message_json(file: &str, message: &Message) -> Value {
     let (register, activity) = match message {
         Message::Event(event) => return json!({"file": file, "type": "event", "event": event.key}),
+        Message::Sourced(event) => {
+            let mut json = json!({"file": file, "type": "event", "event": event.key});
+            labels(event).for_each(|(name, text)| json[name] = text.as_str().into());
+            return json;
+        }
+        Message::Skipped => return json!({"file": file, "type": "skipped"}),
         Message::Cancel(cancel) => {
             return json!({"file": file, "type": "cancel", "activity_id": cancel.activity_id});
         }

@@ -49,11 +49,12 @@ impl Settings {
         clap::FromArgMatches::from_arg_matches(&matches).expect("every setting is optional")
     }
 
-    fn topics(&self) -> Result<Topics, Failure> {
+    pub fn topics(&self) -> Result<Topics, Failure> {
         let (given, mut topics) = (self.kafka.clone(), Topics::of(&self.namespace));
         if !given.event_topics.is_empty() {
             topics.events = given.event_topics;
         }
+        self.add_source_topics(&mut topics)?;
         topics.commands = given.commands_topic.unwrap_or(topics.commands);
         topics.completions = given.completions_topic.unwrap_or(topics.completions);
         topics.notices = given.notices_topic.unwrap_or(topics.notices);
@@ -133,6 +134,7 @@ impl Settings {
                 namespace: kafka.namespace.clone(),
                 commands_topic: kafka.topics.commands.clone(),
                 rules,
+                sources: self.sources(),
                 memory_limit: self.redis.memory_limit,
             }),
             kafka: Cluster::new(kafka, move || clock.now()),

@@ -52,16 +52,21 @@ impl Settings {
                 flags.extend(values.map(|value| flag(key, value)));
             }
         }
+        let mut sources = Default::default();
         if let Some(path) = given.get_one::<PathBuf>("config") {
             let in_file = |problem| Failure::Usage(format!("{}: {problem}", path.display()));
             for (key, value) in read(path).map_err(in_file)? {
+                if key == "sources" {
+                    sources = super::sources::read(&value).map_err(in_file)?;
+                    continue;
+                }
                 let from_file = flags_for(&command, path, &key, value).map_err(in_file)?;
                 flags.extend(from_file.into_iter().filter(|_| !is_given(&key)));
             }
         }
         let parsed = command
             .try_get_matches_from(flags)
-            .and_then(|matches| Self::from_arg_matches(&matches));
+            .and_then(|matches| Ok(Self { sources, ..Self::from_arg_matches(&matches)? }));
         parsed.map_err(|error| Failure::Usage(first_paragraph(&error)))
     }
 }
@@ -111,10 +116,13 @@ fn flags_for(
     let known =
         || command.get_arguments().map(|arg| arg.get_id().as_str()).filter(|&key| key != "config");
     if !known().any(|known| known == key) {
-        let remedy = match closest(&key.to_lowercase().replace('-', "_"), known()) {
-            Some(meant) => format!("did you mean {meant}?"),
-            None => "the keys are the flags of `eventwait serve --help`, with _ for -".to_owned(),
-        };
+        let remedy =
+            match closest(&key.to_lowercase().replace('-', "_"), known().chain(["sources"])) {
+                Some(meant) => format!("did you mean {meant}?"),
+                None => {
+                    "the keys are the flags of `eventwait serve --help`, with _ for -".to_owned()
+                }
+            };
         return Err(format!("the key {key:?} is unknown; {remedy}"));
     }
     let one = |value| match value {

@@ -2,9 +2,12 @@
 
 mod build;
 mod layers;
+mod mapping;
 mod rules;
 mod secrets;
 mod security;
+mod sources;
+mod table;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -19,6 +22,7 @@ pub use secrets::without_stray_word;
 use super::logging;
 use crate::domain::{Secret, Span};
 use crate::kafka::GroupProtocol;
+use crate::wire::sources::Sources;
 
 #[derive(Args, Clone)]
 pub struct Settings {
@@ -69,6 +73,10 @@ pub struct Settings {
 
     #[command(flatten)]
     pub rules: RuleSettings,
+
+    /// Only the file can give these.
+    #[arg(skip)]
+    pub(super) sources: Sources,
 }
 
 #[derive(Args, Clone)]

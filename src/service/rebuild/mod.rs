@@ -47,7 +47,7 @@ impl<'a> Rebuild<'a> {
 
         // The time first, as for any frontier.
         let time = store.now();
-        let extents = kafka.surveyor()?.extents(kafka.options.topics.inputs())?;
+        let extents = kafka.surveyor()?.input_extents()?;
         let (ends, mut unrecoverable) =
             gaps::settle(service, &mut store, &extents, journal.store.is_some(), accept_gap)
                 .await?;

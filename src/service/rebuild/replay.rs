@@ -67,7 +67,10 @@ impl Rebuild<'_> {
             let reached =
                 records.iter().map(|r| (r.source.partition.clone(), r.source.offset + 1)).collect();
             // What was refused stays so, though the reason, such as a full store, may have passed.
-            records.retain(|record| !self.past.has_refused(record));
+            records.retain(|record| {
+                !self.past.has_refused(record)
+                    || (commands.is_none() && events::is_partly_faulty(shared, record))
+            });
             let (store, sink) = (&mut self.store, &mut *sink);
             let mut batch = Batch {
                 shared,

@@ -15,7 +15,7 @@ pub use tokens::Tokens;
 
 use super::Fault;
 use super::wording::{cut, quote};
-use crate::domain::{Code, Json, Limits};
+use crate::domain::{Code, Json, Limits, Text};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
@@ -107,6 +107,18 @@ impl<'a> Node<'a> {
     /// The text of a string. One with half of a surrogate pair has none.
     pub fn string(self) -> Option<Cow<'a, str>> {
         unescape(self.text)
+    }
+
+    /// A scalar as text to compare: a string's own, an integer's digits, or else as written.
+    pub fn scalar_text(self) -> Option<Text> {
+        // A number with an exponent may stand for far more digits than it has.
+        const DIGITS: usize = 4096;
+        match self.kind() {
+            Kind::String => self.string().map(Text::from),
+            Kind::Number => Some(integer(self.text, DIGITS).unwrap_or_else(|_| self.text.into())),
+            Kind::Boolean => Some(self.text.into()),
+            Kind::Null | Kind::Array | Kind::Object => None,
+        }
     }
 
     /// The items of an array; none for a scalar.

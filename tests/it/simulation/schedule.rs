@@ -86,6 +86,7 @@ impl Run {
             namespace: "sim".into(),
             commands_topic: "commands".into(),
             rules,
+            sources: Default::default(),
             memory_limit: 100,
         };
         let instances = (0..INSTANCES).map(|_| Arc::new(Shared::new(config.clone()))).collect();

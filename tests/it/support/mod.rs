@@ -9,6 +9,7 @@ pub mod output;
 pub mod ports;
 pub mod private_redis;
 pub mod process;
+pub mod python;
 pub mod reader;
 pub mod record;
 pub mod servers;

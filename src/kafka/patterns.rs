@@ -1,0 +1,34 @@
+//! The event topics that are found by pattern.
+
+use super::context::lock;
+use super::{Cluster, Topics};
+
+impl Topics {
+    /// Whether a pattern makes an input of a topic that has no other use.
+    pub fn is_matched(&self, name: &str) -> bool {
+        self.patterns.iter().any(|pattern| pattern.is_match(name))
+            && !name.starts_with("__")
+            && !self.public().chain([&self.relay, &self.journal]).any(|own| own == name)
+    }
+}
+
+impl Cluster {
+    /// Those that are named, and those that matched when the inputs were last surveyed.
+    pub(super) fn event_topics(&self) -> Vec<String> {
+        self.options.topics.events.iter().chain(&*lock(&self.matched)).cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_pattern_matches_a_topic_of_the_service_or_of_kafka() {
+        let topics = Topics { patterns: vec!["^.*$".parse().unwrap()], ..Topics::of("n") };
+        assert!(topics.is_matched("n.orders"));
+        for own in ["n.events", "n.commands", "n.dead-letters", "n.relay", "n.journal", "__x"] {
+            assert!(!topics.is_matched(own), "{own}");
+        }
+    }
+}

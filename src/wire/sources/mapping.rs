@@ -1,0 +1,164 @@
+//! Makes events out of any JSON, by rules from the settings.
+
+use super::select::{Selected, Selector, View};
+use super::{Only, Parts};
+use crate::domain::{Code, Event, EventKey, Limits, Text};
+use crate::wire::values::identifier;
+use crate::wire::{Fault, json};
+
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    /// Keys and values may be in the envelope of Kafka Connect's JSON converter.
+    pub kafka_connect: bool,
+    pub rules: Vec<Rule>,
+}
+
+/// Makes at most one event of a record. Each field lists alternatives.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub event_class: Vec<Selector>,
+    pub event_type: Vec<Selector>,
+    pub match_key: Vec<Selector>,
+    pub id: Vec<Selector>,
+    pub raised_by: Vec<Selector>,
+    pub data: Vec<Selector>,
+    /// All must hold.
+    pub when: Vec<Condition>,
+    /// A record that lacks the class, type or match key is not at fault.
+    pub optional: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Condition {
+    pub selector: Selector,
+    pub test: Test,
+}
+
+#[derive(Clone, Debug)]
+pub enum Test {
+    Exists(bool),
+    Equals(Vec<Text>),
+    NotEquals(Vec<Text>),
+}
+
+impl Condition {
+    fn holds<'a>(&'a self, record: &View<'a>) -> Result<bool, Fault> {
+        let selected = record.select(std::slice::from_ref(&self.selector))?;
+        let is_among = |values: &[Text]| selected.text().is_some_and(|text| values.contains(&text));
+        Ok(match &self.test {
+            Test::Exists(wanted) => matches!(selected, Selected::Found(..)) == *wanted,
+            Test::Equals(values) => is_among(values),
+            Test::NotEquals(values) => !is_among(values),
+        })
+    }
+}
+
+impl Mapping {
+    pub(super) fn read(
+        &self,
+        record: Parts<'_>,
+        only: Option<&Only>,
+        limits: &Limits,
+        events: &mut Vec<Event>,
+    ) -> Result<(), Fault> {
+        if record.value.is_none() {
+            return Ok(());
+        }
+        let (record, before) = (View::new(record, self.kafka_connect), events.len());
+        let mut first_fault = None;
+        for (number, rule) in (1..).zip(&self.rules) {
+            match rule.apply(&record, only, limits) {
+                // An occurrence is known by its key and its record, so there can be only one.
+                Ok(Some(event)) if events[before..].iter().all(|e| e.key != event.key) => {
+                    events.push(event);
+                }
+                Ok(_) => {}
+                Err(mut fault) => {
+                    if fault.refusal.code != Code::Malformed {
+                        let cause = &fault.refusal.message;
+                        fault.refusal.message = format!("event {number} of the mapping: {cause}");
+                        fault.at = 0;
+                    }
+                    first_fault.get_or_insert(fault);
+                }
+            }
+        }
+        first_fault.map_or(Ok(()), Err)
+    }
+}
+
+impl Rule {
+    fn apply<'a>(
+        &'a self,
+        record: &View<'a>,
+        only: Option<&Only>,
+        limits: &Limits,
+    ) -> Result<Option<Event>, Fault> {
+        let names = [&self.event_class, &self.event_type].map(|field| record.select(field));
+        if only.is_some_and(|only| is_unwanted(&names, only)) {
+            return Ok(None);
+        }
+        for condition in &self.when {
+            if !condition.holds(record)? {
+                return Ok(None);
+            }
+        }
+        let [class, kind] = names;
+        let rest = [&self.match_key, &self.id, &self.raised_by, &self.data];
+        let [key, id, raised_by, data] = rest.map(|field| record.select(field));
+        let all = [&class, &kind, &key, &id, &raised_by, &data];
+        if all.iter().any(|field| matches!(field, Ok(Selected::Unlisted)))
+            || (self.optional && all[..3].iter().any(|field| matches!(field, Ok(Selected::Absent))))
+        {
+            return Ok(None);
+        }
+
+        let needed = |name: &str, selected, alternatives: &[Selector]| {
+            label(name, selected, limits)?.ok_or_else(|| absent(name, alternatives))
+        };
+        let key = EventKey {
+            event_class: needed("event_class", class?, &self.event_class)?,
+            event_type: needed("event_type", kind?, &self.event_type)?,
+            match_key: needed("match_key", key?, &self.match_key)?,
+        };
+        let data = match data? {
+            Selected::Found(found, _) => {
+                let node = json::parse(found.as_bytes())?;
+                node.check_nesting(limits)?;
+                Some(node.minified())
+            }
+            _ => None,
+        };
+        let (id, raised_by) = (label("id", id?, limits)?, label("raised_by", raised_by?, limits)?);
+        Ok(Some(Event { key, origin: None, id, raised_by, data }))
+    }
+}
+
+/// Whether the class or the type, as far as it can be read, shows the record to be something else.
+fn is_unwanted(names: &[Result<Selected<'_>, Fault>; 2], only: &Only) -> bool {
+    let [class, kind] = names.each_ref().map(|name| name.as_ref().ok().map(Selected::text));
+    class == Some(None)
+        || kind == Some(None)
+        || !only.admits(class.flatten().as_deref(), kind.flatten().as_deref())
+}
+
+/// An identifier. As in a native event, `""` counts as none.
+fn label(name: &str, selected: Selected<'_>, limits: &Limits) -> Result<Option<Text>, Fault> {
+    match selected {
+        Selected::Found(found, place) if found != r#""""# => {
+            let node = json::parse(found.as_bytes())?;
+            identifier(node, format_args!("{name}, from {place},"), limits).map(Some)
+        }
+        _ => Ok(None),
+    }
+}
+
+fn absent(name: &str, alternatives: &[Selector]) -> Fault {
+    let places: Vec<_> = alternatives.iter().map(|selector| selector.place.to_string()).collect();
+    let message = format!(
+        "{name} is to come from {}, which is absent, null or empty; correct the record or the \
+         mapping, or set optional = true",
+        places.join(" or ")
+    );
+    Fault::new(Code::Invalid, 0, message)
+}

@@ -1,0 +1,147 @@
+//! Takes one value out of a record, for a field of a mapping.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::{Parts, Pointer, binary};
+use crate::domain::{Code, Text};
+use crate::wire::Fault;
+use crate::wire::json::{self, Kind, Node};
+use crate::wire::wording::quote;
+
+#[derive(Clone, Debug)]
+pub enum Place {
+    /// JSON text.
+    Constant(String),
+    Value(Pointer),
+    Header(String),
+    Key,
+    InKey(Pointer),
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Constant(_) => write!(f, "its constant"),
+            Self::Value(pointer) => write!(f, "{pointer} in the value"),
+            Self::Header(name) => write!(f, "the header {}", quote(name)),
+            Self::Key => write!(f, "the record key"),
+            Self::InKey(pointer) => write!(f, "{pointer} in the record key"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Selector {
+    pub place: Place,
+    /// A string that holds JSON stands for that JSON.
+    pub parse_json: bool,
+    /// From the text of a value to the JSON text that replaces it.
+    pub translate: Option<BTreeMap<Text, String>>,
+}
+
+pub enum Selected<'a> {
+    /// JSON text, and where it came from.
+    Found(Cow<'a, str>, &'a Place),
+    Absent,
+    /// A value that `translate` does not list.
+    Unlisted,
+}
+
+impl Selected<'_> {
+    pub fn text(&self) -> Option<Text> {
+        match self {
+            Self::Found(found, _) => json::parse(found.as_bytes()).ok()?.scalar_text(),
+            Self::Absent | Self::Unlisted => None,
+        }
+    }
+}
+
+/// A record whose value is parsed at most once, and only if something points into it.
+pub struct View<'a> {
+    record: Parts<'a>,
+    kafka_connect: bool,
+    value: OnceCell<Result<Node<'a>, Fault>>,
+}
+
+impl<'a> View<'a> {
+    pub fn new(record: Parts<'a>, kafka_connect: bool) -> Self {
+        Self { record, kafka_connect, value: OnceCell::new() }
+    }
+
+    /// The first of the alternatives that the record has.
+    pub fn select(&self, alternatives: &'a [Selector]) -> Result<Selected<'a>, Fault> {
+        for Selector { place, parse_json, translate } in alternatives {
+            let Some(mut found) = self.find(place)? else { continue };
+            if *parse_json && let Some(held) = held_json(&found) {
+                if held == "null" {
+                    continue;
+                }
+                found = held.into();
+            }
+            let found = Selected::Found(found, place);
+            let Some(table) = translate else { return Ok(found) };
+            let listed = found.text().and_then(|text| table.get(&text));
+            return Ok(listed.map_or(Selected::Unlisted, |to| Selected::Found(to.into(), place)));
+        }
+        Ok(Selected::Absent)
+    }
+
+    fn find(&self, place: &'a Place) -> Result<Option<Cow<'a, str>>, Fault> {
+        let as_string = |bytes: Option<&[u8]>| match bytes.map(str::from_utf8) {
+            None | Some(Ok("")) => Ok(None),
+            Some(Ok(text)) => Ok(Some(serde_json::Value::from(text).to_string().into())),
+            Some(Err(_)) => {
+                let message = format!("{place} is not UTF-8; write it as text, or map another");
+                Err(Fault::new(Code::Invalid, 0, message))
+            }
+        };
+        match place {
+            Place::Constant(json) => Ok(Some(json.into())),
+            Place::Value(pointer) => Ok(pointer.find(self.value()?)),
+            Place::Header(name) => as_string(self.record.header(name)),
+            Place::InKey(pointer) => Ok(self.key().and_then(|key| pointer.find(self.payload(key)))),
+            Place::Key => match self.key().filter(|_| self.kafka_connect) {
+                // Connect's JSON converter puts a key in quotes, or in the envelope.
+                Some(key) if key.kind() == Kind::String || payload(key).is_some() => {
+                    let key = self.payload(key);
+                    Ok((!key.is_null()).then(|| key.text().into()))
+                }
+                _ => as_string(self.record.key),
+            },
+        }
+    }
+
+    fn key(&self) -> Option<Node<'a>> {
+        json::parse(self.record.key?).ok()
+    }
+
+    fn value(&self) -> Result<Node<'a>, Fault> {
+        let parse = || match json::parse(self.record.value.unwrap_or_default()) {
+            Ok(root) => Ok(self.payload(root)),
+            Err(fault) => Err(binary::explain(self.record, fault)),
+        };
+        self.value.get_or_init(parse).clone()
+    }
+
+    fn payload(&self, root: Node<'a>) -> Node<'a> {
+        self.kafka_connect.then(|| payload(root)).flatten().unwrap_or(root)
+    }
+}
+
+/// What Kafka Connect's envelope holds, if `root` is one: it has `schema`, `payload` and no more.
+fn payload(root: Node<'_>) -> Option<Node<'_>> {
+    let mut members = root.members().map(|(name, value)| (name.text(), value));
+    match (root.kind(), members.next()?, members.next()?, members.next()) {
+        (Kind::Object, (r#""schema""#, _), (r#""payload""#, payload), None)
+        | (Kind::Object, (r#""payload""#, payload), (r#""schema""#, _), None) => Some(payload),
+        _ => None,
+    }
+}
+
+fn held_json(found: &str) -> Option<String> {
+    let held = json::unescape(found)?;
+    Some(json::parse(held.as_bytes()).ok()?.text().to_owned())
+}

@@ -1,0 +1,147 @@
+use super::*;
+use crate::domain::{Code, EventKey};
+
+const BINARY: [(&str, &str); 5] = [
+    ("ce_specversion", "1.0"),
+    ("ce_type", "com.shop.Order.Paid"),
+    ("ce_subject", "7"),
+    ("ce_source", "/shop"),
+    ("ce_id", "e-1"),
+];
+const STRUCTURED: &str = r#"{"specversion": "1.0", "type": "com.shop.Order.Paid", "subject": "7",
+    "source": "/shop", "id": "e-1", "data": {"n": 1.50}}"#;
+const AVRO: &[u8] = b"\0\0\0\x01\x2c\x06abc";
+
+fn read(
+    decoder: &Decoder,
+    key: &str,
+    headers: &[(&str, &str)],
+    value: Option<&[u8]>,
+) -> Result<Option<Event>, Fault> {
+    let headers: Vec<_> = headers.iter().map(|&(n, v)| (n.into(), Some(v.into()))).collect();
+    let mut events = Vec::new();
+    let record = Parts { key: Some(key.as_bytes()), value, headers: &headers };
+    decoder.read(record, &Limits::default(), &mut events).map(|()| events.pop())
+}
+
+fn auto(headers: &[(&str, &str)], value: impl AsRef<[u8]>) -> Result<Option<Event>, Fault> {
+    read(&Decoder::AUTO, "", headers, Some(value.as_ref()))
+}
+
+fn refusal(result: Result<Option<Event>, Fault>) -> String {
+    result.unwrap_err().refusal.to_string()
+}
+
+#[test]
+fn each_mode_of_cloudevents_gives_the_same_event() {
+    let expected = Ok(Some(Event {
+        key: EventKey::new("com.shop.Order", "Paid", "7"),
+        origin: Some("/shop".into()),
+        id: Some("e-1".into()),
+        raised_by: None,
+        data: Some(r#"{"n":1.50}"#.into()),
+    }));
+    assert_eq!(auto(&BINARY, r#"{"n": 1.50}"#), expected);
+    assert_eq!(auto(&[], STRUCTURED), expected);
+    let declared = ("Content-Type", "Application/CloudEvents+JSON; charset=UTF-8");
+    assert_eq!(auto(&[declared, ("ce_specversion", "1.0")], STRUCTURED), expected);
+    let encoded =
+        STRUCTURED.replace(r#""data": {"n": 1.50}"#, r#""data_base64": "eyJuIjoxLjUwfQ==""#);
+    assert_eq!(auto(&[], encoded), expected);
+}
+
+#[test]
+fn a_native_event_may_have_a_field_named_specversion() {
+    let value = br#"{"specversion": "1.0", "match_key": 1}"#;
+    let event = read(&Decoder::AUTO, "A/B", &[], Some(value)).unwrap().unwrap();
+    assert_eq!(event.key, EventKey::new("A", "B", "1"));
+    let strict = Decoder { format: Format::CloudEvents, only: None };
+    assert!(
+        refusal(read(&strict, "A/B", &[], Some(br#"{"match_key": 1}"#))).contains("specversion")
+    );
+}
+
+#[test]
+fn data_that_is_not_json_becomes_a_string() {
+    let data = |content_type, value: Option<&[u8]>| {
+        let headers = [&BINARY[..], &[("content-type", content_type)]].concat();
+        read(&Decoder::AUTO, "", &headers, value).unwrap().unwrap().data
+    };
+    assert_eq!(data("text/plain", Some(b"42")).unwrap(), r#""42""#);
+    assert_eq!(data("application/vnd.shop+json", Some(b"42")).unwrap(), "42");
+    assert_eq!(data("application/json", Some(b"a \"b\"")).unwrap(), r#""a \"b\"""#);
+    assert_eq!(data("application/avro", Some(b"\0\x01\x02")).unwrap(), r#""AAEC""#);
+    assert_eq!(data("application/json", None), None);
+}
+
+#[test]
+fn a_faulty_cloudevent_is_refused_with_its_cause() {
+    for (place, (name, _)) in BINARY.iter().enumerate().skip(1) {
+        let mut headers = BINARY.to_vec();
+        headers.remove(place);
+        assert!(refusal(auto(&headers, "{}")).contains(&format!("needs the header {name}")));
+    }
+    assert!(refusal(auto(&[], STRUCTURED.replace("1.0", "0.3"))).contains(r#"is "0.3""#));
+    assert!(refusal(auto(&[], STRUCTURED.replace("com.shop.Order.", ""))).contains("no dot"));
+    assert!(refusal(auto(&[], format!("[{STRUCTURED}]"))).contains("batch"));
+    let batch = [("content-type", "application/cloudevents-batch+json")];
+    assert!(refusal(auto(&batch, "[]")).contains("batch"));
+}
+
+#[test]
+fn binary_formats_are_named() {
+    for (value, expected) in [
+        (AVRO, "Avro or Protobuf in a schema registry's framing, with the schema id 300"),
+        (b"\0\0\0\0\x07\0\x08\x96\x01", "like Protobuf in a schema registry's framing"),
+        (b"\0\0\0\0\x07{}", "JSON Schema"),
+        (b"Obj\x01\x04\x14avro.codec", "an Avro container"),
+        (b"\x0a\x03abc\x10\x96\x01", "like Protobuf;"),
+        (b"\x06abc\x02", "binary data"),
+        (b"\0{\0}", "write each message as one JSON object"),
+        (b"hi", "write each message as one JSON object"),
+    ] {
+        let refusal = auto(&[], value).unwrap_err().refusal;
+        assert_eq!(refusal.code, Code::Malformed);
+        assert!(refusal.message.contains(expected), "{refusal}");
+    }
+    let declared = [("content-type", "application/cloudevents+avro")];
+    assert!(refusal(auto(&declared, "abc")).contains("Avro, by its content-type"));
+}
+
+#[test]
+fn only_skips_what_is_recognisably_something_else_before_validating_it() {
+    let only = Only::parse(["Order/*", "Payment/Settled"]).ok();
+    let decoder = Decoder { format: Format::Auto, only };
+    let read = |key, headers: &[_], value: &[u8]| read(&decoder, key, headers, Some(value));
+    let deep = format!(
+        r#"{{"event_class": "Audit", "id": 1, "id": {}{}}}"#,
+        "[".repeat(99),
+        "]".repeat(99)
+    );
+    for (key, headers, value) in [
+        ("Payment/Failed", &[][..], AVRO),
+        ("Order/Paid", &[], deep.as_bytes()),
+        ("", &[], br#"{"click": 1}"#),
+        ("", &[], b"[1, 2]"),
+        ("Order/Paid", &[], STRUCTURED.as_bytes()),
+        ("", &BINARY[..2], AVRO),
+    ] {
+        assert_eq!(read(key, headers, value), Ok(None), "{key} {value:?}");
+    }
+    let wanted = br#"{"event_class": "Payment", "event_type": "Settled", "match_key": 1}"#;
+    assert!(read("Other/Key", &[], wanted).unwrap().is_some());
+    assert!(refusal(read("Order/Paid", &[], b"{}")).contains("needs match_key"));
+    assert!(refusal(read("", &[], br#"{"event_class": "Order"}"#)).contains("needs event_type"));
+    assert!(refusal(read("", &[], AVRO)).contains("Avro"));
+}
+
+#[test]
+fn a_pointer_follows_escapes_indexes_and_json_in_strings() {
+    let root =
+        crate::wire::json::parse(br#"{"a/b": [0, {"~": 1.0}], "s": "{\"x\": 2}", "n": null}"#);
+    let find = |text: &str| text.parse::<Pointer>().unwrap().find(root.clone().unwrap());
+    assert_eq!(find("/a~1b/1/~0").unwrap(), "1.0");
+    assert_eq!(find("/s/x").unwrap(), "2");
+    assert_eq!([find("/n"), find("/n/x"), find("/a~1b/2"), find("/s/y")], [const { None }; 4]);
+    assert!("a.b".parse::<Pointer>().is_err() && "/a~".parse::<Pointer>().is_err());
+}
