@@ -188,7 +188,10 @@ impl Cluster {
             Some(Code::InvalidSessionTimeout) => {
                 Error::Misconfigured(message("set session_timeout within the broker's bounds"))
             }
-            _ if let Some(known) = diagnose(&cause) => (known.error)(message(known.remedy)),
+            _ if let Some(known) = diagnose(&cause) => {
+                let error = if known.lasting { Error::Misconfigured } else { Error::Unavailable };
+                error(message(known.remedy))
+            }
             _ => Error::Unavailable(message(
                 "check that the brokers are running, the kafka setting, and that their advertised \
                  listeners can be reached from here",

@@ -27,10 +27,11 @@ impl<T> Context<T> {
         lock(&self.complaint).take()
     }
 
-    /// One that names a cause is kept over the disconnections that follow from it.
+    /// One that names a lasting cause is kept over the disconnections that follow from it.
     fn complain(&self, complaint: &str) {
         let kept = &mut *lock(&self.complaint);
-        if diagnose(complaint).is_some() || kept.as_deref().and_then(diagnose).is_none() {
+        let lasts = |text: &str| diagnose(text).is_some_and(|known| known.lasting);
+        if lasts(complaint) || !kept.as_deref().is_some_and(lasts) {
             *kept = Some(complaint.to_owned());
         }
     }
