@@ -31,6 +31,7 @@ mod random_workloads;
 mod registering;
 mod reminders;
 mod saga;
+mod security;
 mod settings;
 mod simulation;
 mod sources;

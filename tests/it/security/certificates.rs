@@ -1,0 +1,50 @@
+//! A certificate authority for one test, and what it has signed.
+
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::PASSWORD;
+use crate::support::process::Process;
+
+/// `NAME.pem` and `NAME.key` for `ca`, for the `server` and `client` that it signed, and for a
+/// `stranger` that it did not. `encrypted.key` is the client's under [`PASSWORD`].
+pub struct Certificates(TempDir);
+
+impl Certificates {
+    pub fn new() -> Self {
+        let made = Self(TempDir::new().unwrap());
+        // The system's own configuration would make an authority of every certificate.
+        made.write("openssl.cnf", "[req]\ndistinguished_name = name\n[name]\n");
+        let authority = "-addext basicConstraints=critical,CA:true";
+        let signed = "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1";
+        for (name, kind) in
+            [("ca", authority), ("stranger", authority), ("server", signed), ("client", signed)]
+        {
+            made.openssl(&format!(
+                "req -config openssl.cnf -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc \
+                 -days 2 -subj /CN={name} -keyout {name}.key -out {name}.pem {kind}"
+            ));
+        }
+        made.write("password", &format!("{PASSWORD}\n"));
+        made.openssl("pkey -in client.key -aes256 -passout file:password -out encrypted.key");
+        made
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        self.0.path().join(name).to_str().unwrap().to_owned()
+    }
+
+    /// Gives the file's path.
+    pub fn write(&self, name: &str, content: &str) -> String {
+        std::fs::write(self.path(name), content).unwrap();
+        self.path(name)
+    }
+
+    fn openssl(&self, arguments: &str) {
+        let program = std::env::var("EVENTWAIT_TEST_OPENSSL").unwrap_or("openssl".to_owned());
+        let mut command = Command::new(program);
+        let mut process = Process::spawn(command.args(arguments.split(' ')).current_dir(&self.0));
+        assert!(process.await_exit().success(), "openssl failed");
+    }
+}
