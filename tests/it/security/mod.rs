@@ -67,7 +67,8 @@ fn assert_serves(ns: &Namespace, command: &mut Command) -> Instance {
     assert_discreet(&log);
     assert!(!log.to_lowercase().contains("authorization failed"), "something was denied");
     let port = instance.process.await_port(Process::stderr, "listening on http://127.0.0.1:");
-    let metrics = ureq::get(format!("http://127.0.0.1:{port}/metrics")).config().proxy(None).build();
+    let metrics =
+        ureq::get(format!("http://127.0.0.1:{port}/metrics")).config().proxy(None).build();
     assert_discreet(&metrics.call().unwrap().body_mut().read_to_string().unwrap());
     instance
 }
