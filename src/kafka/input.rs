@@ -144,6 +144,7 @@ impl Group<'_> {
                 Some(Err(error)) => return Err(self.fail("read input", &error)),
             }
         }
+        self.cluster.note_admission(&self.consumer);
         Ok(records)
     }
 }

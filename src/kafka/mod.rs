@@ -3,6 +3,7 @@
 //! The service sees it through [`Input`], [`Sink`] and [`Outlet`]. Their calls block, so each
 //! worker has a thread to itself.
 
+mod admission;
 mod cluster;
 mod context;
 pub mod embedded;

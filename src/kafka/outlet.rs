@@ -128,6 +128,7 @@ impl Outlet for Seat<'_> {
 
     fn poll(&mut self) -> Result<Option<Vec<u16>>, Error> {
         self.serve()?;
+        self.cluster.note_admission(&self.consumer);
         let state = &mut *lock(&self.consumer.context().state);
         let owned = state.owned.iter().flatten().filter_map(|p| u16::try_from(p.number).ok());
         let shards = std::mem::take(&mut state.rebalanced)
