@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
@@ -59,6 +59,19 @@ impl Drill {
         self.instances[n].process.await_exit();
     }
 
+    #[track_caller]
+    pub fn kill_all(&mut self) {
+        self.instances.iter_mut().for_each(|instance| instance.process.signal(Signal::SIGKILL));
+        for instance in &mut self.instances {
+            instance.process.await_exit();
+        }
+    }
+
+    /// Lets up to a second and a half pass, so that a fault meets the instances in any state.
+    pub fn await_random_moment(&self) {
+        std::thread::sleep(Duration::from_millis(fastrand::u64(..1500)));
+    }
+
     /// Replaces an instance, killing it first if it still runs, and waits until the new one is ready.
     #[track_caller]
     pub fn restart(&mut self, n: usize) {
@@ -71,15 +84,15 @@ impl Drill {
     /// Waits until fresh activities have gone through every input partition and every shard.
     #[track_caller]
     pub fn await_progress(&self) {
-        let (batch, time) = (fastrand::u64(..), now());
-        let id = |n| format!("probe-{batch:x}-{n}");
+        let (batch, time) = (format!("probe-{:x}-", fastrand::u64(..)), now());
+        let id = |n| format!("{batch}{n}");
         self.ns.send_all((0..PROBES).flat_map(|n| {
             let name = format!("Probe/Sent/{}", id(n));
             [Record::command(register(&id(n), &[&name])), Record::event(event(&name))]
                 .map(|record| record.partition(n % PARTITIONS).at(time))
         }));
-        for n in 0..PROBES {
-            self.ns.satisfied(&id(n));
+        for probe in self.ns.await_completions(&batch, PROBES as usize) {
+            assert_eq!(probe.outcome(), "satisfied", "{probe:?}");
         }
     }
 

@@ -2,6 +2,10 @@
 
 mod drill;
 mod load;
+mod shares;
 mod turns;
 
+mod kafka;
+mod large;
+mod offsets;
 mod processes;

@@ -1,6 +1,6 @@
 //! Watching one of the service's consumer groups from outside, without joining it.
 
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::servers;
@@ -34,6 +34,18 @@ impl Group {
                 let offset = committed.find_partition(topic, partition).unwrap().offset();
                 end == 0 || matches!(offset, Offset::Offset(next) if next >= end)
             })
+        });
+    }
+
+    /// Commits offset 0, as an operator's reset does. Kafka refuses that until the group is empty.
+    #[track_caller]
+    pub fn rewind(&self, topic: &str, partitions: &[i32]) {
+        let mut offsets = TopicPartitionList::new();
+        for &partition in partitions {
+            offsets.add_partition_offset(topic, partition, Offset::Offset(0)).unwrap();
+        }
+        wait::until(&format!("the group {} to be empty, and reset", self.name), || {
+            self.consumer.commit(&offsets, CommitMode::Sync).is_ok()
         });
     }
 

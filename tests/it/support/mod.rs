@@ -7,6 +7,7 @@ pub mod namespace;
 pub mod oracle;
 pub mod output;
 pub mod ports;
+pub mod private_kafka;
 pub mod private_redis;
 pub mod process;
 pub mod python;

@@ -113,6 +113,10 @@ impl Namespace {
         path.to_str().unwrap().to_owned()
     }
 
+    pub fn brokers(&self) -> &str {
+        &self.brokers
+    }
+
     pub fn topic(&self, suffix: &str) -> String {
         format!("{}.{suffix}", self.name)
     }
@@ -188,6 +192,16 @@ impl Namespace {
             .until_some(&format!("the completion of {activity:?}"), |seen| {
                 seen.iter().find(|completion| completion.activity() == activity).cloned()
             })
+    }
+
+    /// Waits for at least `count` completions of activities whose ids begin with `prefix`.
+    #[track_caller]
+    pub fn await_completions(&self, prefix: &str, count: usize) -> Vec<Output> {
+        let what = format!("{count} completions of {prefix}…");
+        self.reader(&self.completions, "completions").until_some(&what, |seen| {
+            let found = || seen.iter().filter(|output| output.activity().starts_with(prefix));
+            (found().count() >= count).then(|| found().cloned().collect())
+        })
     }
 
     /// Waits for the activity's completion, and requires that it was satisfied.

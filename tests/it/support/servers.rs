@@ -6,6 +6,14 @@ pub fn kafka() -> String {
     variable("EVENTWAIT_TEST_KAFKA")
 }
 
+pub fn java_program() -> String {
+    variable("EVENTWAIT_TEST_JAVA")
+}
+
+pub fn kafka_classpath() -> String {
+    variable("EVENTWAIT_TEST_KAFKA_CLASSPATH")
+}
+
 pub fn redis() -> String {
     variable("EVENTWAIT_TEST_REDIS")
 }

@@ -62,6 +62,15 @@ impl Topics {
         described.unwrap().remove(0).unwrap().get(name).unwrap().value.clone().unwrap()
     }
 
+    /// Deletes a consumer group and its offsets, once its last member has timed out.
+    #[track_caller]
+    pub fn delete_group(&self, group: &str) {
+        wait::until(&format!("the group {group} to be empty, and deleted"), || {
+            let results = block_on(self.0.delete_groups(&[group], &AdminOptions::new()));
+            results.is_ok_and(|results| results.iter().all(Result::is_ok))
+        });
+    }
+
     pub fn starting_with(&self, prefix: &str) -> Vec<String> {
         let metadata = self.0.inner().fetch_metadata(None, PATIENCE).unwrap();
         let names = metadata.topics().iter().map(|topic| topic.name().to_owned());

@@ -75,8 +75,10 @@ impl Writer {
         let pending: Vec<_> = records.into_iter().map(|record| self.enqueue(&record)).collect();
         let last_stamp = time::now();
         let sent = pending.into_iter().map(|(time, receipt)| {
-            let (topic, partition, offset) =
-                receipt.recv_timeout(PATIENCE).expect("Kafka to answer").expect("Kafka to accept");
+            let (topic, partition, offset) = receipt
+                .recv_timeout(wait::BROKER_PATIENCE)
+                .expect("Kafka to answer")
+                .expect("Kafka to accept");
             Sent { topic, partition, offset, time }
         });
         let sent = sent.collect();

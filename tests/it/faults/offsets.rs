@@ -1,0 +1,56 @@
+//! The groups' offsets, and with them the relay's positions, lost or moved back.
+
+use super::drill::{Drill, long};
+use crate::support::groups::Group;
+use crate::support::*;
+
+/// Kafka lets only an empty group be changed, so the instances are down meanwhile. They are
+/// killed, which may leave messages that are published and still in an outbox.
+fn tamper(fault: &str, change: impl Fn(&Namespace, &str)) {
+    Drill::new(Namespace::new(), &[]).under_load(|drill| {
+        for _ in 0..if long() { 8 } else { 1 } {
+            drill.await_random_moment();
+            drill.kill_all();
+            for suffix in ["commands", "events", "relay"] {
+                change(&drill.ns, &drill.ns.topic(suffix));
+            }
+            drill.restart(0);
+            drill.recovers(fault);
+            drill.restart(1);
+            drill.restart(2);
+        }
+    });
+}
+
+#[test]
+fn deleting_the_offsets_of_every_group_loses_and_doubles_nothing() {
+    tamper("deleted offsets", |ns, group| ns.topics.delete_group(group));
+}
+
+#[test]
+fn resetting_the_offsets_of_every_group_to_earliest_loses_and_doubles_nothing() {
+    tamper("offsets reset to earliest", |ns, name| {
+        Group::new(ns.brokers(), name.to_owned()).rewind(name, &ns.topics.partitions(name));
+    });
+}
+
+#[test]
+fn without_transactions_a_batch_published_in_part_is_finished_after_its_position_is_lost() {
+    let ns = Namespace::new();
+    let flags = ["--transactions", "false", "--shards", "1", "--session-timeout", "3s"];
+    let instance = ns.start(&flags);
+    // Of two messages that are decided together, only the completion can then be published.
+    ns.topics.delete_starting_with(&ns.topic("notices"));
+    let at = rfc3339(now());
+    ns.send_all([("overdue", false), ("expired", true)].map(|(id, complete)| {
+        let deadline = json!({"at": at, "complete": complete});
+        Record::command(register(id, &["Pay/Done/1"]).with("deadline", deadline)).partition(0)
+    }));
+    ns.completion("expired");
+    instance.kill();
+    ns.topics.delete_group(&ns.topic("relay"));
+
+    let _instance = ns.start(&flags);
+
+    assert_eq!(ns.notice("overdue").json["type"], "deadline-passed");
+}
