@@ -115,6 +115,11 @@ pub struct Position {
 pub trait Outlet {
     fn sizes(&self) -> MessageSizes;
 
+    /// False without transactions, when a publish that fails may leave any of its messages behind.
+    fn is_atomic(&self) -> bool {
+        true
+    }
+
     /// The shards now owned, if the group has rebalanced. Positions read before are then void.
     fn poll(&mut self) -> Result<Option<Vec<u16>>, Error>;
 

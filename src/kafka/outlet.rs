@@ -126,6 +126,10 @@ impl Outlet for Seat<'_> {
         self.producer.sizes
     }
 
+    fn is_atomic(&self) -> bool {
+        self.cluster.options.transactions
+    }
+
     fn poll(&mut self) -> Result<Option<Vec<u16>>, Error> {
         self.serve()?;
         self.cluster.note_admission(&self.consumer);

@@ -57,7 +57,9 @@ pub async fn take_over(
             );
             return Err(declare_lost(store, why).await);
         }
-        let position = match digest.flatten() {
+        // Without transactions, a message in Kafka does not show that those before it are there.
+        let is_complete = committed.is_some() || outlet.is_atomic();
+        let position = match digest.flatten().filter(|_| is_complete) {
             Some(digest) => Position { epoch, count, digest },
             None => Position { epoch, count: trimmed.count, digest: trimmed.digest },
         };
