@@ -53,6 +53,11 @@ fn parse(metadata: &str) -> Option<Position> {
     Some(Position { epoch: numbers.next()??, count: numbers.next()??, digest: numbers.next()?? })
 }
 
+fn is_purge(error: &KafkaError) -> bool {
+    use RDKafkaErrorCode::{PurgeInflight, PurgeQueue};
+    matches!(error.rdkafka_error_code(), Some(PurgeQueue | PurgeInflight))
+}
+
 impl Seat<'_> {
     /// Serves the group's events, and says whether one was a rebalance.
     fn serve(&self) -> Result<bool, Error> {
@@ -97,10 +102,13 @@ impl Seat<'_> {
         let prepared = producer.enqueue(messages).and_then(|()| {
             producer.client.send_offsets_to_transaction(positions, &membership, TIMEOUT)
         });
-        let delivered = producer.drain();
-        let Err(error) =
-            delivered.and(prepared).and_then(|()| producer.client.commit_transaction(TIMEOUT))
-        else {
+        // A failed delivery makes the positions fail, and refused positions purge the messages
+        // that are still queued. Only the cause tells a rebalance from a fault.
+        let sent = match producer.drain() {
+            Err(purge) if is_purge(&purge) => prepared.and(Err(purge)),
+            delivered => delivered.and(prepared),
+        };
+        let Err(error) = sent.and_then(|()| producer.client.commit_transaction(TIMEOUT)) else {
             return Ok(());
         };
         let aborted = producer.client.abort_transaction(TIMEOUT).is_ok();
