@@ -110,7 +110,8 @@ impl PrivateKafka {
                  min.insync.replicas={majority}\n\
                  transaction.state.log.min.isr={majority}\n\
                  broker.session.timeout.ms=6000\n\
-                 broker.heartbeat.interval.ms=500\n"
+                 broker.heartbeat.interval.ms=500\n\
+                 initial.broker.registration.timeout.ms=240000\n"
             );
             std::fs::write(kafka.properties(n), common + &own).unwrap();
             Process::spawn(
