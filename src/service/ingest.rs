@@ -20,6 +20,17 @@ pub struct Batch<'a> {
     pub refusals: Refusals,
 }
 
+impl Batch<'_> {
+    pub async fn send_refusals(self, records: &[Record]) -> Result<(), Fault> {
+        // A refusal is final, and may rest on reads alone, which name no stamp. To an emptied
+        // store every definition is unknown.
+        if !self.refusals.is_empty() {
+            self.store.survey(&[]).await?;
+        }
+        Ok(self.refusals.send(records, self.sink, self.shared)?)
+    }
+}
+
 pub struct Ingest<'a> {
     role: Role,
     shared: &'a Shared,
@@ -139,7 +150,7 @@ impl<'a> Ingest<'a> {
                 // The partition's last owner noted more than this worker knew of.
                 Err(Fault::Store(store::Error::Overtaken)) => self.survey(&[]).await?,
                 Err(fault) => return Err(fault),
-                Ok(()) => break batch.refusals.send(&records, batch.sink, self.shared)?,
+                Ok(()) => break batch.send_refusals(&records).await?,
             }
         }
         for run in records.chunk_by(|a, b| a.source.partition == b.source.partition) {

@@ -25,6 +25,10 @@ impl Refusals {
         self.0.push((record, refusal, activity_id));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn send(
         mut self,
         records: &[Record],

@@ -94,7 +94,7 @@ impl Rebuild<'_> {
             } else {
                 events::apply(&mut batch, &records).await?;
             }
-            batch.refusals.send(&records, batch.sink, shared)?;
+            batch.send_refusals(&records).await?;
             survey = self.store.survey(&notes(reached)).await?;
             self.publish().await?;
         }
