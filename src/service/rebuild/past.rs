@@ -27,6 +27,10 @@ fn hash(text: impl AsRef<[u8]>) -> Id {
 pub struct Past {
     /// When each id last closed.
     closed: HashMap<Id, Timestamp>,
+    /// When an id that was used again closed the time before that.
+    closed_before: HashMap<Id, Timestamp>,
+    /// Activities that the store had waiting, or has closed at another time than Kafka shows.
+    outdated: HashMap<Text, Restored>,
     /// The notices of activities that had not closed.
     noticed: HashMap<(Id, RegistrationId), Vec<Kind>>,
     /// The sources of dead letters.
@@ -53,10 +57,20 @@ impl Past {
 
     /// Whether a command stamped `time` concerns an activity that is closed and forgotten.
     pub fn has_forgotten(&self, activity_id: &str, time: Timestamp, history: Span) -> bool {
-        let closed_at = self.closed.get(&hash(activity_id));
-        closed_at.is_some_and(|&closed_at| {
-            Some(closed_at) < self.restored_from && time <= closed_at + history
-        })
+        let id = hash(activity_id);
+        let last = self.closed.get(&id).filter(|&&closed_at| Some(closed_at) < self.restored_from);
+        last.or(self.closed_before.get(&id)).is_some_and(|&closed_at| time <= closed_at + history)
+    }
+
+    fn note_closed(&mut self, activity_id: &str, closed_at: Timestamp) {
+        let id = hash(activity_id);
+        let last = self.closed.entry(id).or_insert(closed_at);
+        if *last != closed_at {
+            let earlier = closed_at.min(*last);
+            *last = closed_at.max(*last);
+            let before = self.closed_before.entry(id).or_insert(earlier);
+            *before = earlier.max(*before);
+        }
     }
 }
 
@@ -67,8 +81,8 @@ fn receipt(record: &Record) -> Option<(Text, Receipt)> {
     ))
 }
 
-/// The last completion of each id among `records`.
-fn completions(records: &[Record]) -> HashMap<Text, Restored> {
+/// The completions among `records`, oldest first: collected in a map, they leave each id's last.
+fn completions(records: &[Record]) -> Vec<(Text, Restored)> {
     let mut found: Vec<_> = records
         .iter()
         .filter_map(receipt)
@@ -77,25 +91,32 @@ fn completions(records: &[Record]) -> HashMap<Text, Restored> {
         })
         .collect();
     found.sort_by_key(|(_, restored)| restored.closed_at);
-    found.into_iter().collect()
+    found
 }
 
 /// Ends an activity that the snapshot still has waiting. Its letter is then found to be published,
 /// and it is cleared away like any other.
-struct End(Text, Timestamp);
+struct End {
+    activity_id: Text,
+    completion: Restored,
+    outdated: bool,
+}
 
 impl Change for End {
     fn activity_id(&self) -> &Text {
-        &self.0
+        &self.activity_id
     }
 
     fn apply(&mut self, entry: &mut Entry) {
-        if let Entry::Activity(activity) = entry
-            && !activity.head.is_closed()
-            && activity.head.registered_at <= self.1
-        {
-            activity.head.state = State::Open;
-            activity.head.cancel(Timestamp::MIN, None);
+        let Entry::Activity(activity) = entry else {
+            self.outdated = false;
+            return;
+        };
+        let (head, closed_at) = (&mut activity.head, self.completion.closed_at);
+        self.outdated = head.registered_at <= closed_at && head.closed_at() != Some(closed_at);
+        if self.outdated && !head.is_closed() {
+            head.state = State::Open;
+            head.cancel(Timestamp::MIN, None);
         }
     }
 }
@@ -130,13 +151,13 @@ impl Rebuild<'_> {
         let mut reader = kafka.read_since([&topics.completions], Timestamp::MIN)?;
         let mut meter = Meter::new("reading completions");
         while let Some(records) = meter.next(&mut reader)? {
-            let mut ends = Vec::new();
-            for (id, Restored { closed_at, .. }) in completions(&records) {
-                let latest = self.past.closed.entry(hash(&id)).or_insert(closed_at);
-                *latest = closed_at.max(*latest);
-                ends.push(End(id, closed_at));
-            }
+            let found = completions(&records);
+            found.iter().for_each(|(id, found)| self.past.note_closed(id, found.closed_at));
+            let end = |(activity_id, completion)| End { activity_id, completion, outdated: false };
+            let mut ends: Vec<_> = HashMap::from_iter(found).into_iter().map(end).collect();
             self.store.update(&mut ends, Frontier::UNKNOWN, rules).await?;
+            let outdated = ends.into_iter().filter(|end| end.outdated);
+            self.past.outdated.extend(outdated.map(|end| (end.activity_id, end.completion)));
             self.publisher.stay()?;
         }
 
@@ -173,11 +194,19 @@ impl Rebuild<'_> {
     /// still told apart.
     pub(super) async fn restore_history(&mut self, since: Timestamp) -> Result<(), Fault> {
         let (kafka, rules) = (&self.service.kafka, &self.service.shared.config.rules);
+        // However long ago these closed: ending them just now must not keep their ids taken.
+        let outdated = std::mem::take(&mut self.past.outdated).into_iter();
+        let mut outdated: Vec<_> = outdated.map(|(id, restored)| Remember(id, restored)).collect();
+        for changes in outdated.chunks_mut(4096) {
+            self.store.update(changes, Frontier::UNKNOWN, rules).await?;
+            self.publisher.stay()?;
+        }
+
         let mut reader =
             kafka.read_since([&kafka.options.topics.completions], since - CLOCK_MARGIN)?;
         let mut meter = Meter::new("restoring the history");
         while let Some(records) = meter.next(&mut reader)? {
-            let recent = completions(&records)
+            let recent = HashMap::from_iter(completions(&records))
                 .into_iter()
                 .filter(|(_, restored)| restored.closed_at >= since);
             let mut changes: Vec<_> = recent.map(|(id, restored)| Remember(id, restored)).collect();
