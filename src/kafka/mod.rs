@@ -109,6 +109,8 @@ pub struct Position {
     pub count: u64,
     /// Of the last element, to tell it from another at the same count after the store went back.
     pub digest: u64,
+    /// Nothing decided after this is published. It outlasts the messages, which retention removes.
+    pub until: Timestamp,
 }
 
 /// A member of the group that shares out the shards, and publishes for them.

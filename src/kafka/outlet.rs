@@ -50,7 +50,8 @@ impl Cluster {
 
 fn parse(metadata: &str) -> Option<Position> {
     let mut numbers = metadata.strip_prefix("published ")?.split(' ').map(|word| word.parse().ok());
-    Some(Position { epoch: numbers.next()??, count: numbers.next()??, digest: numbers.next()?? })
+    let (epoch, count, digest) = (numbers.next()??, numbers.next()??, numbers.next()??);
+    Some(Position { epoch, count, digest, until: Timestamp(numbers.next()?? as i64) })
 }
 
 fn is_purge(error: &KafkaError) -> bool {
@@ -79,12 +80,12 @@ impl Seat<'_> {
 
     fn list(&self, positions: &[(u16, Position)]) -> TopicPartitionList {
         let mut list = TopicPartitionList::new();
-        for (shard, Position { epoch, count, digest }) in positions {
+        for (shard, Position { epoch, count, digest, until }) in positions {
             let mut element =
                 list.add_partition(&self.cluster.options.topics.relay, (*shard).into());
             // Without a real offset, the library reports success and sends nothing.
             let _ = element.set_offset(Offset::Offset(0));
-            element.set_metadata(format!("published {epoch} {count} {digest}"));
+            element.set_metadata(format!("published {epoch} {count} {digest} {}", until.0 as u64));
         }
         list
     }

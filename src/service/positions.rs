@@ -60,8 +60,10 @@ pub async fn take_over(
         // Without transactions, a message in Kafka does not show that those before it are there.
         let is_complete = committed.is_some() || outlet.is_atomic();
         let position = match digest.flatten().filter(|_| is_complete) {
-            Some(digest) => Position { epoch, count, digest },
-            None => Position { epoch, count: trimmed.count, digest: trimmed.digest },
+            Some(digest) => Position { epoch, count, digest, until: store.now() },
+            None => {
+                Position { epoch, count: trimmed.count, digest: trimmed.digest, until: store.now() }
+            }
         };
         counts.insert(shard, position.count);
         found.extend(committed.is_none().then_some((shard, position)));

@@ -157,7 +157,7 @@ impl<'a> Relay<'a> {
         let positions: Vec<_> = batches
             .iter()
             .filter(|batch| is_new(batch, batch.position))
-            .map(|batch| position(batch, epoch))
+            .map(|batch| position(batch, epoch, self.store.now()))
             .collect();
         if !positions.is_empty() {
             let sizes = self.outlet.sizes();
@@ -178,8 +178,10 @@ impl<'a> Relay<'a> {
     }
 }
 
-pub fn position(batch: &Batch, epoch: u64) -> (Shard, Position) {
-    (batch.shard, Position { epoch, count: batch.position, digest: batch.digest })
+pub fn position(batch: &Batch, epoch: u64, now: Timestamp) -> (Shard, Position) {
+    let closed_at = batch.letters.iter().filter_map(|letter| letter.activity.head.closed_at());
+    let until = closed_at.fold(now, Ord::max);
+    (batch.shard, Position { epoch, count: batch.position, digest: batch.digest, until })
 }
 
 pub fn compose(

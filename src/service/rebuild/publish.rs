@@ -5,7 +5,7 @@ use std::time::Duration;
 use tracing::{info, warn};
 
 use super::past::Past;
-use crate::domain::Kind;
+use crate::domain::{Kind, Span, Timestamp};
 use crate::kafka::{self, Message, Outlet, Position};
 use crate::service::relay::{BUDGET, compose, position};
 use crate::service::{Fault, Service};
@@ -16,6 +16,8 @@ pub struct Publisher<'a> {
     outlet: Box<dyn Outlet + 'a>,
     shards: Vec<Shard>,
     owned: usize,
+    /// The relays published nothing that was decided after this.
+    until: Timestamp,
     published: usize,
     withheld: usize,
 }
@@ -30,10 +32,14 @@ impl<'a> Publisher<'a> {
             outlet,
             shards: (0..shards).collect(),
             owned: 0,
+            until: Timestamp::MIN,
             published: 0,
             withheld: 0,
         };
-        publisher.as_owner(|outlet, shards| outlet.positions(shards).map(drop)).await?;
+        let positions = publisher.as_owner(|outlet, shards| outlet.positions(shards)).await?;
+        let now = service.connector.now();
+        let untils = positions.iter().map(|position| position.map_or(now, |known| known.until));
+        publisher.until = untils.max().unwrap_or(now);
         Ok(publisher)
     }
 
@@ -45,10 +51,10 @@ impl<'a> Publisher<'a> {
         Ok(())
     }
 
-    async fn as_owner(
+    async fn as_owner<T>(
         &mut self,
-        act: impl Fn(&mut dyn Outlet, &[Shard]) -> Result<(), kafka::Error>,
-    ) -> Result<(), Fault> {
+        act: impl Fn(&mut dyn Outlet, &[Shard]) -> Result<T, kafka::Error>,
+    ) -> Result<T, Fault> {
         loop {
             self.stay()?;
             if self.owned == self.shards.len() {
@@ -72,6 +78,8 @@ impl<'a> Publisher<'a> {
     /// Empties every outbox.
     pub async fn drain(&mut self, store: &mut Store, past: &Past) -> Result<(), Fault> {
         let (config, epoch) = (&self.service.shared.config, store.stamp().epoch);
+        // A replay may let another of two close records decide.
+        let unpublished = self.until + Span(2 * config.rules.tolerance.0 + 1);
         loop {
             self.stay()?;
             let batches = store.read_outboxes(&self.shards, BUDGET / self.shards.len()).await?;
@@ -87,6 +95,7 @@ impl<'a> Publisher<'a> {
                 }
                 // Had it been published in time, retention would have removed it by now.
                 let horizon = past.horizons[usize::from(letter.kind != Kind::Completion)];
+                let horizon = horizon.min(Some(unpublished));
                 if Some(letter.activity.report(&letter.activity_id, &letter.kind).time) >= horizon {
                     messages.push(compose(
                         letter,
@@ -105,11 +114,13 @@ impl<'a> Publisher<'a> {
             }
             if !messages.is_empty() {
                 store.make_durable().await?;
-                self.publish(
-                    &messages,
-                    &batches.iter().map(|batch| position(batch, epoch)).collect::<Vec<_>>(),
-                )
-                .await?;
+                // `until` stays, so that a second try judges the rest as this one would have.
+                let positions: Vec<_> = batches
+                    .iter()
+                    .map(|batch| position(batch, epoch, self.until))
+                    .map(|(shard, position)| (shard, Position { until: self.until, ..position }))
+                    .collect();
+                self.publish(&messages, &positions).await?;
                 self.published += messages.len();
             }
             store.clear(&batches, &config.rules).await?;
@@ -123,9 +134,14 @@ impl<'a> Publisher<'a> {
         survey: &Survey,
         epoch: u64,
     ) -> Result<(usize, Option<String>), Fault> {
+        let until = self.until.max(self.service.connector.now());
         let trimmed = survey.shards.iter().map(|shard| shard.trimmed);
-        let positions =
-            trimmed.map(|trimmed| Position { epoch, count: trimmed.count, digest: trimmed.digest });
+        let positions = trimmed.map(|trimmed| Position {
+            epoch,
+            count: trimmed.count,
+            digest: trimmed.digest,
+            until,
+        });
         self.publish(&[], &(0..).zip(positions).collect::<Vec<_>>()).await?;
         let withheld = (self.withheld > 0).then(|| {
             format!(
