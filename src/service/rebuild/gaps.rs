@@ -1,5 +1,7 @@
 //! Finding the input that the store needs and Kafka no longer has.
 
+use tracing::warn;
+
 use crate::domain::Partition;
 use crate::kafka::{self, Extents, Offsets};
 use crate::service::{Fault, Service};
@@ -38,6 +40,8 @@ pub async fn settle(
     if !gaps.is_empty() && !accept {
         return Err(Fault::Gap(gaps.join("; ")));
     }
+    // Said now as well as at the end: after these notes, a second try finds no gap to report.
+    gaps.iter().for_each(|gap| warn!("unrecoverable: {gap}"));
     store.survey(&notes).await?;
     Ok((ends, gaps))
 }
