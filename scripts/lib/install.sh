@@ -68,6 +68,24 @@ ensure_openssl() { ensure_tool openssl 'openssl>=3' openssl has_openssl_3; }
 ensure_shellcheck() { ensure_tool shellcheck shellcheck shellcheck shellcheck --version; }
 ensure_cargo() { ensure_tool rust rust '' cargo --version; }
 
+# other_server NAME PROGRAM MAJOR: prints the path of a server that tests run beside the default
+# Redis. It never goes on PATH, where it would take that one's place.
+other_server() {
+    local name=$1 program=$2 major=$3
+    local prefix=$CACHE/tools/$name
+    if major_at_least "$major" "$program" --version; then
+        command -v "$program"
+        return
+    fi
+    if ! major_at_least "$major" "$prefix/bin/$program" --version; then
+        have micromamba || die "the tests need $program $major or later. Install micromamba, which" \
+            "fetches it from conda-forge, or name the program as docs/testing.md describes."
+        say "Installing $name from conda-forge into $prefix"
+        conda_install "$prefix" "$program>=$major" || die "micromamba could not install $name."
+    fi
+    printf '%s\n' "$prefix/bin/$program"
+}
+
 has_rust_linters() { cargo fmt --version && cargo clippy --version; }
 
 ensure_rust_linters() {

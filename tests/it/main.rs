@@ -28,6 +28,8 @@ mod near_misses;
 mod ordering;
 mod races;
 mod random_workloads;
+mod redis_start_up;
+mod redis_versions;
 mod registering;
 mod reminders;
 mod saga;

@@ -54,6 +54,15 @@ impl Round {
         Self { label, workload, lateness }
     }
 
+    pub fn records(&self) -> &[Record] {
+        self.workload.records()
+    }
+
+    /// Takes activities away from the oracle, whose output must then be kept from it too.
+    pub fn leave_out(&mut self, is_out: impl Fn(&str) -> bool) {
+        self.workload.activities.retain(|activity| !is_out(&activity.id));
+    }
+
     /// What the oracle finds wrong with this round's share of the output.
     pub fn violations(&self, completions: &[Output], notices: &[Output]) -> Vec<String> {
         let own = |outputs: &[Output]| -> Vec<Output> {

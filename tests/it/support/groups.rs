@@ -21,20 +21,23 @@ impl Group {
     /// Waits until the group has committed the given end offset of each partition.
     #[track_caller]
     pub fn await_committed(&self, topic: &str, ends: &[(i32, i64)]) {
+        wait::until(&format!("the group {} to commit {ends:?}", self.name), || {
+            self.has_committed(topic, ends) == Some(true)
+        });
+    }
+
+    /// `None` if Kafka did not say.
+    pub fn has_committed(&self, topic: &str, ends: &[(i32, i64)]) -> Option<bool> {
         let mut partitions = TopicPartitionList::new();
         for &(partition, _) in ends {
             partitions.add_partition(topic, partition);
         }
-        wait::until(&format!("the group {} to commit {ends:?}", self.name), || {
-            let Ok(committed) = self.consumer.committed_offsets(partitions.clone(), PATIENCE)
-            else {
-                return false;
-            };
+        self.consumer.committed_offsets(partitions, PATIENCE).ok().map(|committed| {
             ends.iter().all(|&(partition, end)| {
                 let offset = committed.find_partition(topic, partition).unwrap().offset();
                 end == 0 || matches!(offset, Offset::Offset(next) if next >= end)
             })
-        });
+        })
     }
 
     /// Commits offset 0, as an operator's reset does. Kafka refuses that until the group is empty.

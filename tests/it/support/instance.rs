@@ -17,14 +17,25 @@ impl Instance {
     /// Runs `command`, and returns once the instance is ready.
     #[track_caller]
     pub fn start(command: &mut Command) -> Self {
+        let mut instance = Self::spawn(command);
+        instance.await_ready();
+        instance
+    }
+
+    /// Runs `command`, and returns once the instance answers HTTP.
+    #[track_caller]
+    pub fn spawn(command: &mut Command) -> Self {
         let mut process = Process::spawn(command);
         let port = process.await_port(Process::stderr, "listening on http://127.0.0.1:");
-        let mut instance = Self { process, port };
+        Self { process, port }
+    }
+
+    #[track_caller]
+    pub fn await_ready(&mut self) {
         wait::until("/readyz to answer 200", || {
-            assert!(!instance.process.has_exited(), "the instance exited before it was ready");
-            instance.status("/readyz") == Some(200)
+            assert!(!self.process.has_exited(), "the instance exited before it was ready");
+            self.status("/readyz") == Some(200)
         });
-        instance
     }
 
     pub fn status(&self, path: &str) -> Option<u16> {

@@ -28,7 +28,7 @@ impl Reader {
             .unwrap();
         let mut assignment = TopicPartitionList::new();
         for &partition in partitions {
-            assignment.add_partition_offset(&topic, partition, Offset::Offset(0)).unwrap();
+            assignment.add_partition_offset(&topic, partition, Offset::Beginning).unwrap();
         }
         consumer.assign(&assignment).unwrap();
         Self { consumer, topic, seen: Vec::new() }

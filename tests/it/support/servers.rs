@@ -22,6 +22,14 @@ pub fn redis_program() -> String {
     variable("EVENTWAIT_TEST_REDIS_SERVER")
 }
 
+pub fn redis_8_program() -> String {
+    variable("EVENTWAIT_TEST_REDIS_8_SERVER")
+}
+
+pub fn valkey_program() -> String {
+    variable("EVENTWAIT_TEST_VALKEY_SERVER")
+}
+
 /// The settings that every Kafka client of the tests starts from.
 pub fn client_config(brokers: &str) -> ClientConfig {
     let mut config = ClientConfig::new();

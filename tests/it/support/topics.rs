@@ -4,6 +4,7 @@ use rdkafka::admin::{
     AdminClient, AdminOptions, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
 };
 use rdkafka::client::DefaultClientContext;
+use rdkafka::{Offset, TopicPartitionList};
 
 use super::servers;
 use super::wait::{self, PATIENCE};
@@ -54,6 +55,16 @@ impl Topics {
             (partition, end)
         };
         self.partitions(topic).into_iter().map(end).collect()
+    }
+
+    /// Does what retention does to a topic that has been quiet for long.
+    pub fn delete_all_records(&self, topic: &str) {
+        let mut ends = TopicPartitionList::new();
+        for partition in self.partitions(topic) {
+            ends.add_partition_offset(topic, partition, Offset::End).unwrap();
+        }
+        let deleted = block_on(self.0.delete_records(&ends, &AdminOptions::new())).unwrap();
+        deleted.elements().iter().for_each(|partition| partition.error().unwrap());
     }
 
     pub fn setting(&self, topic: &str, name: &str) -> String {
