@@ -7,8 +7,8 @@ use foldhash::{HashMap, HashSet};
 use super::Fault;
 use super::ingest::Batch;
 use super::metrics::Metrics;
-use crate::domain::{EventKey, Occurrence, Text};
-use crate::store::Identity;
+use crate::domain::{EventKey, Occurrence, Source, Span, Text};
+use crate::store::{self, Identity};
 
 /// An event, and the CloudEvents `source` within which its id is unique.
 pub type Read = (EventKey, Occurrence, Option<Text>);
@@ -47,6 +47,7 @@ pub async fn drop_repeats(batch: &mut Batch<'_>, events: &mut Vec<Read>) -> Resu
     for ((identity, first), found) in claims.iter().zip(batch.store.claim(&claims).await?) {
         earlier.insert(identity, (found.held().collect::<Result<Vec<_>, _>>()?, *first));
     }
+    make_sure_ids_were_kept(batch, events).await?;
     let is_repeat = |read: &Read| {
         let event = &read.1;
         identity(read).and_then(|identity| earlier.get(&identity)).is_some_and(|(stored, first)| {
@@ -65,5 +66,23 @@ pub async fn drop_repeats(batch: &mut Batch<'_>, events: &mut Vec<Read>) -> Resu
     );
     let mut repeats = repeats.into_iter();
     events.retain(|_| repeats.next() != Some(true));
+    Ok(())
+}
+
+/// An id is swept once its repeats have been applied. A worker that slept through that would find
+/// no earlier event, and take a repeat for a new one. Only events older than the tolerance can
+/// have met that fate, so keeping up costs no call here.
+async fn make_sure_ids_were_kept(batch: &mut Batch<'_>, events: &[Read]) -> Result<(), Fault> {
+    let recent = batch.store.now() - Span(batch.shared.config.rules.tolerance.0 / 2);
+    if events.iter().all(|(_, event, _)| event.time > recent) {
+        return Ok(());
+    }
+    let applied = batch.store.survey(&[]).await?.applied;
+    let is_applied = |Source { partition, offset }: &Source| {
+        applied.get(partition).is_some_and(|next| next > offset)
+    };
+    if events.iter().any(|(_, event, _)| is_applied(&event.source)) {
+        return Err(store::Error::Overtaken.into());
+    }
     Ok(())
 }
