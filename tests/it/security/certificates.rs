@@ -35,6 +35,10 @@ impl Certificates {
         self.0.path().join(name).to_str().unwrap().to_owned()
     }
 
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
     /// Gives the file's path.
     pub fn write(&self, name: &str, content: &str) -> String {
         std::fs::write(self.path(name), content).unwrap();

@@ -2,6 +2,8 @@
 //! are read from `docs/security.md`.
 
 mod certificates;
+mod kafka;
+mod kafka_acls;
 mod redis;
 mod secured_redis;
 mod settings;

@@ -19,14 +19,38 @@ pub struct PrivateKafka {
     /// A broker's node id is its index.
     brokers: Vec<Process>,
     ports: Vec<u16>,
+    /// The name and address of each further listener.
+    listeners: Vec<(String, String)>,
     files: TempDir,
+}
+
+/// What a single broker may have besides its plaintext listener.
+#[derive(Default)]
+pub struct Extras<'a> {
+    /// The name and security protocol of each.
+    pub listeners: &'a [(&'a str, &'a str)],
+    pub properties: &'a str,
+    /// For the tool that formats its storage.
+    pub format_options: &'a [String],
 }
 
 impl PrivateKafka {
     /// Every topic is on all the brokers, and a write needs a majority of them.
     pub fn start(brokers: usize) -> Self {
+        Self::launch(brokers, &Extras::default())
+    }
+
+    pub fn single_with(extras: &Extras) -> Self {
+        Self::launch(1, extras)
+    }
+
+    pub fn listener(&self, name: &str) -> &str {
+        &self.listeners.iter().find(|(known, _)| known == name).unwrap().1
+    }
+
+    fn launch(brokers: usize, extras: &Extras) -> Self {
         for _ in 0..5 {
-            let mut kafka = Self::format(brokers);
+            let mut kafka = Self::format(brokers, extras);
             kafka.brokers = (0..brokers).map(|n| kafka.spawn(n)).collect();
             if kafka.await_started() {
                 return kafka;
@@ -82,21 +106,30 @@ impl PrivateKafka {
         wait::until_some(what, || probe(&client.fetch_metadata(None, wait::PATIENCE).ok()?))
     }
 
-    fn format(brokers: usize) -> Self {
-        let held: Vec<_> = (0..2 * brokers).map(|_| low_port()).collect();
+    fn format(brokers: usize, extras: &Extras) -> Self {
+        let held: Vec<_> = (0..2 * brokers + extras.listeners.len()).map(|_| low_port()).collect();
         let mut ports: Vec<_> = held.iter().map(|held| held.local_addr().unwrap().port()).collect();
+        let (mut listeners, mut addresses, mut protocols) =
+            (Vec::new(), String::new(), String::new());
+        for ((name, protocol), port) in extras.listeners.iter().zip(ports.split_off(2 * brokers)) {
+            listeners.push(((*name).to_owned(), format!("127.0.0.1:{port}")));
+            addresses += &format!("{name}://127.0.0.1:{port},");
+            protocols += &format!("{name}:{protocol},");
+        }
         let controllers = ports.split_off(brokers);
         let voters: Vec<_> = controllers
             .iter()
             .enumerate()
             .map(|(n, port)| format!("{n}@127.0.0.1:{port}"))
             .collect();
-        let kafka = Self { brokers: Vec::new(), ports, files: TempDir::new().unwrap() };
+        let kafka = Self { brokers: Vec::new(), ports, listeners, files: TempDir::new().unwrap() };
 
         let majority = brokers / 2 + 1;
         let format = |n: usize| {
             let data = kafka.files.path().join(n.to_string());
             let common = PROPERTIES
+                .replace("listeners=", &format!("listeners={addresses}"))
+                .replace("protocol.map=", &format!("protocol.map={protocols}"))
                 .replace("@NODE_ID@", &n.to_string())
                 .replace("@VOTERS@", &voters.join(","))
                 .replace("@PORT@", &kafka.ports[n].to_string())
@@ -113,11 +146,12 @@ impl PrivateKafka {
                  broker.heartbeat.interval.ms=500\n\
                  initial.broker.registration.timeout.ms=240000\n"
             );
-            std::fs::write(kafka.properties(n), common + &own).unwrap();
+            std::fs::write(kafka.properties(n), common + &own + extras.properties).unwrap();
             Process::spawn(
                 java("kafka.tools.StorageTool")
                     .args(["format", "--cluster-id", "ZXZlbnR3YWl0LXRlc3RzAA", "--config"])
-                    .arg(kafka.properties(n)),
+                    .arg(kafka.properties(n))
+                    .args(extras.format_options),
             )
         };
         for mut tool in (0..brokers).map(format).collect::<Vec<_>>() {
