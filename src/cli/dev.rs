@@ -38,8 +38,8 @@ pub fn embedded(settings: &Settings) -> Result<(Broker, Service), Failure> {
 }
 
 pub fn run(args: &Args) -> Result<(), Failure> {
-    let settings =
-        Settings { http: args.http, definitions: args.definitions.clone(), ..Settings::defaults() };
+    let mut settings = Settings::defaults();
+    (settings.http, settings.definitions) = (args.http, args.definitions.clone());
     logging::start(settings.log_format, &settings.log_level)?;
     let listener = serve::listen(&settings)?;
     let (broker, service) = embedded(&settings)?;
@@ -48,10 +48,10 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     println!(
         "eventwait dev keeps nothing: the broker and the store are in memory, and end with it.\n\n\
          Kafka: {kafka}\n\
-         HTTP: http://{http}\n\n\
+         HTTP: http://{http} (the console, and the API under /v1)\n\n\
          Send commands to {} and events to {}, and read completions with\n  \
          kcat -b {kafka} -C -t {}\n",
         topics.commands, topics.events[0], topics.completions
     );
-    Ok(serve::until_signalled(service, listener, &settings)?)
+    Ok(serve::until_signalled(service, listener, settings.access()?, &settings)?)
 }

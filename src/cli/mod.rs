@@ -1,12 +1,14 @@
 //! The command line.
 
 mod check;
+mod client;
 mod demo;
 mod dev;
 mod logging;
 mod rebuild;
 mod serve;
 mod settings;
+mod show_settings;
 
 use std::process::ExitCode;
 
@@ -53,6 +55,20 @@ enum Command {
         #[command(flatten)]
         rules: RuleSettings,
     },
+    #[command(flatten)]
+    Client(Box<client::Command>),
+    /// Print the settings that `serve` would run with, and where each comes from
+    #[command(after_help = "Example:\n  eventwait settings --config eventwait.toml")]
+    Settings {
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        settings: Box<Settings>,
+    },
+    /// Print a script that completes this command in a shell
+    #[command(after_help = "Example:\n  source <(eventwait shell-completions bash)")]
+    ShellCompletions { shell: clap_complete::Shell },
 }
 
 /// Why a command failed.
@@ -61,6 +77,12 @@ enum Failure {
     /// The flags or settings are wrong: exit code 2.
     #[error("{0}")]
     Usage(String),
+    /// Exit code 3.
+    #[error("{0}")]
+    NotFound(String),
+    /// A reader such as `head` has had enough, which is no failure.
+    #[error("the output was closed")]
+    ReaderLeft,
     #[error("{0:#}")]
     Other(#[from] anyhow::Error),
 }
@@ -71,8 +93,14 @@ pub fn main() -> ExitCode {
     let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(move || run(&matches));
     let result = thread.expect("a thread can start").join();
     result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).unwrap_or_else(|failure| {
+        let code = match failure {
+            Failure::ReaderLeft => return ExitCode::SUCCESS,
+            Failure::Other(_) => 1,
+            Failure::Usage(_) => 2,
+            Failure::NotFound(_) => 3,
+        };
         eprintln!("error: {failure}");
-        ExitCode::from(if matches!(failure, Failure::Usage(_)) { 2 } else { 1 })
+        ExitCode::from(code)
     })
 }
 
@@ -85,6 +113,13 @@ fn run(matches: &ArgMatches) -> Result<ExitCode, Failure> {
     match cli.command {
         Command::Serve(_) => serve::run(&Settings::load(given)?)?,
         Command::Rebuild { accept_gap, .. } => rebuild::run(&Settings::load(given)?, accept_gap)?,
+        Command::Client(command) => return client::run(*command).map(ExitCode::from),
+        Command::Settings { json, .. } => show_settings::run(given, json)?,
+        Command::ShellCompletions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "eventwait", &mut script);
+            client::print::line(&String::from_utf8_lossy(&script))?;
+        }
         Command::Demo => demo::run()?,
         Command::Dev(args) => dev::run(&args)?,
         Command::Check { args, .. } => return check::run(&args, &Settings::load(given)?),

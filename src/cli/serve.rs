@@ -1,7 +1,6 @@
 //! `eventwait serve`.
 
 use std::net::TcpListener;
-use std::sync::Arc;
 
 use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
@@ -9,13 +8,25 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::{Failure, Settings, logging};
-use crate::http;
-use crate::service::Service;
+use crate::domain::STACK_SIZE;
+use crate::http::{self, Access};
+use crate::service::{Service, Spans};
 
 pub fn run(settings: &Settings) -> Result<(), Failure> {
     logging::start(settings.log_format, &settings.log_level)?;
-    let service = settings.service(settings.kafka_options()?, settings.redis_store()?)?;
-    Ok(until_signalled(service, listen(settings)?, settings)?)
+    let mut service = settings.service(settings.kafka_options()?, settings.redis_store()?)?;
+    let spans =
+        settings.otlp_endpoint.as_ref().map(|endpoint| Spans::new(endpoint, &settings.namespace));
+    service.shared.spans =
+        spans.transpose().map_err(|why| Failure::Usage(format!("otlp_endpoint: {why}")))?;
+    let access = settings.access()?;
+    if access.is_off() {
+        warn!(
+            "the HTTP API is off, as {} is not loopback and no token is set; probes and metrics answer",
+            settings.http
+        );
+    }
+    Ok(until_signalled(service, listen(settings)?, access, settings)?)
 }
 
 pub fn listen(settings: &Settings) -> anyhow::Result<TcpListener> {
@@ -31,24 +42,27 @@ pub fn listen(settings: &Settings) -> anyhow::Result<TcpListener> {
 pub fn until_signalled(
     service: Service,
     listener: TcpListener,
+    access: Access,
     settings: &Settings,
 ) -> anyhow::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .thread_stack_size(STACK_SIZE)
+        .enable_all()
+        .build()?;
     let result = runtime.block_on(async {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let (service, stop) = (Arc::new(service), CancellationToken::new());
+        // It lives as long as the process, and requests borrow from it.
+        let (service, stop): (&Service, _) =
+            (Box::leak(Box::new(service)), CancellationToken::new());
         info!("listening on http://{}", listener.local_addr()?);
-        let server = axum::serve(
-            tokio::net::TcpListener::from_std(listener)?,
-            http::router(service.clone()),
-        );
-        let mut server = tokio::spawn(server.into_future());
+        let listener = tokio::net::TcpListener::from_std(listener)?;
+        let mut server = tokio::spawn(http::serve(listener, http::router(service, access)));
         let (patience, stopped) = (settings.startup_timeout, stop.clone());
         let mut workers = tokio::task::spawn_blocking(move || service.run(patience, &stopped));
         tokio::select! {
             ended = &mut workers => return Ok(ended??),
-            ended = &mut server => return ended?.context("the HTTP server failed"),
+            Err(panic) = &mut server => return Err(panic).context("the HTTP server failed"),
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }

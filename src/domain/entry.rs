@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Activity, Code, Digest, Progress, Refusal, RegistrationId, Rules, Span, Text, Timestamp,
+    Activity, Code, Digest, Progress, Refusal, RegistrationId, Rules, Source, Span, Text, Timestamp,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,6 +29,7 @@ pub struct EarlyCancels {
 pub struct Restored {
     pub digest: Digest,
     pub closed_at: Timestamp,
+    pub completion: Source,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,7 +54,7 @@ impl Entry {
         if self.rerun(registration) {
             return Admission::Subscribe;
         }
-        match self.digest().filter(|_| !self.is_history(at, rules)) {
+        match self.claim(at, rules) {
             Some(known) if known == digest => Admission::Repeat,
             Some(_) => Admission::Refused(Refusal::new(
                 Code::Conflict,
@@ -134,8 +135,10 @@ impl Entry {
         }
     }
 
-    fn digest(&self) -> Option<Digest> {
+    /// The digest of the registration that has the id at `time`.
+    pub fn claim(&self, time: Timestamp, rules: &Rules) -> Option<Digest> {
         match self {
+            _ if self.is_history(time, rules) => None,
             Self::Activity(activity) => Some(activity.head.digest),
             Self::Restored(restored) => Some(restored.digest),
             Self::Free | Self::Cancelled(_) => None,

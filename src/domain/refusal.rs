@@ -19,6 +19,13 @@ pub enum Code {
 }
 
 impl Code {
+    /// The inverse of [`Code::as_str`].
+    pub fn named(name: &str) -> Self {
+        use Code::*;
+        let all = [Malformed, UnknownDefinition, MissingData, Conflict, LimitExceeded, StoreFull];
+        all.into_iter().find(|code| code.as_str() == name).unwrap_or(Invalid)
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Malformed => "malformed",
@@ -48,6 +55,11 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    pub fn store_full() -> Self {
+        let remedy = "register again once activities have completed, or give Redis more memory";
+        Self::new(Code::StoreFull, format!("Redis is above its memory_limit; {remedy}"))
+    }
+
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         Self { code, message: message.into() }
     }

@@ -1,27 +1,48 @@
-//! Probes and metrics.
+//! The HTTP API, the console, probes and metrics.
+
+mod console;
+mod desks;
+mod guard;
+mod handlers;
+mod openapi;
+mod problem;
+mod routes;
+mod server;
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
+use axum::{Router, middleware};
 
+pub use guard::Access;
+pub use server::serve;
+
+use self::desks::Desks;
 use crate::service::Service;
 
-pub fn router(service: Arc<Service>) -> Router {
-    Router::new()
-        .route(
-            "/healthz",
-            get(|State(s): State<Arc<Service>>| async move { verdict(&s.shared.stuck()) }),
-        )
-        .route(
-            "/readyz",
-            get(|State(s): State<Arc<Service>>| async move { verdict(&s.shared.troubles()) }),
-        )
+struct Api {
+    service: &'static Service,
+    access: Access,
+    desks: Desks,
+}
+
+type Shared = State<Arc<Api>>;
+
+pub fn router(service: &'static Service, access: Access) -> Router {
+    let api = Arc::new(Api { service, access, desks: Desks::new(service) });
+    routes::router(service)
+        .route_layer(middleware::from_fn_with_state(api.clone(), guard::admit))
+        .route("/healthz", get(async |State(api): Shared| verdict(&api.service.shared.stuck())))
+        .route("/readyz", get(async |State(api): Shared| verdict(&api.service.shared.troubles())))
         .route("/metrics", get(metrics))
-        .with_state(service)
+        .merge(openapi::router())
+        .merge(console::router())
+        .fallback(problem::no_such_route)
+        .layer(middleware::from_fn(problem::finish))
+        .with_state(api)
 }
 
 fn verdict(problems: &[String]) -> (StatusCode, String) {
@@ -31,7 +52,7 @@ fn verdict(problems: &[String]) -> (StatusCode, String) {
     }
 }
 
-async fn metrics(State(service): State<Arc<Service>>) -> impl IntoResponse {
+async fn metrics(State(api): Shared) -> impl IntoResponse {
     let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    ([(header::CONTENT_TYPE, content_type)], service.shared.metrics.encode())
+    ([(header::CONTENT_TYPE, content_type)], api.service.shared.metrics.encode())
 }

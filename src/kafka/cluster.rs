@@ -57,8 +57,7 @@ pub struct Options {
 
 pub struct Cluster {
     pub options: Options,
-    /// Tells this process from the others.
-    pub(super) instance: String,
+
     pub(super) sizes: Mutex<MessageSizes>,
     /// The topics that patterns matched in the last survey, sorted.
     pub(super) matched: Mutex<Vec<String>>,
@@ -68,14 +67,7 @@ pub struct Cluster {
 impl Cluster {
     /// `clock` is the store's, which gives [`Timestamp::MIN`] until it has been read.
     pub fn new(options: Options, clock: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
-        let instance = format!("{:016x}", fastrand::u64(..));
-        Self {
-            options,
-            instance,
-            sizes: Mutex::default(),
-            matched: Mutex::default(),
-            clock: Box::new(clock),
-        }
+        Self { options, sizes: Mutex::default(), matched: Mutex::default(), clock: Box::new(clock) }
     }
 
     /// The time for a record sent now. The host's clock may be wrong, and a broker refuses records

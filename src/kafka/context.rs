@@ -1,11 +1,14 @@
 //! What every client reports.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::ConsumerContext;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::message::BorrowedMessage;
 use tracing::debug;
 
 use super::handshake::diagnose;
@@ -19,6 +22,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 #[derive(Default)]
 pub struct Context<T = ()> {
     complaint: Mutex<Option<String>>,
+    logged: AtomicBool,
     pub state: T,
 }
 
@@ -40,6 +44,7 @@ impl<T> Context<T> {
 impl<T: Send + Sync> ClientContext for Context<T> {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         debug!(target: "librdkafka", "{facility}: {message}");
+        self.logged.store(true, Ordering::Relaxed);
         if facility == "FAIL" && diagnose(message).is_some() {
             self.complain(message);
         }
@@ -54,3 +59,17 @@ impl<T: Send + Sync> ClientContext for Context<T> {
 }
 
 impl ConsumerContext for Context {}
+
+/// The next event that is ready. A plain poll without a wait gives up at a log line, and an outage
+/// queues hundreds of those ahead of the rebalance that matters.
+pub fn poll_now<T>(consumer: &BaseConsumer<Context<T>>) -> Option<KafkaResult<BorrowedMessage<'_>>>
+where
+    Context<T>: ConsumerContext,
+{
+    loop {
+        let event = consumer.poll(Duration::ZERO);
+        if event.is_some() || !consumer.context().logged.swap(false, Ordering::Relaxed) {
+            return event;
+        }
+    }
+}

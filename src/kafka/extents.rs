@@ -7,11 +7,10 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::context::{Context, lock};
+use super::cluster::TIMEOUT;
+use super::context::{Context, lock, poll_now};
 use super::{Cluster, Error, Offsets};
 use crate::domain::Partition;
-
-const TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Extent {
@@ -116,7 +115,7 @@ impl Surveyor<'_> {
         if topics.patterns.is_empty() {
             return Ok(Vec::new());
         }
-        let all = self.client.fetch_metadata(None, super::cluster::TIMEOUT);
+        let all = self.client.fetch_metadata(None, TIMEOUT);
         let all = all.map_err(|error| self.explain("list the topics", &error))?;
         let names = all.topics().iter().map(|topic| topic.name());
         let mut names: Vec<_> = names.filter(|n| topics.is_matched(n)).map(str::to_owned).collect();
@@ -151,7 +150,7 @@ impl Surveyor<'_> {
             self.find(led().filter(|p| !self.starts.contains_key(p)), Offset::Beginning)?;
         self.starts.extend(starts);
         let ends = self.find(led(), Offset::End)?;
-        while self.client.poll(Duration::ZERO).is_some() {}
+        while poll_now(&self.client).is_some() {}
         self.client.context().take_complaint();
         let extent = |p: &Partition| Extent {
             start: self.starts.get(p).map_or(0, |&s| s),

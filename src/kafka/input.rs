@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{Offset, TopicPartitionList};
 use tracing::{debug, info};
@@ -30,7 +30,6 @@ pub(super) struct Membership {
     pub resume: Option<Offsets>,
     pub owned: Option<BTreeSet<Partition>>,
     pub rebalanced: bool,
-    commit_failed: bool,
 }
 
 pub(super) type Member = BaseConsumer<Context<Mutex<Membership>>>;
@@ -80,12 +79,6 @@ impl ConsumerContext for Context<Mutex<Membership>> {
             debug!("a rebalance was cut short: {error}");
         }
     }
-
-    fn commit_callback(&self, result: KafkaResult<()>, offsets: &TopicPartitionList) {
-        let failed =
-            result.is_err() || offsets.elements().iter().any(|element| element.error().is_err());
-        lock(&self.state).commit_failed |= failed;
-    }
 }
 
 struct Group<'a> {
@@ -134,8 +127,9 @@ impl Group<'_> {
             match self.consumer.poll(std::mem::take::<Duration>(&mut wait)) {
                 None => break,
                 Some(Ok(message)) => {
-                    bytes += message.key_len() + message.payload_len();
-                    records.push(record(&message));
+                    let record = record(&message);
+                    bytes += record.size();
+                    records.push(record);
                 }
                 Some(Err(error)) if is_passing(&error) => debug!("polling: {error}"),
                 Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => {
@@ -200,10 +194,11 @@ impl Input for Group<'_> {
         self.consumer.position().map(|list| offsets(&list)).unwrap_or_default()
     }
 
-    fn commit(&mut self, offsets: &Offsets) -> bool {
+    fn commit(&mut self, offsets: &Offsets) {
         let list = list(offsets.iter().map(|(partition, &next)| (partition, Offset::Offset(next))));
         list.elements().iter_mut().for_each(|element| element.set_metadata(NOTED));
-        let sent = offsets.is_empty() || self.consumer.commit(&list, CommitMode::Async).is_ok();
-        !std::mem::take(&mut lock(&self.consumer.context().state).commit_failed) && sent
+        if let Err(error) = self.consumer.commit(&list, CommitMode::Async) {
+            debug!("committing: {error}");
+        }
     }
 }

@@ -43,6 +43,8 @@ pub enum Error {
     Aborted(String),
     #[error("a partition no longer has the offset to resume from")]
     OutOfRange,
+    #[error("a message is too large for its topic")]
+    TooLarge,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,6 +57,15 @@ pub struct Record {
 }
 
 impl Record {
+    pub fn size(&self) -> usize {
+        let length = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);
+        let headers = self
+            .headers
+            .iter()
+            .map(|(name, value)| size_of::<Header>() + name.len() + length(value));
+        length(&self.key) + length(&self.value) + headers.sum::<usize>()
+    }
+
     pub fn header(&self, name: &str) -> Option<&[u8]> {
         self.headers.iter().rfind(|(key, _)| key == name)?.1.as_deref()
     }
@@ -90,8 +101,8 @@ pub trait Input {
     /// How far polling has got, which is past transaction markers and aborted records too.
     fn positions(&self) -> Offsets;
 
-    /// Commits in the background. False if an earlier commit has failed since the last call.
-    fn commit(&mut self, offsets: &Offsets) -> bool;
+    /// Commits in the background. The client does not say whether that succeeds.
+    fn commit(&mut self, offsets: &Offsets);
 }
 
 /// Sends messages at least once.

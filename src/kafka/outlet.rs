@@ -12,7 +12,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use tracing::debug;
 
 use super::cluster::{TIMEOUT, is_passing};
-use super::context::{Context, lock};
+use super::context::{Context, lock, poll_now};
 use super::input::Member;
 use super::producer::Producer;
 use super::{Cluster, Error, Message, MessageSizes, Outlet, Position, Record, Role};
@@ -29,7 +29,6 @@ impl Cluster {
     pub fn outlet(&self, shards: u16) -> Result<Box<dyn Outlet + '_>, Error> {
         let producer = Producer::new(self, self.options.transactions)?;
         if self.options.transactions {
-            // This also ends a transaction that this process's last producer left open.
             producer.client.init_transactions(TIMEOUT * 2).map_err(|error| {
                 let _ = producer.drain();
                 match producer.explain(&error) {
@@ -62,7 +61,7 @@ fn is_purge(error: &KafkaError) -> bool {
 impl Seat<'_> {
     /// Serves the group's events, and says whether one was a rebalance.
     fn serve(&self) -> Result<bool, Error> {
-        while let Some(event) = self.consumer.poll(Duration::ZERO) {
+        while let Some(event) = poll_now(&self.consumer) {
             match event {
                 Err(error) if !is_passing(&error) => {
                     return Err(self.cluster.explain(
@@ -90,7 +89,7 @@ impl Seat<'_> {
         list
     }
 
-    fn transact(&self, messages: &[Message], positions: &TopicPartitionList) -> Result<(), Error> {
+    fn transact(&self, messages: &[Message], positions: TopicPartitionList) -> Result<(), Error> {
         let producer = &self.producer;
         // An evicted member's metadata names no member, and the broker lets that through
         // unchecked. So take the metadata first, and then make sure that it was a member's.
@@ -100,9 +99,14 @@ impl Seat<'_> {
             return Err(Error::Aborted("the shards are being shared out again".to_owned()));
         };
         producer.client.begin_transaction().map_err(|error| producer.explain(&error))?;
-        let prepared = producer.enqueue(messages).and_then(|()| {
-            producer.client.send_offsets_to_transaction(positions, &membership, TIMEOUT)
-        });
+        let prepared = match producer.enqueue(messages) {
+            Ok(()) => producer.send_offsets(positions, membership).ok_or_else(|| {
+                Error::Unavailable(
+                    "the coordinator of the relay's group does not answer".to_owned(),
+                )
+            })?,
+            failed => failed,
+        };
         // A failed delivery makes the positions fail, and refused positions purge the messages
         // that are still queued. Only the cause tells a rebalance from a fault.
         let sent = match producer.drain() {
@@ -184,7 +188,7 @@ impl Outlet for Seat<'_> {
     ) -> Result<(), Error> {
         let positions = self.list(positions);
         if self.cluster.options.transactions {
-            return self.transact(messages, &positions);
+            return self.transact(messages, positions);
         }
         let producer = &self.producer;
         producer

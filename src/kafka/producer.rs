@@ -1,17 +1,23 @@
 //! Sending messages, and waiting until Kafka has them.
 
-use std::sync::Mutex;
-use std::time::Duration;
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::{Duration, Instant};
 
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 
+use super::cluster::TIMEOUT;
 use super::context::{Context, lock};
 use super::{Cluster, Error, Message, MessageSizes, Sink};
 
 /// A crashed relay's open transaction holds up readers for this long.
 const TRANSACTION_TIMEOUT: &str = "10000";
+
+/// Each message has failed well before this, unless the client is stuck.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The first delivery that failed.
 type Failure = Mutex<Option<KafkaError>>;
@@ -28,7 +34,7 @@ impl ProducerContext for Context<Failure> {
 
 pub(super) struct Producer<'a> {
     cluster: &'a Cluster,
-    pub client: BaseProducer<Context<Failure>>,
+    pub client: Arc<BaseProducer<Context<Failure>>>,
     pub sizes: MessageSizes,
 }
 
@@ -47,14 +53,12 @@ impl<'a> Producer<'a> {
             // A topic's limit applies to a whole batch.
             .set("batch.size", sizes.least().clamp(1, 1_000_000).to_string());
         if transactional {
-            config
-                .set(
-                    "transactional.id",
-                    format!("{}.relay.{}", cluster.options.namespace, cluster.instance),
-                )
-                .set("transaction.timeout.ms", TRANSACTION_TIMEOUT);
+            // A new id each time. Some brokers can lose the marker that aborts a transaction, and
+            // the next commit under the same id would then make its messages visible after all.
+            let id = format!("{}.relay.{:016x}", cluster.options.namespace, fastrand::u64(..));
+            config.set("transactional.id", id).set("transaction.timeout.ms", TRANSACTION_TIMEOUT);
         }
-        Ok(Self { cluster, client: cluster.client(&config, Context::default())?, sizes })
+        Ok(Self { cluster, client: Arc::new(cluster.client(&config, Context::default())?), sizes })
     }
 
     pub fn enqueue(&self, messages: &[Message]) -> Result<(), KafkaError> {
@@ -63,7 +67,7 @@ impl<'a> Producer<'a> {
             for (key, value) in &message.headers {
                 headers = headers.insert(Header { key, value: value.as_ref() });
             }
-            let topic = self.cluster.options.topics.name(message.topic);
+            let topic = self.cluster.options.topics.name(&message.topic);
             let mut record = BaseRecord::to(topic).payload(&message.value).headers(headers);
             record.key = message.key.as_ref();
             record.timestamp = message.time.or_else(|| self.cluster.now()).map(|time| time.0);
@@ -78,10 +82,31 @@ impl<'a> Producer<'a> {
         Ok(())
     }
 
+    /// Adds a group's offsets to the transaction. Absent if the call did not return.
+    ///
+    /// librdkafka ignores its own timeout here when the group's coordinator has left the cluster,
+    /// and may then wait for ever. So the call gets a thread that can be left behind. That thread
+    /// never commits, and the broker aborts the transaction when it times out.
+    pub fn send_offsets(
+        &self,
+        offsets: TopicPartitionList,
+        membership: ConsumerGroupMetadata,
+    ) -> Option<Result<(), KafkaError>> {
+        let (client, (done, result)) = (self.client.clone(), mpsc::channel());
+        let send = move || {
+            drop(done.send(client.send_offsets_to_transaction(&offsets, &membership, TIMEOUT)))
+        };
+        std::thread::Builder::new().spawn(send).ok()?;
+        result.recv_timeout(TIMEOUT + Duration::from_secs(1)).ok()
+    }
+
     /// Waits for every delivery. The library's own flush would do so in steps of 100 ms.
     pub fn drain(&self) -> Result<(), KafkaError> {
-        let mut pause = Duration::from_micros(100);
+        let (started, mut pause) = (Instant::now(), Duration::from_micros(100));
         while let before @ 1.. = self.client.in_flight_count() {
+            if started.elapsed() > DRAIN_TIMEOUT {
+                return Err(KafkaError::Flush(RDKafkaErrorCode::OperationTimedOut));
+            }
             self.client.poll(Duration::ZERO);
             if self.client.in_flight_count() == before {
                 std::thread::sleep(pause);
@@ -93,8 +118,7 @@ impl<'a> Producer<'a> {
 
     pub fn explain(&self, error: &KafkaError) -> Error {
         if error.rdkafka_error_code() == Some(RDKafkaErrorCode::MessageSizeTooLarge) {
-            self.cluster.halve_message_sizes();
-            return Error::Unavailable("a message was too large for its topic".to_owned());
+            return Error::TooLarge;
         }
         self.cluster.failure("publish", error, self.client.context().take_complaint())
     }

@@ -107,7 +107,7 @@ impl Reader<'_> {
             match self.consumer.poll(Duration::from_millis(50)) {
                 Some(Ok(message)) => {
                     let record = record(&message);
-                    bytes += message.payload_len();
+                    bytes += record.size();
                     if self
                         .ends
                         .get(&record.source.partition)

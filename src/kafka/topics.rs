@@ -1,5 +1,7 @@
 //! The topics of a namespace: their names, creating them, and how large a message each takes.
 
+use std::time::{Duration, Instant};
+
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::error::RDKafkaErrorCode;
 use tracing::{debug, info};
@@ -7,10 +9,10 @@ use tracing::{debug, info};
 use super::cluster::TIMEOUT;
 use super::context::{Context, lock};
 use super::{Cluster, Error};
-use crate::domain::Span;
+use crate::domain::{Span, Text};
 
 /// A topic to write to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Topic {
     Commands,
     /// The first of the event topics.
@@ -19,6 +21,7 @@ pub enum Topic {
     Notices,
     DeadLetters,
     Journal,
+    Named(Text),
 }
 
 #[derive(Clone, Debug)]
@@ -51,8 +54,9 @@ impl Topics {
         }
     }
 
-    pub fn name(&self, topic: Topic) -> &str {
+    pub fn name<'a>(&'a self, topic: &'a Topic) -> &'a str {
         match topic {
+            Topic::Named(name) => name,
             Topic::Commands => &self.commands,
             Topic::Events => &self.events[0],
             Topic::Completions => &self.completions,
@@ -88,6 +92,8 @@ pub struct MessageSizes {
     pub completions: usize,
     pub notices: usize,
     pub dead_letters: usize,
+    /// Of the first event topic.
+    pub events: usize,
 }
 
 /// What a batch and a record add to that.
@@ -97,13 +103,13 @@ impl Default for MessageSizes {
     /// Those of a broker's default `message.max.bytes`.
     fn default() -> Self {
         let size = 1_048_588 - FRAMING;
-        Self { completions: size, notices: size, dead_letters: size }
+        Self { completions: size, notices: size, dead_letters: size, events: size }
     }
 }
 
 impl MessageSizes {
     pub fn least(self) -> usize {
-        self.completions.min(self.notices).min(self.dead_letters)
+        self.completions.min(self.notices).min(self.dead_letters).min(self.events)
     }
 }
 
@@ -189,6 +195,13 @@ impl Cluster {
                 }
             }
         }
+        // Brokers hear of a new topic a moment after the controller has made it.
+        let started = Instant::now();
+        for topic in &missing {
+            while surveyor.leaders(topic.name)?.is_none() && started.elapsed() < TIMEOUT {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        }
         Ok(found)
     }
 
@@ -207,16 +220,17 @@ impl Cluster {
         Ok((0..topics.len()).map(value).collect())
     }
 
-    /// Asks how large a message each output topic takes, for the producers made from now on.
+    /// Asks how large a message each topic takes, for the producers made from now on.
     pub async fn learn_message_sizes(&self) -> Result<(), Error> {
         let topics = &self.options.topics;
-        let names =
-            [&topics.completions, &topics.notices, &topics.dead_letters].map(String::as_str);
+        let names = [&topics.completions, &topics.notices, &topics.dead_letters, &topics.events[0]]
+            .map(String::as_str);
         let limits = self.describe(&names, "max.message.bytes").await?;
         let sizes = &mut *lock(&self.sizes);
-        for (size, limit) in [&mut sizes.completions, &mut sizes.notices, &mut sizes.dead_letters]
-            .into_iter()
-            .zip(limits)
+        for (size, limit) in
+            [&mut sizes.completions, &mut sizes.notices, &mut sizes.dead_letters, &mut sizes.events]
+                .into_iter()
+                .zip(limits)
         {
             if let Some(limit) = limit {
                 *size = (limit as usize).saturating_sub(FRAMING);
@@ -226,7 +240,7 @@ impl Cluster {
     }
 
     /// Where the broker does not tell its limit, this finds it by trial.
-    pub(super) fn halve_message_sizes(&self) {
+    pub fn halve_message_sizes(&self) {
         let sizes = &mut *lock(&self.sizes);
         for size in [&mut sizes.completions, &mut sizes.notices, &mut sizes.dead_letters] {
             *size = (*size / 2).max(4096).min(*size);

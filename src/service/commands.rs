@@ -2,15 +2,15 @@
 
 use foldhash::HashMap;
 
-use super::Fault;
 use super::definitions::{Catalog, Resolved};
 use super::ingest::Batch;
 use super::journal::Journal;
 use super::metrics::Metrics;
 use super::opening::{self, Opening};
+use super::{Fault, clues};
 use crate::domain::{
-    Activity, Admission, Code, Command, Entry, Head, Refusal, Register, RegistrationId, Rules,
-    Source, Template, Text, Timestamp, Trace,
+    Activity, Admission, Command, Entry, Head, Refusal, Register, RegistrationId, Rules, Source,
+    Template, Text, Timestamp, Trace,
 };
 use crate::kafka::Record;
 use crate::store::{Change, Mode, Offsets};
@@ -113,11 +113,7 @@ impl Change for Steps<'_> {
 impl Means<'_> {
     fn create(self, register: &Register, parsed: &Parsed) -> Result<Activity, Refusal> {
         if self.store_full {
-            return Err(Refusal::new(
-                Code::StoreFull,
-                "Redis is above its memory_limit; register again once activities have completed, \
-                 or give Redis more memory",
-            ));
+            return Err(Refusal::store_full());
         }
         let create = |waits: &_| {
             Activity::new(register, waits, parsed.registration(), parsed.time, self.rules)
@@ -171,6 +167,9 @@ impl Commands {
             openings.extend(steps.opening);
         }
         opening::open(batch, &openings).await?;
+        if !store_full {
+            clues::note_refusals(batch, records).await?;
+        }
         Metrics::add(&shared.metrics.commands, "result", "applied", applied);
         Ok(())
     }

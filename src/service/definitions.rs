@@ -9,6 +9,7 @@ use super::Fault;
 use super::commands::Parsed;
 use super::ingest::Batch;
 use super::journal::{Journal, Line};
+use super::start::declare_lost;
 use crate::curam::Definition;
 use crate::domain::{Code, Command, Refusal, RegistrationId, Source, Template, Text};
 use crate::kafka::Sink;
@@ -41,6 +42,19 @@ pub async fn load(
         info!("loaded {} definitions", definitions.len());
     }
     Ok(())
+}
+
+/// Makes sure that the store has every load in `journal`, which was read before it. No offset
+/// shows the loss of a load, and registrations would be resolved against older content.
+pub async fn verify(store: &mut Store, journal: &Journal) -> Result<(), Fault> {
+    let names: Vec<_> = journal.names.iter().map(|(name, _)| name.as_str()).collect();
+    let mut loads = journal.names.iter().zip(store.definition_versions(&names).await?);
+    match loads.find(|((_, id), versions)| !versions.contains(id)) {
+        Some(((name, _), _)) => {
+            Err(declare_lost(store, format!("it lacks a load of the definition {name:?}")).await)
+        }
+        None => Ok(()),
+    }
 }
 
 /// What one worker remembers of definitions.

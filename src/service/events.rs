@@ -6,7 +6,7 @@ use super::ingest::Batch;
 use super::marks::Deliveries;
 use super::metrics::Metrics;
 use super::repeats::{Read, drop_repeats};
-use super::{Fault, Shared};
+use super::{Fault, Shared, clues};
 use crate::domain::{Event, EventKey, Occurrence, Refusal};
 use crate::kafka::Record;
 use crate::store::Found;
@@ -27,8 +27,8 @@ pub async fn apply(batch: &mut Batch<'_>, records: &[Record]) -> Result<(), Faul
     let shared = batch.shared;
     let mut deliveries = Deliveries::new(&shared.config.rules);
     let mut crowded = Vec::new();
-    let mut unmatched = 0;
-    for ((key, events), found) in groups.iter().zip(&found) {
+    let mut unmatched = Vec::new();
+    for (group, ((key, events), found)) in groups.iter().zip(&found).enumerate() {
         let mut matched = found.has_more();
         if matched {
             crowded.push(((key, None), events));
@@ -37,7 +37,7 @@ pub async fn apply(batch: &mut Batch<'_>, records: &[Record]) -> Result<(), Faul
             deliveries.add(subscriber?, key, events);
             matched = true;
         }
-        unmatched += if matched { 0 } else { events.len() };
+        unmatched.extend((!matched).then_some(group));
         if deliveries.activities() >= AT_ONCE {
             deliveries.deliver(batch).await?;
         }
@@ -56,6 +56,9 @@ pub async fn apply(batch: &mut Batch<'_>, records: &[Record]) -> Result<(), Faul
     }
     deliveries.deliver(batch).await?;
 
+    clues::note_events(batch, &groups, &unmatched).await?;
+
+    let unmatched: usize = unmatched.iter().map(|&group| groups[group].1.len()).sum();
     let count: usize = groups.iter().map(|(_, events)| events.len()).sum();
     Metrics::add(&shared.metrics.events, "result", "matched", count - unmatched);
     Metrics::add(&shared.metrics.events, "result", "unmatched", unmatched);

@@ -1,4 +1,4 @@
-//! Showing where the frontier stands and what holds it back, and what a rebuild would miss.
+//! Showing how the namespace is doing: in metrics, in the status, and in the log.
 
 use tracing::{info, warn};
 
@@ -6,23 +6,124 @@ use super::Shared;
 use super::frontier::Tracker;
 use crate::domain::{Partition, Span, Timestamp};
 use crate::store::{self, Memory, Store, Survey};
+use crate::wire::api::{Figures, FrontierStatus, PartitionLag, Point};
+use crate::wire::outgoing::Shown;
 
 const REPEAT: Span = Span::seconds(60);
 const RETENTION_EVERY: Span = Span::seconds(10);
+const POINT_EVERY: Span = Span::seconds(2);
 
 pub struct Gauges {
     started: Timestamp,
     warned: Option<Timestamp>,
     retention_checked: Timestamp,
+    /// The last point of the history, with the offsets of commands and of events applied by then.
+    point: Option<(Timestamp, [i64; 2])>,
 }
 
-fn labels(partition: &Partition) -> [(&'static str, String); 2] {
-    [("topic", partition.topic.to_string()), ("partition", partition.number.to_string())]
+fn lag(partition: &Partition, lag: Option<i64>) -> PartitionLag {
+    PartitionLag { topic: partition.topic.to_string(), partition: partition.number, lag }
+}
+
+fn labels(lag: &PartitionLag) -> [(&'static str, String); 2] {
+    [("topic", lag.topic.clone()), ("partition", lag.partition.to_string())]
 }
 
 impl Gauges {
     pub fn new(now: Timestamp) -> Self {
-        Self { started: now, warned: None, retention_checked: Timestamp::MIN }
+        Self { started: now, warned: None, retention_checked: Timestamp::MIN, point: None }
+    }
+
+    pub fn update(
+        &mut self,
+        shared: &Shared,
+        survey: &Survey,
+        tracker: &Tracker,
+        memory: Memory,
+        now: Timestamp,
+    ) {
+        let sample = shared.sample();
+        let partitions =
+            sample.iter().flat_map(|sample| &sample.extents).map(|(partition, extent)| {
+                let next = survey.applied.get(partition).map_or(extent.start, |&next| next);
+                lag(partition, extent.end.map(|end| (end - next).max(0)))
+            });
+        let partitions: Vec<_> = partitions.collect();
+        let delay = now.since(tracker.frontier.all.max(self.started));
+        let stalled = delay.0 > (shared.config.rules.tolerance.0 * 2).max(3000);
+        let unread = tracker
+            .next()
+            .filter(|_| stalled)
+            .into_iter()
+            .flat_map(|next| next.unread(&survey.applied));
+        let figures = Figures {
+            waiting: survey.shards.iter().map(|shard| shard.waiting).sum(),
+            lag: partitions.iter().filter_map(|partition| partition.lag).sum(),
+            partitions,
+            frontier: FrontierStatus {
+                delay_seconds: delay.0 as f64 / 1000.0,
+                stalled,
+                held_back_by: unread.map(|(partition, left)| lag(partition, left)).collect(),
+            },
+            outbox: survey.shards.iter().map(|shard| shard.outbox).sum(),
+            store_used_bytes: memory.used,
+            store_limit_bytes: memory.limit,
+        };
+        export(shared, &figures);
+        self.log_stall(&figures.frontier, delay, now);
+        let point = self.next_point(shared, survey, &figures, now);
+        shared.set_figures(figures, point);
+    }
+
+    /// Rates come from the noted offsets, so they cover every instance.
+    fn next_point(
+        &mut self,
+        shared: &Shared,
+        survey: &Survey,
+        figures: &Figures,
+        now: Timestamp,
+    ) -> Option<Point> {
+        if self.point.is_some_and(|(time, _)| now.since(time) < POINT_EVERY) {
+            return None;
+        }
+        let mut applied = [0; 2];
+        for (partition, next) in &survey.applied {
+            applied[usize::from(partition.topic != shared.config.commands_topic)] += next;
+        }
+        let (then, before) = self.point.replace((now, applied))?;
+        let rate = |kind: usize| {
+            (applied[kind] - before[kind]).max(0) as f64 * 1000.0 / now.since(then).0 as f64
+        };
+        let (lag, waiting) = (figures.lag, figures.waiting);
+        Some(Point {
+            time: Shown(now),
+            commands_per_second: rate(0),
+            events_per_second: rate(1),
+            lag,
+            waiting,
+        })
+    }
+
+    fn log_stall(&mut self, frontier: &FrontierStatus, delay: Span, now: Timestamp) {
+        if !frontier.stalled {
+            if self.warned.take().is_some() {
+                info!("the frontier has caught up");
+            }
+        } else if self.warned.is_none_or(|warned| now.since(warned) >= REPEAT) {
+            self.warned = Some(now);
+            let cause = |PartitionLag { topic, partition, lag }: &PartitionLag| match lag {
+                Some(left) => format!("{topic}/{partition} ({left} offsets unread)"),
+                None => format!("{topic}/{partition} (no leader)"),
+            };
+            let causes = match &frontier.held_back_by[..] {
+                [] => "Kafka, which does not answer".to_owned(),
+                partitions => partitions.iter().map(cause).collect::<Vec<_>>().join(", "),
+            };
+            warn!(
+                "the frontier is stalled {delay} behind, so deadlines wait. It is held back by \
+                 {causes}; look for a backlog, or a producer's open transaction"
+            );
+        }
     }
 
     /// Warns once an activity has waited for four fifths of the time that Kafka keeps input.
@@ -51,59 +152,24 @@ impl Gauges {
         }
         Ok(())
     }
+}
 
-    pub fn update(
-        &mut self,
-        shared: &Shared,
-        survey: &Survey,
-        tracker: &Tracker,
-        memory: Memory,
-        now: Timestamp,
-    ) {
-        let metrics = &shared.metrics;
-        metrics.waiting_activities.set(survey.shards.iter().map(|shard| shard.waiting).sum());
-        metrics.outbox_depth.set(survey.shards.iter().map(|shard| shard.outbox as i64).sum());
-        metrics.store_used_bytes.set(memory.used as i64);
-        metrics.store_limit_bytes.set(memory.limit.unwrap_or(0) as i64);
-        if let Some(sample) = shared.sample() {
-            for (partition, extent) in &sample.extents {
-                let next = survey.applied.get(partition).map_or(extent.start, |&next| next);
-                let lag = extent.end.map_or(0, |end| (end - next).max(0));
-                metrics.consumer_lag.get_or_create(&labels(partition)).set(lag);
-            }
-        }
-
-        let delay = now.since(tracker.frontier.all.max(self.started));
-        let seconds = delay.0 as f64 / 1000.0;
-        metrics.frontier_delay_seconds.set(seconds);
-        metrics.frontier_stalled_seconds.clear();
-        if delay.0 <= (shared.config.rules.tolerance.0 * 2).max(3000) {
-            if self.warned.take().is_some() {
-                info!("the frontier has caught up");
-            }
-            return;
-        }
-        let mut causes = Vec::new();
-        for (partition, left) in
-            tracker.next().into_iter().flat_map(|next| next.unread(&survey.applied))
-        {
-            metrics.frontier_stalled_seconds.get_or_create(&labels(partition)).set(seconds);
-            causes.push(match left {
-                Some(left) => format!("{partition} ({left} offsets unread)"),
-                None => format!("{partition} (no leader)"),
-            });
-        }
-        if self.warned.is_none_or(|warned| now.since(warned) >= REPEAT) {
-            self.warned = Some(now);
-            let causes = if causes.is_empty() {
-                "Kafka, which does not answer".to_owned()
-            } else {
-                causes.join(", ")
-            };
-            warn!(
-                "the frontier is stalled {delay} behind, so deadlines wait. It is held back by {causes}; \
-                 look for a backlog, or a producer's open transaction"
-            );
-        }
+fn export(shared: &Shared, figures: &Figures) {
+    let (metrics, frontier) = (&shared.metrics, &figures.frontier);
+    metrics.waiting_activities.set(figures.waiting);
+    metrics.outbox_depth.set(figures.outbox as i64);
+    metrics.store_used_bytes.set(figures.store_used_bytes as i64);
+    metrics.store_limit_bytes.set(figures.store_limit_bytes.unwrap_or(0) as i64);
+    metrics.consumer_lag.clear();
+    for partition in &figures.partitions {
+        metrics.consumer_lag.get_or_create(&labels(partition)).set(partition.lag.unwrap_or(0));
+    }
+    metrics.frontier_delay_seconds.set(frontier.delay_seconds);
+    metrics.frontier_stalled_seconds.clear();
+    for partition in &frontier.held_back_by {
+        metrics
+            .frontier_stalled_seconds
+            .get_or_create(&labels(partition))
+            .set(frontier.delay_seconds);
     }
 }

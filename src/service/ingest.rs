@@ -1,6 +1,7 @@
 //! The loop that applies commands or events, and then notes their offsets.
 
 use std::collections::VecDeque;
+use std::time::Instant;
 
 use super::commands::Commands;
 use super::frontier::Tracker;
@@ -9,6 +10,8 @@ use super::{Fault, Shared, events};
 use crate::domain::{Frontier, Partition, Span, Timestamp};
 use crate::kafka::{self, Input, Record, Role, Sink};
 use crate::store::{self, Note, Offsets, Store, Survey};
+
+const RECOMMIT: Span = Span::seconds(2);
 
 /// What applying a batch works with.
 pub struct Batch<'a> {
@@ -46,7 +49,9 @@ pub struct Ingest<'a> {
     /// How far this worker has got. A partition is read without gaps from an offset that was
     /// noted, so this holds whether or not the worker still owns it.
     applied: Offsets,
+    /// Of the partitions owned: what this worker has noted, and knows to be durable.
     committed: Offsets,
+    committed_at: Timestamp,
 }
 
 impl<'a> Ingest<'a> {
@@ -74,6 +79,7 @@ impl<'a> Ingest<'a> {
             pending: VecDeque::new(),
             applied: Offsets::new(),
             committed: Offsets::new(),
+            committed_at: Timestamp::MIN,
         };
         ingest.checkpoint().await?;
         Ok(ingest)
@@ -126,6 +132,7 @@ impl<'a> Ingest<'a> {
     }
 
     async fn apply(&mut self, mut records: Vec<Record>) -> Result<(), Fault> {
+        let started = Instant::now();
         loop {
             let applied = &self.survey.applied;
             records.retain(|r| {
@@ -153,6 +160,7 @@ impl<'a> Ingest<'a> {
                 Ok(()) => break batch.send_refusals(&records).await?,
             }
         }
+        self.shared.metrics.batch_seconds.observe(started.elapsed().as_secs_f64());
         for run in records.chunk_by(|a, b| a.source.partition == b.source.partition) {
             let last = &run[run.len() - 1].source;
             raise(&mut self.applied, &last.partition, last.offset + 1);
@@ -193,12 +201,15 @@ impl<'a> Ingest<'a> {
         if !notes.is_empty() {
             self.store.make_durable().await?;
         }
-        let noted = notes.into_iter().filter(|note| owned.contains(&note.partition));
-        let noted: Offsets = noted.map(|note| (note.partition, note.next)).collect();
-        if self.input.commit(&noted) {
-            self.committed.extend(noted);
-        } else {
-            self.committed.clear();
+        // A rebalance may refuse a commit unseen, so it is repeated now and then.
+        let now = self.store.now();
+        let commit =
+            !notes.is_empty() || !(self.committed_at..self.committed_at + RECOMMIT).contains(&now);
+        self.committed.extend(notes.into_iter().map(|note| (note.partition, note.next)));
+        self.committed.retain(|partition, _| owned.contains(partition));
+        if commit && !self.committed.is_empty() {
+            self.input.commit(&self.committed);
+            self.committed_at = now;
         }
         Ok(())
     }

@@ -12,6 +12,9 @@ use crate::domain::{
 use crate::store::{Change, Subscriber};
 use crate::wire::wording::sentence;
 
+/// Every activity gets its own copy of an event's data, so a crowd takes large data in turns.
+const DATA_AT_ONCE: usize = 4 << 20;
+
 /// Events, sorted, for one slot.
 struct Delivery<'a> {
     registration: RegistrationId,
@@ -31,6 +34,15 @@ struct Marks<'a> {
     too_late: bool,
     near_misses: Vec<(&'a EventKey, Span)>,
     filter_errors: Vec<(&'a EventKey, String)>,
+}
+
+impl Marks<'_> {
+    /// About how much event data these marks add.
+    fn data_size(&self) -> usize {
+        let largest =
+            |delivery: &Delivery| delivery.events.iter().take(16).map(|e| e.data.size()).max();
+        self.deliveries.iter().filter_map(largest).sum()
+    }
 }
 
 impl Change for Marks<'_> {
@@ -113,8 +125,22 @@ impl<'a> Deliveries<'a> {
     pub async fn deliver(&mut self, batch: &mut Batch<'_>) -> Result<Vec<Text>, Fault> {
         self.places.clear();
         let mut changes = std::mem::take(&mut self.changes);
-        let updated = batch.store.update(&mut changes, batch.frontier, self.rules).await?;
-        batch.shared.wake_relays(batch.store, &updated).await?;
+        let mut rest = &mut changes[..];
+        while !rest.is_empty() {
+            let mut spent = 0;
+            let fits = |marks: &&Marks| {
+                let fits = spent < DATA_AT_ONCE;
+                spent += marks.data_size();
+                fits
+            };
+            let count = rest.iter().take_while(fits).count();
+            let updated;
+            (updated, rest) = {
+                let (now, later) = rest.split_at_mut(count);
+                (batch.store.update(now, batch.frontier, self.rules).await?, later)
+            };
+            batch.shared.wake_relays(batch.store, &updated).await?;
+        }
 
         report(&changes, &batch.shared.metrics);
         Ok(changes

@@ -5,14 +5,29 @@ use std::sync::atomic::AtomicU64;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 type Counters = Family<[(&'static str, &'static str); 1], Counter>;
 type ByPartition<T> = Family<[(&'static str, String); 2], T>;
 type Seconds = Gauge<f64, AtomicU64>;
 
+/// From 1 ms to about a minute.
+fn seconds() -> Histogram {
+    Histogram::new(exponential_buckets(0.001, 2.0, 17))
+}
+
+macro_rules! initial {
+    () => {
+        Default::default()
+    };
+    ($value:expr) => {
+        $value
+    };
+}
+
 macro_rules! metrics {
-    ($($name:ident: $kind:ty = $help:literal,)+) => {
+    ($($name:ident: $kind:ty = $help:literal $(from $initial:expr)?,)+) => {
         pub struct Metrics {
             registry: Registry,
             $(pub $name: $kind,)+
@@ -20,7 +35,7 @@ macro_rules! metrics {
 
         impl Default for Metrics {
             fn default() -> Self {
-                let mut metrics = Self { registry: Registry::with_prefix("eventwait"), $($name: <$kind>::default(),)+ };
+                let mut metrics = Self { registry: Registry::with_prefix("eventwait"), $($name: initial!($($initial)?),)+ };
                 $(metrics.registry.register(stringify!($name), $help, metrics.$name.clone());)+
                 metrics
             }
@@ -36,6 +51,8 @@ metrics! {
     completions: Counters = "Completions published, by outcome",
     notices: Counters = "Reminders and deadline-passed notices published",
     dead_letters: Counters = "Records refused, by error code",
+    completion_latency_seconds: Histogram = "From what decided an activity to its completion being committed" from seconds(),
+    batch_seconds: Histogram = "Time to apply one batch of commands or events" from seconds(),
     waiting_activities: Gauge = "Activities waiting, in the whole namespace",
     outbox_depth: Gauge = "Batches of messages decided and not yet published, in the whole namespace",
     consumer_lag: ByPartition<Gauge> = "Offsets not yet applied",

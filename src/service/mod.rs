@@ -4,8 +4,10 @@
 //! again from the offsets noted in the store, exactly as after a crash. So there is one way to
 //! recover, and every test of a crash tests it.
 
+mod clues;
 mod commands;
 mod definitions;
+pub mod desk;
 mod events;
 mod fault;
 mod frontier;
@@ -21,6 +23,7 @@ mod refusals;
 mod relay;
 mod repeats;
 mod shared;
+mod spans;
 mod start;
 mod supervise;
 
@@ -30,4 +33,5 @@ pub use ingest::Ingest;
 pub use rebuild::{Rebuild, Summary};
 pub use relay::Relay;
 pub use shared::{Config, Shared};
+pub use spans::Spans;
 pub use start::Service;

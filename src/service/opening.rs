@@ -99,27 +99,41 @@ async fn subscribe(
     let crowded = subscriptions.iter().zip(&groups).filter(|(_, group)| found[**group].has_more());
     let (filtered, plain): (Vec<_>, Vec<_>) = crowded.map(|(s, _)| s).partition(|s| s.filtered);
     sift(batch, filtered).await?;
-    // Without a filter, only the first of a crowded key's events from `since` on can be a mark.
-    let mut ranges: Vec<_> = plain.iter().map(|s| (s.key, s.since)).collect();
-    ranges.sort_unstable();
-    ranges.dedup();
-    let cursors: Vec<_> = ranges.iter().map(|&(key, since)| (key, Cursor::From(since))).collect();
-    let spilled = batch.store.more_held(&cursors, 1).await?;
+    take_firsts(batch, plain).await?;
 
     let shared = batch.shared;
     let mut deliveries = Deliveries::new(&shared.config.rules);
-    for (Subscription { key, subscriber, since, .. }, group) in
-        subscriptions.into_iter().zip(groups)
-    {
-        let more = ranges.binary_search(&(key, since)).ok().map(|range| &spilled[range]);
-        for events in more.into_iter().chain([&held[group]]).filter(|events| !events.is_empty()) {
-            deliveries.add(subscriber.clone(), key, events);
+    for (Subscription { key, subscriber, .. }, group) in subscriptions.into_iter().zip(groups) {
+        if !held[group].is_empty() {
+            deliveries.add(subscriber, key, &held[group]);
         }
     }
     for opening in complete {
         deliveries.open(opening.activity_id.clone(), opening.registration);
     }
     deliveries.deliver(batch).await
+}
+
+/// Without a filter, only the first spilled event from `since` on can be a mark.
+async fn take_firsts(
+    batch: &mut Batch<'_>,
+    mut subscriptions: Vec<&Subscription<'_>>,
+) -> Result<(), Fault> {
+    let shared = batch.shared;
+    subscriptions.sort_by_key(|subscription| (subscription.key, subscription.since));
+    let ranges: Vec<_> =
+        subscriptions.chunk_by(|a, b| (a.key, a.since) == (b.key, b.since)).collect();
+    for ranges in ranges.chunks(EVENTS_AT_ONCE) {
+        let cursors: Vec<_> =
+            ranges.iter().map(|range| (range[0].key, Cursor::From(range[0].since))).collect();
+        let firsts = batch.store.more_held(&cursors, 1).await?;
+        let mut deliveries = Deliveries::new(&shared.config.rules);
+        for (range, first) in ranges.iter().zip(&firsts).filter(|(_, first)| !first.is_empty()) {
+            range.iter().for_each(|s| deliveries.add(s.subscriber.clone(), s.key, first));
+        }
+        deliveries.deliver(batch).await?;
+    }
+    Ok(())
 }
 
 /// Shows filters every spilled event that is late enough, since any may be the first to pass.

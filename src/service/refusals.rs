@@ -29,6 +29,11 @@ impl Refusals {
         self.0.is_empty()
     }
 
+    /// Those of commands whose id could be read.
+    pub fn of_commands(&self) -> impl Iterator<Item = (usize, &Refusal, &Text)> {
+        self.0.iter().filter_map(|(place, refusal, id)| Some((*place, refusal, id.as_ref()?)))
+    }
+
     pub fn send(
         mut self,
         records: &[Record],

@@ -168,7 +168,7 @@ impl<'a> Relay<'a> {
                 .collect();
             self.outlet.publish(&messages, &positions)?;
             published.extend(positions.iter().map(|(shard, position)| (*shard, position.count)));
-            letters.iter().for_each(|(_, letter)| count(&self.shared.metrics, letter));
+            letters.iter().for_each(|(_, letter)| count(self.shared, letter, self.store.now()));
         }
 
         self.store.clear(&batches, &self.shared.config.rules).await?;
@@ -211,9 +211,15 @@ pub fn compose(
     )
 }
 
-fn count(metrics: &Metrics, letter: &Letter) {
+fn count(shared: &Shared, letter: &Letter, now: Timestamp) {
+    let metrics = &shared.metrics;
     match (&letter.kind, letter.activity.head.state) {
-        (Kind::Completion, State::Closed { outcome, .. }) => {
+        (Kind::Completion, State::Closed { outcome, decided_at, .. }) => {
+            let completed_at = decided_at.max(letter.activity.head.registered_at);
+            metrics
+                .completion_latency_seconds
+                .observe(now.since(completed_at).0.max(0) as f64 / 1000.0);
+            shared.spans.iter().for_each(|spans| spans.record(letter, outcome, completed_at));
             Metrics::add(&metrics.completions, "outcome", outcome.as_str(), 1);
         }
         (kind, _) => Metrics::add(&metrics.notices, "type", message_type(kind), 1),

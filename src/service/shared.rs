@@ -1,20 +1,24 @@
 //! What the threads of one instance share.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 
+use super::clues::NotedTypes;
 use super::metrics::Metrics;
-use super::{Fault, Sample};
+use super::{Fault, Sample, Spans};
 use crate::domain::{Rules, Span};
 use crate::kafka::Role;
 use crate::store::{self, Shard, Store, Updated};
+use crate::wire::api::{Figures, Point};
 use crate::wire::sources::Sources;
 
 /// A loop that has not turned for this long is stuck; one batch never takes as long.
 const STUCK: Duration = Duration::from_secs(300);
+/// Of the history that the status shows.
+const POINTS: usize = 900;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -46,6 +50,9 @@ impl Config {
 pub struct Shared {
     pub config: Config,
     pub metrics: Metrics,
+    pub spans: Option<Spans>,
+    pub noted_types: NotedTypes,
+    figures: Mutex<(Figures, VecDeque<Point>)>,
     sample: Mutex<Option<Arc<Sample>>>,
     /// The input topic that keeps records for the shortest time.
     retention: Mutex<Option<(String, Span)>>,
@@ -72,6 +79,18 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+fn loop_names() -> impl Iterator<Item = &'static str> {
+    Role::ALL.map(Role::as_str).into_iter().chain([SAMPLER])
+}
+
+fn log(name: &str, fault: &Fault) {
+    if fault.needs_rebuild() || fault.is_misconfiguration() {
+        tracing::error!("{name} stopped: {fault}");
+    } else {
+        tracing::warn!("{name} paused: {fault}");
+    }
+}
+
 impl Shared {
     pub fn new(config: Config) -> Self {
         let starting = || Loop {
@@ -79,15 +98,18 @@ impl Shared {
             trouble: Some("starting".to_owned()),
             needs_rebuild: false,
         };
-        let names = Role::ALL.map(Role::as_str).into_iter().chain([SAMPLER]);
+
         Self {
             config,
             metrics: Metrics::default(),
+            spans: None,
+            noted_types: NotedTypes::default(),
+            figures: Mutex::default(),
             sample: Mutex::default(),
             retention: Mutex::default(),
             outboxes: Mutex::default(),
             outbox_grew: Notify::new(),
-            loops: Mutex::new(names.map(|name| (name, starting())).collect()),
+            loops: Mutex::new(loop_names().map(|name| (name, starting())).collect()),
         }
     }
 
@@ -97,6 +119,25 @@ impl Shared {
 
     pub fn set_sample(&self, sample: Sample) {
         *lock(&self.sample) = Some(Arc::new(sample));
+    }
+
+    pub fn figures(&self) -> Figures {
+        lock(&self.figures).0.clone()
+    }
+
+    pub fn history(&self) -> Vec<Point> {
+        lock(&self.figures).1.iter().cloned().collect()
+    }
+
+    pub fn set_figures(&self, figures: Figures, point: Option<Point>) {
+        let (latest, history) = &mut *lock(&self.figures);
+        *latest = figures;
+        history.extend(point);
+        history.drain(..history.len().saturating_sub(POINTS));
+    }
+
+    pub fn needs_rebuild(&self) -> bool {
+        self.metrics.rebuild_needed.get() != 0
     }
 
     pub fn retention(&self) -> Option<(String, Span)> {
@@ -158,19 +199,16 @@ impl Shared {
     /// Records a fault, and logs it unless that would repeat the loop's last.
     pub fn fail(&self, name: &'static str, fault: &Fault) {
         if self.turn(name, Some(fault.to_string()), fault.needs_rebuild()) {
-            if fault.needs_rebuild() || fault.is_misconfiguration() {
-                tracing::error!("{name} stopped: {fault}");
-            } else {
-                tracing::warn!("{name} paused: {fault}");
-            }
+            log(name, fault);
         }
     }
 
     /// Records a fault that keeps every loop from starting.
     pub fn fail_all(&self, fault: &Fault) {
-        self.fail(Role::Relay.as_str(), fault);
-        for name in [Role::Commands.as_str(), Role::Events.as_str(), SAMPLER] {
-            self.turn(name, Some("starting".to_owned()), false);
+        let turn = |name| self.turn(name, Some(fault.to_string()), fault.needs_rebuild());
+        let changed: Vec<_> = loop_names().map(turn).collect();
+        if changed.contains(&true) {
+            log("start-up", fault);
         }
     }
 

@@ -75,7 +75,8 @@ impl Service {
         let mut backend = self.connector.connect().await?;
         self.kafka.ensure_topics(self.creation).await?;
         // The journal first: its line is written after every shard is stamped.
-        let journaled = Journal::read(&self.kafka)?.store;
+        let journal = Journal::read(&self.kafka)?;
+        let journaled = journal.store;
         let mut stamps =
             read_stamps(&mut *backend, journaled.map_or(self.shards, |(_, shards)| shards)).await?;
         if journaled.is_none() {
@@ -101,6 +102,7 @@ impl Service {
             warn!("the store keeps the {} shards that it was created with", stamp.shards);
         }
         self.kafka.ensure_relay_topic(stamp.shards, self.creation).await?;
+        definitions::verify(&mut store, &journal).await?;
         definitions::load(&mut store, &mut *sink, &self.definitions, Load::UnlessReplaced).await?;
         let _ = self.epoch.set(stamp.epoch);
         Ok(())

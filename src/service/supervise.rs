@@ -10,10 +10,12 @@ use futures_util::future::select;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, info};
 
+use super::definitions;
+use super::journal::Journal;
 use super::shared::SAMPLER;
-use super::{Fault, Ingest, Relay, Sample, Service};
+use super::{Fault, Ingest, Relay, Sample, Service, Spans};
 use crate::domain::{Partition, STACK_SIZE, Span};
-use crate::kafka::Role;
+use crate::kafka::{self, Role};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(1);
@@ -67,6 +69,7 @@ impl Service {
             workers.into_iter().for_each(|worker| drop(worker.join()));
             stop_relay.cancel();
         });
+        self.shared.spans.iter().for_each(Spans::flush);
         Ok(())
     }
 
@@ -108,6 +111,9 @@ impl Service {
             let started = Instant::now();
             let Err(fault) = session().await else { return };
             self.shared.fail(name, &fault);
+            if fault == kafka::Error::TooLarge.into() {
+                self.kafka.halve_message_sizes();
+            }
             delay = if started.elapsed() > LAST_RETRY * 10 {
                 FIRST_RETRY
             } else {
@@ -178,7 +184,10 @@ impl Service {
             (p.topic == self.shared.config.commands_topic) == (role == Role::Commands)
         };
         let partitions: Vec<_> = sample.extents.keys().filter(is_own).cloned().collect();
-        let store = self.connect().await?;
+        let mut store = self.connect().await?;
+        if role == Role::Commands {
+            definitions::verify(&mut store, &Journal::read(&self.kafka)?).await?;
+        }
         self.describe_topics().await?;
         let (input, sink) = (self.kafka.input(role)?, self.kafka.sink());
         let mut ingest = Ingest::start(role, &self.shared, store, input, sink, &partitions).await?;

@@ -83,6 +83,15 @@ pub enum Table {
     Keys,
 }
 
+/// Sets of members ordered by their bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Set {
+    /// Spilled entries, each with its field before it.
+    Spill,
+    /// Activities, for listing.
+    Index,
+}
+
 /// Sets of members ordered by time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Queue {
@@ -134,8 +143,9 @@ pub enum Op {
         queue: Queue,
         members: Vec<Bytes>,
     },
-    /// Spilled entries, each with its field before it, from `from` up to but without `to`.
+    /// Members from `from` up to but without `to`.
     Scan {
+        set: Set,
         from: Bytes,
         to: Bytes,
         limit: usize,
@@ -182,6 +192,9 @@ pub struct Swap {
     pub queue: Queue,
     pub enqueue: Vec<(Timestamp, Bytes)>,
     pub dequeue: Vec<Bytes>,
+    /// Members to add to [`Set::Index`], and to take out of it.
+    pub list: Vec<Bytes>,
+    pub unlist: Vec<Bytes>,
     pub outbox: Vec<Bytes>,
     /// Added to the count of waiting activities, by the hour of their registration.
     pub waiting: BTreeMap<i64, i64>,

@@ -13,6 +13,8 @@ use crate::domain::{Activity, EarlyCancels, Entry, Head, Json, Restored, Slot, T
 
 /// A larger context would make every mark slow.
 const INLINE_CONTEXT: usize = 1024;
+/// More event data would make reading a batch of activities unbounded.
+const INLINE_DATA: u64 = 4096;
 pub const HOUR: i64 = 3_600_000;
 
 pub fn append<T: Serialize + ?Sized>(bytes: &mut Bytes, value: &T) {
@@ -105,7 +107,9 @@ pub struct Stored {
 impl Stored {
     pub fn needs_parts(activity: &Activity) -> bool {
         let texts = activity.context.iter().chain(&activity.filters);
-        activity.head.pages() > 1 || texts.map(|text| text.len()).sum::<usize>() > INLINE_CONTEXT
+        activity.head.pages() > 1
+            || activity.head.data_size > INLINE_DATA
+            || texts.map(|text| text.len()).sum::<usize>() > INLINE_CONTEXT
     }
 
     pub fn encode(&self) -> Bytes {

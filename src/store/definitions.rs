@@ -1,10 +1,14 @@
 //! Definitions, kept in the first shard: each content under its hash, and each name pointing to one.
 
+use std::collections::BTreeSet;
+
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::codec::{self, decode};
 use super::{Bytes, Error, Op, Reply, Store, Swap, Table, Write};
 use crate::curam::Definition;
+use crate::domain::Text;
 
 /// The hash of a definition's content.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -28,16 +32,19 @@ pub enum Load {
     Always,
 }
 
-/// Every content that a name has had, the one in force last.
 type Versions = Vec<DefinitionId>;
+
+/// The field that lists every name.
+const NAMES: &[u8] = b"l";
 
 fn name_field(name: &str) -> Bytes {
     [b"n", name.as_bytes()].concat()
 }
 
-fn versions(value: Option<&[u8]>) -> Result<([u8; 8], Versions), Error> {
+/// A stored list, with its version.
+fn list<T: DeserializeOwned + Default>(value: Option<&[u8]>) -> Result<([u8; 8], T), Error> {
     match codec::split_version(value)? {
-        (version, []) => Ok((version, Vec::new())),
+        (version, []) => Ok((version, T::default())),
         (version, body) => Ok((version, decode(body, "a definition's name")?)),
     }
 }
@@ -53,7 +60,7 @@ impl Store {
         let id = DefinitionId::of(definition);
         loop {
             let value = self.get(Table::Activities, [(0, name_field(name))]).await?.pop().flatten();
-            let (version, mut versions) = versions(value.as_deref())?;
+            let (version, mut versions) = list::<Versions>(value.as_deref())?;
             if versions.last() == Some(&id) {
                 return Ok(true);
             }
@@ -62,7 +69,10 @@ impl Store {
             }
             versions.retain(|&other| other != id);
             versions.push(id);
+            let (listed, mut names) = self.names().await?;
+            names.insert(name.into());
             let writes = vec![
+                codec::versioned(NAMES.to_vec(), listed, &codec::encode(b"", &names)),
                 codec::versioned(name_field(name), version, &codec::encode(b"", &versions)),
                 Write {
                     field: id.field(),
@@ -77,14 +87,27 @@ impl Store {
         }
     }
 
+    async fn names(&mut self) -> Result<([u8; 8], BTreeSet<Text>), Error> {
+        list(self.get(Table::Activities, [(0, NAMES.to_vec())]).await?.pop().flatten().as_deref())
+    }
+
+    pub async fn definition_names(&mut self) -> Result<BTreeSet<Text>, Error> {
+        Ok(self.names().await?.1)
+    }
+
+    /// Every content that each name has had, the one in force last.
+    pub async fn definition_versions(&mut self, names: &[&str]) -> Result<Vec<Versions>, Error> {
+        let fields: Vec<_> = names.iter().map(|name| (0, name_field(name))).collect();
+        let values = self.get(Table::Activities, fields).await?;
+        values.iter().map(|value| Ok(list(value.as_deref())?.1)).collect()
+    }
+
     /// The content in force under each name.
     pub async fn definition_ids(
         &mut self,
         names: &[&str],
     ) -> Result<Vec<Option<DefinitionId>>, Error> {
-        let fields: Vec<_> = names.iter().map(|name| (0, name_field(name))).collect();
-        let values = self.get(Table::Activities, fields).await?;
-        values.iter().map(|value| Ok(versions(value.as_deref())?.1.pop())).collect()
+        Ok(self.definition_versions(names).await?.iter().map(|all| all.last().copied()).collect())
     }
 
     pub async fn definition(&mut self, id: DefinitionId) -> Result<Definition, Error> {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::backend::{pack, timed, unpack};
 use super::codec::{self, decode};
 use super::queues::Expiry;
-use super::{Bytes, Error, Op, Queue, Shard, Store, Table};
+use super::{Bytes, Error, Op, Queue, Set, Shard, Store, Table};
 use crate::domain::{Activity, Data, EventKey, Occurrence, RegistrationId, Slot, Text, Timestamp};
 
 const SUBSCRIBER: u8 = b'S';
@@ -172,7 +172,7 @@ impl Store {
     }
 
     /// Adds entries, and queues them to expire.
-    async fn append_timed(
+    pub(super) async fn append_timed(
         &mut self,
         items: Vec<(Shard, Timed)>,
         queue: Queue,
@@ -242,7 +242,10 @@ impl Store {
             let (shard, field) = self.locate(key);
             let to = [field.as_slice(), &[from[0] + 1]].concat();
             lengths.push(field.len());
-            ops.push((shard, Op::Scan { from: [field, from].concat(), to, limit }));
+            ops.push((
+                shard,
+                Op::Scan { set: Set::Spill, from: [field, from].concat(), to, limit },
+            ));
         }
         let replies = self.call(&ops).await?.into_iter().zip(lengths);
         replies

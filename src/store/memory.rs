@@ -7,8 +7,8 @@ use async_trait::async_trait;
 
 use super::backend::{PACKED_SIZE, pack, timed, unpack};
 use super::{
-    Backend, Bytes, Connector, Error, Memory, Note, Op, Queue, Reply, Shard, ShardSurvey, Swap,
-    Table, Write,
+    Backend, Bytes, Connector, Error, Memory, Note, Op, Queue, Reply, Set, Shard, ShardSurvey,
+    Swap, Table, Write,
 };
 use crate::domain::Timestamp;
 
@@ -43,7 +43,12 @@ impl MemoryStore {
     pub fn items(&self) -> usize {
         let items = |s: &State| {
             let queued: usize = s.queues.iter().map(|queue| queue.times.len()).sum();
-            s.activities.len() + s.keys.len() + s.spill.len() + s.outbox.len() + queued
+            s.activities.len()
+                + s.keys.len()
+                + s.spill.len()
+                + s.index.len()
+                + s.outbox.len()
+                + queued
         };
         self.lock().values().map(items).sum()
     }
@@ -118,6 +123,7 @@ pub struct State {
     activities: BTreeMap<Bytes, Bytes>,
     keys: BTreeMap<Bytes, Bytes>,
     spill: BTreeSet<Bytes>,
+    index: BTreeSet<Bytes>,
     queues: [SortedSet; 4],
     outbox: VecDeque<Bytes>,
     hours: BTreeMap<i64, i64>,
@@ -154,8 +160,9 @@ impl State {
                 let table = if *table == Table::Keys { &self.keys } else { &self.activities };
                 Reply::Values(fields.iter().map(|field| table.get(field).cloned()).collect())
             }
-            Op::Scan { from, to, limit } => {
-                let members = self.spill.range::<Bytes, _>(from..to).take(*limit);
+            Op::Scan { set, from, to, limit } => {
+                let set = if *set == Set::Spill { &self.spill } else { &self.index };
+                let members = set.range::<Bytes, _>(from..to).take(*limit);
                 Reply::Values(members.cloned().map(Some).collect())
             }
             Op::Hours => {
@@ -254,6 +261,10 @@ impl State {
         let queue = &mut self.queues[swap.queue as usize];
         swap.enqueue.iter().for_each(|(time, member)| queue.add(*time, member));
         swap.dequeue.iter().for_each(|member| queue.remove(member));
+        self.index.extend(swap.list.iter().cloned());
+        for member in &swap.unlist {
+            self.index.remove(member);
+        }
         self.outbox.extend(swap.outbox.iter().cloned());
         for (hour, change) in &swap.waiting {
             self.meta.waiting += change;

@@ -4,8 +4,10 @@
 //! meaning, once for Redis and for memory alike.
 
 mod backend;
+mod clues;
 mod codec;
 mod definitions;
+mod index;
 mod keys;
 pub mod memory;
 mod outbox;
@@ -18,10 +20,12 @@ mod update;
 use std::collections::BTreeMap;
 
 pub use backend::{
-    Backend, Bytes, Connector, Error, Memory, Note, Op, Queue, Reply, Shard, ShardSurvey, Swap,
-    Table, Trimmed, Write,
+    Backend, Bytes, Connector, Error, Memory, Note, Op, Queue, Reply, Set, Shard, ShardSurvey,
+    Swap, Table, Trimmed, Write,
 };
+pub use clues::Clue;
 pub use definitions::{DefinitionId, Load};
+pub use index::Listed;
 pub use keys::{Cursor, Found, Identity, Subscriber};
 pub use outbox::{Batch, Letter};
 pub use stamp::{FORMAT, MAX_SHARDS, Mode, Stamp};

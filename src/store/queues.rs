@@ -6,12 +6,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::codec::{self, Part, Stored, decode};
-use super::{Bytes, Change, Error, Op, Queue, Shard, Store, Swap, Table, Updated, Write};
+use super::{Bytes, Change, Error, Op, Queue, Shard, Store, Swap, Updated, Write};
 use crate::domain::{Activity, Entry, Frontier, RegistrationId, Rules, Text, Timestamp};
 
 /// What one step takes from all shards together.
 const MEMBERS: usize = 1024;
 const BYTES: usize = 64 << 10;
+/// Parts that one step deletes from a shard.
+const PARTS: usize = 4096;
 
 /// Keys that hold events no later than `through`.
 #[derive(Serialize, Deserialize)]
@@ -154,16 +156,21 @@ impl Store {
     ) -> Result<Vec<Shard>, Error> {
         let mut ids = BTreeMap::<Text, Vec<RegistrationId>>::new();
         let mut ops = Vec::new();
-        for (shard, members) in self.due(shards, Queue::History, frontier.all).await? {
-            let mut writes = Vec::new();
-            for member in &members {
-                for item in decode::<Vec<Forget>>(member, "a list of closed activities")? {
+        for (shard, due) in self.due(shards, Queue::History, frontier.all).await? {
+            let (mut writes, mut members) = (Vec::new(), Vec::new());
+            for member in due {
+                // A short list can stand for many large activities.
+                if writes.len() >= PARTS {
+                    break;
+                }
+                for item in decode::<Vec<Forget>>(&member, "a list of closed activities")? {
                     if let Some(remains) = &item.remains {
                         writes
                             .extend(self.remove_remains(shard, &item.activity_id, remains).await?);
                     }
                     ids.entry(item.activity_id).or_default().push(item.registration);
                 }
+                members.push(member);
             }
             let swap = Swap { writes, queue: Queue::History, dequeue: members, ..Swap::default() };
             ops.push((shard, Op::Swap(swap)));
@@ -197,20 +204,5 @@ impl Store {
             value: Vec::new(),
         };
         Ok(Part::all(&activity.head).filter(|_| parted).map(delete).collect())
-    }
-
-    /// What an id stands for, with an activity whole.
-    pub async fn entry(&mut self, activity_id: &str) -> Result<Entry, Error> {
-        let shard = self.shard_of_activity(activity_id);
-        let mut values =
-            self.get(Table::Activities, [(shard, codec::entry_field(activity_id))]).await?;
-        let mut stored =
-            Stored::decode(codec::split_version(values.pop().flatten().as_deref())?.1)?;
-        if let (Entry::Activity(activity), true) = (&mut stored.entry, stored.parted)
-            && !self.fill(vec![(shard, activity)]).await?
-        {
-            return Ok(Entry::Free);
-        }
-        Ok(stored.entry)
     }
 }

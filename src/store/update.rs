@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use super::codec::{self, Part, Stored};
 use super::outbox::Elements;
-use super::{Bytes, Error, Op, Reply, Shard, Store, Swap, Table, Write};
+use super::{Bytes, Error, Listed, Op, Reply, Shard, Store, Swap, Table, Write};
 use crate::domain::{Entry, Frontier, Head, Kind, Progress, Rules, Source, Text, Timestamp};
 
-/// Bounds the memory taken by large activities that fall to be decided together.
+/// Bounds the memory taken by large activities that are changed or decided together.
 const PARTS_BUDGET: usize = 8 << 20;
 
 /// What to do to one `activity_id`.
@@ -44,6 +44,7 @@ struct Draft {
     stored: Stored,
     /// The hour in which the waiting activity that was read was registered.
     was_waiting: Option<i64>,
+    was_listed: Option<Listed>,
     /// The parts that are loaded, as they were read.
     parts: BTreeMap<Part, Bytes>,
     messages: Vec<Kind>,
@@ -59,8 +60,9 @@ struct Pending {
     body: Bytes,
     weight: usize,
     messages: Vec<Kind>,
-    /// The same before and after.
+    /// These two are before and after.
     waiting: [Option<i64>; 2],
+    listed: [Option<Listed>; 2],
 }
 
 impl Store {
@@ -75,7 +77,10 @@ impl Store {
         let mut todo: Vec<usize> = (0..changes.len()).collect();
         while !todo.is_empty() {
             let mut drafts = self.read(changes, &todo).await?;
+            let mut spent = 0;
             self.load_parts(&mut drafts, |draft, head| {
+                draft.again = spent >= PARTS_BUDGET;
+                spent += head.data_size as usize;
                 let pages = changes[draft.change].pages(head).into_iter().map(Part::Page);
                 pages.chain(head.filtered.then_some(Part::Context)).collect()
             })
@@ -120,6 +125,7 @@ impl Store {
                 version,
                 before,
                 was_waiting: stored.waiting_since(),
+                was_listed: Listed::of(&stored.entry),
                 stored,
                 parts: BTreeMap::new(),
                 messages: Vec::new(),
@@ -143,7 +149,7 @@ impl Store {
             }
             draft.again = spent >= PARTS_BUDGET;
             spent += draft.stored.weight_of_parts();
-            if draft.again { Vec::new() } else { (0..head.pages()).map(Part::Page).collect() }
+            (0..head.pages()).map(Part::Page).collect()
         })
         .await
     }
@@ -162,6 +168,7 @@ impl Store {
                 continue;
             };
             let mut parts = wanted(draft, &head);
+            parts.retain(|_| !draft.again);
             parts.sort_unstable();
             parts.dedup();
             for part in parts.into_iter().filter(|&part| draft.lacks(part)) {
@@ -243,6 +250,12 @@ fn combine(changes: &[impl Change], group: &mut [Pending]) -> Swap {
             Some(None) => swap.dequeue.push(id.as_bytes().to_vec()),
             None => {}
         }
+        if let [before, after] = draft.listed
+            && before != after
+        {
+            swap.unlist.extend(before.map(|half| half.member(id)));
+            swap.list.extend(after.map(|half| half.member(id)));
+        }
         for kind in &draft.messages {
             elements.push(id, kind, &draft.body, draft.weight);
         }
@@ -270,8 +283,10 @@ impl Draft {
         };
         let before = identity(&self.stored);
         change.apply(&mut self.stored.entry);
-        if identity(&self.stored) != before {
-            // A new activity, all of whose parts are still to be written.
+        let outgrown =
+            !self.stored.parted && self.stored.activity().is_some_and(Stored::needs_parts);
+        if outgrown || identity(&self.stored) != before {
+            // All of its parts are still to be written.
             self.stored.parted = self.stored.activity().is_some_and(Stored::needs_parts);
             self.parts = match self.stored.activity().filter(|_| self.stored.parted) {
                 Some(activity) => {
@@ -326,6 +341,7 @@ impl Draft {
             body,
             messages: self.messages,
             waiting: [self.was_waiting, self.stored.waiting_since()],
+            listed: [self.was_listed, Listed::of(&self.stored.entry)],
         })
     }
 }

@@ -1,5 +1,6 @@
 //! The JSON that users send and receive.
 
+pub mod api;
 mod command;
 mod digest;
 mod event;

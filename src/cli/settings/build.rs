@@ -34,6 +34,13 @@ pub fn socket_address(text: &str) -> Result<SocketAddr, String> {
         .ok_or_else(|| "expected HOST:PORT, such as 127.0.0.1:8080 or 0.0.0.0:8080".to_owned())
 }
 
+pub fn collector(text: &str) -> Result<String, &'static str> {
+    let url =
+        url::Url::parse(text).ok().filter(|url| url.scheme() == "http" && url.password().is_none());
+    url.map(String::from)
+        .ok_or("expected http://HOST:PORT; for TLS or credentials, go through a local collector")
+}
+
 fn required(key: &str, example: &str) -> Failure {
     let variable = key.to_uppercase();
     Failure::Usage(format!(

@@ -1,6 +1,6 @@
 //! Flags, then variables, then the file. All three go through the flags' parsers.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use clap::parser::ValueSource;
@@ -13,6 +13,9 @@ use crate::cli::Failure;
 
 /// With those that end in `_file`, the settings whose value is a path, relative to the file.
 const PATHS: [&str; 1] = ["definitions"];
+
+/// A setting's key, its values with secrets hidden, and where they come from.
+type InForce = (String, Vec<String>, &'static str);
 
 pub fn command() -> Command {
     Settings::augment_args(Command::new("eventwait").no_binary_name(true))
@@ -32,6 +35,32 @@ fn closest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a s
 impl Settings {
     /// `given` has the flags and variables of a command that takes some or all settings.
     pub fn load(given: &ArgMatches) -> Result<Self, Failure> {
+        Ok(Self::merge(given)?.0)
+    }
+
+    pub fn in_force(given: &ArgMatches) -> Result<Vec<InForce>, Failure> {
+        let (_, merged) = Self::merge(given)?;
+        let describe = |arg: &clap::Arg| {
+            let key = arg.get_id().as_str();
+            let shown = |value: &OsStr| {
+                if arg.is_hide_env_values_set() {
+                    "[hidden]".to_owned()
+                } else {
+                    value.to_string_lossy().into_owned()
+                }
+            };
+            let from = match (given.value_source(key), merged.value_source(key)) {
+                (Some(ValueSource::CommandLine), _) => "flag",
+                (Some(ValueSource::EnvVariable), _) => "variable",
+                (_, Some(ValueSource::CommandLine)) => "file",
+                _ => "default",
+            };
+            (key.to_owned(), merged.get_raw(key).into_iter().flatten().map(shown).collect(), from)
+        };
+        Ok(command().get_arguments().map(describe).collect())
+    }
+
+    fn merge(given: &ArgMatches) -> Result<(Self, ArgMatches), Failure> {
         let command = command();
         refuse_misspelt_variables(&command)?;
         let is_given = |key: &str| {
@@ -64,9 +93,9 @@ impl Settings {
                 flags.extend(from_file.into_iter().filter(|_| !is_given(&key)));
             }
         }
-        let parsed = command
-            .try_get_matches_from(flags)
-            .and_then(|matches| Ok(Self { sources, ..Self::from_arg_matches(&matches)? }));
+        let parsed = command.try_get_matches_from(flags).and_then(|matches| {
+            Ok((Self { sources, ..Self::from_arg_matches(&matches)? }, matches))
+        });
         parsed.map_err(|error| Failure::Usage(first_paragraph(&error)))
     }
 }

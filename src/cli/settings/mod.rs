@@ -1,6 +1,7 @@
 //! Every setting, once. Each is a flag, an `EVENTWAIT_*` variable and a key in the file.
 
 mod build;
+mod http;
 mod layers;
 mod mapping;
 mod rules;
@@ -17,7 +18,7 @@ use clap::{ArgAction, Args, value_parser};
 
 pub use build::socket_address;
 pub use rules::RuleSettings;
-pub use secrets::without_stray_word;
+pub use secrets::{secret, without_stray_word};
 
 use super::logging;
 use crate::domain::{Secret, Span};
@@ -58,6 +59,13 @@ pub struct Settings {
     /// The least level to log: error, warn, info or debug
     #[arg(long, env = "EVENTWAIT_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
     pub log_level: String,
+
+    /// An OTLP/HTTP collector to send a span for each wait to, such as http://localhost:4318
+    #[arg(long, env = "EVENTWAIT_OTLP_ENDPOINT", value_name = "URL", value_parser = build::collector)]
+    pub otlp_endpoint: Option<String>,
+
+    #[command(flatten)]
+    tokens: http::Tokens,
 
     #[command(flatten)]
     pub kafka: KafkaSettings,

@@ -85,9 +85,12 @@ fn receipt(record: &Record) -> Option<(Text, Receipt)> {
 fn completions(records: &[Record]) -> Vec<(Text, Restored)> {
     let mut found: Vec<_> = records
         .iter()
-        .filter_map(receipt)
-        .filter_map(|(id, receipt)| {
-            Some((id, Restored { digest: receipt.digest, closed_at: receipt.closed_at? }))
+        .filter_map(|record| {
+            let (id, Receipt { digest, closed_at, .. }) = receipt(record)?;
+            Some((
+                id,
+                Restored { digest, closed_at: closed_at?, completion: record.source.clone() },
+            ))
         })
         .collect();
     found.sort_by_key(|(_, restored)| restored.closed_at);

@@ -7,7 +7,7 @@ use redis::{Cmd, Script, Value};
 use super::layout::Keys;
 use crate::domain::{Partition, Span, Timestamp};
 use crate::store::backend::{PACKED_SIZE, timed};
-use crate::store::{Bytes, Error, Note, Op, Reply, ShardSurvey, Swap, Table};
+use crate::store::{Bytes, Error, Note, Op, Reply, Set, ShardSurvey, Swap, Table};
 
 pub struct Lua {
     pub source: &'static str,
@@ -105,9 +105,10 @@ pub fn command(keys: &Keys, stamp: &str, op: &Op) -> Cmd {
             cmd.arg(&timed(*through + Span(1))[..]).arg(fields.len());
             args(&mut cmd, fields.iter().chain(members));
         }
-        Op::Scan { from, to, limit } => {
+        Op::Scan { set, from, to, limit } => {
             cmd = redis::cmd("ZRANGEBYLEX");
-            cmd.arg(&keys.spill).arg([b"[", &from[..]].concat()).arg([b"(", &to[..]].concat());
+            cmd.arg(if *set == Set::Spill { &keys.spill } else { &keys.index });
+            cmd.arg([b"[", &from[..]].concat()).arg([b"(", &to[..]].concat());
             cmd.arg("LIMIT").arg(0).arg(limit);
         }
         Op::Due { queue, through, limit, budget } => {
@@ -145,11 +146,11 @@ fn survey(keys: &Keys, expect: &str, stamp: &str, notes: &[Note]) -> Cmd {
 fn swap(keys: &Keys, stamp: &str, swap: &Swap) -> Cmd {
     let mut cmd = SWAP.call(
         keys,
-        &[&keys.activities, keys.queue(swap.queue), &keys.outbox, &keys.hours],
+        &[&keys.activities, keys.queue(swap.queue), &keys.outbox, &keys.hours, &keys.index],
         stamp,
     );
     cmd.arg(swap.guards.len()).arg(swap.writes.len()).arg(swap.enqueue.len());
-    cmd.arg(swap.dequeue.len()).arg(swap.waiting.len());
+    cmd.arg(swap.dequeue.len()).arg(swap.waiting.len()).arg(swap.list.len()).arg(swap.unlist.len());
     cmd.arg(swap.writes.iter().flat_map(|write| write.expect).collect::<Bytes>());
     for (partition, offset) in &swap.guards {
         cmd.arg(offset_field(partition)).arg(offset);
@@ -160,7 +161,11 @@ fn swap(keys: &Keys, stamp: &str, swap: &Swap) -> Cmd {
     args(&mut cmd, swap.writes.iter().map(|write| &write.field));
     args(&mut cmd, swap.writes.iter().map(|write| &write.value));
     scored(&mut cmd, &swap.enqueue);
-    args(&mut cmd, swap.dequeue.iter().chain(&swap.outbox));
+    args(&mut cmd, &swap.dequeue);
+    for member in &swap.list {
+        cmd.arg(0).arg(member);
+    }
+    args(&mut cmd, swap.unlist.iter().chain(&swap.outbox));
     cmd
 }
 

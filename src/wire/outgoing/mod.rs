@@ -6,8 +6,8 @@ mod refused;
 mod report;
 
 pub use receipt::{RECEIPT_HEADER, Receipt};
-pub use refused::{SOURCE_HEADER, dead_letter, refusal_notice};
-pub use report::{message_type, render};
+pub use refused::{CommandRefused, SOURCE_HEADER, dead_letter, refusal_notice};
+pub use report::{Body, Event, Place, Shown, body, event, message_type, render, to_json};
 
 /// A record's key, value and headers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -1,5 +1,6 @@
 //! What is sent about a record that was refused.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::headers::Attributes;
@@ -40,8 +41,9 @@ pub fn dead_letter(
     record
 }
 
-#[derive(Serialize)]
-struct CommandRefused<'a> {
+/// A `command-refused` notice.
+#[derive(Serialize, JsonSchema)]
+pub struct CommandRefused<'a> {
     id: String,
     #[serde(rename = "type")]
     kind: &'static str,

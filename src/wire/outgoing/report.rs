@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::ops::Not;
 
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
@@ -11,7 +12,9 @@ use super::{Content, Receipt, message_id};
 use crate::domain::{Data, EventKey, Kind, Occurrence, Report, Source, Span, Timestamp};
 
 /// A value that is sent as the text it displays.
-struct Shown<T>(T);
+#[derive(Clone, JsonSchema)]
+#[schemars(inline, with = "String", bound = "")]
+pub struct Shown<T>(pub T);
 
 impl<T: Display> Serialize for Shown<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -19,8 +22,8 @@ impl<T: Display> Serialize for Shown<T> {
     }
 }
 
-#[derive(Serialize)]
-pub(super) struct Place<'a> {
+#[derive(Serialize, JsonSchema)]
+pub struct Place<'a> {
     topic: &'a str,
     partition: i32,
     offset: i64,
@@ -36,8 +39,8 @@ impl<'a> From<&'a Source> for Place<'a> {
     }
 }
 
-#[derive(Serialize)]
-struct Event<'a> {
+#[derive(Serialize, JsonSchema)]
+pub struct Event<'a> {
     event_class: &'a str,
     event_type: &'a str,
     match_key: &'a str,
@@ -48,28 +51,31 @@ struct Event<'a> {
     raised_by: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     data: Option<&'a RawValue>,
-    #[serde(skip_serializing_if = "Not::not")]
+    #[serde(default, skip_serializing_if = "Not::not")]
     data_omitted: bool,
     source: Place<'a>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Missing<'a> {
-    #[serde(flatten)]
-    key: &'a EventKey,
+    event_class: &'a str,
+    event_type: &'a str,
+    match_key: &'a str,
     #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
     filter: Option<&'a str>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Reminder<'a> {
     before: Shown<Span>,
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<&'a str>,
 }
 
-#[derive(Serialize)]
-struct Body<'a> {
+/// A completion, a reminder or a `deadline-passed` notice.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Report")]
+pub struct Body<'a> {
     id: String,
     #[serde(rename = "type")]
     kind: &'static str,
@@ -98,11 +104,11 @@ struct Body<'a> {
     cancelled_by: Option<Event<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     context: Option<&'a RawValue>,
-    #[serde(skip_serializing_if = "Not::not")]
+    #[serde(default, skip_serializing_if = "Not::not")]
     truncated: bool,
 }
 
-pub(super) fn to_json(value: &impl Serialize) -> Vec<u8> {
+pub fn to_json(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(1024);
     serde_json::to_writer(&mut bytes, value).expect("plain values can be encoded");
     bytes
@@ -112,7 +118,7 @@ fn raw(json: &str) -> Option<&RawValue> {
     serde_json::from_str(json).ok()
 }
 
-fn event<'a>((key, event): (&'a EventKey, &'a Occurrence)) -> Event<'a> {
+pub fn event<'a>((key, event): (&'a EventKey, &'a Occurrence)) -> Event<'a> {
     Event {
         event_class: &key.event_class,
         event_type: &key.event_type,
@@ -134,7 +140,7 @@ pub fn message_type(kind: &Kind) -> &'static str {
     }
 }
 
-fn body<'a>(report: &Report<'a>, namespace: &str) -> Body<'a> {
+pub fn body<'a>(report: &Report<'a>, namespace: &str) -> Body<'a> {
     let head = report.head;
     let is_notice = *report.kind != Kind::Completion;
     Body {
@@ -145,7 +151,11 @@ fn body<'a>(report: &Report<'a>, namespace: &str) -> Body<'a> {
             head.registered_at,
             report.kind,
         )),
-        kind: message_type(report.kind),
+        kind: if is_notice || report.outcome.is_some() {
+            message_type(report.kind)
+        } else {
+            "activity-waiting"
+        },
         activity_id: report.activity_id,
         outcome: report.outcome.map(|outcome| outcome.as_str()),
         definition: head.definition.as_deref(),
@@ -161,7 +171,16 @@ fn body<'a>(report: &Report<'a>, namespace: &str) -> Body<'a> {
         satisfied: report.events.len(),
         total: head.total,
         events: report.events.iter().copied().map(event).collect(),
-        missing: report.missing.iter().map(|&(key, filter)| Missing { key, filter }).collect(),
+        missing: report
+            .missing
+            .iter()
+            .map(|&(key, filter)| Missing {
+                event_class: &key.event_class,
+                event_type: &key.event_type,
+                match_key: &key.match_key,
+                filter,
+            })
+            .collect(),
         reason: report.reason.map(|reason| reason.as_str()),
         cancelled_by: report.cancelled_by.map(event),
         context: report.context.and_then(|json| raw(json)),

@@ -120,11 +120,10 @@ impl Input for Client {
         self.owned.clone()
     }
 
-    fn commit(&mut self, offsets: &Offsets) -> bool {
+    fn commit(&mut self, offsets: &Offsets) {
         let state = &mut *self.world.state();
         let accepted = self.is_member(state) && !state.mishap();
         state.committed.extend(offsets.clone().into_iter().filter(|_| accepted));
-        accepted
     }
 }
 

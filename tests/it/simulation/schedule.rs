@@ -215,7 +215,7 @@ impl Run {
     }
 
     fn judge(&mut self, workload: &Workload) -> Result<Vec<Vec<u8>>, String> {
-        let outputs = |topic| -> Vec<Output> {
+        let outputs = |topic: Topic| -> Vec<Output> {
             let output = |message: &Message| Output {
                 key: message.key.clone(),
                 value: message.value.clone(),

@@ -1,19 +1,22 @@
 -- Writes activities, timers and outbox elements together, if every version is as expected.
--- KEYS: meta, activities, queue, outbox, hours
--- ARGV: stamp; the numbers of guards, writes, enqueues, dequeues and counts; the expected
---   versions, 8 bytes each; then guards (field, offset), counts (hour, change), the writes'
---   fields, their values ('' deletes), enqueues (time, member), dequeues, outbox elements
+-- KEYS: meta, activities, queue, outbox, hours, index
+-- ARGV: stamp; the numbers of guards, writes, enqueues, dequeues, counts, lists and unlists; the
+--   expected versions, 8 bytes each; then guards (field, offset), counts (hour, change), the
+--   writes' fields, their values ('' deletes), enqueues (time, member), dequeues, lists
+--   (0, member), unlists, outbox elements
 -- Reply: the places of the stale writes, from 0; or the error RESTAMPED or OVERTAKEN
 if restamped() then return redis.error_reply('RESTAMPED stamp') end
-local count, expected, sub = tonumber(ARGV[3]), ARGV[7], string.sub
-local counts = 8 + 2 * tonumber(ARGV[2])
+local count, expected, sub = tonumber(ARGV[3]), ARGV[9], string.sub
+local counts = 10 + 2 * tonumber(ARGV[2])
 local fields = counts + 2 * tonumber(ARGV[6])
 local values = fields + count
 local enqueues = values + count
 local dequeues = enqueues + 2 * tonumber(ARGV[4])
-local elements = dequeues + tonumber(ARGV[5])
+local lists = dequeues + tonumber(ARGV[5])
+local unlists = lists + 2 * tonumber(ARGV[7])
+local elements = unlists + tonumber(ARGV[8])
 
-for i = 8, counts - 1, 2 do
+for i = 10, counts - 1, 2 do
   if tonumber(call('HGET', KEYS[1], ARGV[i]) or '0') > tonumber(ARGV[i + 1]) then
     return redis.error_reply('OVERTAKEN offset')
   end
@@ -36,7 +39,9 @@ if #stale > 0 then return stale end
 each('HSET', KEYS[2], set, 1, sets)
 each('HDEL', KEYS[2], delete, 1, #delete)
 each('ZADD', KEYS[3], ARGV, enqueues, dequeues - 1)
-each('ZREM', KEYS[3], ARGV, dequeues, elements - 1)
+each('ZREM', KEYS[3], ARGV, dequeues, lists - 1)
+each('ZADD', KEYS[6], ARGV, lists, unlists - 1)
+each('ZREM', KEYS[6], ARGV, unlists, elements - 1)
 each('RPUSH', KEYS[4], ARGV, elements, #ARGV)
 for i = counts, fields - 1, 2 do
   call('HINCRBY', KEYS[1], 'waiting', ARGV[i + 1])

@@ -1,0 +1,326 @@
+//! `eventwait activity` and `eventwait completion`.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use clap::Subcommand;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::connection::{Answer, Connection, segment};
+use super::print::{items, key, line, table, text};
+use super::{Key, NOT_SATISFIED, STILL_WAITING, read};
+use crate::cli::Failure;
+use crate::domain::Span;
+use crate::wire::outgoing::to_json;
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// Register an activity
+    #[command(after_help = "Examples:
+  eventwait activity register order-9 --event Payment/Settled/p-1 --deadline 2d --wait
+  eventwait activity register case-17 --file registration.json
+
+With --wait, the exit code is 0 if it was satisfied, 4 if it ended otherwise, and 5 if it still waits.")]
+    Register {
+        id: String,
+        /// The whole registration as JSON, or - for standard input
+        #[arg(long, value_name = "FILE", conflicts_with = "Flags", required_unless_present_any = ["events", "definition"])]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        flags: Box<Flags>,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// Cancel an activity
+    #[command(after_help = "Example:\n  eventwait activity cancel order-9 --reason withdrawn")]
+    Cancel {
+        id: String,
+        /// Comes back in the completion
+        #[arg(long)]
+        reason: Option<String>,
+    },
+    /// Show an activity and its wait records
+    #[command(after_help = "Example:\n  eventwait activity show order-9 --wait 30s")]
+    Show {
+        id: String,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// List activities, in order of id
+    #[command(
+        after_help = "Example:\n  eventwait activity list --state waiting --prefix order- --older-than 2h"
+    )]
+    List(List),
+    /// Say why an activity is still waiting
+    #[command(after_help = "Example:\n  eventwait activity explain order-9")]
+    Explain { id: String },
+}
+
+#[derive(clap::Args, Serialize)]
+pub struct Flags {
+    /// An event to wait for; may be repeated
+    #[arg(long = "event", value_name = "CLASS/TYPE/KEY")]
+    events: Option<Vec<Key>>,
+    /// all, any, or a number of the events
+    #[arg(long)]
+    need: Option<String>,
+    /// A definition's name, in place of events
+    #[arg(long, value_name = "NAME")]
+    definition: Option<String>,
+    /// The data that the definition reads
+    #[arg(long, value_name = "JSON", value_parser = super::json)]
+    wdos: Option<Box<RawValue>>,
+    /// An event that cancels it; may be repeated
+    #[arg(long, value_name = "CLASS/TYPE/KEY")]
+    cancel_on: Option<Vec<Key>>,
+    /// Count events from this long before now
+    #[arg(long, value_name = "DURATION")]
+    lookback: Option<String>,
+    /// End it after this long
+    #[arg(long, value_name = "DURATION", value_parser = |after: &str| Ok::<_, String>(serde_json::json!({"after": after})))]
+    deadline: Option<Value>,
+    /// Comes back in the completion
+    #[arg(long, value_name = "JSON", value_parser = super::json)]
+    context: Option<Box<RawValue>>,
+}
+
+#[derive(clap::Args)]
+pub struct Wait {
+    /// Wait until it completes, or for at most this long
+    #[arg(long, value_name = "DURATION", num_args = 0..=1, default_missing_value = "36500d")]
+    wait: Option<Span>,
+}
+
+#[derive(clap::Args)]
+pub struct List {
+    /// Only those in this state
+    #[arg(long, value_parser = ["waiting", "completed"])]
+    state: Option<String>,
+    /// What the id begins with
+    #[arg(long)]
+    prefix: Option<String>,
+    /// Only those registered from this definition
+    #[arg(long, value_name = "NAME")]
+    definition: Option<String>,
+    /// Registered at least this long ago
+    #[arg(long, value_name = "DURATION")]
+    older_than: Option<String>,
+    /// Registered at most this long ago
+    #[arg(long, value_name = "DURATION")]
+    newer_than: Option<String>,
+    /// Start after this id
+    #[arg(long, value_name = "ID")]
+    after: Option<String>,
+    /// The most to list, up to 1000
+    #[arg(long, default_value_t = 50)]
+    limit: usize,
+}
+
+#[derive(Subcommand)]
+pub enum CompletionVerb {
+    /// Print completions as they are published
+    #[command(
+        after_help = "Example:\n  eventwait completion follow --last 10 --json | jq .outcome"
+    )]
+    Follow {
+        /// Begin with this many of the latest
+        #[arg(long, default_value_t = 0, value_name = "N")]
+        last: usize,
+        /// Stop after this many
+        #[arg(long, value_name = "N")]
+        count: Option<usize>,
+    },
+}
+
+fn path(id: &str) -> String {
+    format!("activities/{}", segment(id))
+}
+
+pub fn run(verb: Verb, api: &Connection) -> Result<u8, Failure> {
+    match verb {
+        Verb::Register { id, file, flags, wait } => {
+            let body = file.map_or_else(|| Ok(to_json(&flags)), |file| read(&file))?;
+            return show(api, &id, api.call("PUT", &path(&id), &[], &body)?, &wait);
+        }
+        Verb::Show { id, wait } => {
+            let first = api.get(&path(&id), &[("wait", wait.step(Duration::ZERO).as_deref())])?;
+            let waited =
+                Wait { wait: wait.wait.map(|span| Span((span.0 - LONGEST_STEP.0).max(0))) };
+            return show(api, &id, first, &waited);
+        }
+        Verb::Cancel { id, reason } => {
+            let answer = api.call("DELETE", &path(&id), &[("reason", reason.as_deref())], &[])?;
+            api.print(&answer, |_| vec![format!("The cancel of {id:?} is sent.")])?;
+        }
+        Verb::List(filters) => list(api, &filters)?,
+        Verb::Explain { id } => {
+            api.print(&api.get(&format!("{}/explain", path(&id)), &[])?, explanation)?
+        }
+    }
+    Ok(0)
+}
+
+const LONGEST_STEP: Span = Span::seconds(30);
+
+impl Wait {
+    /// What one request should wait, if any time is left.
+    fn step(&self, waited: Duration) -> Option<String> {
+        let left = Span(self.wait?.0 - waited.as_millis() as i64).min(LONGEST_STEP);
+        (left.0 > 0).then(|| left.to_string())
+    }
+}
+
+fn show(api: &Connection, id: &str, mut answer: Answer, wait: &Wait) -> Result<u8, Failure> {
+    let started = Instant::now();
+    while let Some(step) =
+        wait.step(started.elapsed()).filter(|_| answer.value["state"] == "waiting")
+    {
+        answer = api.get(&path(id), &[("wait", Some(&step))])?;
+    }
+    api.print(&answer, details)?;
+    Ok(match (wait.wait, answer.value["outcome"].as_str()) {
+        (None, _) | (_, Some("satisfied")) => 0,
+        (_, Some(_)) => NOT_SATISFIED,
+        (_, None) => STILL_WAITING,
+    })
+}
+
+fn state(activity: &Value) -> String {
+    text(if activity["outcome"].is_null() { &activity["state"] } else { &activity["outcome"] })
+}
+
+fn details(activity: &Value) -> Vec<String> {
+    let mut lines = vec![format!("{}: {}", text(&activity["activity_id"]), state(activity))];
+    let facts = ["definition", "registered_at", "deadline", "completed_at", "reason"].into_iter();
+    lines.extend(
+        facts
+            .filter(|fact| !activity[fact].is_null())
+            .map(|fact| format!("  {fact:14} {}", text(&activity[fact]))),
+    );
+    lines.push(String::new());
+    let row = |state: &str, record: &Value| {
+        [state.to_owned(), key(record), text(&record["time"]), text(&record["raised_by"])]
+    };
+    let satisfied = items(&activity["events"]).iter().map(|event| row("satisfied", event));
+    let missing = items(&activity["missing"]).iter().map(|record| row("missing", record));
+    let cancelled = activity.get("cancelled_by").map(|event| row("cancelled it", event));
+    lines.extend(table(
+        ["STATE", "EVENT", "TIME", "RAISED BY"],
+        satisfied.chain(missing).chain(cancelled),
+        "No wait records.",
+    ));
+    lines
+}
+
+fn explanation(explanation: &Value) -> Vec<String> {
+    let mut lines = vec![text(&explanation["summary"])];
+    if !explanation["activity"].is_null() {
+        lines.push(String::new());
+        lines.extend(details(&explanation["activity"]));
+    }
+    let misses = items(&explanation["near_misses"]).iter().map(|miss| {
+        format!(
+            "Near miss: {} at {}. {}",
+            key(&miss["event"]),
+            text(&miss["event"]["time"]),
+            text(&miss["message"])
+        )
+    });
+    let refusals = items(&explanation["refusals"]).iter().map(|refusal| {
+        format!(
+            "Refused at {} as {}: {}",
+            text(&refusal["refused_at"]),
+            text(&refusal["error"]),
+            text(&refusal["message"])
+        )
+    });
+    let notes: Vec<_> =
+        misses.chain(refusals).chain(super::status::stalls(&explanation["frontier"])).collect();
+    lines.extend((!notes.is_empty()).then(String::new));
+    lines.extend(notes);
+    lines
+}
+
+pub fn summaries(activities: &[Value]) -> Vec<String> {
+    let rows = activities.iter().map(|activity| {
+        let progress = format!("{}/{}", text(&activity["satisfied"]), text(&activity["need"]));
+        let [id, definition, registered, deadline] =
+            ["activity_id", "definition", "registered_at", "deadline"]
+                .map(|name| text(&activity[name]));
+        [id, state(activity), progress, definition, registered, deadline]
+    });
+    table(
+        ["ACTIVITY", "STATE", "EVENTS", "DEFINITION", "REGISTERED", "DEADLINE"],
+        rows,
+        "No activity matches.",
+    )
+}
+
+/// Goes on through pages that come back short.
+fn list(api: &Connection, filters: &List) -> Result<(), Failure> {
+    let (mut found, mut next) = (Vec::new(), filters.after.clone());
+    loop {
+        let limit = (filters.limit - found.len()).to_string();
+        let query = [
+            ("state", filters.state.as_deref()),
+            ("prefix", filters.prefix.as_deref()),
+            ("definition", filters.definition.as_deref()),
+            ("older_than", filters.older_than.as_deref()),
+            ("newer_than", filters.newer_than.as_deref()),
+            ("after", next.as_deref()),
+            ("limit", Some(&limit)),
+        ];
+        let page = api.get("activities", &query)?.value;
+        found.extend_from_slice(items(&page["activities"]));
+        next = page["next"].as_str().map(str::to_owned);
+        if next.is_none() || found.len() >= filters.limit {
+            break;
+        }
+    }
+    let value = serde_json::json!({"activities": found, "next": next});
+    api.print(&Answer { raw: value.to_string(), value }, |_| {
+        let more = next.map(|id| format!("There may be more: add --after {id:?}"));
+        summaries(&found).into_iter().chain(more).collect()
+    })
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    #[serde(borrow)]
+    completions: Vec<&'a RawValue>,
+}
+
+pub fn follow(
+    CompletionVerb::Follow { last, count }: CompletionVerb,
+    api: &Connection,
+) -> Result<(), Failure> {
+    let mut left = count.unwrap_or(usize::MAX);
+    let mut answer = api.get("completions", &[("limit", Some(&last.to_string()))])?;
+    loop {
+        let page: Page = serde_json::from_str(&answer.raw).map_err(anyhow::Error::from)?;
+        for (raw, completion) in
+            page.completions.iter().zip(items(&answer.value["completions"])).take(left)
+        {
+            let [time, outcome, id] =
+                ["completed_at", "outcome", "activity_id"].map(|name| text(&completion[name]));
+            line(&if api.json {
+                raw.get().to_owned()
+            } else {
+                format!("{time}  {outcome:9}  {id}")
+            })?;
+            left -= 1;
+        }
+        if left == 0 {
+            return Ok(());
+        }
+        if page.completions.is_empty() {
+            std::thread::sleep(Duration::from_millis(500));
+        }
+        answer = api.get(
+            "completions",
+            &[("after", answer.value["next"].as_str()), ("limit", Some("1000"))],
+        )?;
+    }
+}

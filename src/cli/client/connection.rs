@@ -1,0 +1,115 @@
+//! Calling the API.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+use ureq::http::Request;
+
+use super::print::{line, text};
+use crate::cli::Failure;
+use crate::cli::settings::secret;
+use crate::domain::Secret;
+
+const TIMEOUT: Duration = Duration::from_secs(100);
+const LARGEST_ANSWER: u64 = 256 << 20;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Connection and output")]
+pub struct Connection {
+    /// Where any instance answers HTTP
+    #[arg(long, global = true, env = "EVENTWAIT_URL", default_value = "http://127.0.0.1:8080")]
+    url: url::Url,
+
+    /// The API's token, if it needs one
+    #[arg(long, global = true, env = "EVENTWAIT_TOKEN", hide_env_values = true)]
+    token: Option<Secret>,
+
+    /// A file that holds the token
+    #[arg(long, global = true, env = "EVENTWAIT_TOKEN_FILE", value_name = "FILE")]
+    token_file: Option<PathBuf>,
+
+    /// Print the API's JSON, one line for each answer
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+pub struct Answer {
+    /// As it came, with every digit.
+    pub raw: String,
+    pub value: Value,
+}
+
+pub fn segment(text: &str) -> String {
+    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
+}
+
+impl Connection {
+    pub fn call(
+        &self,
+        method: &str,
+        path: &str,
+        query: &[(&str, Option<&str>)],
+        body: &[u8],
+    ) -> Result<Answer, Failure> {
+        let given =
+            query.iter().filter_map(|(name, value)| Some(format!("{name}={}", segment((*value)?))));
+        let base = self.url.as_str().trim_end_matches('/');
+        let mut request = Request::builder()
+            .method(method)
+            .uri(format!("{base}/v1/{path}?{}", given.collect::<Vec<_>>().join("&")));
+        if let Some(token) = secret("token", &self.token, &self.token_file)? {
+            request = request.header("authorization", format!("Bearer {}", token.expose().trim()));
+        }
+        let unusable = |_| {
+            Failure::Usage("give --url as http://HOST:PORT, and a token on one line".to_owned())
+        };
+        let request = request.body(body).map_err(unusable)?;
+
+        let config = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .timeout_global(Some(TIMEOUT))
+            .max_redirects(0);
+        let at = self.url.origin().ascii_serialization();
+        let unreachable =
+            || format!("cannot reach eventwait at {at}; start it, or give its address with --url");
+        let mut response = config.build().new_agent().run(request).with_context(unreachable)?;
+        let raw = response
+            .body_mut()
+            .with_config()
+            .limit(LARGEST_ANSWER)
+            .read_to_string()
+            .with_context(unreachable)?;
+        let status = response.status();
+        let value: Value = serde_json::from_str(&raw).map_err(|_| {
+            anyhow!("{at} answered {status}, and not as eventwait does; check --url")
+        })?;
+        if status.is_success() {
+            return Ok(Answer { raw, value });
+        }
+        if self.json {
+            line(&raw)?;
+        }
+        let message = format!("{}: {}", text(&value["code"]), text(&value["detail"]));
+        Err(if status == 404 { Failure::NotFound(message) } else { anyhow!(message).into() })
+    }
+
+    pub fn get(&self, path: &str, query: &[(&str, Option<&str>)]) -> Result<Answer, Failure> {
+        self.call("GET", path, query, &[])
+    }
+
+    /// Prints the answer as JSON, or as the lines that `for_people` makes of it.
+    pub fn print(
+        &self,
+        answer: &Answer,
+        for_people: impl FnOnce(&Value) -> Vec<String>,
+    ) -> Result<(), Failure> {
+        if self.json {
+            line(&answer.raw)
+        } else {
+            for_people(&answer.value).iter().try_for_each(|text| line(text))
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! `eventwait dead-letter`.
+
+use clap::Subcommand;
+
+use super::connection::{Connection, segment};
+use super::print::{items, table, text};
+use crate::cli::Failure;
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// List the latest dead letters
+    #[command(
+        after_help = "Example:\n  eventwait dead-letter list --json | jq -r '.dead_letters[].value'"
+    )]
+    List {
+        /// How many, up to 1000
+        #[arg(long, default_value_t = 50)]
+        limit: usize,
+    },
+    /// Send refused records again, with their original timestamps
+    #[command(after_help = "Example:\n  eventwait dead-letter replay 0-17 3-4")]
+    Replay {
+        /// As `list` shows them
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
+}
+
+pub fn run(verb: Verb, api: &Connection) -> Result<(), Failure> {
+    match verb {
+        Verb::List { limit } => {
+            api.print(&api.get("dead-letters", &[("limit", Some(&limit.to_string()))])?, |page| {
+                let rows = items(&page["dead_letters"]).iter();
+                let rows = rows.map(|letter| {
+                    ["id", "refused_at", "source", "error", "message"]
+                        .map(|name| text(&letter[name]))
+                });
+                table(["ID", "REFUSED", "SOURCE", "ERROR", "MESSAGE"], rows, "No dead letters.")
+            })
+        }
+        Verb::Replay { ids } => ids.iter().try_for_each(|id| {
+            let answer =
+                api.call("POST", &format!("dead-letters/{}/replay", segment(id)), &[], &[])?;
+            api.print(&answer, |_| vec![format!("Replayed {id}.")])
+        }),
+    }
+}

@@ -1,0 +1,53 @@
+//! `eventwait definition`.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+use serde_json::Value;
+
+use super::connection::{Connection, segment};
+use super::print::{items, key, table, text};
+use crate::cli::Failure;
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// Load XML files, each under its stem; waiting activities are not changed
+    #[command(after_help = "Example:\n  eventwait definition load definitions/*.xml")]
+    Load {
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
+    /// List the definitions in force
+    List,
+}
+
+fn describe(answer: &Value) -> Vec<String> {
+    let rows = items(&answer["definitions"]).iter().map(|definition| {
+        let events: Vec<_> = items(&definition["events"]).iter().map(key).collect();
+        [
+            text(&definition["name"]),
+            text(&definition["version"]),
+            text(&definition["need"]),
+            events.join(", "),
+        ]
+    });
+    let lines = table(["NAME", "VERSION", "NEED", "EVENTS"], rows, "No definitions.");
+    lines.into_iter().chain(items(&answer["warnings"]).iter().map(text)).collect()
+}
+
+pub fn run(verb: Verb, api: &Connection) -> Result<(), Failure> {
+    let Verb::Load { files } = verb else {
+        return api.print(&api.get("definitions", &[])?, describe);
+    };
+    for file in files {
+        let stem = file.file_stem().and_then(|stem| stem.to_str()).filter(|stem| *stem != "-");
+        let stem = stem.ok_or_else(|| {
+            Failure::Usage("a definition is named after its file; give a file".to_owned())
+        })?;
+        api.print(
+            &api.call("PUT", &format!("definitions/{}", segment(stem)), &[], &super::read(&file)?)?,
+            describe,
+        )?;
+    }
+    Ok(())
+}

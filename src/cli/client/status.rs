@@ -1,0 +1,48 @@
+//! `eventwait status`.
+
+use bytesize::ByteSize;
+use serde_json::Value;
+
+use super::connection::Connection;
+use super::print::{items, text};
+use crate::cli::Failure;
+
+/// A line for each partition that has stalled the frontier.
+pub fn stalls(frontier: &Value) -> impl Iterator<Item = String> {
+    items(&frontier["held_back_by"]).iter().map(|partition| {
+        let cause = partition["lag"]
+            .as_i64()
+            .map_or("it has no leader".to_owned(), |lag| format!("{lag} offsets are unread"));
+        format!(
+            "The frontier is held back by {}/{}: {cause}.",
+            text(&partition["topic"]),
+            partition["partition"]
+        )
+    })
+}
+
+pub fn run(api: &Connection) -> Result<u8, Failure> {
+    let answer = api.get("status", &[])?;
+    let troubles = items(&answer.value["troubles"]);
+    api.print(&answer, |status| {
+        let size = |name: &str| {
+            status[name].as_u64().map_or("no limit".to_owned(), |bytes| ByteSize(bytes).to_string())
+        };
+        let mut lines = vec![
+            format!("namespace  {}", text(&status["namespace"])),
+            format!(
+                "instance   {}, version {}",
+                if troubles.is_empty() { "ready" } else { "not ready" },
+                text(&status["version"])
+            ),
+            format!("waiting    {} activities", status["waiting"]),
+            format!("lag        {} records", status["lag"]),
+            format!("frontier   {} s behind", status["frontier"]["delay_seconds"]),
+            format!("outbox     {} batches", status["outbox"]),
+            format!("store      {} of {}", size("store_used_bytes"), size("store_limit_bytes")),
+        ];
+        lines.extend(troubles.iter().map(text).chain(stalls(&status["frontier"])));
+        lines
+    })?;
+    Ok((!troubles.is_empty()).into())
+}

@@ -1,0 +1,21 @@
+//! `eventwait settings`: what `serve` would run with.
+
+use clap::ArgMatches;
+
+use super::client::print::{line, table};
+use super::{Failure, Settings};
+use crate::curam::printable;
+
+pub fn run(given: &ArgMatches, json: bool) -> Result<(), Failure> {
+    let in_force = Settings::in_force(given)?;
+    if json {
+        let entry = |(key, values, from): &(String, Vec<String>, &str)| {
+            (key.clone(), serde_json::json!({"values": values, "from": from}))
+        };
+        return line(&serde_json::Value::Object(in_force.iter().map(entry).collect()).to_string());
+    }
+    let rows = in_force
+        .into_iter()
+        .map(|(key, values, from)| [key, from.to_owned(), printable(&values.join(", "))]);
+    table(["SETTING", "FROM", "VALUE"], rows, "").iter().try_for_each(|row| line(row))
+}

@@ -1,0 +1,81 @@
+// One activity, and why it stands as it does.
+
+import { activityPath, get } from "./api.js";
+import { cancel, raise } from "./dialogs.js";
+import { badge, card, clock, code, dim, h, keyOf, pretty, progress, svg, table, time } from "./dom.js";
+
+/** Of satisfied and of missing wait records. */
+const ROWS = 200;
+
+function timeline(activity, misses) {
+  const end = activity.completed_at ?? new Date().toISOString();
+  const marks = [
+    ...misses.map(({ event }) => [event.time, "missing", "near miss"]),
+    ...activity.events.slice(0, ROWS).map((event) => [event.time, "good", `${event.event_class}/${event.event_type}`]),
+  ];
+  const ends = [[activity.registered_at, "", "registered"], [activity.deadline, "bad", "deadline"]].filter(([at]) => at);
+  const times = [...marks, ...ends, [end]].map(([at]) => Date.parse(at));
+  const [first, last] = [Math.min(...times), Math.max(...times)];
+  const share = (at) => (Date.parse(at) - first) / (last - first || 1);
+  const x = (at) => `${1 + share(at) * 98}%`;
+  const anchor = (at) => (share(at) < 0.15 ? "start" : share(at) > 0.85 ? "end" : "middle");
+  const label = (at, text, y) => svg("text", { x: x(at), y, "text-anchor": anchor(at) }, text);
+  const description = ends.map(([at, , name]) => `${name} ${clock(at)}`).join(", ");
+  return svg("svg", { class: "timeline", height: 70, role: "img", "aria-label": description },
+    svg("line", { class: "track", x1: "1%", x2: "99%", y1: 35, y2: 35 }),
+    svg("line", { class: "track elapsed", x1: x(activity.registered_at), x2: x(end), y1: 35, y2: 35 }),
+    [...ends, ...marks].map(([at, tone, name]) =>
+      svg("circle", { class: `dot ${tone}`, cx: x(at), cy: 35, r: 8 }, svg("title", {}, `${name}, ${clock(at)}`))),
+    ends.map(([at, , name], n) => label(at, `${name} ${clock(at)}`, n ? 14 : 64)));
+}
+
+function occurrence(event) {
+  const facts = [event.raised_by && ` by ${event.raised_by}`, event.data_omitted && ", with data too large to keep"];
+  const data = "data" in event && h("details", { "data-key": JSON.stringify(event.source) }, h("summary", {}, "data"), pretty(event.data));
+  return [dim(time(event.time), facts), data];
+}
+
+function records({ activity, near_misses: misses }) {
+  const missing = activity.missing.slice(0, ROWS).map((record, place) => [
+    badge("missing"),
+    [keyOf(record), record.where && dim("where ", code(record.where))],
+    misses.filter((miss) => miss.missing === place).map(({ event, message }) =>
+      h("div", { class: "miss" }, h("p", {}, "Near miss: ", keyOf(event)), h("p", {}, message), occurrence(event))),
+    activity.state === "waiting" &&
+      h("button", { class: "writes", "data-key": JSON.stringify(record), click: () => raise(record) }, "Raise"),
+  ]);
+  const satisfied = activity.events.slice(0, ROWS).map((event) => [badge("satisfied"), keyOf(event), occurrence(event), ""]);
+  const hidden = activity.total - missing.length - satisfied.length;
+  return card(`Wait records: ${activity.satisfied} of the ${activity.need} needed`,
+    progress(activity.satisfied, activity.need),
+    table(["State", "Waits for", "Event", ""], [...missing, ...satisfied], "It had nothing to wait for."),
+    hidden > 0 && dim(`${hidden} more are not shown.`));
+}
+
+function show(id, explanation) {
+  const { summary, activity, refusals, frontier } = explanation;
+  const state = activity ? activity.outcome ?? "waiting" : "bad";
+  const stalled = frontier.held_back_by.map(({ topic, partition }) => `${topic}/${partition}`).join(", ");
+  return [
+    h("div", { class: "row" }, h("h1", {}, h("bdi", {}, id)), activity && badge(state),
+      activity?.definition && h("span", { class: "dim" }, `from the definition ${activity.definition}`),
+      state === "waiting" && h("button", { class: "writes push", "data-key": "cancel", click: () => cancel(id) }, "Cancel activity")),
+    h("section", { class: `card why ${state}`, role: "status" }, h("p", {}, summary), stalled && dim(`Held back by ${stalled}.`),
+      activity?.reason && dim(`Reason: ${activity.reason}`),
+      activity?.cancelled_by && dim("Cancelled by ", keyOf(activity.cancelled_by))),
+    activity && [records(explanation), card("Timeline", timeline(activity, explanation.near_misses))],
+    activity && "context" in activity && card("Context", pretty(activity.context)),
+    refusals.length > 0 && card("Refused commands", table(["When", "Error", "Message"],
+      refusals.map((refusal) => [time(refusal.refused_at), badge("bad", refusal.error), refusal.message]))),
+  ];
+}
+
+export const activity = (query) => ({
+  title: query.id,
+  // The frontier's delay changes all the time, and is not shown here.
+  load: async () => {
+    const explanation = await get(`${activityPath(query.id)}/explain`);
+    return { ...explanation, frontier: { held_back_by: explanation.frontier.held_back_by } };
+  },
+  show: (explanation) => show(query.id, explanation),
+});

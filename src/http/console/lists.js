@@ -1,0 +1,70 @@
+// The pages that list things.
+
+import { get } from "./api.js";
+import { replay } from "./dialogs.js";
+import { badge, card, code, dim, field, h, progress, table, time } from "./dom.js";
+
+export const link = (page, query) => `#/${page}?${new URLSearchParams(Object.entries(query).filter(([, value]) => value))}`;
+
+function filters(query) {
+  const submit = (event) => {
+    event.preventDefault();
+    location.hash = link("activities", Object.fromEntries(new FormData(event.target)));
+  };
+  const option = (value) => h("option", { value, selected: value === query.state }, value || "any");
+  return h("form", { class: "row filters", submit },
+    field("Id begins with", "prefix", query.prefix),
+    h("label", {}, "State", h("select", { name: "state" }, ["", "waiting", "completed"].map(option))),
+    field("Definition", "definition", query.definition),
+    field("Older than", "older_than", query.older_than, { placeholder: "2h", size: 8 }),
+    h("button", { class: "primary" }, "Filter"));
+}
+
+export const activities = (query) => ({
+  title: "Activities",
+  fixed: [h("h1", {}, "Activities"), filters(query)],
+  load: () => get("activities", query),
+  show: ({ activities, next }) => {
+    const rows = activities.map((activity) => [
+      h("a", { href: link("activity", { id: activity.activity_id }), "data-key": activity.activity_id }, code(activity.activity_id)),
+      badge(activity.outcome ?? activity.state),
+      activity.need !== null && [`${activity.satisfied} of ${activity.need}`, progress(activity.satisfied, activity.need)],
+      activity.definition,
+      time(activity.registered_at),
+      time(activity.deadline),
+    ]);
+    const empty = next ? "Nothing matches so far; the next page looks further." : "No activity matches.";
+    return [
+      card("", table(["Activity", "State", "Progress", "Definition", "Registered", "Deadline"], rows, empty)),
+      h("div", { class: "row" },
+        query.prefix && !rows.length && h("a", { href: link("activity", { id: query.prefix }) }, `Ask what became of ${query.prefix}`),
+        next && h("a", { class: "push", href: link("activities", { ...query, after: next }), "data-key": "next" }, "Next page →")),
+    ];
+  },
+});
+
+export const definitions = () => ({
+  title: "Definitions",
+  fixed: h("h1", {}, "Definitions"),
+  load: () => get("definitions"),
+  show: ({ definitions }) => [
+    !definitions.length && card("", dim("None is loaded. Load one with: eventwait definition load FILE")),
+    definitions.map(({ name, need, version, events }) => card("",
+      h("div", { class: "row" }, h("strong", {}, name), badge("completed", `needs ${need}`), h("span", { class: "dim" }, `version ${version}`),
+        h("a", { class: "push", href: link("activities", { definition: name, state: "waiting" }) }, "Waiting activities")),
+      table(["Class", "Type", "Match key from"], events.map((event) => [event.event_class, event.event_type, code(event.match_key)])))),
+  ],
+});
+
+export const deadLetters = () => ({
+  title: "Dead letters",
+  every: 15000,
+  fixed: h("h1", {}, "Latest dead letters"),
+  load: () => get("dead-letters"),
+  show: ({ dead_letters: letters }) => card("", table(["When", "Error", "Cause", ""], letters.toReversed().map((letter) => [
+    time(letter.refused_at),
+    badge("bad", letter.error),
+    [h("p", {}, letter.message), h("details", { "data-key": letter.id }, h("summary", {}, letter.source), h("pre", {}, letter.value))],
+    h("button", { class: "writes", "data-key": `replay ${letter.id}`, click: () => replay(letter) }, "Replay"),
+  ]), "Nothing has been refused.")),
+});

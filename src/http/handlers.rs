@@ -1,0 +1,172 @@
+//! What each route does.
+
+use std::time::{Duration, Instant};
+
+use axum::Extension;
+use axum::body::Bytes;
+use axum::extract::{Path, Query, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+
+use super::guard::Writer;
+use super::problem::{Failure, fail};
+use super::{Api, Shared};
+use crate::domain::{Span, Trace};
+use crate::kafka::Header;
+use crate::service::desk::{Answer, Desk, Standing, duration, invalid};
+use crate::wire::api::{
+    CancelQuery, KeyQuery, ListQuery, Status, StatusQuery, TailQuery, WaitQuery,
+};
+use crate::wire::outgoing::to_json;
+use crate::wire::read_trace;
+
+const LONGEST_WAIT: Span = Span::seconds(60);
+/// How long the service may take to apply a registration.
+const APPLYING: Duration = Duration::from_secs(30);
+
+type Reply = Result<Response, Failure>;
+
+pub fn json(status: StatusCode, body: Vec<u8>) -> Response {
+    (status, [(header::CONTENT_TYPE, "application/json")], body).into_response()
+}
+
+async fn answer(
+    api: &Api,
+    status: StatusCode,
+    work: impl AsyncFnOnce(&mut Desk<'static>) -> Answer + Send + 'static,
+) -> Reply {
+    Ok(json(status, api.desks.run(work).await?))
+}
+
+fn trace(headers: &HeaderMap) -> Vec<Header> {
+    let Some(Trace { parent, state }) = read_trace(|name| Some(headers.get(name)?.as_bytes()))
+    else {
+        return Vec::new();
+    };
+    let given = [("traceparent", Some(parent)), ("tracestate", state)].into_iter();
+    given
+        .filter_map(|(name, value)| Some((name.to_owned(), Some(value?.as_bytes().to_vec()))))
+        .collect()
+}
+
+/// Sleeps for a tenth of the time waited so far, and says whether `patience` allows another look.
+async fn look_again(started: Instant, patience: Duration) -> bool {
+    let waited = started.elapsed();
+    let pause = (waited / 10).clamp(Duration::from_millis(2), Duration::from_millis(250));
+    tokio::time::sleep(pause.min(patience.saturating_sub(waited))).await;
+    waited < patience
+}
+
+pub async fn register(
+    State(api): Shared,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Reply {
+    let (own, trace, started) = (id.clone(), trace(&headers), Instant::now());
+    let pending = api.desks.run(async move |desk| desk.register(&own, &body, trace).await).await?;
+    while let Some(pending) = pending.clone() {
+        if !look_again(started, APPLYING).await {
+            let detail = "Kafka has the registration, and the service has not applied it yet; see /v1/status. Repeating the request is safe";
+            return Err(fail(StatusCode::GATEWAY_TIMEOUT, detail));
+        }
+        let own = id.clone();
+        if api.desks.run(async move |desk| desk.is_registered(&own, &pending).await).await? {
+            break;
+        }
+    }
+    let status = if pending.is_some() { StatusCode::CREATED } else { StatusCode::OK };
+    answer(&api, status, async move |desk| desk.show(&id).await).await
+}
+
+pub async fn show(
+    State(api): Shared,
+    Path(id): Path<String>,
+    Query(query): Query<WaitQuery>,
+) -> Reply {
+    if let Some(wait) = duration("wait", query.wait.as_deref())? {
+        if wait > LONGEST_WAIT {
+            return Err(invalid(format!(
+                "wait may be at most {LONGEST_WAIT}; ask again after that"
+            ))
+            .into());
+        }
+        let started = Instant::now();
+        // An unknown id is waited for too, as its registration may be on its way through Kafka.
+        while look_again(started, wait.into()).await {
+            let own = id.clone();
+            if api.desks.run(async move |desk| desk.standing(&own).await).await?
+                == Standing::Completed
+            {
+                break;
+            }
+        }
+    }
+    answer(&api, StatusCode::OK, async move |desk| desk.show(&id).await).await
+}
+
+pub async fn cancel(
+    State(api): Shared,
+    Path(id): Path<String>,
+    Query(query): Query<CancelQuery>,
+    headers: HeaderMap,
+) -> Reply {
+    answer(&api, StatusCode::ACCEPTED, async move |desk| {
+        desk.cancel(&id, query.reason.as_deref(), trace(&headers))
+    })
+    .await
+}
+
+pub async fn explain(State(api): Shared, Path(id): Path<String>) -> Reply {
+    answer(&api, StatusCode::OK, async move |desk| desk.explain(&id).await).await
+}
+
+pub async fn list(State(api): Shared, Query(query): Query<ListQuery>) -> Reply {
+    answer(&api, StatusCode::OK, async move |desk| desk.list(&query).await).await
+}
+
+pub async fn who_waits(State(api): Shared, Query(query): Query<KeyQuery>) -> Reply {
+    answer(&api, StatusCode::OK, async move |desk| desk.who_waits(&query).await).await
+}
+
+pub async fn raise(State(api): Shared, headers: HeaderMap, body: Bytes) -> Reply {
+    answer(&api, StatusCode::ACCEPTED, async move |desk| desk.raise(&body, &trace(&headers))).await
+}
+
+pub async fn definitions(State(api): Shared) -> Reply {
+    answer(&api, StatusCode::OK, async |desk| desk.definitions().await).await
+}
+
+pub async fn load_definitions(State(api): Shared, Path(name): Path<String>, body: Bytes) -> Reply {
+    answer(&api, StatusCode::OK, async move |desk| desk.load_definitions(&name, &body).await).await
+}
+
+pub async fn completions(State(api): Shared, Query(query): Query<TailQuery>) -> Reply {
+    answer(&api, StatusCode::OK, async move |desk| desk.completions(&query)).await
+}
+
+pub async fn dead_letters(State(api): Shared, Query(query): Query<TailQuery>) -> Reply {
+    answer(&api, StatusCode::OK, async move |desk| desk.dead_letters(&query)).await
+}
+
+pub async fn replay(State(api): Shared, Path(id): Path<String>) -> Reply {
+    answer(&api, StatusCode::ACCEPTED, async move |desk| desk.replay(&id)).await
+}
+
+/// Needs neither server, so it answers during an outage too.
+pub async fn status(
+    State(api): Shared,
+    Extension(writer): Extension<Writer>,
+    Query(query): Query<StatusQuery>,
+) -> Response {
+    let shared = &api.service.shared;
+    let status = Status {
+        namespace: shared.config.namespace.clone(),
+        version: env!("CARGO_PKG_VERSION"),
+        troubles: shared.troubles(),
+        can_write: writer.0,
+        figures: shared.figures(),
+        history: if query.history == Some(true) { shared.history() } else { Vec::new() },
+    };
+    json(StatusCode::OK, to_json(&status))
+}

@@ -1,0 +1,154 @@
+//! The API's routes, once: the router and the OpenAPI document are both made from this list.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::handler::Handler;
+use axum::http::Method;
+use axum::routing::{MethodFilter, MethodRouter, on};
+use schemars::{JsonSchema, SchemaGenerator};
+
+use super::{Api, handlers};
+use crate::service::Service;
+use crate::wire::api::schemas::{Describe, EventsInput, Registration};
+use crate::wire::api::{self, Accepted, ActivityView, Definitions, TailQuery};
+
+/// Of a JSON body. Kafka's own limit on a record usually comes first.
+const BODY_SIZE: usize = 8 << 20;
+
+pub enum Body {
+    None,
+    Json(Describe),
+    Xml,
+}
+
+pub struct Route {
+    pub method: Method,
+    pub path: &'static str,
+    pub name: &'static str,
+    pub summary: &'static str,
+    pub query: Option<Describe>,
+    pub body: Body,
+    pub statuses: &'static [u16],
+    pub response: Describe,
+    handler: MethodRouter<Arc<Api>>,
+}
+
+impl Route {
+    fn new<T: 'static>(
+        method: Method,
+        path: &'static str,
+        name: &'static str,
+        handler: impl Handler<T, Arc<Api>>,
+    ) -> Self {
+        let handler = on(MethodFilter::try_from(method.clone()).expect("a usual method"), handler);
+        let response = SchemaGenerator::subschema_for::<Accepted>;
+        Self {
+            method,
+            path,
+            name,
+            summary: "",
+            query: None,
+            body: Body::None,
+            statuses: &[202],
+            response,
+            handler,
+        }
+    }
+
+    fn does(self, summary: &'static str) -> Self {
+        Self { summary, ..self }
+    }
+
+    fn query<T: JsonSchema>(self) -> Self {
+        Self { query: Some(T::json_schema), ..self }
+    }
+
+    fn takes(self, body: Body) -> Self {
+        Self { body, ..self }
+    }
+
+    fn gives<T: JsonSchema>(self, statuses: &'static [u16]) -> Self {
+        Self { statuses, response: SchemaGenerator::subschema_for::<T>, ..self }
+    }
+}
+
+pub fn all() -> Vec<Route> {
+    const ACTIVITY: &str = "/v1/activities/{id}";
+    vec![
+        Route::new(Method::PUT, ACTIVITY, "registerActivity", handlers::register)
+            .does(
+                "Register an activity, and answer once it is applied: 201 if new, 200 if a repeat",
+            )
+            .takes(Body::Json(SchemaGenerator::subschema_for::<Registration>))
+            .gives::<ActivityView>(&[200, 201]),
+        Route::new(Method::GET, ACTIVITY, "showActivity", handlers::show)
+            .does("Show an activity, or wait for it to complete")
+            .query::<api::WaitQuery>()
+            .gives::<ActivityView>(&[200]),
+        Route::new(Method::DELETE, ACTIVITY, "cancelActivity", handlers::cancel)
+            .does("Cancel an activity, even one that is not registered yet")
+            .query::<api::CancelQuery>(),
+        Route::new(
+            Method::GET,
+            "/v1/activities/{id}/explain",
+            "explainActivity",
+            handlers::explain,
+        )
+        .does("Say why an activity still waits, or is unknown")
+        .gives::<api::Explanation>(&[200]),
+        Route::new(Method::GET, "/v1/activities", "listActivities", handlers::list)
+            .does("List activities, in pages")
+            .query::<api::ListQuery>()
+            .gives::<api::ActivityPage>(&[200]),
+        Route::new(Method::POST, "/v1/events", "raiseEvents", handlers::raise)
+            .does("Raise one event, or an array of them")
+            .takes(Body::Json(SchemaGenerator::subschema_for::<EventsInput>)),
+        Route::new(Method::GET, "/v1/events/explain", "explainKey", handlers::who_waits)
+            .does("Say who waits on an event key")
+            .query::<api::KeyQuery>()
+            .gives::<api::KeyView>(&[200]),
+        Route::new(Method::GET, "/v1/definitions", "listDefinitions", handlers::definitions)
+            .does("List the definitions in force")
+            .gives::<Definitions>(&[200]),
+        Route::new(
+            Method::PUT,
+            "/v1/definitions/{name}",
+            "loadDefinitions",
+            handlers::load_definitions,
+        )
+        .does("Load an XML file, under the name that would be its stem")
+        .takes(Body::Xml)
+        .gives::<Definitions>(&[200]),
+        Route::new(Method::GET, "/v1/completions", "listCompletions", handlers::completions)
+            .does("Read the latest completions, or follow them")
+            .query::<TailQuery>()
+            .gives::<api::Completions>(&[200]),
+        Route::new(Method::GET, "/v1/dead-letters", "listDeadLetters", handlers::dead_letters)
+            .does("Read the latest dead letters, or follow them")
+            .query::<TailQuery>()
+            .gives::<api::DeadLetters>(&[200]),
+        Route::new(
+            Method::POST,
+            "/v1/dead-letters/{id}/replay",
+            "replayDeadLetter",
+            handlers::replay,
+        )
+        .does("Send a refused record again, with its original timestamp"),
+        Route::new(Method::GET, "/v1/status", "showStatus", handlers::status)
+            .does("Show lag, the frontier and the store's use")
+            .query::<api::StatusQuery>()
+            .gives::<api::Status>(&[200]),
+    ]
+}
+
+pub fn router(service: &Service) -> Router<Arc<Api>> {
+    all().into_iter().fold(Router::new(), |router, route| {
+        let limit = match route.body {
+            Body::Xml => service.shared.config.rules.limits.definition_size,
+            Body::Json(_) | Body::None => BODY_SIZE,
+        };
+        router.route(route.path, route.handler.layer(DefaultBodyLimit::max(limit)))
+    })
+}

@@ -1,0 +1,74 @@
+//! Notes that serve only to explain. They age out with the events, and no outcome depends on one.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::backend::{pack, timed, unpack};
+use super::codec::{self, decode};
+use super::{Bytes, Error, Op, Queue, Set, Shard, Store, Table};
+use crate::domain::{EventKey, Timestamp};
+
+#[derive(Serialize)]
+pub enum Clue<'a> {
+    /// Of commands with this `activity_id`.
+    Refusals(&'a str),
+    /// The match keys seen that fold to this key's.
+    Spellings(EventKey),
+    /// The classes and types seen.
+    Types,
+}
+
+impl Store {
+    fn locate_clue(&self, clue: &Clue) -> (Shard, Bytes) {
+        // No key's field begins with one zero, and no id's with two.
+        let field = codec::encode(&[0, 0], clue);
+        (self.shard_of(&field), field)
+    }
+
+    /// Keeps each note for a window after its time.
+    pub async fn jot<T: Serialize>(
+        &mut self,
+        notes: &[(Clue<'_>, Timestamp, T)],
+    ) -> Result<(), Error> {
+        let mut fields = BTreeMap::new();
+        for (clue, time, note) in notes {
+            let (latest, packed) =
+                fields.entry(self.locate_clue(clue)).or_insert((*time, Vec::new()));
+            *latest = (*time).max(*latest);
+            pack(packed, |bytes| {
+                bytes.extend(timed(*time));
+                codec::append(bytes, note);
+            });
+        }
+        let items = fields
+            .into_iter()
+            .map(|((shard, field), (latest, packed))| (shard, (latest, (field, packed))));
+        self.append_timed(items.collect(), Queue::Held).await.map(drop)
+    }
+
+    /// About `limit` of the notes stamped from `since` on, oldest first.
+    pub async fn recall<T: DeserializeOwned>(
+        &mut self,
+        clue: &Clue<'_>,
+        since: Timestamp,
+        limit: usize,
+    ) -> Result<Vec<T>, Error> {
+        let ((shard, field), from) = (self.locate_clue(clue), timed(since));
+        let range = |bound: &[u8]| [&field, bound].concat();
+        let scan = Op::Scan { set: Set::Spill, from: range(&from), to: range(b"I"), limit };
+        let get = Op::Get { table: Table::Keys, fields: vec![field.clone()] };
+        let mut replies = self.call(&[(shard, get), (shard, scan)]).await?.into_iter();
+        let mut values = || replies.next().map_or(Ok(Vec::new()), |reply| reply.values());
+        let (packed, spilled) = (values()?, values()?);
+
+        let packed = packed.iter().flatten().flat_map(|packed| unpack(packed));
+        let spilled = spilled.iter().flatten().filter_map(|member| member.get(field.len()..));
+        let mut entries: Vec<_> =
+            packed.chain(spilled).filter(|entry| **entry >= from[..]).collect();
+        entries.sort_unstable();
+        entries.dedup();
+        entries.iter().map(|entry| decode(&entry[from.len()..], "a clue")).collect()
+    }
+}

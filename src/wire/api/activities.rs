@@ -1,0 +1,146 @@
+//! Finding activities, and explaining them.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::domain::Timestamp;
+use crate::wire::outgoing::{Body, Event, Place, Shown};
+
+/// The completion's shape: as it was sent, or as it would be now.
+#[derive(Serialize, JsonSchema)]
+pub struct ActivityView<'a> {
+    pub state: State,
+    /// From when events count.
+    pub since: Shown<Timestamp>,
+    /// How many wait records must be satisfied.
+    pub need: u32,
+    #[serde(flatten)]
+    pub body: Body<'a>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Waiting,
+    Completed,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WaitQuery {
+    /// Holds the answer until the activity completes, for at most this long: up to `60s`.
+    pub wait: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CancelQuery {
+    /// Comes back in the completion.
+    pub reason: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListQuery {
+    pub state: Option<State>,
+    /// What the `activity_id` begins with.
+    pub prefix: Option<String>,
+    pub definition: Option<String>,
+    /// Registered at least this long ago, such as `2h`.
+    pub older_than: Option<String>,
+    /// Registered at most this long ago.
+    pub newer_than: Option<String>,
+    /// The `next` of the page before.
+    pub after: Option<String>,
+    /// From 1 to 1000; 50 by default.
+    pub limit: Option<usize>,
+}
+
+/// Activities in order of id.
+#[derive(Serialize, JsonSchema)]
+pub struct ActivityPage {
+    pub activities: Vec<ActivitySummary>,
+    /// Null at the end. A page does bounded work, so one before the end may be short or empty.
+    pub next: Option<String>,
+}
+
+/// Of an activity that completed before a rebuild, only the id and state are known here.
+#[derive(Serialize, JsonSchema)]
+pub struct ActivitySummary {
+    pub activity_id: String,
+    pub state: State,
+    pub outcome: Option<&'static str>,
+    pub definition: Option<String>,
+    pub registered_at: Option<Shown<Timestamp>>,
+    pub deadline: Option<Shown<Timestamp>>,
+    /// Wait records that have an event.
+    pub satisfied: Option<u32>,
+    pub need: Option<u32>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Explanation<'a> {
+    /// The answer in a sentence or two.
+    pub summary: String,
+    /// Null if no activity has the id.
+    pub activity: Option<ActivityView<'a>>,
+    /// Held events that came close, for the first 20 missing wait records.
+    pub near_misses: Vec<NearMiss<'a>>,
+    /// Commands with this id that were refused within the event window.
+    pub refusals: Vec<RecentRefusal<'a>>,
+    pub frontier: super::FrontierStatus,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct NearMiss<'a> {
+    /// The wait record's place in `missing`, from 0.
+    pub missing: usize,
+    pub reason: Reason,
+    pub message: String,
+    pub event: Event<'a>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    BeforeSince,
+    AfterDeadline,
+    FilterFalse,
+    FilterError,
+    /// The match key differs only by case, spaces or leading zeros.
+    SimilarKey,
+    /// The same match key under another class or type.
+    OtherType,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct RecentRefusal<'a> {
+    pub refused_at: Shown<Timestamp>,
+    pub error: &'a str,
+    pub message: &'a str,
+    pub source: Place<'a>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KeyQuery {
+    pub event_class: String,
+    pub event_type: String,
+    pub match_key: String,
+}
+
+/// Who waits on an event key.
+#[derive(Serialize, JsonSchema)]
+pub struct KeyView<'a> {
+    pub waiting: Vec<ActivitySummary>,
+    /// There are more than these.
+    pub more: bool,
+    /// Some of the events held for it.
+    pub held: Vec<Event<'a>>,
+}
+
+/// Kafka has the records.
+#[derive(Serialize, JsonSchema)]
+pub struct Accepted {
+    pub accepted: usize,
+}

@@ -1,0 +1,22 @@
+//! The JSON of the HTTP API. Doc comments here become the descriptions in its OpenAPI document.
+
+mod activities;
+mod operations;
+pub mod schemas;
+
+pub use activities::*;
+pub use operations::*;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// An error, as RFC 9457 has it.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Problem {
+    pub status: u16,
+    pub title: &'static str,
+    /// A dead letter's code, or `not-found`, `unauthorized`, `forbidden`, `timeout` or `unavailable`.
+    pub code: &'static str,
+    /// The cause and the remedy.
+    pub detail: String,
+}

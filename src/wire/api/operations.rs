@@ -1,0 +1,135 @@
+//! Status, definitions, and reading the output topics.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::domain::Timestamp;
+use crate::wire::outgoing::Shown;
+
+/// The whole namespace, as the answering instance sees it.
+#[derive(Serialize, JsonSchema)]
+pub struct Status {
+    pub namespace: String,
+    pub version: &'static str,
+    /// Why this instance is not ready; empty if it is.
+    pub troubles: Vec<String>,
+    /// Whether the caller may write.
+    pub can_write: bool,
+    #[serde(flatten)]
+    pub figures: Figures,
+    /// Every two seconds of the last half hour that this instance ran, if asked for.
+    pub history: Vec<Point>,
+}
+
+#[derive(Clone, Default, Serialize, JsonSchema)]
+pub struct Figures {
+    pub waiting: i64,
+    /// Input offsets not yet applied.
+    pub lag: i64,
+    pub partitions: Vec<PartitionLag>,
+    pub frontier: FrontierStatus,
+    /// Batches of messages decided and not yet published.
+    pub outbox: u64,
+    /// Of the fullest Redis node.
+    pub store_used_bytes: u64,
+    pub store_limit_bytes: Option<u64>,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct PartitionLag {
+    pub topic: String,
+    pub partition: i32,
+    /// Null while it has no leader.
+    pub lag: Option<i64>,
+}
+
+/// Deadlines, and decisions in which order matters, wait for the frontier.
+#[derive(Clone, Default, Serialize, JsonSchema)]
+pub struct FrontierStatus {
+    pub delay_seconds: f64,
+    pub stalled: bool,
+    /// The partitions that have stalled it.
+    pub held_back_by: Vec<PartitionLag>,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Point {
+    pub time: Shown<Timestamp>,
+    pub events_per_second: f64,
+    pub commands_per_second: f64,
+    pub lag: i64,
+    pub waiting: i64,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StatusQuery {
+    /// Include `history`.
+    pub history: Option<bool>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Definitions {
+    pub definitions: Vec<DefinitionView>,
+    /// What a load had to say about the file.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct DefinitionView {
+    pub name: String,
+    /// A hash of the content.
+    pub version: String,
+    /// `all` or `any`.
+    pub need: &'static str,
+    pub events: Vec<DefinedEvent>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct DefinedEvent {
+    pub event_class: String,
+    pub event_type: String,
+    /// Where the match key comes from.
+    pub match_key: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TailQuery {
+    /// The `next` of an earlier answer, to get what came since. Without it, the latest.
+    pub after: Option<String>,
+    /// From 0 to 1000; 50 by default.
+    pub limit: Option<usize>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Completions {
+    /// As on the topic, oldest first.
+    pub completions: Vec<Box<RawValue>>,
+    pub next: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct DeadLetters {
+    /// Oldest first.
+    pub dead_letters: Vec<DeadLetter>,
+    pub next: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct DeadLetter {
+    /// Its partition and offset in the dead-letter topic, as `0-17`.
+    pub id: String,
+    pub refused_at: Option<Shown<Timestamp>>,
+    pub error: String,
+    pub message: String,
+    /// `topic/partition/offset` of the original.
+    pub source: String,
+    /// This, `value` and `headers` are for reading: each is cut at 4 KiB, and shown as UTF-8.
+    pub key: Option<String>,
+    pub value: String,
+    pub headers: BTreeMap<String, String>,
+}

@@ -1,0 +1,122 @@
+//! JSON Schemas of the Kafka messages.
+//!
+//! Output is described by the types that write it. Input is read field by field, to keep digits
+//! and say where a fault is, so these types only describe it; a test holds them to the readers.
+#![expect(dead_code, reason = "the fields exist for their schemas")]
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde_json::{Map, Value};
+
+use crate::wire::outgoing::{Body, CommandRefused};
+
+pub type Describe = fn(&mut SchemaGenerator) -> Schema;
+
+/// Each message's name and schema.
+pub const MESSAGES: [(&str, Describe); 4] = [
+    ("event", SchemaGenerator::root_schema_for::<EventInput>),
+    ("command", SchemaGenerator::root_schema_for::<CommandInput>),
+    ("completion", SchemaGenerator::root_schema_for::<Body>),
+    ("notice", SchemaGenerator::root_schema_for::<Notice>),
+];
+
+/// Compared as exact text. An integer stands for its digits.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+enum Identifier {
+    Text(#[schemars(length(min = 1))] String),
+    Integer(i128),
+}
+
+/// A business event. Field names may also be in kebab-case or camelCase.
+#[derive(JsonSchema)]
+pub struct EventInput {
+    /// Needed unless the record's key is `Class/Type`.
+    event_class: Option<Identifier>,
+    /// Needed unless the record's key is `Class/Type`.
+    event_type: Option<Identifier>,
+    match_key: Identifier,
+    /// Makes resending safe.
+    id: Option<Identifier>,
+    raised_by: Option<Identifier>,
+    data: Option<Value>,
+}
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+pub enum EventsInput {
+    One(EventInput),
+    Several(Vec<EventInput>),
+}
+
+/// Field names may also be in kebab-case or camelCase.
+#[derive(JsonSchema)]
+#[serde(tag = "command", rename_all = "lowercase")]
+enum CommandInput {
+    Register {
+        activity_id: Identifier,
+        #[serde(flatten)]
+        registration: Box<Registration>,
+    },
+    Cancel {
+        activity_id: Identifier,
+        reason: Option<String>,
+    },
+}
+
+/// Has either `events`, or `definition` with `wdos`.
+#[derive(JsonSchema)]
+pub struct Registration {
+    events: Option<Vec<WaitEntry>>,
+    /// With `events`; `all` by default.
+    need: Option<Need>,
+    definition: Option<String>,
+    wdos: Option<Map<String, Value>>,
+    cancel_on: Option<Vec<WaitEntry>>,
+    /// A duration, such as `30s`: events this much older than the registration count too.
+    lookback: Option<String>,
+    /// An RFC 3339 instant from which events count.
+    since: Option<String>,
+    deadline: Option<DeadlineInput>,
+    /// Comes back in every message about the activity.
+    context: Option<Value>,
+}
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+enum Need {
+    Named(#[schemars(extend("enum" = ["all", "any"]))] String),
+    Quorum(std::num::NonZeroU32),
+}
+
+/// Has either `match_key` or `match_keys`.
+#[derive(JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct WaitEntry {
+    event_class: Identifier,
+    event_type: Identifier,
+    match_key: Option<Identifier>,
+    match_keys: Option<Vec<Identifier>>,
+    /// A CEL expression over `event` and `context`.
+    r#where: Option<String>,
+}
+
+/// Has either `after` or `at`.
+#[derive(JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct DeadlineInput {
+    /// A duration from the registration's time.
+    after: Option<String>,
+    /// An RFC 3339 instant.
+    at: Option<String>,
+    /// False sends a notice instead, and waits on.
+    complete: Option<bool>,
+    /// Durations before the deadline.
+    reminders: Option<Vec<String>>,
+}
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+enum Notice<'a> {
+    Timed(Box<Body<'a>>),
+    Refused(CommandRefused<'a>),
+}
