@@ -11,7 +11,8 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
-      <version>4.4.0</version>
+      <!-- 4.4.0 skips the transaction markers of a partition without a leader; see docs/guarantees.md. -->
+      <version>4.1.2</version>
     </dependency>
     <!-- Without a binding the broker logs nothing, not even why it failed to start. -->
     <dependency>

@@ -66,6 +66,7 @@ ensure_redis() { ensure_tool redis 'redis-server>=7' redis-server major_at_least
 has_openssl_3() { [[ $(openssl version) =~ ^OpenSSL\ [3-9] ]]; }
 ensure_openssl() { ensure_tool openssl 'openssl>=3' openssl has_openssl_3; }
 ensure_shellcheck() { ensure_tool shellcheck shellcheck shellcheck shellcheck --version; }
+ensure_chromedriver() { ensure_tool chromedriver '' 'chromium chromium-driver' chromedriver --version; }
 ensure_cargo() { ensure_tool rust rust '' cargo --version; }
 
 # other_server NAME PROGRAM MAJOR: prints the path of a server that tests run beside the default

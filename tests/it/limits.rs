@@ -203,3 +203,30 @@ fn a_definition_file_past_a_limit_stops_start_up() {
         assert!(names(&process.stderr(), setting) && process.stderr().contains(&file));
     }
 }
+
+#[test]
+fn a_crowd_that_gets_more_data_than_one_step_may_carry_gets_all_of_it() {
+    let ns = Namespace::new();
+    let _instance = ns.start(&[]);
+    let (held, live) = (input::noise(50_000), input::noise(50_000));
+    let time = now();
+    ns.send(Record::event(event("Doc/Filed/1").with("data", &*held)).at(time - SECOND));
+    ns.settle();
+    let member = |n| {
+        let command = register(&format!("crowd-{n}"), &["Doc/Filed/1", "Doc/Signed/1"]);
+        Record::command(command.with("lookback", "1m")).at(time + n)
+    };
+    ns.send_all((0..250).map(member));
+    ns.settle();
+
+    ns.send(Record::event(event("Doc/Signed/1").with("data", &*live)).at(time + SECOND));
+
+    for completion in ns.await_completions("crowd-", 250) {
+        let events = completion.list("events");
+        assert!(
+            events[0]["data"] == held && events[1]["data"] == live,
+            "{}",
+            completion.activity()
+        );
+    }
+}

@@ -25,6 +25,7 @@ mod limits;
 mod lookback;
 mod matching;
 mod near_misses;
+mod operations;
 mod ordering;
 mod races;
 mod random_workloads;

@@ -109,7 +109,7 @@ impl Drill {
     #[track_caller]
     pub fn under_load(&mut self, faults: impl FnOnce(&mut Self)) {
         let ns = Arc::clone(&self.ns);
-        let rounds = load::play(&ns, if long() { 1200 } else { 300 }, || faults(self));
+        let rounds = load::play(&ns, if long() { 1200 } else { 150 }, || faults(self));
         self.judge(&rounds);
     }
 

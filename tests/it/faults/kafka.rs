@@ -33,19 +33,14 @@ fn await_readiness(drill: &Drill, status: u16) {
 fn while_kafka_restarts_instances_are_alive_and_not_ready_and_then_resume_unaided() {
     for protocol in protocols("classic") {
         on_own_servers(1, protocol, |drill, kafka| {
-            for round in 0..if long() { 4 } else { 1 } {
+            for _ in 0..if long() { 4 } else { 1 } {
                 drill.await_random_moment();
-                let how = if round % 2 == 0 {
-                    kafka.kill(0);
-                    "killed"
-                } else {
-                    kafka.stop(0);
-                    "stopped"
-                };
+                // A lone broker that is killed can lose transaction markers, which no client can mend.
+                kafka.stop(0);
                 await_readiness(drill, 503);
 
                 kafka.revive(0);
-                drill.recovers(&format!("Kafka {how} and started again ({protocol})"));
+                drill.recovers(&format!("a restart of Kafka ({protocol})"));
                 await_readiness(drill, 200);
             }
         });

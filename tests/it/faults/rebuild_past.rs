@@ -79,6 +79,23 @@ fn a_registration_keeps_what_it_resolved_to_though_its_definition_has_changed() 
 }
 
 #[test]
+fn a_snapshot_that_lacks_only_a_later_definition_is_noticed() {
+    let mut site = Site::new(&[]);
+    let instance = [site.start(&["--definitions", &site.definition("Open")])];
+    site.ns.settle();
+    let snapshot = site.redis.snapshot();
+    let newer = std::fs::read_to_string(site.definition("Close")).unwrap();
+    instance[0].api().call("PUT", "/v1/definitions/task", newer).expect(200);
+
+    site.redis.restore(&snapshot);
+    instance[0].await_log(&["lacks a load of the definition"]);
+    rebuild::run(&site.ns, &site.flags(&[]));
+
+    site.ns.command(for_task("afterwards"));
+    assert_eq!(site.ns.still_waits_for("afterwards"), ["Task/Close/1"]);
+}
+
+#[test]
 fn a_flush_does_not_make_a_definition_unknown() {
     let site = Site::new(&[]);
     let ns = &site.ns;
@@ -134,7 +151,7 @@ fn a_refused_registration_stays_refused_though_the_reason_has_passed() {
 fn a_repeat_is_still_told_from_a_conflict_for_an_activity_that_had_completed() {
     let site = Site::new(&[]);
     let ns = &site.ns;
-    let _instance = site.start(&[]);
+    let mut instance = site.start(&[]);
     ns.command(register("order", &["Pay/Done/1"]));
     ns.raise("Pay/Done/1");
     ns.satisfied("order");
@@ -142,6 +159,13 @@ fn a_repeat_is_still_told_from_a_conflict_for_an_activity_that_had_completed() {
     let summary = site.flush_and_rebuild();
 
     assert!(summary.contains("0 activities are waiting, and 0 messages"), "{summary}");
+    instance.await_ready();
+    let shown =
+        || Some(instance.api().call("GET", "/v1/activities/order", "")).filter(|r| r.status == 200);
+    assert_eq!(
+        wait::until_some("the API to answer", shown).json["id"],
+        ns.satisfied("order").json["id"]
+    );
     ns.command(register("order", &["Pay/Done/1"]));
     let conflict = ns.command(register("order", &["Pay/Done/2"]));
     ns.raise("Pay/Done/1");

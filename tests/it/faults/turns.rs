@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::sync::{Condvar, Mutex};
 
-const AT_ONCE: usize = 2;
+const AT_ONCE: usize = 3;
 
 static RUNNING: Mutex<usize> = Mutex::new(0);
 static FREED: Condvar = Condvar::new();

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
+use super::api::Api;
 use super::process::Process;
 use super::wait;
 
@@ -36,6 +37,10 @@ impl Instance {
             assert!(!self.process.has_exited(), "the instance exited before it was ready");
             self.status("/readyz") == Some(200)
         });
+    }
+
+    pub fn api(&self) -> Api {
+        Api::on(self.port)
     }
 
     pub fn status(&self, path: &str) -> Option<u16> {

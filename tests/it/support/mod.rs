@@ -1,5 +1,6 @@
 //! A client, a process runner and an oracle that know the service only as its users do.
 
+pub mod api;
 pub mod groups;
 pub mod input;
 pub mod instance;

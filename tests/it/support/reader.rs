@@ -21,6 +21,9 @@ impl Reader {
             .set("group.id", "eventwait-tests")
             .set("enable.auto.commit", "false")
             .set("isolation.level", "read_committed")
+            // By default it would skip to the end, and what it skipped would look lost.
+            .set("auto.offset.reset", "error")
+            .set("reconnect.backoff.max.ms", "500")
             .set("fetch.wait.max.ms", "100")
             .set("fetch.error.backoff.ms", "50")
             .set("fetch.queue.backoff.ms", "10")

@@ -30,6 +30,10 @@ pub fn valkey_program() -> String {
     variable("EVENTWAIT_TEST_VALKEY_SERVER")
 }
 
+pub fn chromedriver() -> String {
+    variable("EVENTWAIT_TEST_CHROMEDRIVER")
+}
+
 /// The settings that every Kafka client of the tests starts from.
 pub fn client_config(brokers: &str) -> ClientConfig {
     let mut config = ClientConfig::new();
