@@ -62,7 +62,7 @@ major_at_least() {
 
 ensure_java() { ensure_tool java 'openjdk>=17' default-jre-headless major_at_least 17 java -version; }
 ensure_maven() { ensure_tool maven maven maven mvn --version; }
-ensure_redis() { ensure_tool redis 'redis-server>=7' redis-server major_at_least 7 redis-server --version; }
+ensure_redis() { ensure_tool redis 'redis-server=7' redis-server major_at_least 7 redis-server --version; }
 has_openssl_3() { [[ $(openssl version) =~ ^OpenSSL\ [3-9] ]]; }
 ensure_openssl() { ensure_tool openssl 'openssl>=3' openssl has_openssl_3; }
 ensure_shellcheck() { ensure_tool shellcheck shellcheck shellcheck shellcheck --version; }
