@@ -24,11 +24,13 @@ pub struct Batch<'a> {
 }
 
 impl Batch<'_> {
-    pub async fn send_refusals(self, records: &[Record]) -> Result<(), Fault> {
+    pub async fn send_refusals(mut self, records: &[Record]) -> Result<(), Fault> {
         // A refusal is final, and may rest on reads alone, which name no stamp. To an emptied
         // store every definition is unknown.
         if !self.refusals.is_empty() {
-            self.store.survey(&[]).await?;
+            // A worker that slept may have judged a command whose activity is long forgotten.
+            let applied = self.store.survey(&[]).await?.applied;
+            self.refusals.drop_applied(records, &applied);
         }
         Ok(self.refusals.send(records, self.sink, self.shared)?)
     }
