@@ -13,7 +13,7 @@ use super::refusals::message;
 use super::{Fault, Shared, positions};
 use crate::domain::{Kind, State, Timestamp};
 use crate::kafka::{self, Message, MessageSizes, Outlet, Position, Topic};
-use crate::store::{Batch, Letter, Queue, Shard, Store};
+use crate::store::{Batch, Letter, Note, Queue, Shard, Store};
 use crate::wire::outgoing::{Receipt, message_type, render};
 
 /// The bytes of outbox that one transaction publishes.
@@ -97,6 +97,14 @@ impl<'a> Relay<'a> {
         self.shared.wake_relay(
             &owned().filter(|(_, state)| state.outbox > 0).map(|(s, _)| s).collect::<Vec<_>>(),
         );
+        // Were a failover to take back the notes behind this frontier, their records would be
+        // applied again, and miss what had been swept. Writing them again lets us wait for them.
+        if [Queue::Held, Queue::Ids].iter().any(|&queue| !self.due[queue as usize].is_empty()) {
+            let again =
+                |(partition, next)| Note { partition, seen: Some(next), next, force: false };
+            self.store.survey(&survey.applied.into_iter().map(again).collect::<Vec<_>>()).await?;
+            self.store.make_durable().await?;
+        }
         Ok(())
     }
 
