@@ -1,0 +1,138 @@
+# Prometheus alert rules, for a scrape interval of at most a minute.
+#
+# `job` and `namespace` are the scraper's labels; give each eventwait namespace a job of its own.
+# Every instance repeats the gauges, so the rules take their maximum.
+#
+# A chart cannot read outside itself, so this file is both charts/eventwait/files/alerts.yaml and
+# deploy/alerts.yaml. Keep them the same.
+groups:
+  - name: eventwait
+    rules:
+      # The other rules are blind when the instances are gone, and when Redis is away, since the
+      # gauges then keep their last value. A working instance measures these two several times a
+      # second, and they jitter even when it is idle. A job is remembered for a day, which spares
+      # knowing its name.
+      - alert: EventwaitDown
+        expr: |
+          group by (job, namespace) (last_over_time(eventwait_frontier_delay_seconds[1d]))
+          unless on (job, namespace) (
+            changes(eventwait_frontier_delay_seconds[5m]) > 0
+            or changes(eventwait_store_used_bytes[5m]) > 0
+            or eventwait_rebuild_needed == 1
+          )
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: No instance of eventwait is working.
+          description: >-
+            For five minutes, every instance of {{ $labels.job }} has been gone, out of the
+            scraper's reach, or cut off from Redis or Kafka. /readyz gives the cause.
+            See EventwaitDown in docs/operations.md.
+
+      - alert: EventwaitRebuildNeeded
+        expr: max by (job, namespace) (eventwait_rebuild_needed) == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: eventwait has stopped until its store is rebuilt.
+          description: >-
+            Redis has lost writes, or Kafka has dropped unread input. {{ $labels.job }} completes
+            nothing until `eventwait rebuild` has run.
+            See EventwaitRebuildNeeded in docs/operations.md.
+
+      # Not eventwait_frontier_stalled_seconds, which has no series when Kafka does not answer.
+      - alert: EventwaitFrontierStalled
+        expr: max by (job, namespace) (eventwait_frontier_delay_seconds) > 60
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: eventwait's deadlines and reminders are held up.
+          description: >-
+            The frontier of {{ $labels.job }} is {{ $value | humanizeDuration }} behind.
+            eventwait_frontier_stalled_seconds names the partitions that hold it back; if there
+            are none, Kafka does not answer. See EventwaitFrontierStalled in docs/operations.md.
+
+      # A busy outbox is never empty, so depth alone says little. Either nothing is published, or
+      # some shards are stuck while the others hide it, and the depth builds up.
+      - alert: EventwaitOutboxStuck
+        expr: |
+          max by (job, namespace) (eventwait_outbox_depth) > 1000
+          or (
+            max by (job, namespace) (eventwait_outbox_depth) > 0
+            unless on (job, namespace) (
+              increase(eventwait_completions_total[5m]) > 0
+              or increase(eventwait_notices_total[5m]) > 0
+            )
+          )
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: eventwait is not publishing what it has decided.
+          description: >-
+            {{ $labels.job }} has unpublished batches of completions or notices ({{ $value }}).
+            See EventwaitOutboxStuck in docs/operations.md.
+
+      - alert: EventwaitConsumerLag
+        expr: |
+          sum by (job, namespace, topic) (
+            max by (job, namespace, topic, partition) (eventwait_consumer_lag)
+          ) > 10000
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: eventwait is behind with its input.
+          description: >-
+            {{ $labels.job }} has {{ $value | humanize }} offsets of {{ $labels.topic }} still to
+            apply. See EventwaitConsumerLag in docs/operations.md.
+
+      # `increase` cannot see the refusal with which a series first appears. The hour keeps a gap
+      # in scraping from making an old series look new.
+      - alert: EventwaitDeadLetters
+        expr: |
+          sum by (job, namespace, error) (
+            (
+              eventwait_dead_letters_total
+              unless last_over_time(eventwait_dead_letters_total[1h] offset 15m)
+            )
+            or increase(eventwait_dead_letters_total[15m])
+          ) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: eventwait has refused records.
+          description: >-
+            {{ $labels.job }} refused records as {{ $labels.error }} in the last 15 minutes. The
+            dead letters give each cause. See EventwaitDeadLetters in docs/operations.md.
+
+      # Ten points under the default `memory_limit`. A limit of 0 means that Redis has none.
+      - alert: EventwaitStoreNearlyFull
+        expr: |
+          max by (job, namespace) (
+            eventwait_store_used_bytes / (eventwait_store_limit_bytes > 0)
+          ) > 0.75
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: eventwait's Redis is nearly full.
+          description: >-
+            The fullest Redis node of {{ $labels.job }} is at {{ $value | humanizePercentage }} of
+            maxmemory. Registrations are refused above `memory_limit`, by default 85%.
+            See EventwaitStoreNearlyFull in docs/operations.md.
+
+      - alert: EventwaitBeyondRetention
+        expr: max by (job, namespace) (eventwait_beyond_retention) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: An activity is about to outlive Kafka's retention.
+          description: >-
+            An activity of {{ $labels.job }} has waited for four fifths of an input topic's
+            retention. Past it, a rebuild from Kafka alone could not restore the activity.
+            See EventwaitBeyondRetention in docs/operations.md.
