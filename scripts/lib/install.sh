@@ -69,6 +69,20 @@ ensure_shellcheck() { ensure_tool shellcheck shellcheck shellcheck shellcheck --
 ensure_chromedriver() { ensure_tool chromedriver '' 'chromium chromium-driver' chromedriver --version; }
 ensure_cargo() { ensure_tool rust rust '' cargo --version; }
 
+# What the checks of deploy/, charts/ and docker-compose.yml run.
+ensure_deployment_tools() {
+    ensure_tool helm kubernetes-helm '' helm version
+    ensure_tool kube-apiserver kubernetes-server '' kube-apiserver --version
+    ensure_tool etcd etcd etcd-server etcd --version
+    ensure_tool docker-compose docker-compose '' has_compose
+    ensure_tool promtool prometheus '' promtool --version
+    ensure_tool cargo-deny cargo-deny '' cargo-deny --version
+    ensure_tool systemd-analyze '' systemd systemd-analyze --version
+}
+
+# Version 1, which has no `ls`, is another program that lacks much of the file format.
+has_compose() { docker-compose ls --help; }
+
 # other_server NAME PROGRAM MAJOR: prints the path of a server that tests run beside the default
 # Redis. It never goes on PATH, where it would take that one's place.
 other_server() {

@@ -6,6 +6,7 @@ mod dead_letter;
 mod definition;
 mod event;
 pub mod print;
+mod ready;
 mod status;
 
 use std::io::Read;
@@ -35,6 +36,9 @@ pub enum Command {
     /// Show lag, the frontier and the store's use; exits 1 if the instance is not ready
     #[command(after_help = "Example:\n  eventwait status --url https://eventwait.example --json")]
     Status(connection::Connection),
+    /// Exit 0 if an instance is ready, and 1 with the causes if not; needs no token
+    #[command(after_help = "Example:\n  eventwait ready --url http://eventwait:8080")]
+    Ready(ready::Args),
 }
 
 #[derive(clap::Args)]
@@ -54,6 +58,7 @@ pub fn run(command: Command) -> Result<u8, Failure> {
         Command::Definition(noun) => definition::run(noun.verb, &noun.connection).map(|()| 0),
         Command::DeadLetter(noun) => dead_letter::run(noun.verb, &noun.connection).map(|()| 0),
         Command::Status(connection) => status::run(&connection),
+        Command::Ready(args) => ready::run(&args),
     }
 }
 
