@@ -20,7 +20,7 @@ groups:
             or changes(eventwait_store_used_bytes[5m]) > 0
             or eventwait_rebuild_needed == 1
           )
-        for: 1m
+        for: 2m
         labels:
           severity: critical
         annotations:

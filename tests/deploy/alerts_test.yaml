@@ -1,0 +1,364 @@
+# Cases for `promtool test rules`. Series have a sample a minute. A case that must not fire looks
+# at its whole length, and not only at its end.
+rule_files: [../../deploy/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: EventwaitDown fires once every instance is gone, whatever other jobs do
+    interval: 1m
+    input_series:
+      - series: eventwait_frontier_delay_seconds{job="ew", instance="a"}
+        values: 0.1+0.001x10 stale
+      - series: eventwait_frontier_delay_seconds{job="ew", instance="b"}
+        values: 0.1+0.001x5 stale
+      - series: eventwait_frontier_delay_seconds{job="other", instance="c"}
+        values: 0.1+0.001x180
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitDown", alertstate="firing"}[1d])
+        eval_time: 10m
+        exp_samples: []
+      - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitDown", alertstate="firing"})
+        eval_time: 3h
+        exp_samples: [{labels: '{job="ew"}', value: 1}]
+
+  - name: EventwaitDown fires when the gauges freeze, as they do without Redis
+    interval: 1m
+    input_series:
+      - series: eventwait_frontier_delay_seconds{job="ew", instance="a"}
+        values: 0.1+0.001x10 0.2x20
+      - series: eventwait_store_used_bytes{job="ew", instance="a"}
+        values: 100+1x10 200x20
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitDown", alertstate="firing"}[1d])
+        eval_time: 11m
+        exp_samples: []
+      - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitDown", alertstate="firing"})
+        eval_time: 19m
+        exp_samples: [{labels: '{job="ew"}', value: 1}]
+
+  - name: EventwaitDown tells Kubernetes namespaces apart
+    interval: 1m
+    input_series:
+      - series: eventwait_frontier_delay_seconds{job="ew", instance="a", namespace="live"}
+        values: 0.1 0.2 stale
+      - series: eventwait_frontier_delay_seconds{job="ew", instance="b", namespace="staging"}
+        values: 0.1+0.001x20
+    promql_expr_test:
+      - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitDown", alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{labels: '{job="ew", namespace="live"}', value: 1}]
+
+  - name: EventwaitDown ignores a start, and an instance that is replaced
+    interval: 1m
+    input_series:
+      - series: eventwait_frontier_delay_seconds{job="ew", instance="a"}
+        values: 0.1+0.001x10 stale
+      - series: eventwait_frontier_delay_seconds{job="ew", instance="b"}
+        values: _x12 0.1+0.001x20
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitDown", alertstate="firing"}[1d])
+        eval_time: 30m
+        exp_samples: []
+
+  - name: EventwaitDown ignores a delay that happens to repeat
+    interval: 1m
+    input_series:
+      - series: eventwait_frontier_delay_seconds{job="ew", instance="a"}
+        values: 0.1x30
+      - series: eventwait_store_used_bytes{job="ew", instance="a"}
+        values: 100+1x30
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitDown", alertstate="firing"}[1d])
+        eval_time: 30m
+        exp_samples: []
+
+  - name: EventwaitDown leaves a wait for a rebuild to its own alert
+    interval: 1m
+    input_series:
+      - series: eventwait_frontier_delay_seconds{job="ew", instance="a"}
+        values: 0.1x30
+      - series: eventwait_rebuild_needed{job="ew", instance="a"}
+        values: 1x30
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitDown", alertstate="firing"}[1d])
+        eval_time: 30m
+        exp_samples: []
+
+  - name: EventwaitRebuildNeeded fires once, though only some instances have noticed
+    interval: 1m
+    input_series:
+      - series: eventwait_rebuild_needed{job="ew", instance="a"}
+        values: 0x4 1x5
+      - series: eventwait_rebuild_needed{job="ew", instance="b"}
+        values: 0x4 1x5
+      - series: eventwait_rebuild_needed{job="ew", instance="c"}
+        values: 0x10
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitRebuildNeeded", alertstate="firing"}[1d])
+        eval_time: 4m
+        exp_samples: []
+      - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitRebuildNeeded", alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{job="ew"}', value: 1}]
+
+  - name: EventwaitRebuildNeeded ignores a sound store
+    interval: 1m
+    input_series:
+      - series: eventwait_rebuild_needed{job="ew", instance="a"}
+        values: 0x30
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitRebuildNeeded", alertstate="firing"}[1d])
+        eval_time: 30m
+        exp_samples: []
+
+  - name: EventwaitFrontierStalled fires even if no partition is named
+    interval: 1m
+    input_series:
+      - series: eventwait_frontier_delay_seconds{job="ew", instance="a"}
+        values: 0+60x20
+      - series: eventwait_frontier_delay_seconds{job="ew", instance="b"}
+        values: 0+60x20
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitFrontierStalled", alertstate="firing"}[1d])
+        eval_time: 6m
+        exp_samples: []
+      - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitFrontierStalled", alertstate="firing"})
+        eval_time: 7m
+        exp_samples: [{labels: '{job="ew"}', value: 1}]
+
+  - name: EventwaitFrontierStalled ignores a stall that passes
+    interval: 1m
+    input_series:
+      - series: eventwait_frontier_delay_seconds{job="ew", instance="a"}
+        values: 0.1 0.2 30 90 150 0.1x20
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitFrontierStalled", alertstate="firing"}[1d])
+        eval_time: 20m
+        exp_samples: []
+
+  - name: EventwaitOutboxStuck fires when publishing stops
+    interval: 1m
+    input_series:
+      - series: eventwait_outbox_depth{job="ew", instance="a"}
+        values: 3x30
+      - series: eventwait_completions_total{job="ew", instance="a", outcome="satisfied"}
+        values: 0+100x10 1000x20
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitOutboxStuck", alertstate="firing"}[1d])
+        eval_time: 15m
+        exp_samples: []
+      - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitOutboxStuck", alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{labels: '{job="ew"}', value: 1}]
+
+  - name: EventwaitOutboxStuck fires when nothing was ever published
+    interval: 1m
+    input_series:
+      - series: eventwait_outbox_depth{job="ew", instance="a"}
+        values: 1x10
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitOutboxStuck", alertstate="firing"}[1d])
+        eval_time: 4m
+        exp_samples: []
+      - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitOutboxStuck", alertstate="firing"})
+        eval_time: 5m
+        exp_samples: [{labels: '{job="ew"}', value: 1}]
+
+  - name: EventwaitOutboxStuck fires when it builds up although some shards publish
+    interval: 1m
+    input_series:
+      - series: eventwait_outbox_depth{job="ew", instance="a"}
+        values: 0+300x20
+      - series: eventwait_completions_total{job="ew", instance="a", outcome="satisfied"}
+        values: 0+100x20
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitOutboxStuck", alertstate="firing"}[1d])
+        eval_time: 8m
+        exp_samples: []
+      - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitOutboxStuck", alertstate="firing"})
+        eval_time: 9m
+        exp_samples: [{labels: '{job="ew"}', value: 1}]
+
+  - name: EventwaitOutboxStuck ignores a busy outbox that is never empty
+    interval: 1m
+    input_series:
+      - series: eventwait_outbox_depth{job="ew", instance="a"}
+        values: 40x30
+      - series: eventwait_outbox_depth{job="ew", instance="b"}
+        values: 40x30
+      - series: eventwait_completions_total{job="ew", instance="b", outcome="satisfied"}
+        values: 0+100x30
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitOutboxStuck", alertstate="firing"}[1d])
+        eval_time: 30m
+        exp_samples: []
+
+  - name: EventwaitOutboxStuck ignores one that is busy with notices alone
+    interval: 1m
+    input_series:
+      - series: eventwait_outbox_depth{job="ew", instance="a"}
+        values: 40x30
+      - series: eventwait_notices_total{job="ew", instance="a", type="reminder"}
+        values: 0+100x30
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitOutboxStuck", alertstate="firing"}[1d])
+        eval_time: 30m
+        exp_samples: []
+
+  - name: EventwaitOutboxStuck ignores an idle service
+    interval: 1m
+    input_series:
+      - series: eventwait_outbox_depth{job="ew", instance="a"}
+        values: 0x10 1 0x20
+      - series: eventwait_completions_total{job="ew", instance="a", outcome="satisfied"}
+        values: 7x30
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitOutboxStuck", alertstate="firing"}[1d])
+        eval_time: 30m
+        exp_samples: []
+
+  - name: EventwaitConsumerLag fires on the sum of a topic's partitions
+    interval: 1m
+    input_series:
+      - series: eventwait_consumer_lag{job="ew", instance="a", topic="events", partition="0"}
+        values: 6000x20
+      - series: eventwait_consumer_lag{job="ew", instance="a", topic="events", partition="1"}
+        values: 6000x20
+      - series: eventwait_consumer_lag{job="ew", instance="a", topic="commands", partition="0"}
+        values: 5x20
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitConsumerLag", alertstate="firing"}[1d])
+        eval_time: 9m
+        exp_samples: []
+      - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitConsumerLag", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{job="ew", topic="events"}', value: 1}]
+
+  - name: EventwaitConsumerLag ignores that each instance repeats the lag
+    interval: 1m
+    input_series:
+      - series: eventwait_consumer_lag{job="ew", instance="a", topic="events", partition="0"}
+        values: 6000x20
+      - series: eventwait_consumer_lag{job="ew", instance="b", topic="events", partition="0"}
+        values: 6000x20
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitConsumerLag", alertstate="firing"}[1d])
+        eval_time: 20m
+        exp_samples: []
+
+  - name: EventwaitDeadLetters fires for the refusal with which the series first appears
+    interval: 1m
+    input_series:
+      - series: eventwait_dead_letters_total{job="ew", instance="a", error="invalid"}
+        values: _x5 1x20
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitDeadLetters", alertstate="firing"}[1d])
+        eval_time: 4m
+        exp_samples: []
+      - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitDeadLetters", alertstate="firing"})
+        eval_time: 5m
+        exp_samples: [{labels: '{job="ew", error="invalid"}', value: 1}]
+
+  - name: EventwaitDeadLetters fires for a later refusal
+    interval: 1m
+    input_series:
+      - series: eventwait_dead_letters_total{job="ew", instance="a", error="invalid"}
+        values: 0x30 1x10
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitDeadLetters", alertstate="firing"}[1d])
+        eval_time: 30m
+        exp_samples: []
+      - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitDeadLetters", alertstate="firing"})
+        eval_time: 31m
+        exp_samples: [{labels: '{job="ew", error="invalid"}', value: 1}]
+
+  - name: EventwaitDeadLetters ends, and does not return after a gap in scraping
+    interval: 1m
+    input_series:
+      - series: eventwait_dead_letters_total{job="ew", instance="a", error="invalid"}
+        values: 1x40 stale _x10 1x40
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitDeadLetters", alertstate="firing"}[70m])
+        eval_time: 90m
+        exp_samples: []
+
+  - name: EventwaitDeadLetters ignores a series that appears at zero
+    interval: 1m
+    input_series:
+      - series: eventwait_dead_letters_total{job="ew", instance="a", error="invalid"}
+        values: _x5 0x20
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitDeadLetters", alertstate="firing"}[1d])
+        eval_time: 25m
+        exp_samples: []
+
+  - name: EventwaitStoreNearlyFull fires before registrations are refused
+    interval: 1m
+    input_series:
+      - series: eventwait_store_used_bytes{job="ew", instance="a"}
+        values: 80x10
+      - series: eventwait_store_limit_bytes{job="ew", instance="a"}
+        values: 100x10
+      - series: eventwait_store_used_bytes{job="ew", instance="b"}
+        values: 80x10
+      - series: eventwait_store_limit_bytes{job="ew", instance="b"}
+        values: 100x10
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitStoreNearlyFull", alertstate="firing"}[1d])
+        eval_time: 4m
+        exp_samples: []
+      - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitStoreNearlyFull", alertstate="firing"})
+        eval_time: 5m
+        exp_samples: [{labels: '{job="ew"}', value: 1}]
+
+  - name: EventwaitStoreNearlyFull ignores a store with room, however many instances report it
+    interval: 1m
+    input_series:
+      - series: eventwait_store_used_bytes{job="ew", instance="a"}
+        values: 70x20
+      - series: eventwait_store_limit_bytes{job="ew", instance="a"}
+        values: 100x20
+      - series: eventwait_store_used_bytes{job="ew", instance="b"}
+        values: 70x20
+      - series: eventwait_store_limit_bytes{job="ew", instance="b"}
+        values: 100x20
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitStoreNearlyFull", alertstate="firing"}[1d])
+        eval_time: 20m
+        exp_samples: []
+
+  - name: EventwaitStoreNearlyFull ignores a Redis without maxmemory
+    interval: 1m
+    input_series:
+      - series: eventwait_store_used_bytes{job="ew", instance="a"}
+        values: 80x20
+      - series: eventwait_store_limit_bytes{job="ew", instance="a"}
+        values: 0x20
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitStoreNearlyFull", alertstate="firing"}[1d])
+        eval_time: 20m
+        exp_samples: []
+
+  - name: EventwaitBeyondRetention fires while an activity is at risk
+    interval: 1m
+    input_series:
+      - series: eventwait_beyond_retention{job="ew", instance="a"}
+        values: 1x20
+      - series: eventwait_beyond_retention{job="ew", instance="b"}
+        values: 1x20
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitBeyondRetention", alertstate="firing"}[1d])
+        eval_time: 14m
+        exp_samples: []
+      - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitBeyondRetention", alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{job="ew"}', value: 1}]
+
+  - name: EventwaitBeyondRetention ignores an activity that soon ends
+    interval: 1m
+    input_series:
+      - series: eventwait_beyond_retention{job="ew", instance="a"}
+        values: 0 1x5 0x30
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitBeyondRetention", alertstate="firing"}[1d])
+        eval_time: 30m
+        exp_samples: []
