@@ -9,26 +9,32 @@ groups:
   - name: eventwait
     rules:
       # The other rules are blind when the instances are gone, and when Redis is away, since the
-      # gauges then keep their last value. A working instance measures these two several times a
-      # second, and they jitter even when it is idle. A job is remembered for a day, which spares
-      # knowing its name.
+      # gauges then keep their last value. A job is remembered for a day, which spares knowing its name.
       - alert: EventwaitDown
         expr: |
-          group by (job, namespace) (last_over_time(eventwait_frontier_delay_seconds[1d]))
-          unless on (job, namespace) (
-            changes(eventwait_frontier_delay_seconds[5m]) > 0
-            or changes(eventwait_store_used_bytes[5m]) > 0
-            or eventwait_rebuild_needed == 1
-          )
-        for: 2m
+          group by (job, namespace) (last_over_time(eventwait_ready[1d]))
+          unless on (job, namespace) (eventwait_ready == 1 or eventwait_rebuild_needed == 1)
+        for: 5m
         labels:
           severity: critical
         annotations:
-          summary: No instance of eventwait is working.
+          summary: No instance of eventwait is ready.
           description: >-
-            For five minutes, every instance of {{ $labels.job }} has been gone, out of the
-            scraper's reach, or cut off from Redis or Kafka. /readyz gives the cause.
-            See EventwaitDown in docs/operations.md.
+            Every instance of {{ $labels.job }} is gone, out of the scraper's reach, or cut off
+            from Redis or Kafka. /readyz gives the cause. See EventwaitDown in docs/operations.md.
+
+      - alert: EventwaitNotReady
+        expr: |
+          count by (job, namespace) (eventwait_ready == 0)
+          and on (job, namespace) eventwait_ready == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Some instances of eventwait are not ready.
+          description: >-
+            The others carry on without {{ $value }} of the instances of {{ $labels.job }}.
+            See EventwaitNotReady in docs/operations.md.
 
       - alert: EventwaitRebuildNeeded
         expr: max by (job, namespace) (eventwait_rebuild_needed) == 1
@@ -90,7 +96,7 @@ groups:
             {{ $labels.job }} has {{ $value | humanize }} offsets of {{ $labels.topic }} still to
             apply. See EventwaitConsumerLag in docs/operations.md.
 
-      # `increase` cannot see the refusal with which a series first appears. The hour keeps a gap
+      # `increase` cannot see a refusal that came before the first scrape. The hour keeps a gap
       # in scraping from making an old series look new.
       - alert: EventwaitDeadLetters
         expr: |

@@ -42,14 +42,19 @@ conda_install() {
         --override-channels --channel conda-forge "${packages[@]}" >&2
 }
 
-apt_install() {
-    local packages apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
-    read -ra packages <<<"$1"
+apt_as_root() {
+    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
     if ((EUID != 0)); then
         have sudo || return 1
         apt=(sudo "${apt[@]}")
     fi
-    "${apt[@]}" update >&2 && "${apt[@]}" install --yes --no-install-recommends "${packages[@]}" >&2
+    "${apt[@]}" "$@" >&2
+}
+
+apt_install() {
+    local packages
+    read -ra packages <<<"$1"
+    apt_as_root update && apt_as_root install --yes --no-install-recommends "${packages[@]}"
 }
 
 # major_at_least MINIMUM COMMAND...: whether the first version that COMMAND prints is new enough.
@@ -73,11 +78,29 @@ ensure_cargo() { ensure_tool rust rust '' cargo --version; }
 ensure_deployment_tools() {
     ensure_tool helm kubernetes-helm '' helm version
     ensure_tool kube-apiserver kubernetes-server '' kube-apiserver --version
-    ensure_tool etcd etcd etcd-server etcd --version
+    ensure_tool etcd etcd '' etcd --version
     ensure_tool docker-compose docker-compose '' has_compose
-    ensure_tool promtool prometheus '' promtool --version
+    ensure_promtool
     ensure_tool cargo-deny cargo-deny '' cargo-deny --version
     ensure_tool systemd-analyze '' systemd systemd-analyze --version
+}
+
+# conda-forge lacks it. Debian's package is only unpacked, as installing it would start a server.
+ensure_promtool() {
+    local prefix=$CACHE/tools/promtool
+    if ! have promtool && [[ ! -x $prefix/bin/promtool ]] && have apt-get && apt_as_root update; then
+        say "Unpacking promtool from Debian's package into $prefix"
+        rm -rf "$prefix"
+        mkdir -p "$prefix/bin"
+        (
+            cd "$prefix"
+            # It has a package of its own from Debian 13 on.
+            apt-get -qq download promtool 2>/dev/null || apt-get -qq download prometheus
+            dpkg-deb --extract ./*.deb .
+            mv usr/bin/promtool bin/
+        ) >&2
+    fi
+    ensure_tool promtool '' '' promtool --version
 }
 
 # Version 1, which has no `ls`, is another program that lacks much of the file format.

@@ -19,11 +19,14 @@ pub enum Code {
 }
 
 impl Code {
+    pub const ALL: [Self; 7] = {
+        use Code::*;
+        [Malformed, Invalid, UnknownDefinition, MissingData, Conflict, LimitExceeded, StoreFull]
+    };
+
     /// The inverse of [`Code::as_str`].
     pub fn named(name: &str) -> Self {
-        use Code::*;
-        let all = [Malformed, UnknownDefinition, MissingData, Conflict, LimitExceeded, StoreFull];
-        all.into_iter().find(|code| code.as_str() == name).unwrap_or(Invalid)
+        Self::ALL.into_iter().find(|code| code.as_str() == name).unwrap_or(Self::Invalid)
     }
 
     pub fn as_str(self) -> &'static str {

@@ -8,6 +8,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use crate::domain::{Code, Outcome};
+
 type Counters = Family<[(&'static str, &'static str); 1], Counter>;
 type ByPartition<T> = Family<[(&'static str, String); 2], T>;
 type Seconds = Gauge<f64, AtomicU64>;
@@ -15,6 +17,13 @@ type Seconds = Gauge<f64, AtomicU64>;
 /// From 1 ms to about a minute.
 fn seconds() -> Histogram {
     Histogram::new(exponential_buckets(0.001, 2.0, 17))
+}
+
+/// Prometheus sees no increase in a series that first appears with its count.
+fn zeros<const N: usize>(label: &'static str, values: [&'static str; N]) -> Counters {
+    let counters = Counters::default();
+    values.into_iter().for_each(|value| Metrics::add(&counters, label, value, 0));
+    counters
 }
 
 macro_rules! initial {
@@ -44,13 +53,13 @@ macro_rules! metrics {
 }
 
 metrics! {
-    events: Counters = "Events read, by result",
-    commands: Counters = "Commands read, by result",
+    events: Counters = "Events read, by result" from zeros("result", ["matched", "unmatched", "repeated", "skipped"]),
+    commands: Counters = "Commands read, by result" from zeros("result", ["applied"]),
     near_misses: Counter = "Events that missed an activity's since by less than the tolerance",
     filter_errors: Counter = "Events that did not count because a filter could not be evaluated",
-    completions: Counters = "Completions published, by outcome",
-    notices: Counters = "Reminders and deadline-passed notices published",
-    dead_letters: Counters = "Records refused, by error code",
+    completions: Counters = "Completions published, by outcome" from zeros("outcome", [Outcome::Satisfied, Outcome::Deadline, Outcome::Cancelled].map(Outcome::as_str)),
+    notices: Counters = "Reminders and deadline-passed notices published" from zeros("type", ["reminder", "deadline-passed"]),
+    dead_letters: Counters = "Records refused, by error code" from zeros("error", Code::ALL.map(Code::as_str)),
     completion_latency_seconds: Histogram = "From what decided an activity to its completion being committed" from seconds(),
     batch_seconds: Histogram = "Time to apply one batch of commands or events" from seconds(),
     waiting_activities: Gauge = "Activities waiting, in the whole namespace",
@@ -60,6 +69,7 @@ metrics! {
     frontier_stalled_seconds: ByPartition<Seconds> = "The frontier's delay, for each partition that has stalled it",
     store_used_bytes: Gauge = "Memory in use on the fullest Redis node",
     store_limit_bytes: Gauge = "That node's maxmemory, or 0",
+    ready: Gauge = "1 while this instance's /readyz answers 200",
     rebuild_needed: Gauge = "1 while the service waits for `eventwait rebuild`",
     beyond_retention: Gauge = "1 if an activity has waited for most of an input topic's retention",
 }

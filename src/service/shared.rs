@@ -193,6 +193,7 @@ impl Shared {
         let changed = loops.get(name).is_none_or(|known| known.trouble != trouble);
         loops.insert(name, Loop { turned: Instant::now(), trouble, needs_rebuild });
         self.metrics.rebuild_needed.set(loops.values().any(|l| l.needs_rebuild).into());
+        self.metrics.ready.set(loops.values().all(|l| l.trouble.is_none()).into());
         changed
     }
 

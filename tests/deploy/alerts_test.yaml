@@ -6,12 +6,12 @@ tests:
   - name: EventwaitDown fires once every instance is gone, whatever other jobs do
     interval: 1m
     input_series:
-      - series: eventwait_frontier_delay_seconds{job="ew", instance="a"}
-        values: 0.1+0.001x10 stale
-      - series: eventwait_frontier_delay_seconds{job="ew", instance="b"}
-        values: 0.1+0.001x5 stale
-      - series: eventwait_frontier_delay_seconds{job="other", instance="c"}
-        values: 0.1+0.001x180
+      - series: eventwait_ready{job="ew", instance="a"}
+        values: 1x10 stale
+      - series: eventwait_ready{job="ew", instance="b"}
+        values: 1x5 stale
+      - series: eventwait_ready{job="other", instance="c"}
+        values: 1x180
     promql_expr_test:
       - expr: last_over_time(ALERTS{alertname="EventwaitDown", alertstate="firing"}[1d])
         eval_time: 10m
@@ -20,28 +20,26 @@ tests:
         eval_time: 3h
         exp_samples: [{labels: '{job="ew"}', value: 1}]
 
-  - name: EventwaitDown fires when the gauges freeze, as they do without Redis
+  - name: EventwaitDown fires when no instance is ready
     interval: 1m
     input_series:
-      - series: eventwait_frontier_delay_seconds{job="ew", instance="a"}
-        values: 0.1+0.001x10 0.2x20
-      - series: eventwait_store_used_bytes{job="ew", instance="a"}
-        values: 100+1x10 200x20
+      - series: eventwait_ready{job="ew", instance="a"}
+        values: 1x10 0x20
     promql_expr_test:
       - expr: last_over_time(ALERTS{alertname="EventwaitDown", alertstate="firing"}[1d])
-        eval_time: 11m
+        eval_time: 14m
         exp_samples: []
       - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitDown", alertstate="firing"})
-        eval_time: 19m
+        eval_time: 17m
         exp_samples: [{labels: '{job="ew"}', value: 1}]
 
   - name: EventwaitDown tells Kubernetes namespaces apart
     interval: 1m
     input_series:
-      - series: eventwait_frontier_delay_seconds{job="ew", instance="a", namespace="live"}
-        values: 0.1 0.2 stale
-      - series: eventwait_frontier_delay_seconds{job="ew", instance="b", namespace="staging"}
-        values: 0.1+0.001x20
+      - series: eventwait_ready{job="ew", instance="a", namespace="live"}
+        values: 1 1 stale
+      - series: eventwait_ready{job="ew", instance="b", namespace="staging"}
+        values: 1x20
     promql_expr_test:
       - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitDown", alertstate="firing"})
         eval_time: 20m
@@ -50,22 +48,10 @@ tests:
   - name: EventwaitDown ignores a start, and an instance that is replaced
     interval: 1m
     input_series:
-      - series: eventwait_frontier_delay_seconds{job="ew", instance="a"}
-        values: 0.1+0.001x10 stale
-      - series: eventwait_frontier_delay_seconds{job="ew", instance="b"}
-        values: _x12 0.1+0.001x20
-    promql_expr_test:
-      - expr: last_over_time(ALERTS{alertname="EventwaitDown", alertstate="firing"}[1d])
-        eval_time: 30m
-        exp_samples: []
-
-  - name: EventwaitDown ignores a delay that happens to repeat
-    interval: 1m
-    input_series:
-      - series: eventwait_frontier_delay_seconds{job="ew", instance="a"}
-        values: 0.1x30
-      - series: eventwait_store_used_bytes{job="ew", instance="a"}
-        values: 100+1x30
+      - series: eventwait_ready{job="ew", instance="a"}
+        values: 0 1x10 stale
+      - series: eventwait_ready{job="ew", instance="b"}
+        values: _x12 0 1x20
     promql_expr_test:
       - expr: last_over_time(ALERTS{alertname="EventwaitDown", alertstate="firing"}[1d])
         eval_time: 30m
@@ -74,12 +60,39 @@ tests:
   - name: EventwaitDown leaves a wait for a rebuild to its own alert
     interval: 1m
     input_series:
-      - series: eventwait_frontier_delay_seconds{job="ew", instance="a"}
-        values: 0.1x30
+      - series: eventwait_ready{job="ew", instance="a"}
+        values: 0x30
       - series: eventwait_rebuild_needed{job="ew", instance="a"}
         values: 1x30
     promql_expr_test:
       - expr: last_over_time(ALERTS{alertname="EventwaitDown", alertstate="firing"}[1d])
+        eval_time: 30m
+        exp_samples: []
+
+  - name: EventwaitNotReady fires for one instance among others
+    interval: 1m
+    input_series:
+      - series: eventwait_ready{job="ew", instance="a"}
+        values: 1x30
+      - series: eventwait_ready{job="ew", instance="b"}
+        values: 1x5 0x25
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitNotReady", alertstate="firing"}[1d])
+        eval_time: 14m
+        exp_samples: []
+      - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitNotReady", alertstate="firing"})
+        eval_time: 17m
+        exp_samples: [{labels: '{job="ew"}', value: 1}]
+
+  - name: EventwaitNotReady leaves it to EventwaitDown when none is ready
+    interval: 1m
+    input_series:
+      - series: eventwait_ready{job="ew", instance="a"}
+        values: 0x30
+      - series: eventwait_ready{job="ew", instance="b"}
+        values: 0x30
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitNotReady", alertstate="firing"}[1d])
         eval_time: 30m
         exp_samples: []
 

@@ -60,7 +60,9 @@ def free_port():
 
 def run(*command, **options):
     """The standard output of a command that must succeed."""
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
+    done = subprocess.run(
+        command, check=False, capture_output=True, text=True, timeout=PATIENCE, **options
+    )
     assert done.returncode == 0, f"{command} failed:\n{done.stdout}{done.stderr}"
     return done.stdout
 

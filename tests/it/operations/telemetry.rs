@@ -24,6 +24,8 @@ fn metrics_count_what_happened_with_no_users_text_and_logs_can_be_json() {
         "eventwait_completion_latency_seconds_count 1",
         "eventwait_waiting_activities 1",
         "eventwait_outbox_depth 0",
+        "eventwait_ready 1",
+        r#"eventwait_dead_letters_total{error="conflict"} 0"#,
     ];
     let metrics = wait::until_some("the metrics to settle", || {
         Some(instance.api().call("GET", "/metrics", "").text)

@@ -7,7 +7,10 @@ use super::wait;
 #[track_caller]
 pub fn await_paused(instances: &[Instance]) {
     for instance in instances {
-        wait::until("/readyz to answer 503", || instance.status("/readyz") == Some(503));
+        wait::until("/readyz and the metric to say not ready", || {
+            instance.status("/readyz") == Some(503)
+                && instance.metric("eventwait_ready")[0].1 == 0.0
+        });
         assert_eq!(instance.status("/healthz"), Some(200));
     }
 }
