@@ -4,7 +4,7 @@ use clap::ArgMatches;
 
 use super::client::print::{line, table};
 use super::{Failure, Settings};
-use crate::curam::printable;
+use crate::wire::wording::printable;
 
 pub fn run(given: &ArgMatches, json: bool) -> Result<(), Failure> {
     let in_force = Settings::in_force(given)?;

@@ -5,6 +5,8 @@ use std::{fmt, io};
 
 use serde::Serialize;
 
+use crate::wire::wording::printable;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
@@ -44,18 +46,6 @@ impl fmt::Display for Diagnostic {
         let (file, message) = (printable(&self.file), printable(&self.message));
         write!(f, "{file}:{}:{}: {severity}: {message}", self.line, self.column)
     }
-}
-
-/// The text with whatever could steer a terminal escaped.
-pub fn printable(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '"' | '\'' | '\\' => safe.push(character),
-            _ => safe.extend(character.escape_debug()),
-        }
-    }
-    safe
 }
 
 /// Collects what is wrong in one text by byte offset.

@@ -11,7 +11,7 @@ mod wdos;
 mod xml;
 
 pub use definition::Definition;
-pub use diagnostic::{Diagnostic, Findings, Severity, printable};
+pub use diagnostic::{Diagnostic, Findings, Severity};
 pub use document::parse;
 pub use files::{Names, load, visible_files};
 

@@ -1,5 +1,6 @@
 //! Business events, and where in Kafka they came from.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -55,6 +56,9 @@ impl fmt::Display for Partition {
         write!(f, "{}/{}", self.topic, self.number)
     }
 }
+
+/// For each partition, the offset after some last record.
+pub type Offsets = BTreeMap<Partition, i64>;
 
 /// The place of one record.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -17,7 +17,7 @@ use super::reader::record;
 use super::{Cluster, Error, Input, Offsets, Record, Role};
 use crate::domain::{Partition, Span};
 
-const BATCH_RECORDS: usize = 4096;
+const BATCH_RECORDS: usize = 2048;
 const BATCH_BYTES: usize = 2 << 20;
 /// Pausing throws away what was fetched, so a short wait goes without.
 const PAUSE_AFTER: Duration = Duration::from_secs(1);

@@ -17,17 +17,15 @@ mod properties;
 mod reader;
 mod topics;
 
-use std::collections::BTreeMap;
-
 pub use cluster::{Cluster, GroupProtocol, Options, Role};
 pub use extents::{Extent, Extents, Surveyor};
 pub use properties::Properties;
 pub use reader::Reader;
 pub use topics::{Creation, MessageSizes, Topic, Topics};
 
+pub use crate::domain::Offsets;
 use crate::domain::{Partition, Source, Span, Timestamp};
 
-pub type Offsets = BTreeMap<Partition, i64>;
 pub type Header = (String, Option<Vec<u8>>);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -70,6 +70,11 @@ pub async fn note_events(
 
     let outside = rules.outside_window(batch.frontier.commands);
     let spellings = unmatched.iter().map(|&group| &groups[group]).filter_map(|(key, events)| {
+        // Most keys are their own folding, which is quicker to see than to make.
+        let is_plain = |byte: u8| byte.is_ascii_graphic() && !byte.is_ascii_uppercase();
+        if !key.match_key.starts_with('0') && key.match_key.bytes().all(is_plain) {
+            return None;
+        }
         let (folded, time) = (fold(key), events.last()?.time);
         let unusual = time > outside && !usual_spellings(&folded).contains(&key.match_key);
         unusual.then(|| (Clue::Spellings(folded), time, &key.match_key))

@@ -13,7 +13,7 @@ use crate::domain::{
     Template, Text, Timestamp, Trace,
 };
 use crate::kafka::Record;
-use crate::store::{Change, Mode, Offsets};
+use crate::store::{Change, Known, Mode, Offsets};
 use crate::wire;
 
 #[derive(Default)]
@@ -74,6 +74,17 @@ impl Change for Steps<'_> {
 
     fn guards(&self) -> impl Iterator<Item = &Source> {
         self.commands.iter().filter(|parsed| !parsed.replayed).map(|parsed| parsed.source)
+    }
+
+    fn guess(&mut self) -> Option<Known> {
+        let first = self.commands[0];
+        (matches!(first.command, Command::Register(_)) && !first.replayed).then(Known::default)
+    }
+
+    fn written(&mut self, known: Known) {
+        if let Some(opening) = &mut self.opening {
+            opening.known = Some(known);
+        }
     }
 
     fn apply(&mut self, entry: &mut Entry) {
@@ -166,7 +177,7 @@ impl Commands {
             }
             openings.extend(steps.opening);
         }
-        opening::open(batch, &openings).await?;
+        opening::open(batch, openings).await?;
         if !store_full {
             clues::note_refusals(batch, records).await?;
         }

@@ -78,6 +78,21 @@ impl Tracker {
         }
     }
 
+    /// Advances only if `applied` leaves nothing of `sample` unread, as on an idle service. The store
+    /// can then have nothing new to tell.
+    pub fn glide(
+        &mut self,
+        sample: Option<Arc<Sample>>,
+        applied: &Offsets,
+        commands_topic: &str,
+    ) -> bool {
+        let idle = sample.as_ref().is_some_and(|sample| sample.unread(applied).next().is_none());
+        if idle {
+            self.advance(sample, applied, commands_topic);
+        }
+        idle
+    }
+
     /// The sample that the frontier must pass next.
     pub fn next(&self) -> Option<&Sample> {
         self.samples.front().map(Arc::as_ref)

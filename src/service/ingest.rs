@@ -29,8 +29,7 @@ impl Batch<'_> {
         // store every definition is unknown.
         if !self.refusals.is_empty() {
             // A worker that slept may have judged a command whose activity is long forgotten.
-            let applied = self.store.survey(&[]).await?.applied;
-            self.refusals.drop_applied(records, &applied);
+            self.refusals.drop_applied(records, &self.store.survey(&[]).await?);
         }
         Ok(self.refusals.send(records, self.sink, self.shared)?)
     }
@@ -46,6 +45,7 @@ pub struct Ingest<'a> {
     tracker: Tracker,
     survey: Survey,
     surveyed_at: Timestamp,
+    checked_at: Timestamp,
     /// Fetched and not yet applied, each with the frontier of commands that it waits for.
     pending: VecDeque<(Timestamp, Record)>,
     /// How far this worker has got. A partition is read without gaps from an offset that was
@@ -78,6 +78,7 @@ impl<'a> Ingest<'a> {
             tracker: Tracker::default(),
             survey: Survey { shards: Vec::new(), applied },
             surveyed_at: Timestamp::MIN,
+            checked_at: Timestamp::MIN,
             pending: VecDeque::new(),
             applied: Offsets::new(),
             committed: Offsets::new(),
@@ -95,7 +96,7 @@ impl<'a> Ingest<'a> {
     pub async fn step(&mut self) -> Result<(), Fault> {
         let tick = self.shared.config.tick();
         let interval = if self.pending.is_empty() { tick } else { Span(tick.0 / 4) };
-        let mut wait = (self.surveyed_at + interval).since(self.store.now());
+        let mut wait = (self.checked_at + interval).since(self.store.now());
         if !(Span(1)..=interval).contains(&wait) {
             self.checkpoint().await?;
             wait = interval;
@@ -136,10 +137,7 @@ impl<'a> Ingest<'a> {
     async fn apply(&mut self, mut records: Vec<Record>) -> Result<(), Fault> {
         let started = Instant::now();
         loop {
-            let applied = &self.survey.applied;
-            records.retain(|r| {
-                applied.get(&r.source.partition).is_none_or(|&next| r.source.offset >= next)
-            });
+            records.retain(|record| !self.survey.has_applied(&record.source));
             if records.is_empty() {
                 return Ok(());
             }
@@ -199,7 +197,16 @@ impl<'a> Ingest<'a> {
             })
         };
         let notes: Vec<_> = self.applied.iter().filter_map(note).collect();
+        let (config, now) = (&self.shared.config, self.store.now());
+        if notes.is_empty()
+            && config.is_current(self.surveyed_at, now)
+            && self.tracker.glide(sample, &self.survey.applied, &config.commands_topic)
+        {
+            self.checked_at = now;
+            return Ok(());
+        }
         self.survey(&notes).await?;
+        self.checked_at = self.surveyed_at;
         if !notes.is_empty() {
             self.store.make_durable().await?;
         }

@@ -9,7 +9,7 @@ use super::metrics::Metrics;
 use crate::domain::{
     Entry, EventKey, Head, Occurrence, PAGE, RegistrationId, Rules, Span, State, Text,
 };
-use crate::store::{Change, Subscriber};
+use crate::store::{Change, Known, Subscriber};
 use crate::wire::wording::sentence;
 
 /// Every activity gets its own copy of an event's data, so a crowd takes large data in turns.
@@ -30,6 +30,7 @@ struct Marks<'a> {
     deliveries: Vec<Delivery<'a>>,
     /// The registration whose held events have now all been looked up.
     opens: Option<RegistrationId>,
+    known: Option<Known>,
     /// That registration's activity had closed.
     too_late: bool,
     near_misses: Vec<(&'a EventKey, Span)>,
@@ -52,6 +53,10 @@ impl Change for Marks<'_> {
 
     fn pages(&self, _: &Head) -> Vec<u32> {
         self.deliveries.iter().map(|delivery| delivery.slot / PAGE).collect()
+    }
+
+    fn guess(&mut self) -> Option<Known> {
+        self.known.take()
     }
 
     fn apply(&mut self, entry: &mut Entry) {
@@ -92,6 +97,7 @@ impl<'a> Deliveries<'a> {
                 rules: self.rules,
                 deliveries: Vec::new(),
                 opens: None,
+                known: None,
                 too_late: false,
                 near_misses: Vec::new(),
                 filter_errors: Vec::new(),
@@ -113,8 +119,9 @@ impl<'a> Deliveries<'a> {
     }
 
     /// Lets the activity be decided, once these marks are made.
-    pub fn open(&mut self, activity_id: Text, registration: RegistrationId) {
-        self.of(activity_id).opens = Some(registration);
+    pub fn open(&mut self, activity_id: Text, registration: RegistrationId, known: Option<Known>) {
+        let marks = self.of(activity_id);
+        (marks.opens, marks.known) = (Some(registration), known);
     }
 
     pub fn activities(&self) -> usize {

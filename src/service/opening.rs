@@ -6,7 +6,7 @@ use super::Fault;
 use super::ingest::Batch;
 use super::marks::Deliveries;
 use crate::domain::{Activity, EventKey, Occurrence, RegistrationId, Text, Timestamp};
-use crate::store::{Cursor, Subscriber};
+use crate::store::{Cursor, Known, Subscriber};
 
 /// Subscriptions made in one round trip.
 const AT_ONCE: usize = 8192;
@@ -19,6 +19,8 @@ pub struct Opening {
     since: Timestamp,
     filtered: bool,
     keys: Vec<(EventKey, Subscriber)>,
+    /// The activity as it was created.
+    pub known: Option<Known>,
 }
 
 impl Opening {
@@ -32,6 +34,7 @@ impl Opening {
                 .into_iter()
                 .map(|(key, s)| (key.clone(), s))
                 .collect(),
+            known: None,
         }
     }
 
@@ -47,11 +50,12 @@ struct Subscription<'a> {
     filtered: bool,
 }
 
-pub async fn open(batch: &mut Batch<'_>, openings: &[Opening]) -> Result<(), Fault> {
+pub async fn open(batch: &mut Batch<'_>, mut openings: Vec<Opening>) -> Result<(), Fault> {
+    let known: Vec<_> = openings.iter_mut().map(|opening| opening.known.take()).collect();
     let mut closed = HashSet::default();
     let mut subscriptions = Vec::new();
     let mut complete = Vec::new();
-    for opening in openings {
+    for (opening, known) in openings.iter().zip(known) {
         for (key, subscriber) in opening.subscriptions() {
             if subscriptions.len() == AT_ONCE {
                 let (subscriptions, complete) =
@@ -61,7 +65,7 @@ pub async fn open(batch: &mut Batch<'_>, openings: &[Opening]) -> Result<(), Fau
             let (since, filtered) = (opening.since, opening.filtered);
             subscriptions.push(Subscription { key, subscriber, since, filtered });
         }
-        complete.push(opening);
+        complete.push((opening, known));
     }
     closed.extend(subscribe(batch, subscriptions, complete).await?);
 
@@ -75,7 +79,7 @@ pub async fn open(batch: &mut Batch<'_>, openings: &[Opening]) -> Result<(), Fau
 async fn subscribe(
     batch: &mut Batch<'_>,
     subscriptions: Vec<Subscription<'_>>,
-    complete: Vec<&Opening>,
+    complete: Vec<(&Opening, Option<Known>)>,
 ) -> Result<Vec<Text>, Fault> {
     let mut places = HashMap::default();
     let mut keys = Vec::<(&EventKey, Vec<Subscriber>)>::new();
@@ -108,8 +112,8 @@ async fn subscribe(
             deliveries.add(subscriber, key, &held[group]);
         }
     }
-    for opening in complete {
-        deliveries.open(opening.activity_id.clone(), opening.registration);
+    for (opening, known) in complete {
+        deliveries.open(opening.activity_id.clone(), opening.registration, known);
     }
     deliveries.deliver(batch).await
 }

@@ -5,7 +5,8 @@ use tracing::warn;
 use super::Shared;
 use super::metrics::Metrics;
 use crate::domain::{Refusal, Text};
-use crate::kafka::{self, Message, Offsets, Record, Sink, Topic};
+use crate::kafka::{self, Message, Record, Sink, Topic};
+use crate::store::Survey;
 use crate::wire::outgoing::{Content, dead_letter, refusal_notice};
 use crate::wire::read_trace;
 
@@ -30,11 +31,8 @@ impl Refusals {
     }
 
     /// Drops those of records that another worker has finished with.
-    pub fn drop_applied(&mut self, records: &[Record], applied: &Offsets) {
-        self.0.retain(|(place, ..)| {
-            let source = &records[*place].source;
-            applied.get(&source.partition).is_none_or(|&next| source.offset >= next)
-        });
+    pub fn drop_applied(&mut self, records: &[Record], survey: &Survey) {
+        self.0.retain(|(place, ..)| !survey.has_applied(&records[*place].source));
     }
 
     /// Those of commands whose id could be read.

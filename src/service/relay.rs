@@ -13,7 +13,7 @@ use super::refusals::message;
 use super::{Fault, Shared, positions};
 use crate::domain::{Kind, State, Timestamp};
 use crate::kafka::{self, Message, MessageSizes, Outlet, Position, Topic};
-use crate::store::{Batch, Letter, Note, Queue, Shard, Store};
+use crate::store::{Batch, Letter, Note, Queue, Shard, Store, Survey};
 use crate::wire::outgoing::{Receipt, message_type, render};
 
 /// The bytes of outbox that one transaction publishes.
@@ -25,7 +25,9 @@ pub struct Relay<'a> {
     outlet: Box<dyn Outlet + 'a>,
     tracker: Tracker,
     gauges: Gauges,
-    surveyed_at: Timestamp,
+    /// The last survey and its time, unless this relay has since had work.
+    survey: Option<(Survey, Timestamp)>,
+    looked_at: Timestamp,
     /// Absent until the group has been joined.
     owned: Option<Vec<Shard>>,
     /// How many elements of each outbox are published; absent when that must be read again.
@@ -42,7 +44,8 @@ impl<'a> Relay<'a> {
             store,
             outlet,
             tracker: Tracker::default(),
-            surveyed_at: Timestamp::MIN,
+            survey: None,
+            looked_at: Timestamp::MIN,
             owned: None,
             published: None,
             due: Default::default(),
@@ -57,10 +60,11 @@ impl<'a> Relay<'a> {
     pub async fn step(&mut self) -> Result<Timestamp, Fault> {
         if let Some(owned) = self.outlet.poll()? {
             (self.owned, self.published, self.due) = (Some(owned), None, Default::default());
+            self.survey = None;
         }
         let (now, tick) = (self.store.now(), self.shared.config.tick());
-        if !(self.surveyed_at..self.surveyed_at + tick).contains(&now) {
-            self.survey().await?;
+        if !(self.looked_at..self.looked_at + tick).contains(&now) {
+            self.look().await?;
         }
         self.sweep().await?;
         match self.publish().await {
@@ -71,16 +75,24 @@ impl<'a> Relay<'a> {
             }
             other => other?,
         }
-        Ok(if self.due.iter().all(Vec::is_empty) { self.surveyed_at + tick } else { now })
+        Ok(if self.due.iter().all(Vec::is_empty) { self.looked_at + tick } else { now })
     }
 
-    async fn survey(&mut self) -> Result<(), Fault> {
+    /// Moves the frontier, and finds what there is to do.
+    async fn look(&mut self) -> Result<(), Fault> {
         let (sample, config) = (self.shared.sample(), &self.shared.config);
-        let survey = self.store.survey(&[]).await?;
-        self.surveyed_at = self.store.now();
+        let current = self.survey.take().filter(|(survey, at)| {
+            config.is_current(*at, self.store.now())
+                && self.tracker.glide(sample.clone(), &survey.applied, &config.commands_topic)
+        });
+        let (survey, surveyed_at) = match current {
+            Some(current) => current,
+            None => (self.store.survey(&[]).await?, self.store.now()),
+        };
+        self.looked_at = self.store.now();
         self.tracker.advance(sample, &survey.applied, &config.commands_topic);
         let memory = self.store.memory().await?;
-        self.gauges.update(self.shared, &survey, &self.tracker, memory, self.surveyed_at);
+        self.gauges.update(self.shared, &survey, &self.tracker, memory, self.looked_at);
         self.gauges.watch_retention(self.shared, &mut self.store).await?;
 
         let owned = || {
@@ -104,6 +116,9 @@ impl<'a> Relay<'a> {
                 |(partition, next)| Note { partition, seen: Some(next), next, force: false };
             self.store.survey(&survey.applied.into_iter().map(again).collect::<Vec<_>>()).await?;
             self.store.make_durable().await?;
+        } else if self.due.iter().all(Vec::is_empty) && survey.shards.iter().all(|s| s.outbox == 0)
+        {
+            self.survey = Some((survey, surveyed_at));
         }
         Ok(())
     }
@@ -151,6 +166,7 @@ impl<'a> Relay<'a> {
         if batches.is_empty() {
             return Ok(());
         }
+        self.survey = None;
         // What Kafka shows must never be something that a failover takes back.
         self.store.make_durable().await?;
 

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::Fault;
 use super::ingest::Batch;
 use super::metrics::Metrics;
-use crate::domain::{EventKey, Occurrence, Source, Span, Text};
+use crate::domain::{EventKey, Occurrence, Span, Text};
 use crate::store::{self, Identity};
 
 /// An event, and the CloudEvents `source` within which its id is unique.
@@ -77,11 +77,8 @@ async fn make_sure_ids_were_kept(batch: &mut Batch<'_>, events: &[Read]) -> Resu
     if events.iter().all(|(_, event, _)| event.time > recent) {
         return Ok(());
     }
-    let applied = batch.store.survey(&[]).await?.applied;
-    let is_applied = |Source { partition, offset }: &Source| {
-        applied.get(partition).is_some_and(|next| next > offset)
-    };
-    if events.iter().any(|(_, event, _)| is_applied(&event.source)) {
+    let survey = batch.store.survey(&[]).await?;
+    if events.iter().any(|(_, event, _)| survey.has_applied(&event.source)) {
         return Err(store::Error::Overtaken.into());
     }
     Ok(())

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use super::clues::NotedTypes;
 use super::metrics::Metrics;
 use super::{Fault, Sample, Spans};
-use crate::domain::{Rules, Span};
+use crate::domain::{Rules, Span, Timestamp};
 use crate::kafka::Role;
 use crate::store::{self, Shard, Store, Updated};
 use crate::wire::api::{Figures, Point};
@@ -35,6 +35,11 @@ impl Config {
     /// decisions would wait in normal running.
     pub fn tick(&self) -> Span {
         Span((self.rules.tolerance.0 / 10).min(200))
+    }
+
+    /// Whether an idle worker may still go by a survey. Only a new one shows that Redis is there.
+    pub fn is_current(&self, surveyed_at: Timestamp, now: Timestamp) -> bool {
+        (surveyed_at..surveyed_at + Span(self.tick().0 * 5)).contains(&now)
     }
 
     /// With patterns, a sample has to list all of the cluster's topics to cover a new one. That

@@ -13,6 +13,9 @@ pub type Shard = u16;
 /// A key's entries stay in one packed value up to this size; later ones spill into a sorted set.
 pub const PACKED_SIZE: usize = 1024;
 
+/// The field of [`Table::Activities`] that counts the shard's swaps, in decimal.
+pub const SWAPS: &[u8] = b"#";
+
 /// Opens connections.
 #[async_trait]
 pub trait Connector: Send + Sync {
@@ -183,12 +186,17 @@ pub struct Note {
     pub force: bool,
 }
 
-/// Changes to [`Table::Activities`] that happen together or not at all.
+/// Changes to [`Table::Activities`] that happen together or not at all, but for the loose writes.
 #[derive(Clone, Debug, Default)]
 pub struct Swap {
     /// Offsets that must not be noted as applied yet.
     pub guards: Vec<(Partition, i64)>,
     pub writes: Vec<Write>,
+    /// This many of the first writes each stand or fall alone.
+    pub loose: usize,
+    /// A count of [`SWAPS`] at which every version was as expected. If there has been no swap since,
+    /// none needs looking at.
+    pub as_of: Option<u64>,
     pub queue: Queue,
     pub enqueue: Vec<(Timestamp, Bytes)>,
     pub dequeue: Vec<Bytes>,
@@ -200,7 +208,14 @@ pub struct Swap {
     pub waiting: BTreeMap<i64, i64>,
 }
 
-#[derive(Clone, Debug)]
+impl Swap {
+    /// Whether more than the loose writes happens, given the places of those that are stale.
+    pub fn stands(&self, stale: &[usize]) -> bool {
+        stale.last().is_none_or(|&last| last < self.loose)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Write {
     pub field: Bytes,
     /// The version that the field must have, [`Write::ABSENT`] or [`Write::ANY`].
@@ -212,6 +227,11 @@ pub struct Write {
 impl Write {
     pub const ABSENT: [u8; 8] = *b"--absent";
     pub const ANY: [u8; 8] = *b"-----any";
+
+    /// The value without its version.
+    pub fn body(&self) -> &[u8] {
+        self.value.get(8..).unwrap_or_default()
+    }
 }
 
 /// How much of an outbox is gone.
@@ -245,8 +265,12 @@ pub enum Reply {
     Done,
     Values(Vec<Option<Bytes>>),
     Survey(ShardSurvey),
-    /// Nothing was written, because these writes expected another version.
-    Stale(Vec<usize>),
+    Swapped {
+        /// The count of [`SWAPS`], with this one.
+        swaps: u64,
+        /// The places of the writes that expected another version, in order.
+        stale: Vec<usize>,
+    },
     /// `before` elements were pushed before the first of these.
     Outbox {
         before: u64,

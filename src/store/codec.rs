@@ -17,8 +17,35 @@ const INLINE_CONTEXT: usize = 1024;
 const INLINE_DATA: u64 = 4096;
 pub const HOUR: i64 = 3_600_000;
 
+/// Lets postcard write straight to the end of a vector.
+struct Tail<'a>(&'a mut Bytes);
+
+impl postcard::ser_flavors::Flavor for Tail<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        match bytes {
+            // Most numbers and lengths, for which a call to copy memory would be the main cost.
+            &[byte] => self.0.push(byte),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
+}
+
 pub fn append<T: Serialize + ?Sized>(bytes: &mut Bytes, value: &T) {
-    *bytes = postcard::to_extend(value, std::mem::take(bytes)).expect("a vector can grow");
+    postcard::serialize_with_flavor(value, Tail(bytes)).expect("a vector can grow");
 }
 
 pub fn encode<T: Serialize + ?Sized>(prefix: &[u8], value: &T) -> Bytes {

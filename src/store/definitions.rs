@@ -81,7 +81,8 @@ impl Store {
                 },
             ];
             let swap = Op::Swap(Swap { writes, ..Swap::default() });
-            if self.call(&[(0, swap)]).await? == [Reply::Done] {
+            if matches!(&self.call(&[(0, swap)]).await?[..], [Reply::Swapped { stale, .. }] if stale.is_empty())
+            {
                 return Ok(true);
             }
         }

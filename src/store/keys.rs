@@ -3,9 +3,7 @@
 //! Both are entries of one field, and adding an entry returns those already there. Of an event
 //! and a registration that race, the second therefore always sees the first.
 
-use std::collections::BTreeMap;
-
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use serde::{Deserialize, Serialize};
 
 use super::backend::{pack, timed, unpack};
@@ -131,7 +129,7 @@ impl Store {
             .iter()
             .map(|(key, subscribers)| {
                 let (shard, field) = self.locate(key);
-                let mut packed = Vec::new();
+                let mut packed = Vec::with_capacity(48);
                 subscribers.iter().for_each(|s| pack(&mut packed, |bytes| s.write(bytes)));
                 (shard, (field, packed))
             })
@@ -261,14 +259,16 @@ impl Store {
         subscriptions: &[(&EventKey, Subscriber)],
     ) -> Result<(), Error> {
         for chunk in subscriptions.chunks(REMOVE_AT_ONCE) {
-            let mut fields = BTreeMap::<(Shard, Bytes), Bytes>::new();
+            let mut places = HashMap::with_capacity(chunk.len());
+            let mut items = Vec::with_capacity(chunk.len());
             for (key, subscriber) in chunk {
-                pack(fields.entry(self.locate(key)).or_default(), |bytes| subscriber.write(bytes));
+                let place = *places.entry(*key).or_insert_with(|| {
+                    let (shard, field) = self.locate(key);
+                    items.push((shard, (field, Vec::with_capacity(48))));
+                    items.len() - 1
+                });
+                pack(&mut items[place].1.1, |bytes| subscriber.write(bytes));
             }
-            let items: Vec<_> = fields
-                .into_iter()
-                .map(|((shard, field), packed)| (shard, (field, packed)))
-                .collect();
             self.scatter(items, |entries| Op::Remove { entries }).await?;
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 
-use super::backend::{PACKED_SIZE, pack, timed, unpack};
+use super::backend::{PACKED_SIZE, SWAPS, pack, timed, unpack};
 use super::{
     Backend, Bytes, Connector, Error, Memory, Note, Op, Queue, Reply, Set, Shard, ShardSurvey,
     Swap, Table, Write,
@@ -120,6 +120,7 @@ impl SortedSet {
 #[derive(Clone, Default)]
 pub struct State {
     meta: ShardSurvey,
+    swaps: u64,
     activities: BTreeMap<Bytes, Bytes>,
     keys: BTreeMap<Bytes, Bytes>,
     spill: BTreeSet<Bytes>,
@@ -158,7 +159,11 @@ impl State {
             }
             Op::Get { table, fields } => {
                 let table = if *table == Table::Keys { &self.keys } else { &self.activities };
-                Reply::Values(fields.iter().map(|field| table.get(field).cloned()).collect())
+                let get = |field: &Bytes| match &field[..] {
+                    SWAPS => Some(self.swaps.to_string().into()),
+                    _ => table.get(field).cloned(),
+                };
+                Reply::Values(fields.iter().map(get).collect())
             }
             Op::Scan { set, from, to, limit } => {
                 let set = if *set == Set::Spill { &self.spill } else { &self.index };
@@ -247,17 +252,28 @@ impl State {
                 self.activities.get(&write.field).map_or(Some(&Write::ABSENT), |v| v.first_chunk());
             write.expect != Write::ANY && version != Some(&write.expect)
         };
-        let stale: Vec<_> = (0..swap.writes.len()).filter(|&i| is_stale(&swap.writes[i])).collect();
-        if !stale.is_empty() {
-            return Ok(Reply::Stale(stale));
-        }
-        for write in &swap.writes {
+        let unchecked = swap.as_of == Some(self.swaps);
+        let stale: Vec<_> =
+            (0..swap.writes.len()).filter(|&i| !unchecked && is_stale(&swap.writes[i])).collect();
+        let stands = swap.stands(&stale);
+        for (place, write) in swap.writes.iter().enumerate() {
+            if stale.binary_search(&place).is_ok() || (place >= swap.loose && !stands) {
+                continue;
+            }
             if write.value.is_empty() {
                 self.activities.remove(&write.field);
             } else {
                 self.activities.insert(write.field.clone(), write.value.clone());
             }
         }
+        self.swaps += 1;
+        if stands {
+            self.take_effect(swap);
+        }
+        Ok(Reply::Swapped { swaps: self.swaps, stale })
+    }
+
+    fn take_effect(&mut self, swap: &Swap) {
         let queue = &mut self.queues[swap.queue as usize];
         swap.enqueue.iter().for_each(|(time, member)| queue.add(*time, member));
         swap.dequeue.iter().for_each(|member| queue.remove(member));
@@ -271,7 +287,6 @@ impl State {
             *self.hours.entry(*hour).or_default() += change;
         }
         self.hours.retain(|_, count| *count != 0);
-        Ok(Reply::Done)
     }
 
     fn append(&mut self, field: &Bytes, new: &Bytes) -> Option<Bytes> {

@@ -15,9 +15,8 @@ mod queues;
 pub mod redis;
 mod stamp;
 mod survey;
+mod swap;
 mod update;
-
-use std::collections::BTreeMap;
 
 pub use backend::{
     Backend, Bytes, Connector, Error, Memory, Note, Op, Queue, Reply, Set, Shard, ShardSurvey,
@@ -29,9 +28,10 @@ pub use index::Listed;
 pub use keys::{Cursor, Found, Identity, Subscriber};
 pub use outbox::{Batch, Letter};
 pub use stamp::{FORMAT, MAX_SHARDS, Mode, Stamp};
-pub use survey::{Offsets, Survey};
-pub use update::{Change, Updated};
+pub use survey::Survey;
+pub use update::{Change, Known, Updated};
 
+pub use crate::domain::Offsets;
 use crate::domain::Timestamp;
 
 /// One connection to the store, bound to the stamp that it found there.
@@ -95,16 +95,17 @@ impl Store {
         items: impl IntoIterator<Item = (Shard, T)>,
         mut op: impl FnMut(Vec<T>) -> Op,
     ) -> Result<Vec<Option<Bytes>>, Error> {
-        let mut groups = BTreeMap::<Shard, (Vec<usize>, Vec<T>)>::new();
+        let mut groups: Vec<_> = self.shards().map(|_| (Vec::new(), Vec::new())).collect();
         let mut count = 0;
         for (shard, item) in items {
-            let (places, group) = groups.entry(shard).or_default();
+            let (places, group) = &mut groups[usize::from(shard)];
             places.push(count);
             group.push(item);
             count += 1;
         }
+        let groups = self.shards().zip(groups).filter(|(_, (places, _))| !places.is_empty());
         let (places, ops): (Vec<_>, Vec<_>) =
-            groups.into_iter().map(|(shard, (places, items))| (places, (shard, op(items)))).unzip();
+            groups.map(|(shard, (places, items))| (places, (shard, op(items)))).unzip();
         let mut values = vec![None; count];
         for (places, reply) in places.into_iter().zip(self.call(&ops).await?) {
             for (place, value) in places.into_iter().zip(reply.values()?) {

@@ -1,12 +1,7 @@
 //! Noting how far input is applied, and looking at every shard.
 
-use std::collections::BTreeMap;
-
 use super::{Error, Note, Op, Reply, Shard, ShardSurvey, Store};
-use crate::domain::{Partition, Source, Timestamp};
-
-/// For each partition, the offset after some last record.
-pub type Offsets = BTreeMap<Partition, i64>;
+use crate::domain::{Offsets, Partition, Source, Timestamp};
 
 #[derive(Clone, Debug, Default)]
 pub struct Survey {
@@ -22,6 +17,11 @@ impl Survey {
         let noted =
             self.shards.get(usize::from(shard)).and_then(|s| s.noted.get(&source.partition));
         noted.is_some_and(|&next| next > source.offset)
+    }
+
+    /// Whether every shard has noted the record at `source` as applied.
+    pub fn has_applied(&self, source: &Source) -> bool {
+        self.applied.get(&source.partition).is_some_and(|&next| next > source.offset)
     }
 
     /// A partition of which less is applied than `known` says, with both offsets.

@@ -3,10 +3,11 @@
 
 use std::collections::BTreeMap;
 
+use super::backend::SWAPS;
 use super::codec::{self, Part, Stored};
-use super::outbox::Elements;
-use super::{Bytes, Error, Listed, Op, Reply, Shard, Store, Swap, Table, Write};
-use crate::domain::{Entry, Frontier, Head, Kind, Progress, Rules, Source, Text, Timestamp};
+use super::swap::{Effects, Pending};
+use super::{Bytes, Error, Listed, Shard, Store, Table, Write};
+use crate::domain::{Entry, Frontier, Head, Kind, Progress, Rules, Source, Text};
 
 /// Bounds the memory taken by large activities that are changed or decided together.
 const PARTS_BUDGET: usize = 8 << 20;
@@ -27,6 +28,22 @@ pub trait Change {
 
     /// Runs again on the fresh entry after a lost race, so it must start its findings afresh.
     fn apply(&mut self, entry: &mut Entry);
+
+    /// What the entry most likely is, which saves reading it. A wrong guess costs only time.
+    fn guess(&mut self) -> Option<Known> {
+        None
+    }
+
+    /// Is told what was written, as a guess for a later change.
+    fn written(&mut self, _known: Known) {}
+}
+
+/// An entry as it was stored at some time. The default is that of a free id.
+#[derive(Debug, Default)]
+pub struct Known {
+    pub(super) value: Bytes,
+    /// The count of its shard's swaps at that time.
+    pub(super) as_of: Option<u64>,
 }
 
 #[derive(Debug, Default)]
@@ -40,7 +57,9 @@ struct Draft {
     change: usize,
     shard: Shard,
     version: [u8; 8],
-    before: Option<Bytes>,
+    before: Known,
+    /// It was not read, so only a write can show that it was right.
+    guessed: bool,
     stored: Stored,
     /// The hour in which the waiting activity that was read was registered.
     was_waiting: Option<i64>,
@@ -50,19 +69,6 @@ struct Draft {
     messages: Vec<Kind>,
     /// The read is of no use, and is to be made again.
     again: bool,
-}
-
-/// A draft in the form that the backend takes.
-struct Pending {
-    change: usize,
-    writes: Vec<Write>,
-    timer: Option<Option<Timestamp>>,
-    body: Bytes,
-    weight: usize,
-    messages: Vec<Kind>,
-    /// These two are before and after.
-    waiting: [Option<i64>; 2],
-    listed: [Option<Listed>; 2],
 }
 
 impl Store {
@@ -75,8 +81,9 @@ impl Store {
     ) -> Result<Updated, Error> {
         let mut updated = Updated::default();
         let mut todo: Vec<usize> = (0..changes.len()).collect();
+        let mut guesses: Vec<_> = changes.iter_mut().map(Change::guess).collect();
         while !todo.is_empty() {
-            let mut drafts = self.read(changes, &todo).await?;
+            let mut drafts = self.read(changes, &todo, &mut guesses).await?;
             let mut spent = 0;
             self.load_parts(&mut drafts, |draft, head| {
                 draft.again = spent >= PARTS_BUDGET;
@@ -93,37 +100,60 @@ impl Store {
             self.load_ripe(&mut drafts, progress, rules).await?;
             todo.clear();
             let mut pending = BTreeMap::<Shard, Vec<Pending>>::new();
-            for mut draft in drafts {
+            for draft in &mut drafts {
                 if draft.again {
                     todo.push(draft.change);
                     continue;
                 }
-                let (shard, id) = (draft.shard, changes[draft.change].activity_id());
                 draft.decide(progress, rules);
-                if let Some(write) = draft.finish(id, progress, rules) {
-                    pending.entry(shard).or_default().push(write);
+                match draft.finish(changes[draft.change].activity_id(), progress, rules) {
+                    Some(write) => pending.entry(draft.shard).or_default().push(write),
+                    None if draft.guessed => todo.push(draft.change),
+                    None => {}
                 }
             }
+            drop(drafts);
             self.swap(changes, pending, &mut todo, &mut updated).await?;
         }
         Ok(updated)
     }
 
-    async fn read(&mut self, changes: &[impl Change], todo: &[usize]) -> Result<Vec<Draft>, Error> {
-        let ids = || todo.iter().map(|&change| changes[change].activity_id());
-        let shards: Vec<_> = ids().map(|id| self.shard_of_activity(id)).collect();
-        let fields: Vec<_> =
-            shards.iter().copied().zip(ids().map(|id| codec::entry_field(id))).collect();
-        let values = self.get(Table::Activities, fields).await?;
+    /// Takes the guesses, and reads the rest.
+    async fn read(
+        &mut self,
+        changes: &[impl Change],
+        todo: &[usize],
+        guesses: &mut [Option<Known>],
+    ) -> Result<Vec<Draft>, Error> {
+        let id = |change: usize| changes[change].activity_id();
+        let todo: Vec<_> = todo.iter().map(|&c| (c, self.shard_of_activity(id(c)))).collect();
+        let unknown = || todo.iter().filter(|(change, _)| guesses[*change].is_none());
+        let mut swaps = BTreeMap::new();
+        swaps.extend(unknown().map(|&(_, shard)| (shard, None)));
+        let counts = swaps.keys().map(|&shard| (shard, SWAPS.to_vec()));
+        let entries = unknown().map(|&(change, shard)| (shard, codec::entry_field(id(change))));
+        let fields: Vec<_> = counts.chain(entries).collect();
+        let mut values = self.get(Table::Activities, fields).await?.into_iter();
+        for (count, text) in swaps.values_mut().zip(values.by_ref()) {
+            *count = text.and_then(|text| str::from_utf8(&text).ok()?.parse().ok());
+        }
+
         let mut drafts = Vec::with_capacity(todo.len());
-        for ((&change, shard), before) in todo.iter().zip(shards).zip(values) {
-            let (version, body) = codec::split_version(before.as_deref())?;
+        for (change, shard) in todo {
+            let guessed = guesses[change].is_some();
+            let before = guesses[change].take().unwrap_or_else(|| Known {
+                value: values.next().flatten().unwrap_or_default(),
+                as_of: swaps[&shard],
+            });
+            let value = Some(&before.value[..]).filter(|value| !value.is_empty());
+            let (version, body) = codec::split_version(value)?;
             let stored = Stored::decode(body)?;
             drafts.push(Draft {
                 change,
                 shard,
                 version,
                 before,
+                guessed,
                 was_waiting: stored.waiting_since(),
                 was_listed: Listed::of(&stored.entry),
                 stored,
@@ -188,85 +218,6 @@ impl Store {
         }
         Ok(())
     }
-
-    /// Writes `pending`. Those that lost a race go to `todo`, and the rest are sent again at once.
-    async fn swap(
-        &mut self,
-        changes: &[impl Change],
-        mut pending: BTreeMap<Shard, Vec<Pending>>,
-        todo: &mut Vec<usize>,
-        updated: &mut Updated,
-    ) -> Result<(), Error> {
-        while !pending.is_empty() {
-            let ops: Vec<_> = pending
-                .iter_mut()
-                .map(|(&shard, group)| (shard, Op::Swap(combine(changes, group))))
-                .collect();
-            let replies = self.call(&ops).await?;
-            for ((shard, op), reply) in ops.into_iter().zip(replies) {
-                let (Op::Swap(swap), Some(group)) = (op, pending.remove(&shard)) else {
-                    return Err(Reply::UNEXPECTED);
-                };
-                let Reply::Stale(stale) = reply else {
-                    updated.outboxes.extend((!swap.outbox.is_empty()).then_some(shard));
-                    continue;
-                };
-                // Each draft's writes begin with the one that is checked.
-                let mut writes = swap.writes.into_iter().enumerate().peekable();
-                for mut draft in group {
-                    let Some((place, first)) = writes.next() else { break };
-                    let parts =
-                        std::iter::from_fn(|| writes.next_if(|(_, w)| w.expect == Write::ANY));
-                    draft.writes =
-                        [first].into_iter().chain(parts.map(|(_, write)| write)).collect();
-                    if stale.binary_search(&place).is_ok() {
-                        todo.push(draft.change);
-                    } else {
-                        pending.entry(shard).or_default().push(draft);
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Makes one swap of a shard's drafts, taking their writes.
-fn combine(changes: &[impl Change], group: &mut [Pending]) -> Swap {
-    let mut swap = Swap::default();
-    let mut elements = Elements::default();
-    for draft in group {
-        let change = &changes[draft.change];
-        let id = change.activity_id();
-        for source in change.guards() {
-            match swap.guards.iter_mut().find(|(partition, _)| *partition == source.partition) {
-                Some((_, least)) => *least = source.offset.min(*least),
-                None => swap.guards.push((source.partition.clone(), source.offset)),
-            }
-        }
-        swap.writes.append(&mut draft.writes);
-        match draft.timer {
-            Some(Some(due)) => swap.enqueue.push((due, id.as_bytes().to_vec())),
-            Some(None) => swap.dequeue.push(id.as_bytes().to_vec()),
-            None => {}
-        }
-        if let [before, after] = draft.listed
-            && before != after
-        {
-            swap.unlist.extend(before.map(|half| half.member(id)));
-            swap.list.extend(after.map(|half| half.member(id)));
-        }
-        for kind in &draft.messages {
-            elements.push(id, kind, &draft.body, draft.weight);
-        }
-        for (hour, change) in draft.waiting.into_iter().zip([-1, 1]) {
-            if let Some(hour) = hour.filter(|_| draft.waiting[0] != draft.waiting[1]) {
-                *swap.waiting.entry(hour).or_default() += change;
-            }
-        }
-    }
-    swap.outbox = elements.finish();
-    swap
 }
 
 impl Draft {
@@ -315,16 +266,16 @@ impl Draft {
     }
 
     /// What to write, if anything changed.
-    fn finish(mut self, id: &str, progress: Progress, rules: &Rules) -> Option<Pending> {
+    fn finish(&mut self, id: &str, progress: Progress, rules: &Rules) -> Option<Pending> {
         let timer = self.stored.entry.timer(progress, rules);
         let moved = std::mem::replace(&mut self.stored.timer, timer) != timer;
-        let body = self.stored.encode();
-        let mut writes = vec![codec::versioned(codec::entry_field(id), self.version, &body)];
+        let write = codec::versioned(codec::entry_field(id), self.version, &self.stored.encode());
+        let mut parts = Vec::new();
         if let Some(activity) = self.stored.activity() {
             for (part, before) in &self.parts {
                 let value = part.encode(activity);
                 if value != *before {
-                    writes.push(Write {
+                    parts.push(Write {
                         field: part.field(&activity.head),
                         expect: Write::ANY,
                         value,
@@ -332,16 +283,18 @@ impl Draft {
                 }
             }
         }
-        let before = self.before.as_deref().and_then(|value| value.get(8..)).unwrap_or_default();
-        (writes.len() > 1 || body != before).then(|| Pending {
-            change: self.change,
-            writes,
+        if parts.is_empty() && write.body() == self.before.value.get(8..).unwrap_or_default() {
+            return None;
+        }
+        let effects = Effects {
+            parts,
             timer: moved.then_some(timer),
             weight: self.stored.weight_of_parts(),
-            body,
-            messages: self.messages,
+            messages: std::mem::take(&mut self.messages),
             waiting: [self.was_waiting, self.stored.waiting_since()],
             listed: [self.was_listed, Listed::of(&self.stored.entry)],
-        })
+        };
+        let effects = (!effects.is_empty()).then(|| Box::new(effects));
+        Some(Pending { change: self.change, as_of: self.before.as_of, write, effects })
     }
 }

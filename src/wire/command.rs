@@ -58,7 +58,8 @@ pub fn is_command(value: &[u8]) -> bool {
 fn command(root: Node<'_>, limits: &Limits) -> Result<Command, Fault> {
     const VERBS: &str = r#""register" or "cancel""#;
     root.check_nesting(limits)?;
-    let [Some(verb)] = VERB.read_known(root)? else {
+    let Some(verb) = VERB.first(root) else {
+        VERB.read_known(root)?;
         return Err(VERB.absent(root, "command", &format!("set that field to {VERBS}")));
     };
     match verb.string().as_deref() {

@@ -33,6 +33,13 @@ impl<const N: usize> Shape<N> {
         values
     }
 
+    /// The first value of the first name, reading no further than that.
+    pub fn first<'a>(&self, object: Node<'a>) -> Option<Node<'a>> {
+        let mut members = object.members().take_while(|_| object.kind() == Kind::Object);
+        let is_it = |name: Node<'_>| name.string().is_some_and(|n| self.position(&n) == Some(0));
+        members.find(|&(name, value)| is_it(name) && !value.is_null()).map(|(_, value)| value)
+    }
+
     /// Whether the object has any of the fields.
     pub fn is_in(&self, object: Node<'_>) -> bool {
         let mut names = object.members().filter_map(|(name, _)| name.string());

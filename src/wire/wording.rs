@@ -39,9 +39,19 @@ pub fn suggestion(given: &str, known: impl IntoIterator<Item = impl AsRef<str>>)
 
 /// A library's message, which may hold users' text: on one line, inert, and of a sane length.
 pub fn sentence(message: &str) -> String {
-    let shown =
-        |c: char| if "'\"\\".contains(c) { c.to_string() } else { c.escape_debug().to_string() };
-    message.chars().take(200).map(shown).collect()
+    printable(&message.chars().take(200).collect::<String>())
+}
+
+/// The text with whatever could steer a terminal escaped.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '"' | '\'' | '\\' => safe.push(character),
+            _ => safe.extend(character.escape_debug()),
+        }
+    }
+    safe
 }
 
 #[cfg(test)]

@@ -21,8 +21,10 @@ fn stored(ns: &Namespace) -> BTreeMap<String, usize> {
             "none" => return None,
             other => panic!("{key} is a {other}"),
         };
-        let size = redis::cmd(length).arg(&key).query(&mut redis).unwrap();
-        Some((key, size))
+        let size: usize = redis::cmd(length).arg(&key).query(&mut redis).unwrap();
+        // The count of swaps stays, as `meta` does.
+        let count: usize = if key.ends_with(":activities") { redis::cmd("HEXISTS").arg(&key).arg("#").query(&mut redis).unwrap() } else { 0 };
+        Some((key, size.saturating_sub(count))).filter(|(_, size)| *size > 0)
     };
     keys.into_iter().filter_map(with_size).collect()
 }

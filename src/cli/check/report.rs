@@ -7,8 +7,9 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::messages::Message;
-use crate::curam::{Definition, Diagnostic, Severity, printable};
+use crate::curam::{Definition, Diagnostic, Severity};
 use crate::domain::{Activity, Due, Event, EventKey, Need, Register, Since, Text};
+use crate::wire::wording::printable;
 
 /// The most wait records of one registration that are printed for people.
 const LISTED: usize = 50;

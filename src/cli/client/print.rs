@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Write, stdout};
 use serde_json::Value;
 
 use crate::cli::Failure;
-use crate::curam::printable;
+use crate::wire::wording::printable;
 
 pub fn line(text: &str) -> Result<(), Failure> {
     writeln!(stdout(), "{text}").map_err(|error| match error.kind() {

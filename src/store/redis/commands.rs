@@ -149,8 +149,10 @@ fn swap(keys: &Keys, stamp: &str, swap: &Swap) -> Cmd {
         &[&keys.activities, keys.queue(swap.queue), &keys.outbox, &keys.hours, &keys.index],
         stamp,
     );
-    cmd.arg(swap.guards.len()).arg(swap.writes.len()).arg(swap.enqueue.len());
-    cmd.arg(swap.dequeue.len()).arg(swap.waiting.len()).arg(swap.list.len()).arg(swap.unlist.len());
+    cmd.arg(swap.guards.len()).arg(swap.waiting.len()).arg(swap.writes.len());
+    cmd.arg(swap.enqueue.len()).arg(swap.dequeue.len()).arg(swap.list.len()).arg(swap.unlist.len());
+    cmd.arg(swap.loose).arg(swap.writes.iter().filter(|write| write.value.is_empty()).count());
+    cmd.arg(swap.as_of.map_or(String::new(), |swaps| swaps.to_string()));
     cmd.arg(swap.writes.iter().flat_map(|write| write.expect).collect::<Bytes>());
     for (partition, offset) in &swap.guards {
         cmd.arg(offset_field(partition)).arg(offset);
@@ -158,8 +160,7 @@ fn swap(keys: &Keys, stamp: &str, swap: &Swap) -> Cmd {
     for (hour, change) in &swap.waiting {
         cmd.arg(hour).arg(change);
     }
-    args(&mut cmd, swap.writes.iter().map(|write| &write.field));
-    args(&mut cmd, swap.writes.iter().map(|write| &write.value));
+    args(&mut cmd, swap.writes.iter().flat_map(|write| [&write.field, &write.value]));
     scored(&mut cmd, &swap.enqueue);
     args(&mut cmd, &swap.dequeue);
     for member in &swap.list {
@@ -185,10 +186,10 @@ pub fn reply(op: &Op, value: Value) -> Result<(Reply, Option<Timestamp>), Error>
         Op::Get { .. } | Op::Append { .. } | Op::Scan { .. } | Op::Due { .. } | Op::Hours => {
             Reply::Values(parse(value)?)
         }
-        Op::Swap(_) => match parse::<Vec<usize>>(value)? {
-            stale if stale.is_empty() => Reply::Done,
-            stale => Reply::Stale(stale),
-        },
+        Op::Swap(_) => {
+            let (swaps, stale) = parse(value)?;
+            Reply::Swapped { swaps, stale }
+        }
         Op::Outbox { .. } => {
             let (before, elements) = parse(value)?;
             Reply::Outbox { before, elements }

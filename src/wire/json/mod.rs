@@ -149,7 +149,8 @@ impl<'a> Node<'a> {
 
     pub fn check_nesting(self, limits: &Limits) -> Result<(), Fault> {
         // Counting brackets is much cheaper than tokenizing, and clears nearly every message.
-        if self.text.bytes().filter(|byte| matches!(byte, b'[' | b'{')).count() <= limits.nesting {
+        let brackets = || memchr::memchr2_iter(b'[', b'{', self.text.as_bytes()).count();
+        if self.text.len() <= 2 * limits.nesting || brackets() <= limits.nesting {
             return Ok(());
         }
         let mut tokens = Tokens::new(self.text);
@@ -191,7 +192,7 @@ impl<'a> Node<'a> {
 /// The text of a valid token, if it is a string of whole characters.
 pub(super) fn unescape(token: &str) -> Option<Cow<'_, str>> {
     let inner = token.strip_prefix('"')?.strip_suffix('"')?;
-    if inner.contains('\\') {
+    if inner.bytes().any(|byte| byte == b'\\') {
         serde_json::from_str(token).ok().map(Cow::Owned)
     } else {
         Some(Cow::Borrowed(inner))

@@ -30,17 +30,22 @@ impl<'a> Tokens<'a> {
             b'[' | b'{' => 1,
             _ => 0,
         };
+        let mut end = self.position;
         while depth > 0 {
-            match bytes[self.step()?] {
+            end += 1;
+            match *bytes.get(end - 1)? {
+                b'"' => end = past_string(bytes, end)?,
                 b'[' | b'{' => depth += 1,
                 b']' | b'}' => depth -= 1,
                 _ => {}
             }
         }
-        Some(first..self.position)
+        self.position = end;
+        Some(first..end)
     }
 
     /// Steps over one token, and returns where it starts.
+    #[inline]
     fn step(&mut self) -> Option<usize> {
         let bytes = self.text.as_bytes();
         let mut start = self.position;
@@ -50,13 +55,7 @@ impl<'a> Tokens<'a> {
         let mut end = start + 1;
         match bytes[start] {
             b'{' | b'}' | b'[' | b']' | b':' | b',' => {}
-            b'"' => loop {
-                let byte = *bytes.get(end)?;
-                end += if byte == b'\\' { 2 } else { 1 };
-                if byte == b'"' {
-                    break;
-                }
-            },
+            b'"' => end = past_string(bytes, end)?,
             _ => {
                 while !matches!(bytes.get(end), None | Some(0..=b' ' | b',' | b']' | b'}')) {
                     end += 1;
@@ -65,6 +64,18 @@ impl<'a> Tokens<'a> {
         }
         self.position = end;
         Some(start)
+    }
+}
+
+/// The offset after the quote that closes the string which `at` is in.
+#[inline]
+fn past_string(bytes: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)? + 1;
+        if bytes[at - 1] == b'"' {
+            return Some(at);
+        }
+        at += 1;
     }
 }
 

@@ -1,7 +1,7 @@
 //! Activities, timers, the outbox, offsets and definitions.
 
 use eventwait::domain::*;
-use eventwait::store::{Change, Error, Load, Mode, Note, Queue, Store};
+use eventwait::store::{Change, Error, Known, Load, Mode, Note, Queue, Store};
 use eventwait::{curam, wire};
 
 use super::keys::event;
@@ -26,6 +26,27 @@ impl<F: FnMut(&mut Entry)> Change for Edit<F> {
 
     fn apply(&mut self, entry: &mut Entry) {
         self.2(entry);
+    }
+}
+
+/// An edit that starts from a guess, and keeps what it wrote as the next.
+struct Guess<F>(Edit<F>, Option<Known>);
+
+impl<F: FnMut(&mut Entry)> Change for Guess<F> {
+    fn activity_id(&self) -> &Text {
+        self.0.activity_id()
+    }
+
+    fn apply(&mut self, entry: &mut Entry) {
+        self.0.apply(entry);
+    }
+
+    fn guess(&mut self) -> Option<Known> {
+        self.1.take()
+    }
+
+    fn written(&mut self, known: Known) {
+        self.1 = Some(known);
     }
 }
 
@@ -111,6 +132,38 @@ on_both_stores! {
         assert_eq!(batches.iter().map(|batch| batch.letters.len()).sum::<usize>(), 1);
         assert_eq!(batches[0].letters[0].activity.report("a", &Kind::Completion).events.len(), 40);
         assert_eq!(store.survey(&[]).await.unwrap().shards.iter().map(|s| s.waiting).sum::<i64>(), 0);
+    }
+
+    async fn a_stale_guess_overwrites_nothing_and_the_rest_of_its_swap_happens_once(stores) {
+        let mut store = stores.connect().await;
+        let ids: Vec<Text> = (0..12).map(|n| format!("a{n}").into()).collect();
+        let mut created: Vec<_> = ids.iter().map(|id| Guess(Edit(id.clone(), None, open(2, "")), Some(Known::default()))).collect();
+        store.update(&mut created, CAUGHT_UP, &stores.rules).await.unwrap();
+        let mut rivals: Vec<_> = ids[..4].iter().map(|id| Edit(id.clone(), None, mark(0))).collect();
+        store.update(&mut rivals, CAUGHT_UP, &stores.rules).await.unwrap();
+
+        // Odd ones close whatever the rival did, so their writes are not loose.
+        let marks = |n: usize| move |entry: &mut Entry| (1 - n as u32 % 2..2).for_each(|slot| mark(slot)(entry));
+        let guess = |(n, Guess(edit, known)): (usize, Guess<_>)| Guess(Edit(edit.0, None, marks(n)), known);
+        let mut late: Vec<_> = created.into_iter().enumerate().map(guess).collect();
+        store.update(&mut late, CAUGHT_UP, &stores.rules).await.unwrap();
+
+        let batches = store.read_outboxes(&[0, 1], 1 << 20).await.unwrap();
+        let mut closed: Vec<_> = batches.iter().flat_map(|b| &b.letters).map(|l| l.activity_id.as_str()).collect();
+        closed.sort_unstable();
+        assert_eq!(closed, ["a0", "a1", "a11", "a2", "a3", "a5", "a7", "a9"]);
+        for id in ["a4", "a6", "a8", "a10"] {
+            assert!(matches!(store.entry(id).await, Ok(Entry::Activity(a)) if a.head.marked == 1));
+        }
+    }
+
+    async fn a_wrong_guess_that_calls_for_no_write_is_checked(stores) {
+        let mut store = stores.connect().await;
+        edit(&mut store, CAUGHT_UP, open(1, "")).await;
+        let mut waiting = false;
+        let look = Edit("a".into(), None, |entry: &mut Entry| waiting = entry.is_waiting());
+        store.update(&mut [Guess(look, Some(Known::default()))], CAUGHT_UP, &stores.rules).await.unwrap();
+        assert!(waiting);
     }
 
     async fn a_timer_fires_once_the_frontier_has_passed_its_deadline_by_the_tolerance(stores) {

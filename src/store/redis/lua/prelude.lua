@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Comes before every script. KEYS[1] is always the shard's meta hash, and ARGV[1] the stamp that
 -- the caller expects there. Scripts run when Redis is full, or nothing could drain it.
-local call = redis.call
+local call, ARGV = redis.call, ARGV
 
 local function restamped()
   return call('HGET', KEYS[1], 'stamp') ~= ARGV[1]

@@ -3,13 +3,17 @@
 -- ARGV: stamp, the fields, and for each of them the packed entries to remove
 -- Reply: nothing; or the error RESTAMPED
 if restamped() then return redis.error_reply('RESTAMPED stamp') end
-local count = (#ARGV - 1) / 2
+local count, find = (#ARGV - 1) / 2, string.find
 
 local function keep(i, packed)
   local gone = ARGV[1 + count + i]
-  -- Nearly always there is one entry to remove, and no need for a table.
   local several
-  if length('>I4', gone) + 4 < #gone then
+  if length('>I4', gone) + 4 == #gone then
+    -- Nearly always there is one entry to remove, which came first and is there once.
+    if find(packed, gone, 1, true) == 1 and not find(packed, gone, #gone + 1, true) then
+      return sub(packed, #gone + 1)
+    end
+  else
     several = {}
     local at = 1
     while at <= #gone do

@@ -1,0 +1,139 @@
+//! Writing changed activities back: one swap for each shard, and again for what it left undone.
+
+use std::collections::BTreeMap;
+
+use super::outbox::Elements;
+use super::update::{Change, Known, Updated};
+use super::{Error, Listed, Op, Reply, Shard, Store, Swap, Write};
+use crate::domain::Timestamp;
+
+/// One changed entry, in the form that the backend takes.
+pub struct Pending {
+    pub change: usize,
+    /// The count of its shard's swaps when it was read.
+    pub as_of: Option<u64>,
+    pub write: Write,
+    pub effects: Option<Box<Effects>>,
+}
+
+/// What must happen together with the write.
+pub struct Effects {
+    pub parts: Vec<Write>,
+    pub timer: Option<Option<Timestamp>>,
+    pub weight: usize,
+    pub messages: Vec<crate::domain::Kind>,
+    /// These two are before and after.
+    pub waiting: [Option<i64>; 2],
+    pub listed: [Option<Listed>; 2],
+}
+
+impl Effects {
+    pub fn is_empty(&self) -> bool {
+        self.parts.is_empty()
+            && self.timer.is_none()
+            && self.messages.is_empty()
+            && self.waiting[0] == self.waiting[1]
+            && self.listed[0] == self.listed[1]
+    }
+}
+
+impl Store {
+    /// Writes `pending`. Those that lost a race go to `todo`, and any that fell with them are sent
+    /// again at once.
+    pub(super) async fn swap(
+        &mut self,
+        changes: &mut [impl Change],
+        mut pending: BTreeMap<Shard, Vec<Pending>>,
+        todo: &mut Vec<usize>,
+        updated: &mut Updated,
+    ) -> Result<(), Error> {
+        while !pending.is_empty() {
+            let ops: Vec<_> = pending
+                .iter_mut()
+                .map(|(&shard, group)| (shard, Op::Swap(combine(changes, group))))
+                .collect();
+            let replies = self.call(&ops).await?;
+            for ((shard, op), reply) in ops.into_iter().zip(replies) {
+                let (Op::Swap(swap), Reply::Swapped { swaps, stale }, Some(group)) =
+                    (op, reply, pending.remove(&shard))
+                else {
+                    return Err(Reply::UNEXPECTED);
+                };
+                let stands = swap.stands(&stale);
+                updated.outboxes.extend((stands && !swap.outbox.is_empty()).then_some(shard));
+                // The entries' writes are in the group's order, and the parts follow them all.
+                let mut writes = swap.writes.into_iter();
+                let entries: Vec<_> = writes.by_ref().take(group.len()).collect();
+                for (place, (mut entry, write)) in group.into_iter().zip(entries).enumerate() {
+                    for part in entry.effects.iter_mut().flat_map(|effects| &mut effects.parts) {
+                        *part = writes.next().ok_or(Reply::UNEXPECTED)?;
+                    }
+                    if stale.binary_search(&place).is_ok() {
+                        todo.push(entry.change);
+                    } else if stands || place < swap.loose {
+                        let known = Known { value: write.value, as_of: Some(swaps) };
+                        changes[entry.change].written(known);
+                    } else {
+                        pending.entry(shard).or_default().push(Pending { write, ..entry });
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Makes one swap of a shard's entries, taking their writes.
+fn combine(changes: &[impl Change], group: &mut [Pending]) -> Swap {
+    group.sort_by_key(|entry| entry.effects.is_some());
+    let mut swap = Swap {
+        loose: group.partition_point(|entry| entry.effects.is_none()),
+        as_of: group.iter().map(|entry| entry.as_of).min().flatten(),
+        writes: Vec::with_capacity(group.len()),
+        ..Swap::default()
+    };
+    let (mut elements, mut parts) = (Elements::default(), Vec::new());
+    for entry in group {
+        let change = &changes[entry.change];
+        for source in change.guards() {
+            match swap.guards.iter_mut().find(|(partition, _)| *partition == source.partition) {
+                Some((_, least)) => *least = source.offset.min(*least),
+                None => swap.guards.push((source.partition.clone(), source.offset)),
+            }
+        }
+        if let Some(effects) = &mut entry.effects {
+            let id = change.activity_id();
+            for kind in &effects.messages {
+                elements.push(id, kind, entry.write.body(), effects.weight);
+            }
+            parts.extend(effects.parts.iter_mut().map(std::mem::take));
+            add(&mut swap, id, effects);
+        }
+        swap.writes.push(std::mem::take(&mut entry.write));
+    }
+    swap.writes.append(&mut parts);
+    swap.outbox = elements.finish();
+    // Neighbours in a sorted set share most of their path through it.
+    swap.list.sort_unstable();
+    swap.unlist.sort_unstable();
+    swap
+}
+
+fn add(swap: &mut Swap, id: &str, effects: &Effects) {
+    match effects.timer {
+        Some(Some(due)) => swap.enqueue.push((due, id.into())),
+        Some(None) => swap.dequeue.push(id.into()),
+        None => {}
+    }
+    if let [before, after] = effects.listed
+        && before != after
+    {
+        swap.unlist.extend(before.map(|half| half.member(id)));
+        swap.list.extend(after.map(|half| half.member(id)));
+    }
+    for (hour, change) in effects.waiting.into_iter().zip([-1, 1]) {
+        if let Some(hour) = hour.filter(|_| effects.waiting[0] != effects.waiting[1]) {
+            *swap.waiting.entry(hour).or_default() += change;
+        }
+    }
+}
