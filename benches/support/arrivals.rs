@@ -25,7 +25,7 @@ pub struct Arrivals {
 
 impl Arrivals {
     pub fn watch(ns: &Namespace) -> Self {
-        let consumer = consumer(ns);
+        let consumer = consumer(ns, &[]);
         let (count, stop) = (Arc::<AtomicUsize>::default(), Arc::<AtomicBool>::default());
         let (counted, stopped) = (count.clone(), stop.clone());
         let reader = thread::spawn(move || {
@@ -45,8 +45,15 @@ impl Arrivals {
         Self { count, stop, reader }
     }
 
-    /// Requires exactly this many completions, each of another activity. Gives them by activity.
+    /// Like [`Self::first`], and requires that the service will publish no more.
     pub fn finish(self, ns: &Namespace, expected: usize) -> HashMap<String, Arrival> {
+        let arrivals = self.first(expected);
+        assert_eq!(ns.all_completions().len(), expected, "completions, with any that came later");
+        arrivals
+    }
+
+    /// Waits for this many completions, each of another activity. Gives them by activity.
+    pub fn first(self, expected: usize) -> HashMap<String, Arrival> {
         wait::until(&format!("{expected} completions"), || self.count.load(Relaxed) >= expected);
         self.stop.store(true, Relaxed);
         let parse = |(read_at, value): (f64, Vec<u8>)| {
@@ -55,12 +62,12 @@ impl Arrivals {
         };
         let arrivals: HashMap<_, _> = self.reader.join().unwrap().into_iter().map(parse).collect();
         assert_eq!(arrivals.len(), expected, "activities that completed");
-        assert_eq!(ns.all_completions().len(), expected, "completions, with any that came later");
         arrivals
     }
 }
 
-fn consumer(ns: &Namespace) -> BaseConsumer {
+/// Reads completions from these offsets, and other partitions from their beginning.
+pub fn consumer(ns: &Namespace, from: &[(i32, i64)]) -> BaseConsumer {
     let consumer: BaseConsumer = servers::client_config(&servers::kafka())
         // librdkafka wants a group even to assign by hand; it is never joined.
         .set("group.id", "eventwait-benchmarks")
@@ -73,7 +80,8 @@ fn consumer(ns: &Namespace) -> BaseConsumer {
     let topic = ns.topic("completions");
     let mut assignment = TopicPartitionList::new();
     for partition in ns.topics.partitions(&topic) {
-        assignment.add_partition_offset(&topic, partition, Offset::Offset(0)).unwrap();
+        let offset = from.iter().find(|(p, _)| *p == partition).map_or(0, |&(_, offset)| offset);
+        assignment.add_partition_offset(&topic, partition, Offset::Offset(offset)).unwrap();
     }
     consumer.assign(&assignment).unwrap();
     consumer

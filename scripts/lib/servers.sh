@@ -61,15 +61,18 @@ start_redis() {
     die "found no free port for Redis."
 }
 
+# start_kafka DIR [VARIANT]: VARIANT.args and VARIANT.properties override the tests' settings.
 start_kafka() {
-    local dir=$1 port controller
-    local java=(java "@$ROOT/scripts/kafka/jvm.args" -cp "$EVENTWAIT_TEST_KAFKA_CLASSPATH")
+    local dir=$1 variant=${2:-} settings=$ROOT/scripts/kafka port controller
+    local java=(java "@$settings/jvm.args" ${variant:+"@$settings/$variant.args"}
+        -cp "$EVENTWAIT_TEST_KAFKA_CLASSPATH")
     for _ in 1 2 3 4 5; do
         port=$(random_port)
         controller=$((port + 1))
         sed -e "s|@NODE_ID@|1|; s|@REPLICAS@|1|; s|@VOTERS@|1@127.0.0.1:$controller|" \
             -e "s|@PORT@|$port|; s|@CONTROLLER_PORT@|$controller|; s|@DATA_DIR@|$dir/kafka|" \
-            "$ROOT/scripts/kafka/server.properties" >"$dir/kafka.properties"
+            "$settings/server.properties" ${variant:+"$settings/$variant.properties"} \
+            >"$dir/kafka.properties"
         rm -rf "$dir/kafka"
         "${java[@]}" kafka.tools.StorageTool format --config "$dir/kafka.properties" \
             --cluster-id ZXZlbnR3YWl0LXRlc3RzAA >"$dir/kafka.log" 2>&1 ||

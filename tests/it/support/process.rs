@@ -10,7 +10,12 @@ use super::wait;
 
 /// The service's binary, free of any settings in the developer's environment.
 pub fn eventwait() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_eventwait"));
+    eventwait_at(env!("CARGO_BIN_EXE_eventwait"))
+}
+
+/// Likewise, for another build.
+pub fn eventwait_at(path: &str) -> Command {
+    let mut command = Command::new(path);
     for (name, _) in std::env::vars_os() {
         if name.to_string_lossy().starts_with("EVENTWAIT_") {
             command.env_remove(name);
@@ -40,6 +45,10 @@ impl Process {
         Self { child, command_line, stdout, stderr }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn stdout(&self) -> String {
         read(&self.stdout)
     }
@@ -61,7 +70,7 @@ impl Process {
     pub fn signal(&mut self, signal: Signal) {
         // The id of a process that has been reaped may belong to another.
         assert!(!self.has_exited(), "the process exited before it was sent {signal}");
-        kill(Pid::from_raw(self.child.id().try_into().unwrap()), signal).unwrap();
+        kill(Pid::from_raw(self.id().try_into().unwrap()), signal).unwrap();
     }
 
     #[track_caller]

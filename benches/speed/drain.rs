@@ -1,0 +1,106 @@
+//! Timing a side through a backlog, from Kafka's offsets alone, and then checking what it published.
+
+use std::time::{Duration, Instant};
+
+use crate::check::check;
+use crate::offsets::{Offsets, reaches};
+use crate::side::Side;
+use crate::stage::Backlog;
+use crate::usage::{Meter, Role, Usage, await_quiet};
+use crate::workload::{Activity, Workload};
+
+const PATIENCE: Duration = Duration::from_secs(600);
+/// How long a side that has consumed everything may publish nothing, and still not have finished.
+const SILENCE: Duration = Duration::from_secs(60);
+
+pub struct Run {
+    pub seconds: f64,
+    pub events: usize,
+    pub usage: Usage,
+}
+
+impl Run {
+    pub fn rate(&self) -> f64 {
+        self.events as f64 / self.seconds
+    }
+
+    /// Microseconds of CPU for each event.
+    pub fn cost(&self, roles: &[Role]) -> f64 {
+        self.usage.cpu(roles) * 1e6 / self.events as f64
+    }
+}
+
+/// For a backlog that ends with the workload's events.
+pub fn drain(side: &mut dyn Side, workload: &Workload, backlog: &Backlog) -> Run {
+    let (seconds, usage) = time(side, workload, &workload.completing(), backlog);
+    Run { seconds, events: workload.events.len(), usage }
+}
+
+/// For a backlog of only the workload's registrations.
+pub fn register(side: &mut dyn Side, workload: &Workload, backlog: &Backlog) {
+    time(side, workload, &[], backlog);
+}
+
+fn time(
+    side: &mut dyn Side,
+    workload: &Workload,
+    completing: &[&Activity],
+    backlog: &Backlog,
+) -> (f64, Usage) {
+    let from = side.stage().ends("completions");
+    await_quiet(side.processes());
+    let meter = Meter::start(side.processes());
+    let start = side.release(&backlog.gate);
+    let progress = Progress::follow(side, &backlog.ends, &from, workload, completing);
+    let usage = meter.read();
+
+    let last = check(side.stage(), &from, completing);
+    assert!(progress.finished, "the completions are right, but the side never came to rest");
+    let committed = progress.readable.iter().find(|(_, ends)| reaches(ends, &last));
+    let end = committed.expect("no completion after the side had finished").0;
+    ((end.max(progress.consumed_at) - start).as_secs_f64(), usage)
+}
+
+pub struct Progress {
+    /// How far completions could be read, from each instant at which that was seen to change.
+    readable: Vec<(Instant, Offsets)>,
+    consumed_at: Instant,
+    pub finished: bool,
+}
+
+impl Progress {
+    /// Watches until the side has dealt with the input up to `ends`.
+    pub fn follow(
+        side: &dyn Side,
+        ends: &Offsets,
+        completions: &Offsets,
+        workload: &Workload,
+        completing: &[&Activity],
+    ) -> Self {
+        let (start, watcher) = (Instant::now(), &side.stage().watcher);
+        let still_waiting = workload.activities.len() - completing.len();
+        let (mut readable, mut consumed) = (vec![(start, completions.clone())], None);
+        loop {
+            // Often enough for an error of a hundredth, since asking is a load too.
+            let [least, most] = [5, 50].map(Duration::from_millis);
+            std::thread::sleep((start.elapsed() / 100).clamp(least, most));
+            consumed = consumed.or_else(|| side.has_consumed(ends).then(Instant::now));
+            let at_rest = consumed.is_some() && side.has_finished(still_waiting);
+            let stable = watcher.stable_ends(completions);
+            let finished = at_rest && stable == watcher.ends(completions);
+            let (changed_at, known) = &readable[readable.len() - 1];
+            let changed_at = *changed_at;
+            if stable != *known {
+                readable.push((Instant::now(), stable));
+            }
+            match consumed {
+                Some(consumed_at)
+                    if finished || consumed_at.max(changed_at).elapsed() > SILENCE =>
+                {
+                    return Self { readable, consumed_at, finished };
+                }
+                _ => assert!(start.elapsed() < PATIENCE, "gave up waiting for the input to drain"),
+            }
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The service against the Kafka Streams application in `benches/peer`, and against Redis's floor.
+//!
+//! Run it with `scripts/bench speed [PART...]`, on Linux. The parts are `backlog`, `latency`,
+//! `redis`, `memory`, `size`, `growth`, `idle` and `cluster`, and `tune`, which runs only by name.
+//! Each of these is set by `EVENTWAIT_BENCH_<NAME>`:
+//!
+//! | name | default | meaning |
+//! |---|---|---|
+//! | `BINARY` | this build | the eventwait to measure |
+//! | `RUNS` | 3 | of each measurement that is given as a median |
+//! | `WARM_UP` | 50000 | activities in the untimed backlog that warms the broker, and the peer |
+//! | `WORKLOADS` | all five | a list from `all`, `any`, `unmatched`, `fan-in` and `hot-key` |
+//! | `ACTIVITIES` | 200000 | in the backlog of `all` |
+//! | `EVENTS` | 150000 | in each other backlog |
+//! | `RATE` | 5000 | events a second, for latency |
+//! | `SECONDS` | 10 | of one run at that rate, after three that are dropped |
+//! | `PEER_THROUGHPUT_COMMIT_MS`, `PEER_THROUGHPUT_THREADS` | 500, 2 | the peer, for backlogs |
+//! | `PEER_LATENCY_COMMIT_MS`, `PEER_LATENCY_THREADS` | 25, 1 | the peer, for latency |
+//! | `TUNE_THROUGHPUT_COMMIT_MS` | 100,500,2000 | the intervals that `tune` tries for backlogs |
+//! | `TUNE_LATENCY_COMMIT_MS` | 10,25,50,100 | and for latency |
+//! | `TUNE_THREADS` | 1,2,4 | and the threads, for both |
+//! | `TUNE_ACTIVITIES`, `TUNE_SECONDS` | 100000, 5 | the size of its runs |
+//! | `REDIS_ACTIVITIES` | 100000 | for `redis` and its floor |
+//! | `WAITING` | 1000000 | wait records, for `memory`; `size` has that, and ten times as many |
+//! | `HELD` | 200000 | events, for the bytes of each |
+//! | `MEMORY_ACTIVITIES` | 50000 | in the smaller backlog of `memory` |
+//! | `SIZE_EVENTS` | 300000 | timed by `size` |
+//! | `FAN_IN`, `HOT_KEY` | 5000, 20000 | the smaller sizes of `growth` |
+//! | `IDLE_SECONDS` | 20 | for `idle` |
+//! | `CLUSTER_ACTIVITIES` | 100000 | for `cluster` |
+//! | `CLUSTER_PARTITIONS` | 12 | of its topics; three instances cannot share eight evenly |
+
+#[allow(dead_code, reason = "each benchmark uses a part of it")]
+#[path = "../support/mod.rs"]
+mod support;
+
+mod check;
+mod drain;
+mod feed;
+mod floor;
+mod offsets;
+mod ours;
+mod paced;
+mod parts;
+mod peer;
+mod report;
+mod settings;
+mod side;
+mod stage;
+mod usage;
+mod workload;
+
+use std::time::Instant;
+
+const PARTS: [(&str, fn()); 9] = [
+    ("backlog", parts::backlog::run),
+    ("latency", parts::latency::run),
+    ("redis", parts::redis::run),
+    ("memory", parts::memory::run),
+    ("size", parts::size::run),
+    ("growth", parts::growth::run),
+    ("idle", parts::idle::run),
+    ("cluster", parts::cluster::run),
+    ("tune", parts::tune::run),
+];
+
+fn main() {
+    let usual = PARTS.map(|(name, _)| name).join(" ").replace("tune", "");
+    let parts = settings::chosen("PARTS", &usual, &PARTS);
+    // Untimed, so that the broker has compiled what it will run.
+    ours::drain_fresh(&workload::warm_up());
+    for (name, run) in parts {
+        let started = Instant::now();
+        run();
+        eprintln!("({name} took {:.0} s)", started.elapsed().as_secs_f64());
+    }
+}

@@ -1,0 +1,11 @@
+//! One module for each part that can be run by name.
+
+pub mod backlog;
+pub mod cluster;
+pub mod growth;
+pub mod idle;
+pub mod latency;
+pub mod memory;
+pub mod redis;
+pub mod size;
+pub mod tune;

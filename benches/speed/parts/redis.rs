@@ -1,0 +1,64 @@
+//! Redis's CPU over a wait record's life, without persistence, against the floor.
+
+use crate::drain::{Run, drain};
+use crate::floor;
+use crate::ours::Ours;
+use crate::report::{Bar, Spread, alternate, heading, number, row, table, whole};
+use crate::settings::count;
+use crate::side::Side;
+use crate::stage::{Input, Stage};
+use crate::support::private_redis::PrivateRedis;
+use crate::support::time::{Millis, await_clock};
+use crate::support::{DEFAULT_TOLERANCE, SECOND, now};
+use crate::usage::{Meter, Role, await_quiet};
+use crate::workload::{Maker, Workload};
+
+const BAR: Bar = Bar::new(8.0, 4.0, "×");
+
+pub fn run() {
+    let workload = Maker::new().all(count("REDIS_ACTIVITIES", 100_000));
+    let records = workload.wait_records();
+    let timed = || {
+        let started = now();
+        (live(&Stage::new(), &workload, &[]).0, now() - started)
+    };
+    let (lives, floors) = alternate(timed, || floor::measure(&workload));
+    let life = Spread::of(&lives, |(run, _)| run.usage.cpu(&[Role::Redis]) * 1e6 / records as f64);
+    let floor = Spread::of(floors, |cost| cost);
+
+    heading(&format!("Redis's CPU for each of {} wait records", whole(records)));
+    table("Register, match and close, µs | floor, µs | ratio | bar");
+    row(format!("{life} | {floor} | {}", BAR.judge(life.median() / floor.median())));
+    let longest = lives.iter().map(|&(_, took)| took).max().unwrap();
+    let later = match age_out(&workload, longest * 3 / 2 + SECOND) {
+        Some(seconds) => number(seconds * 1e6 / records as f64) + " µs for each record",
+        None => "not measured, as it began before the backlog had drained".to_owned(),
+    };
+    println!("\nLater, expiring the events and forgetting the activities: {later}.");
+}
+
+/// Also gives the service as the run left it, and the bytes that its Redis began with.
+fn live<'a>(stage: &'a Stage, workload: &Workload, flags: &[&str]) -> (Run, Ours<'a>, f64) {
+    let backlog = stage.load(workload, &Input::BOTH);
+    let mut ours = Ours::on(stage, vec![PrivateRedis::start(&[])], flags);
+    let empty = ours.stored_bytes();
+    (drain(&mut ours, workload, &backlog), ours, empty)
+}
+
+/// Redis's CPU seconds to drop what a run leaves, when that is kept only for `keep`.
+fn age_out(workload: &Workload, keep: Millis) -> Option<f64> {
+    let (stage, started, span) = (Stage::new(), now(), format!("{keep}ms"));
+    let (_, ours, empty) = live(&stage, workload, &["--event-window", &span, "--history", &span]);
+    let (ended, full) = (now(), ours.stored_bytes());
+    if ended > started + keep {
+        return None;
+    }
+    await_clock(started + keep);
+    let meter = Meter::start(ours.processes());
+    await_clock(ended + keep + DEFAULT_TOLERANCE);
+    await_quiet(ours.processes());
+    let usage = meter.read();
+    let left = ours.stored_bytes() - empty;
+    assert!(left < (full - empty) / 4.0, "Redis still has {left} bytes; raise the size");
+    Some(usage.cpu(&[Role::Redis]))
+}
