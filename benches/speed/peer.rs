@@ -109,7 +109,7 @@ impl<'a> Application<'a> {
         let ns = &stage.ns;
         peer.tell(&format!("start {}", ns.name), "running");
         let own = ns.topics.starting_with(&ns.topic("peer"));
-        let repartitions: Offsets = (own.iter().filter(|topic| topic.ends_with("-repartition")))
+        let repartitions: Offsets = (own.iter().filter(|topic| !topic.ends_with("-changelog")))
             .flat_map(|topic| stage.watcher.ends_of(ns, topic))
             .collect();
         assert!(!repartitions.is_empty(), "the peer has no repartition topic among {own:?}");
@@ -135,17 +135,13 @@ impl Side for Application<'_> {
     }
 
     fn has_consumed(&self, ends: &Offsets) -> bool {
-        // Commits before ends: what a committed record caused then lies within those ends.
         reaches(&self.commits.get(ends), ends)
-            && reaches(
-                &self.commits.get(&self.repartitions),
-                &self.stage.watcher.ends(&self.repartitions),
-            )
     }
 
-    /// It commits its output along with its offsets.
     fn has_finished(&self, _: usize) -> bool {
-        true
+        // Commits before ends: what a committed record caused then lies within those ends.
+        let committed = self.commits.get(&self.repartitions);
+        reaches(&committed, &self.stage.watcher.ends(&self.repartitions))
     }
 }
 
