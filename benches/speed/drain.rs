@@ -6,7 +6,7 @@ use crate::check::check;
 use crate::offsets::{Offsets, reaches};
 use crate::side::Side;
 use crate::stage::Backlog;
-use crate::usage::{Meter, Role, Usage, await_quiet};
+use crate::usage::{Meter, Role, Usage, settle};
 use crate::workload::{Activity, Workload};
 
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -48,7 +48,7 @@ fn time(
     backlog: &Backlog,
 ) -> (f64, Usage) {
     let from = side.stage().ends("completions");
-    await_quiet(side.processes());
+    settle(side.processes());
     let meter = Meter::start(side.processes());
     let start = side.release(&backlog.gate);
     let progress = Progress::follow(side, &backlog.ends, &from, workload, completing);

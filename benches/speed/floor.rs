@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 
 use crate::support::private_redis::PrivateRedis;
-use crate::usage::{Meter, Role, await_quiet};
+use crate::usage::{Meter, Role, settle};
 use crate::workload::{Key, TYPES, Workload};
 
 const BATCH: usize = 3000;
@@ -34,7 +34,7 @@ pub fn measure(workload: &Workload) -> f64 {
     calls(&stored, Some(&WAITING)).exec(&mut connection).unwrap();
 
     let processes = vec![(Role::Redis, redis.process.id())];
-    await_quiet(processes.clone());
+    settle(processes.clone());
     let meter = Meter::start(processes);
     for batch in &batches {
         let found: Vec<Vec<Vec<u8>>> = calls(batch, None).query(&mut connection).unwrap();

@@ -13,7 +13,7 @@ use crate::support::arrivals::Arrivals;
 use crate::support::figures::Durations;
 use crate::support::open_loop::Schedule;
 use crate::support::{SECOND, exact_now, now};
-use crate::usage::{Meter, await_quiet};
+use crate::usage::{Meter, settle};
 use crate::workload::Maker;
 
 const DROPPED_SECONDS: usize = 3;
@@ -39,7 +39,7 @@ pub fn measure(side: &mut dyn Side, seconds: usize) -> Latency {
     let stage = side.stage();
     let from = stage.ends("completions");
     let (arrivals, feed) = (Arrivals::watch(&stage.ns), Feed::new(&stage.ns, 1));
-    await_quiet(side.processes());
+    settle(side.processes());
     let meter = Meter::start(side.processes());
     let schedule = Schedule { start: now() + 50, per_second: rate() as i64, count: events as i64 };
     let ends = stage.produce(&feed, Input::Events, events, |number| {

@@ -3,6 +3,7 @@
 use crate::feed::{Feed, Gate};
 use crate::offsets::{Offsets, Watcher};
 use crate::support::{Namespace, servers};
+use crate::usage::await_quiet_broker;
 use crate::workload::Workload;
 
 pub const PARTITIONS: i32 = 8;
@@ -42,6 +43,7 @@ impl Stage {
     }
 
     pub fn with_partitions(partitions: i32) -> Self {
+        await_quiet_broker();
         let ns = Namespace::on(&servers::kafka(), &format!("b{:08x}", fastrand::u32(..)));
         for input in Input::BOTH {
             ns.topics.create(&ns.topic(input.name()), partitions, &[]);

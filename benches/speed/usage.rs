@@ -57,20 +57,31 @@ impl Usage {
     }
 }
 
-/// Gives these processes and the broker a while to finish what earlier work left them.
-pub fn await_quiet(processes: Processes) {
-    const SPAN: Duration = Duration::from_millis(250);
-    let processes = with_shared(processes);
+/// Waits for the broker to finish what earlier runs left it, such as deleting and compiling.
+pub fn await_quiet_broker() {
+    if !goes_quiet(Processes::new(), Duration::from_secs(10)) {
+        eprintln!("the broker did not go quiet; going on");
+    }
+}
+
+/// Lets a side finish starting. The wait is short, since one that polls eagerly is never quiet.
+pub fn settle(processes: Processes) {
+    goes_quiet(processes, Duration::from_secs(1));
+}
+
+/// Whether these processes and the broker fall below a quarter of a core within `patience`.
+pub fn goes_quiet(processes: Processes, patience: Duration) -> bool {
+    const SPAN: Duration = Duration::from_millis(200);
+    let (processes, start) = (with_shared(processes), Instant::now());
     let total = || processes.iter().map(|&(_, pid)| cpu_seconds(pid)).sum::<f64>();
-    let limit = Instant::now() + Duration::from_secs(10);
-    while Instant::now() < limit {
+    while start.elapsed() < patience {
         let before = total();
         std::thread::sleep(SPAN);
-        if total() - before < 0.25 * SPAN.as_secs_f64() {
-            return;
+        if total() - before < SPAN.as_secs_f64() / 4.0 {
+            return true;
         }
     }
-    eprintln!("the servers did not go quiet; going on");
+    false
 }
 
 fn with_shared(mut processes: Processes) -> Processes {

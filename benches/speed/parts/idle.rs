@@ -9,7 +9,7 @@ use crate::settings::count;
 use crate::side::Side;
 use crate::stage::{Input, Stage};
 use crate::usage::Role::{self, Broker, Redis, Service};
-use crate::usage::{Meter, await_quiet};
+use crate::usage::{Meter, settle};
 use crate::workload::Maker;
 
 const BAR: Bar = Bar::new(3.0, 1.0, "%");
@@ -20,7 +20,7 @@ pub fn run() {
     let (stage, workload) = (Stage::new(), Maker::new().all(1000));
     let mut ours = Ours::start(&stage);
     drain(&mut ours, &workload, &stage.load(&workload, &Input::BOTH));
-    await_quiet(ours.processes());
+    settle(ours.processes());
     let (meter, start) = (Meter::start(ours.processes()), Instant::now());
     std::thread::sleep(Duration::from_secs(seconds as u64));
     let (usage, elapsed) = (meter.read(), start.elapsed().as_secs_f64());

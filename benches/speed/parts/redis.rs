@@ -9,8 +9,9 @@ use crate::side::Side;
 use crate::stage::{Input, Stage};
 use crate::support::private_redis::PrivateRedis;
 use crate::support::time::{Millis, await_clock};
+use crate::support::wait::PATIENCE;
 use crate::support::{DEFAULT_TOLERANCE, SECOND, now};
-use crate::usage::{Meter, Role, await_quiet};
+use crate::usage::{Meter, Role, goes_quiet};
 use crate::workload::{Maker, Workload};
 
 const BAR: Bar = Bar::new(8.0, 4.0, "×");
@@ -56,7 +57,7 @@ fn age_out(workload: &Workload, keep: Millis) -> Option<f64> {
     await_clock(started + keep);
     let meter = Meter::start(ours.processes());
     await_clock(ended + keep + DEFAULT_TOLERANCE);
-    await_quiet(ours.processes());
+    assert!(goes_quiet(ours.processes(), PATIENCE), "the service never came to rest");
     let usage = meter.read();
     let left = ours.stored_bytes() - empty;
     assert!(left < (full - empty) / 4.0, "Redis still has {left} bytes; raise the size");
