@@ -12,10 +12,11 @@ const BAR: Bar = Bar::new(0.5, 0.2, "×");
 pub fn run() {
     let (seconds, tuning) = (count("SECONDS", 10), Tuning::for_latency());
     let mut peer = Peer::warm(tuning);
-    let mut theirs = || peer.pace_fresh(seconds);
-    // Untimed: a backlog commits too seldom for the JVMs to have compiled that.
-    theirs();
-    let runs = alternate(|| paced::measure(&mut Ours::start(&Stage::new()), seconds), theirs);
+    let ours = |seconds| paced::measure(&mut Ours::start(&Stage::new()), seconds);
+    // Untimed: a backlog commits too seldom for the broker and the peer to have compiled that.
+    ours(seconds.div_ceil(2));
+    peer.pace_fresh(seconds);
+    let runs = alternate(|| ours(seconds), || peer.pace_fresh(seconds));
 
     heading(&format!("Latency at {} events a second (the peer: {tuning})", whole(paced::rate())));
     table("Percentile | eventwait, ms | peer, ms | ratio | bar");
