@@ -14,4 +14,11 @@ record Event(long time, int partition, long offset, byte[] id, byte[] raisedBy, 
   static long timeOf(byte[] encoded) {
     return new In(encoded).number();
   }
+
+  /** The partition and offset as one number, which no other event has. */
+  static long sourceOf(byte[] encoded) {
+    In in = new In(encoded);
+    in.number();
+    return in.number() | in.number() << 16;
+  }
 }

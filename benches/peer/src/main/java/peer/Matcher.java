@@ -21,23 +21,18 @@ final class Matcher implements Processor<byte[], byte[], byte[], byte[]> {
   private ProcessorContext<byte[], byte[]> context;
   private KeyValueStore<byte[], byte[]> keys;
   private KeyValueStore<byte[], byte[]> overflow;
-  private Sweep keySweep;
-  private Sweep overflowSweep;
+  private Journal journal;
 
   @Override
   public void init(ProcessorContext<byte[], byte[]> context) {
     this.context = context;
     keys = context.getStateStore(Pipeline.KEYS);
     overflow = context.getStateStore(Pipeline.OVERFLOW);
-    keySweep = new Sweep(keys, this::expireNewest);
-    overflowSweep = new Sweep(overflow, this::expireOlder);
+    journal = new Journal(context.getStateStore(Pipeline.JOURNAL));
     context.schedule(
-        Sweep.INTERVAL,
+        Journal.INTERVAL,
         PunctuationType.WALL_CLOCK_TIME,
-        now -> {
-          keySweep.advance(context.currentStreamTimeMs() - WINDOW_MS);
-          overflowSweep.advance(context.currentStreamTimeMs() - WINDOW_MS);
-        });
+        now -> journal.expire(context.currentStreamTimeMs() - WINDOW_MS, this::expire));
   }
 
   @Override
@@ -57,11 +52,11 @@ final class Matcher implements Processor<byte[], byte[], byte[], byte[]> {
 
   private boolean raise(byte[] key, KeyState state, byte[] event) {
     long time = Event.timeOf(event);
+    journal.add(key, time, Event.sourceOf(event));
     long before = state.newestTime();
     if (time <= before) return holdOlder(key, state, event);
     if (state.newest != null) holdOlder(key, state, state.newest);
     state.newest = event;
-    keySweep.note(time);
     if (state.subscriber != null && state.subscriber.since() <= time) {
       match(state.subscriber, event);
       state.subscriber = null;
@@ -81,11 +76,7 @@ final class Matcher implements Processor<byte[], byte[], byte[], byte[]> {
   }
 
   private boolean holdOlder(byte[] key, KeyState state, byte[] event) {
-    In in = new In(event);
-    long time = in.number();
-    long partition = in.number();
-    overflow.put(place(Tag.EVENT, key, time, in.number() << 16 | partition), event);
-    overflowSweep.note(time);
+    overflow.put(place(Tag.EVENT, key, Event.timeOf(event), Event.sourceOf(event)), event);
     boolean isFirst = !state.hasOlder;
     state.hasOlder = true;
     return isFirst;
@@ -138,20 +129,14 @@ final class Matcher implements Processor<byte[], byte[], byte[], byte[]> {
     return out.clear().put(tag).put(key).ordered(time).ordered(unique).copy();
   }
 
-  private long expireNewest(byte[] key, byte[] value, long cutoff) {
-    KeyState state = KeyState.read(value);
-    if (state.newest == null) return Sweep.NOTHING;
-    if (state.newestTime() >= cutoff) return state.newestTime();
+  private void expire(byte[] key, long time, long source) {
+    KeyState state = KeyState.read(keys.get(key));
+    if (state.newest == null || Event.sourceOf(state.newest) != source) {
+      overflow.put(place(Tag.EVENT, key, time, source), null);
+      return;
+    }
     state.newest = null;
     state.hasOlder = false;
     keys.put(key, state.encode(out));
-    return Sweep.NOTHING;
-  }
-
-  private long expireOlder(byte[] place, byte[] value, long cutoff) {
-    if (place[0] != Tag.EVENT) return Sweep.NOTHING;
-    if (Event.timeOf(value) >= cutoff) return Event.timeOf(value);
-    overflow.put(place, null);
-    return Sweep.NOTHING;
   }
 }

@@ -15,6 +15,7 @@ final class Pipeline {
 
   static final String KEYS = "keys";
   static final String OVERFLOW = "overflow";
+  static final String JOURNAL = "journal";
   static final String ACTIVITIES = "activities";
 
   private Pipeline() {}
@@ -28,14 +29,16 @@ final class Pipeline {
         .addSink(TO_ACTIVITY, names.byActivity(), "route")
         .addSource("by-key", names.byKey())
         .addProcessor("match", Matcher::new, "by-key")
-        .addStateStore(Boolean.getBoolean("ck") ? store(KEYS).withCachingEnabled() : store(KEYS), "match")
-        // Never cached: a range scan copies the record cache's keys in that range.
+        .addStateStore(store(KEYS), "match")
         .addStateStore(store(OVERFLOW), "match")
+        // Only this store is cached. Elsewhere a key is seldom written twice between commits, so
+        // the cache costs as much as it saves.
+        .addStateStore(store(JOURNAL).withCachingEnabled(), "match")
         .addSink("matches", names.byActivity(), "match")
         .addSource("by-activity", names.byActivity())
         .addProcessor(
             "collect", () -> new Collector(new Completions(names, maxMessageBytes)), "by-activity")
-        .addStateStore(Boolean.getBoolean("ca") ? store(ACTIVITIES).withCachingEnabled() : store(ACTIVITIES), "collect")
+        .addStateStore(store(ACTIVITIES), "collect")
         .addSink(TO_COMPLETIONS, names.completions(), "collect")
         .addSink(BACK_TO_KEY, names.byKey(), "collect");
   }

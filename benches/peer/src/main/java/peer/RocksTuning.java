@@ -27,15 +27,14 @@ public final class RocksTuning implements RocksDBConfigSetter {
     // Streams leaves the filter out of the last level, but every new key is a lookup that misses.
     options.setOptimizeFiltersForHits(false);
     // Four times the default, for fewer flushes and fewer files to look through.
-    options.setWriteBufferSize(Long.getLong("wb", 64) << 20);
-    // A filter in front of the memtable spares a miss the walk down its skip list.
-    options.setMemtablePrefixBloomSizeRatio(0.02);
-    options.setMemtableWholeKeyFiltering(true);
+    options.setWriteBufferSize(64L << 20);
     // One thread writes each store.
     options.setAllowConcurrentMemtableWrite(false);
-    if (System.getProperty("hash", "").contains(store)) {
+    if (store.equals(Pipeline.KEYS) || store.equals(Pipeline.ACTIVITIES)) {
+      // These are never scanned, so their memtable can be a hash table, which spares every get and
+      // put the cache misses of a skip list. The prefix that it hashes is in effect the whole key,
+      // and a full buffer has a key or two for each bucket.
       options.useCappedPrefixExtractor(256);
-      options.setMemtablePrefixBloomSizeRatio(0);
       options.setMemTableConfig(new HashLinkedListMemTableConfig().setBucketCount(500_000));
     }
   }

@@ -29,7 +29,8 @@ record Tuning(String brokers, String stateDir, int commitIntervalMs, int threads
     p.put("default.key.serde", Serdes.ByteArraySerde.class);
     p.put("default.value.serde", Serdes.ByteArraySerde.class);
     p.put("rocksdb.config.setter", RocksTuning.class);
-    p.put("statestore.cache.max.bytes", 64L << 20);
+    // Only the journal's open pages gain from the cache.
+    p.put("statestore.cache.max.bytes", 1L << 20);
     p.put("topic.max.message.bytes", String.valueOf(MAX_INTERNAL_BYTES));
     p.put("producer.max.request.size", MAX_INTERNAL_BYTES);
     // Matching gives the same result in any order, so no task waits for its other input.
@@ -50,7 +51,6 @@ record Tuning(String brokers, String stateDir, int commitIntervalMs, int threads
     p.put("consumer.heartbeat.interval.ms", 500);
     if (goal == Goal.THROUGHPUT) forThroughput(p);
     else forLatency(p);
-    System.getProperties().forEach((k, v) -> { if (k.toString().startsWith("p.")) p.put(k.toString().substring(2), v); });
     return p;
   }
 
