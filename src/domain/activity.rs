@@ -74,6 +74,8 @@ pub struct Slot {
     pub filter: Option<u16>,
     /// The earliest event known to count.
     pub mark: Option<Occurrence>,
+    /// Nobody else waited on its key when it was marked. No outcome depends on this.
+    pub alone: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -171,6 +173,10 @@ impl Activity {
         self.pages.get(&(slot / PAGE))?.get((slot % PAGE) as usize)
     }
 
+    pub fn slot_mut(&mut self, slot: u32) -> Option<&mut Slot> {
+        self.pages.get_mut(&(slot / PAGE))?.get_mut((slot % PAGE) as usize)
+    }
+
     pub fn filter(&self, slot: &Slot) -> Option<&str> {
         Some(self.filters.get(usize::from(slot.filter?))?)
     }
@@ -227,7 +233,12 @@ fn distinct(records: &[WaitRecord], filters: &mut Vec<Text>) -> Result<Vec<Slot>
             ));
         }
         let new = entry.iter().filter(|record| seen.insert((&record.key, filter)));
-        slots.extend(new.map(|record| Slot { key: record.key.clone(), filter, mark: None }));
+        slots.extend(new.map(|record| Slot {
+            key: record.key.clone(),
+            filter,
+            mark: None,
+            alone: false,
+        }));
     }
     Ok(slots)
 }

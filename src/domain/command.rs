@@ -104,7 +104,7 @@ pub enum Due {
 
 /// The record in the commands topic that created an activity. It tells apart activities that
 /// use the same `activity_id` one after the other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RegistrationId {
     pub partition: i32,
     pub offset: i64,

@@ -17,8 +17,11 @@ use super::reader::record;
 use super::{Cluster, Error, Input, Offsets, Record, Role};
 use crate::domain::{Partition, Span};
 
-const BATCH_RECORDS: usize = 2048;
-const BATCH_BYTES: usize = 2 << 20;
+const BATCH_RECORDS: usize = 16384;
+const BATCH_BYTES: usize = 4 << 20;
+/// The least time from one batch to the next. A batch costs a call to each shard however small it
+/// is, and under steady load this saves more time in queues than it adds.
+const PACE: Duration = Duration::from_millis(5);
 /// Pausing throws away what was fetched, so a short wait goes without.
 const PAUSE_AFTER: Duration = Duration::from_secs(1);
 /// Marks a committed offset as a claim that the store has noted it.
@@ -88,6 +91,7 @@ struct Group<'a> {
     /// Those subscribed to: none until the first poll, when the offsets to resume from are known.
     topics: Vec<String>,
     idle_since: Option<Instant>,
+    last_batch: Option<Instant>,
     paused: bool,
 }
 
@@ -100,6 +104,7 @@ impl Cluster {
             role,
             topics: Vec::new(),
             idle_since: None,
+            last_batch: None,
             paused: false,
         }))
     }
@@ -173,7 +178,12 @@ impl Input for Group<'_> {
         if self.paused {
             self.set_paused(false)?;
         }
-        self.read(wait)
+        if let Some(last) = self.last_batch.take() {
+            std::thread::sleep(PACE.saturating_sub(last.elapsed()));
+        }
+        let records = self.read(wait)?;
+        self.last_batch = (!records.is_empty()).then(Instant::now);
+        Ok(records)
     }
 
     fn idle(&mut self, wait: Span) -> Result<Vec<Record>, Error> {

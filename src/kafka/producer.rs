@@ -102,15 +102,14 @@ impl<'a> Producer<'a> {
 
     /// Waits for every delivery. The library's own flush would do so in steps of 100 ms.
     pub fn drain(&self) -> Result<(), KafkaError> {
-        let (started, mut pause) = (Instant::now(), Duration::from_micros(100));
+        let (started, [least, most]) = (Instant::now(), [200, 20_000].map(Duration::from_micros));
         while let before @ 1.. = self.client.in_flight_count() {
             if started.elapsed() > DRAIN_TIMEOUT {
                 return Err(KafkaError::Flush(RDKafkaErrorCode::OperationTimedOut));
             }
             self.client.poll(Duration::ZERO);
             if self.client.in_flight_count() == before {
-                std::thread::sleep(pause);
-                pause = (pause + pause / 4).min(Duration::from_millis(20));
+                std::thread::sleep((started.elapsed() / 16).clamp(least, most));
             }
         }
         lock(&self.client.context().state).take().map_or(Ok(()), Err)

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Fault;
 use super::ingest::Batch;
+use super::pipeline::Lane;
 use crate::domain::{Command, Digest, EventKey, Occurrence, Source, Span, Text, Timestamp};
 use crate::kafka::Record;
 use crate::store::Clue;
@@ -45,15 +46,15 @@ pub fn usual_spellings(folded: &EventKey) -> [Text; 2] {
 
 /// Notes each class and type now and then, and the unusual spellings that matched nobody.
 pub async fn note_events(
-    batch: &mut Batch<'_>,
+    lane: &mut Lane<'_>,
     groups: &[(EventKey, Vec<Occurrence>)],
     unmatched: &[usize],
 ) -> Result<(), Fault> {
-    let (rules, now) = (&batch.shared.config.rules, batch.store.now());
+    let (rules, now) = (&lane.shared.config.rules, lane.store.now());
     let until = now + Span(rules.event_window.0 / 4);
     let mut types = Vec::new();
     {
-        let mut noted = batch.shared.noted_types.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut noted = lane.shared.noted_types.0.lock().unwrap_or_else(PoisonError::into_inner);
         noted.retain(|_, until| *until > now);
         let same_type = |a: &(EventKey, _), b: &(EventKey, _)| {
             (&a.0.event_class, &a.0.event_type) == (&b.0.event_class, &b.0.event_type)
@@ -66,9 +67,9 @@ pub async fn note_events(
             }
         }
     }
-    batch.store.jot(&types).await?;
+    lane.store.jot(&types).await?;
 
-    let outside = rules.outside_window(batch.frontier.commands);
+    let outside = rules.outside_window(lane.frontier.commands);
     let spellings = unmatched.iter().map(|&group| &groups[group]).filter_map(|(key, events)| {
         // Most keys are their own folding, which is quicker to see than to make.
         let is_plain = |byte: u8| byte.is_ascii_graphic() && !byte.is_ascii_uppercase();
@@ -79,7 +80,7 @@ pub async fn note_events(
         let unusual = time > outside && !usual_spellings(&folded).contains(&key.match_key);
         unusual.then(|| (Clue::Spellings(folded), time, &key.match_key))
     });
-    Ok(batch.store.jot(&spellings.collect::<Vec<_>>()).await?)
+    Ok(lane.store.jot(&spellings.collect::<Vec<_>>()).await?)
 }
 
 pub async fn note_refusals(batch: &mut Batch<'_>, records: &[Record]) -> Result<(), Fault> {

@@ -1,12 +1,13 @@
 //! Applying commands: cancels, and the first step of each registration.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use super::definitions::{Catalog, Resolved};
 use super::ingest::Batch;
 use super::journal::Journal;
 use super::metrics::Metrics;
 use super::opening::{self, Opening};
+use super::pipeline::{self, Part};
 use super::{Fault, clues};
 use crate::domain::{
     Activity, Admission, Command, Entry, Head, Refusal, Register, RegistrationId, Rules, Source,
@@ -142,18 +143,34 @@ impl Means<'_> {
 
 impl Commands {
     pub async fn apply(&mut self, batch: &mut Batch<'_>, records: &[Record]) -> Result<(), Fault> {
-        let shared = batch.shared;
-        let config = &shared.config;
-        let parsed = read(batch, records);
-        let definitions = self.catalog.resolve(batch, &parsed).await?;
         let memory = batch.store.memory().await?;
         // A rebuild stops when Redis is full, rather than refuse what was once accepted.
-        let store_full =
-            memory.exceeds(config.memory_limit) && batch.store.stamp().mode == Mode::Serving;
+        let store_full = memory.exceeds(batch.shared.config.memory_limit)
+            && batch.store.stamp().mode == Mode::Serving;
+        let admit =
+            async |batch: &mut Batch<'_>, part: Part<'_>| self.admit(batch, part, store_full).await;
+        pipeline::run(batch, records, admit, opening::open).await?;
+        if !store_full {
+            clues::note_refusals(batch, records).await?;
+        }
+        Ok(())
+    }
+
+    /// Applies cancels, and creates activities. Returns those that are to be opened.
+    async fn admit(
+        &mut self,
+        batch: &mut Batch<'_>,
+        part: Part<'_>,
+        store_full: bool,
+    ) -> Result<Vec<Opening>, Fault> {
+        let shared = batch.shared;
+        let config = &shared.config;
+        let parsed = read(batch, part);
+        let definitions = self.catalog.resolve(batch, &parsed).await?;
         let means = Means { rules: &config.rules, definitions: &definitions, store_full };
 
-        let mut places = HashMap::default();
-        let mut changes = Vec::new();
+        let mut places = HashMap::with_capacity(parsed.len());
+        let mut changes = Vec::with_capacity(parsed.len());
         for parsed in &parsed {
             let place = *places.entry(parsed.command.activity_id()).or_insert_with(|| {
                 changes.push(Steps {
@@ -177,19 +194,15 @@ impl Commands {
             }
             openings.extend(steps.opening);
         }
-        opening::open(batch, openings).await?;
-        if !store_full {
-            clues::note_refusals(batch, records).await?;
-        }
         Metrics::add(&shared.metrics.commands, "result", "applied", applied);
-        Ok(())
+        Ok(openings)
     }
 }
 
-fn read<'a>(batch: &mut Batch<'_>, records: &'a [Record]) -> Vec<Parsed<'a>> {
+fn read<'a>(batch: &mut Batch<'_>, part: Part<'a>) -> Vec<Parsed<'a>> {
     let (limits, now) = (&batch.shared.config.rules.limits, batch.store.now());
-    let mut parsed = Vec::with_capacity(records.len());
-    for (place, record) in records.iter().enumerate() {
+    let mut parsed = Vec::with_capacity(part.size_hint().0);
+    for (place, record) in part {
         let Some(value) = &record.value else { continue };
         match (wire::read_command(value, limits), limits.check_time(record.time, now)) {
             (Ok(command), Ok(time)) => {

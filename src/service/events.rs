@@ -5,6 +5,7 @@ use foldhash::{HashMap, HashMapExt};
 use super::ingest::Batch;
 use super::marks::Deliveries;
 use super::metrics::Metrics;
+use super::pipeline::{self, Lane, Part};
 use super::repeats::{Read, drop_repeats};
 use super::{Fault, Shared, clues};
 use crate::domain::{Event, EventKey, Occurrence, Refusal};
@@ -19,13 +20,19 @@ const AT_ONCE: usize = 4096;
 type Groups = Vec<(EventKey, Vec<Occurrence>)>;
 
 pub async fn apply(batch: &mut Batch<'_>, records: &[Record]) -> Result<(), Fault> {
-    let mut events = read(batch, records);
-    drop_repeats(batch, &mut events).await?;
-    let groups = group(events);
-    let found = hold(batch, &groups).await?;
+    let first = async |batch: &mut Batch<'_>, part: Part<'_>| {
+        let mut events = read(batch, part);
+        drop_repeats(batch, &mut events).await?;
+        let groups = group(events);
+        Ok((hold(batch, &groups).await?, groups))
+    };
+    pipeline::run(batch, records, first, mark).await
+}
 
-    let shared = batch.shared;
+async fn mark(lane: &mut Lane<'_>, (found, groups): (Vec<Found>, Groups)) -> Result<(), Fault> {
+    let shared = lane.shared;
     let mut deliveries = Deliveries::new(&shared.config.rules);
+    deliveries.reserve(groups.len());
     let mut crowded = Vec::new();
     let mut unmatched = Vec::new();
     for (group, ((key, events), found)) in groups.iter().zip(&found).enumerate() {
@@ -34,29 +41,29 @@ pub async fn apply(batch: &mut Batch<'_>, records: &[Record]) -> Result<(), Faul
             crowded.push(((key, None), events));
         }
         for subscriber in found.subscribers() {
-            deliveries.add(subscriber?, key, events);
+            deliveries.push(subscriber?, key, events, found.is_one_subscriber());
             matched = true;
         }
         unmatched.extend((!matched).then_some(group));
         if deliveries.activities() >= AT_ONCE {
-            deliveries.deliver(batch).await?;
+            deliveries.deliver(lane).await?;
         }
     }
     while !crowded.is_empty() {
         let (cursors, events): (Vec<_>, Vec<_>) = std::mem::take(&mut crowded).into_iter().unzip();
         let limit = AT_ONCE.div_ceil(cursors.len()).max(16);
-        let pages = batch.store.more_subscribers(&cursors, limit).await?;
+        let pages = lane.store.more_subscribers(&cursors, limit).await?;
         for (((key, _), events), page) in cursors.into_iter().zip(events).zip(pages) {
             if page.len() == limit {
                 crowded.push(((key, page.last().cloned()), events));
             }
             page.into_iter().for_each(|subscriber| deliveries.add(subscriber, key, events));
         }
-        deliveries.deliver(batch).await?;
+        deliveries.deliver(lane).await?;
     }
-    deliveries.deliver(batch).await?;
+    deliveries.deliver(lane).await?;
 
-    clues::note_events(batch, &groups, &unmatched).await?;
+    clues::note_events(lane, &groups, &unmatched).await?;
 
     let unmatched: usize = unmatched.iter().map(|&group| groups[group].1.len()).sum();
     let count: usize = groups.iter().map(|(_, events)| events.len()).sum();
@@ -78,10 +85,11 @@ pub fn is_partly_faulty(shared: &Shared, record: &Record) -> bool {
     decode(shared, record, &mut events).is_err() && !events.is_empty()
 }
 
-fn read(batch: &mut Batch<'_>, records: &[Record]) -> Vec<Read> {
+fn read(batch: &mut Batch<'_>, part: Part<'_>) -> Vec<Read> {
     let (limits, now) = (&batch.shared.config.rules.limits, batch.store.now());
-    let (mut events, mut found, mut skipped) = (Vec::with_capacity(records.len()), Vec::new(), 0);
-    for (place, record) in records.iter().enumerate() {
+    let (mut events, mut found, mut skipped) =
+        (Vec::with_capacity(part.size_hint().0), Vec::new(), 0);
+    for (place, record) in part {
         let mut result = decode(batch.shared, record, &mut found);
         skipped += usize::from(found.is_empty() && result.is_ok() && record.value.is_some());
         for event in found.drain(..) {

@@ -4,8 +4,8 @@ use foldhash::HashMap;
 use tracing::info;
 
 use super::Fault;
-use super::ingest::Batch;
 use super::metrics::Metrics;
+use super::pipeline::Lane;
 use crate::domain::{
     Entry, EventKey, Head, Occurrence, PAGE, RegistrationId, Rules, Span, State, Text,
 };
@@ -21,6 +21,7 @@ struct Delivery<'a> {
     slot: u32,
     key: &'a EventKey,
     events: &'a [Occurrence],
+    alone: bool,
 }
 
 /// All that one batch has for one `activity_id`.
@@ -62,9 +63,12 @@ impl Change for Marks<'_> {
     fn apply(&mut self, entry: &mut Entry) {
         self.near_misses.clear();
         self.filter_errors.clear();
-        for Delivery { registration, slot, key, events } in &self.deliveries {
+        for Delivery { registration, slot, key, events, alone } in &self.deliveries {
             if let Some(activity) = entry.waiting(*registration) {
                 let marked = activity.mark(*slot, key, events, self.rules);
+                if let Some(slot) = activity.slot_mut(*slot).filter(|slot| slot.mark.is_some()) {
+                    slot.alone |= alone;
+                }
                 self.near_misses.extend(marked.near_miss.map(|gap| (*key, gap)));
                 self.filter_errors.extend(marked.filter_error.map(|error| (*key, error)));
             }
@@ -90,6 +94,11 @@ impl<'a> Deliveries<'a> {
         Self { rules, places: HashMap::default(), changes: Vec::new() }
     }
 
+    pub fn reserve(&mut self, activities: usize) {
+        self.places.reserve(activities);
+        self.changes.reserve(activities);
+    }
+
     fn of(&mut self, activity_id: Text) -> &mut Marks<'a> {
         let place = *self.places.entry(activity_id).or_insert_with_key(|activity_id| {
             self.changes.push(Marks {
@@ -108,6 +117,17 @@ impl<'a> Deliveries<'a> {
     }
 
     pub fn add(&mut self, subscriber: Subscriber, key: &'a EventKey, events: &'a [Occurrence]) {
+        self.push(subscriber, key, events, false);
+    }
+
+    /// Like [`Self::add`], told whether the subscriber was all that its key had.
+    pub fn push(
+        &mut self,
+        subscriber: Subscriber,
+        key: &'a EventKey,
+        events: &'a [Occurrence],
+        alone: bool,
+    ) {
         let Subscriber { activity_id, registration, slot, others } = subscriber;
         let slots = [slot].into_iter().chain(others);
         self.of(activity_id).deliveries.extend(slots.map(|slot| Delivery {
@@ -115,6 +135,7 @@ impl<'a> Deliveries<'a> {
             slot,
             key,
             events,
+            alone,
         }));
     }
 
@@ -129,7 +150,7 @@ impl<'a> Deliveries<'a> {
     }
 
     /// Makes the marks, and returns the ids that were to be opened but had closed.
-    pub async fn deliver(&mut self, batch: &mut Batch<'_>) -> Result<Vec<Text>, Fault> {
+    pub async fn deliver(&mut self, lane: &mut Lane<'_>) -> Result<Vec<Text>, Fault> {
         self.places.clear();
         let mut changes = std::mem::take(&mut self.changes);
         let mut rest = &mut changes[..];
@@ -144,12 +165,12 @@ impl<'a> Deliveries<'a> {
             let updated;
             (updated, rest) = {
                 let (now, later) = rest.split_at_mut(count);
-                (batch.store.update(now, batch.frontier, self.rules).await?, later)
+                (lane.store.update(now, lane.frontier, self.rules).await?, later)
             };
-            batch.shared.wake_relays(batch.store, &updated).await?;
+            lane.shared.wake_relays(&mut lane.store, &updated).await?;
         }
 
-        report(&changes, &batch.shared.metrics);
+        report(&changes, &lane.shared.metrics);
         Ok(changes
             .into_iter()
             .filter(|change| change.too_late)

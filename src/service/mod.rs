@@ -17,6 +17,7 @@ mod journal;
 mod marks;
 mod metrics;
 mod opening;
+mod pipeline;
 mod positions;
 mod rebuild;
 mod refusals;

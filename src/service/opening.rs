@@ -1,10 +1,10 @@
 //! The rest of a registration: subscribe, then mark the held events, and only then let it close.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::{HashMap, HashMapExt, HashSet};
 
 use super::Fault;
-use super::ingest::Batch;
 use super::marks::Deliveries;
+use super::pipeline::Lane;
 use crate::domain::{Activity, EventKey, Occurrence, RegistrationId, Text, Timestamp};
 use crate::store::{Cursor, Known, Subscriber};
 
@@ -50,39 +50,40 @@ struct Subscription<'a> {
     filtered: bool,
 }
 
-pub async fn open(batch: &mut Batch<'_>, mut openings: Vec<Opening>) -> Result<(), Fault> {
+pub async fn open(lane: &mut Lane<'_>, mut openings: Vec<Opening>) -> Result<(), Fault> {
     let known: Vec<_> = openings.iter_mut().map(|opening| opening.known.take()).collect();
     let mut closed = HashSet::default();
-    let mut subscriptions = Vec::new();
+    let count = openings.iter().map(|opening| opening.keys.len()).sum();
+    let mut subscriptions = Vec::with_capacity(AT_ONCE.min(count));
     let mut complete = Vec::new();
     for (opening, known) in openings.iter().zip(known) {
         for (key, subscriber) in opening.subscriptions() {
             if subscriptions.len() == AT_ONCE {
                 let (subscriptions, complete) =
                     (std::mem::take(&mut subscriptions), std::mem::take(&mut complete));
-                closed.extend(subscribe(batch, subscriptions, complete).await?);
+                closed.extend(subscribe(lane, subscriptions, complete).await?);
             }
             let (since, filtered) = (opening.since, opening.filtered);
             subscriptions.push(Subscription { key, subscriber, since, filtered });
         }
         complete.push((opening, known));
     }
-    closed.extend(subscribe(batch, subscriptions, complete).await?);
+    closed.extend(subscribe(lane, subscriptions, complete).await?);
 
     // Another run opened these, and the relay may have cleared them away before this one subscribed.
     let late = openings.iter().filter(|opening| closed.contains(&opening.activity_id));
-    Ok(batch.store.unsubscribe(&late.flat_map(Opening::subscriptions).collect::<Vec<_>>()).await?)
+    Ok(lane.store.unsubscribe(&late.flat_map(Opening::subscriptions).collect::<Vec<_>>()).await?)
 }
 
 /// Subscribes, marks what was held, and opens the activities whose subscriptions are `complete`.
 /// Returns those of them that had closed.
 async fn subscribe(
-    batch: &mut Batch<'_>,
+    lane: &mut Lane<'_>,
     subscriptions: Vec<Subscription<'_>>,
     complete: Vec<(&Opening, Option<Known>)>,
 ) -> Result<Vec<Text>, Fault> {
-    let mut places = HashMap::default();
-    let mut keys = Vec::<(&EventKey, Vec<Subscriber>)>::new();
+    let mut places = HashMap::with_capacity(subscriptions.len());
+    let mut keys = Vec::<(&EventKey, Vec<Subscriber>)>::with_capacity(subscriptions.len());
     let mut groups = Vec::with_capacity(subscriptions.len());
     for Subscription { key, subscriber, .. } in &subscriptions {
         let group = *places.entry(*key).or_insert_with(|| {
@@ -92,7 +93,7 @@ async fn subscribe(
         keys[group].1.push(subscriber.clone());
         groups.push(group);
     }
-    let found = batch.store.subscribe(&keys).await?;
+    let found = lane.store.subscribe(&keys).await?;
     let mut held = Vec::with_capacity(found.len());
     for found in &found {
         let mut events: Vec<Occurrence> = found.held().collect::<Result<_, _>>()?;
@@ -102,63 +103,61 @@ async fn subscribe(
 
     let crowded = subscriptions.iter().zip(&groups).filter(|(_, group)| found[**group].has_more());
     let (filtered, plain): (Vec<_>, Vec<_>) = crowded.map(|(s, _)| s).partition(|s| s.filtered);
-    sift(batch, filtered).await?;
-    take_firsts(batch, plain).await?;
+    sift(lane, filtered).await?;
+    take_firsts(lane, plain).await?;
 
-    let shared = batch.shared;
+    let shared = lane.shared;
     let mut deliveries = Deliveries::new(&shared.config.rules);
     for (Subscription { key, subscriber, .. }, group) in subscriptions.into_iter().zip(groups) {
         if !held[group].is_empty() {
             deliveries.add(subscriber, key, &held[group]);
         }
     }
+    deliveries.reserve(complete.len());
     for (opening, known) in complete {
         deliveries.open(opening.activity_id.clone(), opening.registration, known);
     }
-    deliveries.deliver(batch).await
+    deliveries.deliver(lane).await
 }
 
 /// Without a filter, only the first spilled event from `since` on can be a mark.
 async fn take_firsts(
-    batch: &mut Batch<'_>,
+    lane: &mut Lane<'_>,
     mut subscriptions: Vec<&Subscription<'_>>,
 ) -> Result<(), Fault> {
-    let shared = batch.shared;
+    let shared = lane.shared;
     subscriptions.sort_by_key(|subscription| (subscription.key, subscription.since));
     let ranges: Vec<_> =
         subscriptions.chunk_by(|a, b| (a.key, a.since) == (b.key, b.since)).collect();
     for ranges in ranges.chunks(EVENTS_AT_ONCE) {
         let cursors: Vec<_> =
             ranges.iter().map(|range| (range[0].key, Cursor::From(range[0].since))).collect();
-        let firsts = batch.store.more_held(&cursors, 1).await?;
+        let firsts = lane.store.more_held(&cursors, 1).await?;
         let mut deliveries = Deliveries::new(&shared.config.rules);
         for (range, first) in ranges.iter().zip(&firsts).filter(|(_, first)| !first.is_empty()) {
             range.iter().for_each(|s| deliveries.add(s.subscriber.clone(), s.key, first));
         }
-        deliveries.deliver(batch).await?;
+        deliveries.deliver(lane).await?;
     }
     Ok(())
 }
 
 /// Shows filters every spilled event that is late enough, since any may be the first to pass.
-async fn sift(
-    batch: &mut Batch<'_>,
-    mut subscriptions: Vec<&Subscription<'_>>,
-) -> Result<(), Fault> {
-    let shared = batch.shared;
+async fn sift(lane: &mut Lane<'_>, mut subscriptions: Vec<&Subscription<'_>>) -> Result<(), Fault> {
+    let shared = lane.shared;
     subscriptions.sort_by_key(|subscription| (subscription.key, subscription.since));
     for group in subscriptions.chunk_by(|a, b| a.key == b.key) {
         let (key, mut events) = (group[0].key, Vec::new());
         loop {
             let cursor = events.last().map_or(Cursor::From(group[0].since), Cursor::After);
-            events = batch.store.more_held(&[(key, cursor)], EVENTS_AT_ONCE).await?.concat();
+            events = lane.store.more_held(&[(key, cursor)], EVENTS_AT_ONCE).await?.concat();
             let mut deliveries = Deliveries::new(&shared.config.rules);
             for subscription in
                 group.iter().filter(|s| events.last().is_some_and(|last| last.time >= s.since))
             {
                 deliveries.add(subscription.subscriber.clone(), key, &events);
             }
-            deliveries.deliver(batch).await?;
+            deliveries.deliver(lane).await?;
             if events.len() < EVENTS_AT_ONCE {
                 break;
             }

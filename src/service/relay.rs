@@ -87,7 +87,7 @@ impl<'a> Relay<'a> {
         });
         let (survey, surveyed_at) = match current {
             Some(current) => current,
-            None => (self.store.survey(&[]).await?, self.store.now()),
+            None => (self.store.survey_with_queues().await?, self.store.now()),
         };
         self.looked_at = self.store.now();
         self.tracker.advance(sample, &survey.applied, &config.commands_topic);

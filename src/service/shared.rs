@@ -28,9 +28,14 @@ pub struct Config {
     pub sources: Sources,
     /// The percentage of Redis's `maxmemory` above which registrations are refused.
     pub memory_limit: u64,
+    /// The records of a batch that go through the store together.
+    pub part: usize,
 }
 
 impl Config {
+    /// Fewer would mean more calls to Redis, and more would mean more memory.
+    pub const PART: usize = 4096;
+
     /// How often the frontier moves. Three ticks must fit well within the tolerance, or ordered
     /// decisions would wait in normal running.
     pub fn tick(&self) -> Span {

@@ -13,6 +13,9 @@ pub type Shard = u16;
 /// A key's entries stay in one packed value up to this size; later ones spill into a sorted set.
 pub const PACKED_SIZE: usize = 1024;
 
+/// How a subscriber's entry begins.
+pub const SUBSCRIBER: u8 = b'S';
+
 /// The field of [`Table::Activities`] that counts the shard's swaps, in decimal.
 pub const SWAPS: &[u8] = b"#";
 
@@ -38,6 +41,9 @@ pub trait Connector: Send + Sync {
 pub trait Backend: Send {
     /// Runs `ops` in any order. A shard whose stamp is not `stamp` refuses every write.
     async fn call(&mut self, stamp: &str, ops: &[(Shard, Op)]) -> Result<Vec<Reply>, Error>;
+
+    /// Another handle on the same connection, so that either's `make_durable` covers both.
+    fn fork(&self) -> Box<dyn Backend>;
 
     async fn make_durable(&mut self) -> Result<(), Error>;
 
@@ -101,7 +107,8 @@ pub enum Queue {
     /// Activity ids, by the frontier at which to look at them.
     #[default]
     Timers,
-    /// Lists of keys that hold events, by the time of the latest.
+    /// Lists of keys that hold events, and of subscriptions that go with them, by the time of the
+    /// latest.
     Held,
     /// Lists of closed activities, by the frontier at which to forget them.
     History,
@@ -123,20 +130,33 @@ pub enum Op {
     /// Notes offsets if the stamp is right, then surveys.
     Survey {
         notes: Vec<Note>,
+        /// Without this, the outbox and the queues may be reported as empty.
+        queues: bool,
     },
     Get {
         table: Table,
         fields: Vec<Bytes>,
     },
     Swap(Swap),
-    /// Adds packed entries to distinct fields of [`Table::Keys`], and returns what each held.
+    /// Adds packed entries to distinct fields of [`Table::Keys`], and returns what each held, as
+    /// one packed value. With `expires`, it queues the fields as [`listing`] does, except for one
+    /// whose only entry was a subscriber and which now has one more.
     Append {
         entries: Vec<(Bytes, Bytes)>,
-        enqueue: Option<(Queue, Timestamp, Bytes)>,
+        expires: Option<(Queue, Timestamp)>,
     },
-    /// Removes packed entries from distinct fields.
+    /// Removes packed entries from distinct fields, and dequeues `members` from [`Queue::Held`].
+    /// If a field began with a subscriber and now begins with a timed entry, that is removed too if
+    /// its time is up to `through`, and else queued there.
     Remove {
         entries: Vec<(Bytes, Bytes)>,
+        through: Timestamp,
+        members: Vec<Bytes>,
+    },
+    Enqueue {
+        queue: Queue,
+        time: Timestamp,
+        member: Bytes,
     },
     /// Removes from distinct fields the entries that are the byte `H` and a 6-byte big-endian
     /// time up to `through`, and dequeues `members`.
@@ -264,6 +284,7 @@ pub struct ShardSurvey {
 pub enum Reply {
     Done,
     Values(Vec<Option<Bytes>>),
+    Packed(Bytes),
     Survey(ShardSurvey),
     Swapped {
         /// The count of [`SWAPS`], with this one.
@@ -284,6 +305,7 @@ impl Reply {
     pub fn values(self) -> Result<Vec<Option<Bytes>>, Error> {
         match self {
             Self::Values(values) => Ok(values),
+            Self::Packed(packed) => Ok(unpack(&packed).map(|value| Some(value.to_vec())).collect()),
             Self::Done => Ok(Vec::new()),
             _ => Err(Self::UNEXPECTED),
         }
@@ -320,4 +342,19 @@ pub fn unpack(mut packed: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub fn timed(time: Timestamp) -> [u8; 7] {
     let [_, _, a, b, c, d, e, f] = time.0.clamp(0, (1 << 48) - 1).to_be_bytes();
     [b'H', a, b, c, d, e, f]
+}
+
+/// The time with which an entry begins, and the rest of it.
+pub fn untimed(entry: &[u8]) -> Option<(Timestamp, &[u8])> {
+    let (&[b'H', a, b, c, d, e, f], rest) = entry.split_first_chunk()? else {
+        return None;
+    };
+    Some((Timestamp(i64::from_be_bytes([0, 0, a, b, c, d, e, f])), rest))
+}
+
+/// A member of a queue that says which fields have entries up to `time`.
+pub fn listing(time: Timestamp, fields: &[&Bytes]) -> Bytes {
+    let mut member = timed(time).to_vec();
+    fields.iter().for_each(|field| pack(&mut member, |bytes| bytes.extend(*field)));
+    member
 }

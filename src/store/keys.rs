@@ -3,18 +3,13 @@
 //! Both are entries of one field, and adding an entry returns those already there. Of an event
 //! and a registration that race, the second therefore always sees the first.
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::backend::{pack, timed, unpack};
+use super::backend::{SUBSCRIBER, pack, timed, unpack, untimed};
 use super::codec::{self, decode};
-use super::queues::Expiry;
 use super::{Bytes, Error, Op, Queue, Set, Shard, Store, Table};
 use crate::domain::{Activity, Data, EventKey, Occurrence, RegistrationId, Slot, Text, Timestamp};
-
-const SUBSCRIBER: u8 = b'S';
-/// Subscriptions removed in one round trip.
-const REMOVE_AT_ONCE: usize = 8192;
 
 /// One activity's interest in one key. It names the registration, so it cannot be taken for that
 /// of a later activity with the same id.
@@ -48,7 +43,7 @@ impl Subscriber {
         all
     }
 
-    fn write(&self, bytes: &mut Bytes) {
+    pub(super) fn write(&self, bytes: &mut Bytes) {
         bytes.push(SUBSCRIBER);
         codec::append(bytes, self);
     }
@@ -82,6 +77,10 @@ impl Found {
         unpack(&self.0).next().is_some_and(<[u8]>::is_empty)
     }
 
+    pub fn is_one_subscriber(&self) -> bool {
+        self.0.get(4) == Some(&SUBSCRIBER) && unpack(&self.0).count() == 1
+    }
+
     pub fn may_have_subscribers(&self) -> bool {
         self.has_more() || self.subscribers().next().is_some()
     }
@@ -105,17 +104,14 @@ fn write_held(bytes: &mut Bytes, event: &Occurrence) {
 }
 
 fn held(entry: &[u8]) -> Option<Result<Occurrence, Error>> {
-    let (&[b'H', a, b, c, d, e, f], rest) = entry.split_first_chunk()? else {
-        return None;
-    };
-    let time = Timestamp(i64::from_be_bytes([0, 0, a, b, c, d, e, f]));
+    let (time, rest) = untimed(entry)?;
     let event = |(source, id, raised_by, data)| Occurrence { time, source, id, raised_by, data };
     Some(decode(rest, "a held event").map(event))
 }
 
 impl Store {
     /// No field is the beginning of another, which lets spilled entries share one sorted set.
-    fn locate(&self, key: &EventKey) -> (Shard, Bytes) {
+    pub(super) fn locate(&self, key: &EventKey) -> (Shard, Bytes) {
         let field = codec::encode(b"", key);
         (self.shard_of(&field), field)
     }
@@ -134,7 +130,7 @@ impl Store {
                 (shard, (field, packed))
             })
             .collect();
-        self.scatter(items, |entries| Op::Append { entries, enqueue: None }).await.map(found)
+        self.scatter(items, |entries| Op::Append { entries, expires: None }).await.map(found)
     }
 
     /// Holds events under distinct keys. Each key's events are sorted, and it has at least one.
@@ -178,8 +174,7 @@ impl Store {
         let op = |items: Vec<Timed>| {
             let (times, entries): (Vec<_>, Vec<_>) = items.into_iter().unzip();
             let through = times.into_iter().fold(Timestamp::MIN, Ord::max);
-            let expiry = Expiry::encode(through, entries.iter().map(|(field, _)| field.as_slice()));
-            Op::Append { entries, enqueue: Some((queue, through, expiry)) }
+            Op::Append { entries, expires: Some((queue, through)) }
         };
         self.scatter(items, op).await.map(found)
     }
@@ -252,35 +247,6 @@ impl Store {
                 members.filter_map(|member| read(member.get(skip..)?)).collect()
             })
             .collect()
-    }
-
-    pub async fn unsubscribe(
-        &mut self,
-        subscriptions: &[(&EventKey, Subscriber)],
-    ) -> Result<(), Error> {
-        for chunk in subscriptions.chunks(REMOVE_AT_ONCE) {
-            let mut places = HashMap::with_capacity(chunk.len());
-            let mut items = Vec::with_capacity(chunk.len());
-            for (key, subscriber) in chunk {
-                let place = *places.entry(*key).or_insert_with(|| {
-                    let (shard, field) = self.locate(key);
-                    items.push((shard, (field, Vec::with_capacity(48))));
-                    items.len() - 1
-                });
-                pack(&mut items[place].1.1, |bytes| subscriber.write(bytes));
-            }
-            self.scatter(items, |entries| Op::Remove { entries }).await?;
-        }
-        Ok(())
-    }
-
-    /// Removes every subscription of activities that are whole.
-    pub(super) async fn unsubscribe_all(
-        &mut self,
-        activities: Vec<(&Text, &Activity)>,
-    ) -> Result<(), Error> {
-        let all = activities.into_iter().flat_map(|(id, activity)| Subscriber::all(id, activity));
-        self.unsubscribe(&all.collect::<Vec<_>>()).await
     }
 }
 

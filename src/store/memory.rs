@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 
-use super::backend::{PACKED_SIZE, SWAPS, pack, timed, unpack};
+use super::backend::{PACKED_SIZE, SUBSCRIBER, SWAPS, listing, pack, timed, unpack, untimed};
 use super::{
     Backend, Bytes, Connector, Error, Memory, Note, Op, Queue, Reply, Set, Shard, ShardSurvey,
     Swap, Table, Write,
@@ -77,6 +77,10 @@ impl Connector for MemoryStore {
 impl Backend for MemoryStore {
     async fn call(&mut self, stamp: &str, ops: &[(Shard, Op)]) -> Result<Vec<Reply>, Error> {
         ops.iter().map(|(shard, op)| self.run(stamp, *shard, op)).collect()
+    }
+
+    fn fork(&self) -> Box<dyn Backend> {
+        Box::new(self.clone())
     }
 
     async fn make_durable(&mut self) -> Result<(), Error> {
@@ -153,7 +157,7 @@ impl State {
                 }
                 self.survey()
             }
-            Op::Survey { notes } => {
+            Op::Survey { notes, .. } => {
                 notes.iter().filter(|_| stamped).for_each(|note| self.note(note));
                 self.survey()
             }
@@ -175,19 +179,35 @@ impl State {
             }
             _ if !stamped => return Err(Error::Restamped),
             Op::Swap(swap) => self.swap(swap)?,
-            Op::Append { entries, enqueue } => {
-                if let Some((queue, time, member)) = enqueue {
-                    self.queues[*queue as usize].add(*time, member);
+            Op::Append { entries, expires } => {
+                let (mut olds, mut listed) = (Vec::new(), Vec::new());
+                for (field, new) in entries {
+                    let old = self.append(field, new).unwrap_or_default();
+                    pack(&mut olds, |bytes| bytes.extend(&old));
+                    let follows_subscriber = old.get(4) == Some(&SUBSCRIBER)
+                        && unpack(&old).count() + unpack(new).count() == 2
+                        && old.len() + new.len() <= PACKED_SIZE;
+                    listed.extend((!follows_subscriber).then_some(field));
                 }
-                Reply::Values(entries.iter().map(|(field, new)| self.append(field, new)).collect())
+                if let Some((queue, time)) = expires {
+                    self.enqueue_fields(*queue, *time, &listed);
+                }
+                Reply::Packed(olds)
             }
-            Op::Remove { entries } => {
+            Op::Remove { entries, through, members } => {
+                let (mut listed, mut latest) = (Vec::new(), Timestamp::MIN);
                 for (field, gone) in entries {
-                    for entry in unpack(gone) {
-                        self.spill.remove(&[field, entry].concat());
+                    if let Some(time) = self.remove(field, gone, *through) {
+                        listed.push(field);
+                        latest = latest.max(time);
                     }
-                    self.prune(field, |entry| unpack(gone).any(|other| other == entry));
                 }
+                members.iter().for_each(|member| self.queues[Queue::Held as usize].remove(member));
+                self.enqueue_fields(Queue::Held, latest, &listed);
+                Reply::Done
+            }
+            Op::Enqueue { queue, time, member } => {
+                self.queues[*queue as usize].add(*time, member);
                 Reply::Done
             }
             Op::Expire { fields, through, queue, members } => {
@@ -301,6 +321,30 @@ impl State {
             }
         }
         old
+    }
+
+    fn enqueue_fields(&mut self, queue: Queue, time: Timestamp, fields: &[&Bytes]) {
+        if !fields.is_empty() {
+            self.queues[queue as usize].add(time, &listing(time, fields));
+        }
+    }
+
+    /// Returns the time of an entry that must now be listed.
+    fn remove(&mut self, field: &Bytes, gone: &[u8], through: Timestamp) -> Option<Timestamp> {
+        let first = |state: &Self| {
+            unpack(state.keys.get(field)?).find(|entry| !entry.is_empty()).map(<[u8]>::to_vec)
+        };
+        let before = first(self);
+        for entry in unpack(gone) {
+            self.spill.remove(&[field, entry].concat());
+        }
+        self.prune(field, |entry| unpack(gone).any(|other| other == entry));
+        let after = first(self).filter(|_| before.is_some_and(|entry| entry[0] == SUBSCRIBER))?;
+        let (time, _) = untimed(&after)?;
+        if time <= through {
+            self.prune(field, |entry| entry == after);
+        }
+        (time > through).then_some(time)
     }
 
     /// Drops a field's packed entries that are `gone`, and its flag if nothing is spilled.

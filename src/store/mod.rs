@@ -16,6 +16,7 @@ pub mod redis;
 mod stamp;
 mod survey;
 mod swap;
+mod unsubscribe;
 mod update;
 
 pub use backend::{
@@ -47,6 +48,12 @@ pub struct Store {
 impl Store {
     pub fn new(backend: Box<dyn Backend>, stamp: Stamp) -> Self {
         Self { backend, token: stamp.to_string(), stamp }
+    }
+
+    /// Another handle on this connection, for calls that overlap with this one's. An error on
+    /// either is one on both.
+    pub fn fork(&self) -> Self {
+        Self { backend: self.backend.fork(), stamp: self.stamp, token: self.token.clone() }
     }
 
     pub fn stamp(&self) -> Stamp {

@@ -162,6 +162,7 @@ impl Store {
             .collect();
         self.unsubscribe_all(
             ended.iter().flatten().map(|l| (&l.activity_id, &l.activity)).collect(),
+            self.now() - rules.event_window,
         )
         .await?;
         self.make_durable().await?;

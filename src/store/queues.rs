@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::backend::{unpack, untimed};
 use super::codec::{self, Part, Stored, decode};
+use super::unsubscribe::{self, REMOVALS};
 use super::{Bytes, Change, Error, Op, Queue, Shard, Store, Swap, Updated, Write};
 use crate::domain::{Activity, Entry, Frontier, RegistrationId, Rules, Text, Timestamp};
 
@@ -14,20 +16,6 @@ const MEMBERS: usize = 1024;
 const BYTES: usize = 64 << 10;
 /// Parts that one step deletes from a shard.
 const PARTS: usize = 4096;
-
-/// Keys that hold events no later than `through`.
-#[derive(Serialize, Deserialize)]
-pub struct Expiry<'a> {
-    through: Timestamp,
-    #[serde(borrow)]
-    fields: Vec<&'a [u8]>,
-}
-
-impl<'a> Expiry<'a> {
-    pub fn encode(through: Timestamp, fields: impl Iterator<Item = &'a [u8]>) -> Bytes {
-        codec::encode(b"", &Self { through, fields: fields.collect() })
-    }
-}
 
 /// A published activity.
 #[derive(Serialize, Deserialize)]
@@ -130,21 +118,30 @@ impl Store {
         queue: Queue,
         through: Timestamp,
     ) -> Result<Vec<Shard>, Error> {
-        let mut ops = Vec::new();
+        let (mut busy, mut ops) = (Vec::new(), Vec::new());
         for (shard, members) in self.due(shards, queue, through).await? {
+            busy.push(shard);
+            let (removals, members): (Vec<_>, Vec<_>) =
+                members.into_iter().partition(|member| member.starts_with(REMOVALS));
+            if !removals.is_empty() {
+                ops.push((shard, unsubscribe::carry_out(removals, through)?));
+            }
             // Stopping at these lists' own time bounds what goes from a hot key in one step.
             let (mut through, mut fields) = (Timestamp::MIN, Vec::new());
             for member in &members {
-                let expiry: Expiry = decode(member, "a list of held events")?;
-                through = through.max(expiry.through);
-                fields.extend(expiry.fields.into_iter().map(<[u8]>::to_vec));
+                let (time, list) =
+                    untimed(member).ok_or(Error::Corrupt("a list of held events"))?;
+                through = through.max(time);
+                fields.extend(unpack(list).map(<[u8]>::to_vec));
             }
             fields.sort_unstable();
             fields.dedup();
-            ops.push((shard, Op::Expire { fields, through, queue, members }));
+            if !members.is_empty() {
+                ops.push((shard, Op::Expire { fields, through, queue, members }));
+            }
         }
         self.call(&ops).await?;
-        Ok(ops.into_iter().map(|(shard, _)| shard).collect())
+        Ok(busy)
     }
 
     /// Forgets published activities whose history period is over.
@@ -196,7 +193,7 @@ impl Store {
             if parted {
                 self.fill(vec![(shard, &mut activity)]).await?;
             }
-            self.unsubscribe_all(vec![(id, &activity)]).await?;
+            self.unsubscribe_all(vec![(id, &activity)], Timestamp::MAX).await?;
         }
         let delete = |part: Part| Write {
             field: part.field(&activity.head),

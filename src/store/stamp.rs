@@ -69,7 +69,8 @@ impl Stamp {
         backend: &mut dyn Backend,
         shards: Shard,
     ) -> Result<Vec<Option<Self>>, Error> {
-        let ops: Vec<_> = (0..shards).map(|shard| (shard, Op::Survey { notes: vec![] })).collect();
+        let ops: Vec<_> =
+            (0..shards).map(|shard| (shard, Op::Survey { notes: vec![], queues: false })).collect();
         Self::run(backend, &ops).await
     }
 

@@ -36,9 +36,20 @@ impl Survey {
 }
 
 impl Store {
+    /// Leaves out the outboxes and the queues, which cost the most.
     pub async fn survey(&mut self, notes: &[Note]) -> Result<Survey, Error> {
-        let ops: Vec<_> =
-            self.shards().map(|shard| (shard, Op::Survey { notes: notes.to_vec() })).collect();
+        self.look(notes, false).await
+    }
+
+    pub async fn survey_with_queues(&mut self) -> Result<Survey, Error> {
+        self.look(&[], true).await
+    }
+
+    async fn look(&mut self, notes: &[Note], queues: bool) -> Result<Survey, Error> {
+        let ops: Vec<_> = self
+            .shards()
+            .map(|shard| (shard, Op::Survey { notes: notes.to_vec(), queues }))
+            .collect();
         let shards: Vec<_> =
             self.call(&ops).await?.into_iter().map(Reply::survey).collect::<Result<_, _>>()?;
         if shards.iter().any(|shard| shard.stamp.as_ref() != Some(&self.token)) {

@@ -52,6 +52,36 @@ pub struct Updated {
     pub outboxes: Vec<Shard>,
 }
 
+/// One entry as it was read or guessed.
+struct Found {
+    change: usize,
+    shard: Shard,
+    before: Known,
+    guessed: bool,
+}
+
+/// What one pass over the changes leaves to be written, and to be read again.
+struct Round<'a> {
+    progress: Progress,
+    rules: &'a Rules,
+    pending: BTreeMap<Shard, Vec<Pending>>,
+    todo: &'a mut Vec<usize>,
+}
+
+impl Round<'_> {
+    fn conclude(&mut self, id: &str, draft: &mut Draft) {
+        if draft.again {
+            return self.todo.push(draft.change);
+        }
+        draft.decide(self.progress, self.rules);
+        match draft.finish(id, self.progress, self.rules) {
+            Some(write) => self.pending.entry(draft.shard).or_default().push(write),
+            None if draft.guessed => self.todo.push(draft.change),
+            None => {}
+        }
+    }
+}
+
 /// One entry between its read and its write.
 struct Draft {
     change: usize,
@@ -83,7 +113,21 @@ impl Store {
         let mut todo: Vec<usize> = (0..changes.len()).collect();
         let mut guesses: Vec<_> = changes.iter_mut().map(Change::guess).collect();
         while !todo.is_empty() {
-            let mut drafts = self.read(changes, &todo, &mut guesses).await?;
+            let found = self.read(changes, std::mem::take(&mut todo), &mut guesses).await?;
+            let progress = Progress { frontier, now: self.now() };
+            let mut round = Round { progress, rules, pending: BTreeMap::new(), todo: &mut todo };
+            let mut drafts = Vec::new();
+            for found in found {
+                // A small activity is finished at once, while it is in the processor's cache.
+                let mut draft = Draft::new(found)?;
+                if draft.stored.parted {
+                    drafts.push(draft);
+                } else {
+                    draft.apply(&mut changes[draft.change]);
+                    round.conclude(changes[draft.change].activity_id(), &mut draft);
+                }
+            }
+
             let mut spent = 0;
             self.load_parts(&mut drafts, |draft, head| {
                 draft.again = spent >= PARTS_BUDGET;
@@ -95,24 +139,11 @@ impl Store {
             for draft in drafts.iter_mut().filter(|draft| !draft.again) {
                 draft.apply(&mut changes[draft.change]);
             }
-
-            let progress = Progress { frontier, now: self.now() };
             self.load_ripe(&mut drafts, progress, rules).await?;
-            todo.clear();
-            let mut pending = BTreeMap::<Shard, Vec<Pending>>::new();
-            for draft in &mut drafts {
-                if draft.again {
-                    todo.push(draft.change);
-                    continue;
-                }
-                draft.decide(progress, rules);
-                match draft.finish(changes[draft.change].activity_id(), progress, rules) {
-                    Some(write) => pending.entry(draft.shard).or_default().push(write),
-                    None if draft.guessed => todo.push(draft.change),
-                    None => {}
-                }
+            for mut draft in drafts {
+                round.conclude(changes[draft.change].activity_id(), &mut draft);
             }
-            drop(drafts);
+            let pending = round.pending;
             self.swap(changes, pending, &mut todo, &mut updated).await?;
         }
         Ok(updated)
@@ -122,9 +153,9 @@ impl Store {
     async fn read(
         &mut self,
         changes: &[impl Change],
-        todo: &[usize],
+        todo: Vec<usize>,
         guesses: &mut [Option<Known>],
-    ) -> Result<Vec<Draft>, Error> {
+    ) -> Result<Vec<Found>, Error> {
         let id = |change: usize| changes[change].activity_id();
         let todo: Vec<_> = todo.iter().map(|&c| (c, self.shard_of_activity(id(c)))).collect();
         let unknown = || todo.iter().filter(|(change, _)| guesses[*change].is_none());
@@ -138,31 +169,15 @@ impl Store {
             *count = text.and_then(|text| str::from_utf8(&text).ok()?.parse().ok());
         }
 
-        let mut drafts = Vec::with_capacity(todo.len());
-        for (change, shard) in todo {
+        let found = |(change, shard): (usize, Shard)| {
             let guessed = guesses[change].is_some();
             let before = guesses[change].take().unwrap_or_else(|| Known {
                 value: values.next().flatten().unwrap_or_default(),
                 as_of: swaps[&shard],
             });
-            let value = Some(&before.value[..]).filter(|value| !value.is_empty());
-            let (version, body) = codec::split_version(value)?;
-            let stored = Stored::decode(body)?;
-            drafts.push(Draft {
-                change,
-                shard,
-                version,
-                before,
-                guessed,
-                was_waiting: stored.waiting_since(),
-                was_listed: Listed::of(&stored.entry),
-                stored,
-                parts: BTreeMap::new(),
-                messages: Vec::new(),
-                again: false,
-            });
-        }
-        Ok(drafts)
+            Found { change, shard, before, guessed }
+        };
+        Ok(todo.into_iter().map(found).collect())
     }
 
     /// Loads the rest of each activity that may be decided, or puts it off to the next round.
@@ -221,6 +236,25 @@ impl Store {
 }
 
 impl Draft {
+    fn new(Found { change, shard, before, guessed }: Found) -> Result<Self, Error> {
+        let value = Some(&before.value[..]).filter(|value| !value.is_empty());
+        let (version, body) = codec::split_version(value)?;
+        let stored = Stored::decode(body)?;
+        Ok(Self {
+            change,
+            shard,
+            version,
+            before,
+            guessed,
+            was_waiting: stored.waiting_since(),
+            was_listed: Listed::of(&stored.entry),
+            stored,
+            parts: BTreeMap::new(),
+            messages: Vec::new(),
+            again: false,
+        })
+    }
+
     fn lacks(&self, part: Part) -> bool {
         self.stored.activity().is_some_and(|activity| match part {
             Part::Context => !self.parts.contains_key(&part),

@@ -23,7 +23,11 @@ fn stored(ns: &Namespace) -> BTreeMap<String, usize> {
         };
         let size: usize = redis::cmd(length).arg(&key).query(&mut redis).unwrap();
         // The count of swaps stays, as `meta` does.
-        let count: usize = if key.ends_with(":activities") { redis::cmd("HEXISTS").arg(&key).arg("#").query(&mut redis).unwrap() } else { 0 };
+        let count: usize = if key.ends_with(":activities") {
+            redis::cmd("HEXISTS").arg(&key).arg("#").query(&mut redis).unwrap()
+        } else {
+            0
+        };
         Some((key, size.saturating_sub(count))).filter(|(_, size)| *size > 0)
     };
     keys.into_iter().filter_map(with_size).collect()
@@ -117,4 +121,39 @@ fn an_id_is_free_again_after_the_history_period_and_its_completion_has_a_new_mes
     assert_eq!(old.json["registered_at"], rfc3339(first.time));
     assert_eq!(new.json["registered_at"], rfc3339(second.time));
     assert_ne!(old.json["id"], new.json["id"]);
+}
+
+#[test]
+fn an_event_can_be_looked_back_to_after_it_has_completed_an_activity() {
+    let ns = Namespace::new();
+    let _instance = ns.start(&[]);
+    ns.command(register("first", &["Pay/Done/1"]));
+    ns.settle();
+    ns.raise("Pay/Done/1");
+    ns.satisfied("first");
+    ns.all_completions();
+
+    ns.command(register("second", &["Pay/Done/1"]).with("lookback", "10m"));
+    ns.satisfied("second");
+}
+
+#[test]
+fn a_subscription_that_outlasts_its_activity_is_not_taken_for_the_next_one_with_that_id() {
+    let ns = Namespace::new();
+    let instance = ns.start(&["--history", "1s"]);
+    ns.command(register("order", &["Pay/Done/1"]));
+    ns.settle();
+    ns.raise("Pay/Done/1");
+    ns.satisfied("order");
+    let get = |path: &str| instance.api().call("GET", path, "");
+    wait::until("the activity to be forgotten", || get("/v1/activities/order").status == 404);
+
+    ns.command(register("order", &["Pay/Done/2"]));
+    ns.settle();
+    ns.raise("Pay/Done/1");
+    ns.settle();
+
+    let key = get("/v1/events/explain?event_class=Pay&event_type=Done&match_key=1");
+    assert_eq!(key.json["waiting"], json!([]));
+    assert_eq!(get("/v1/activities/order").json["satisfied"], 0);
 }

@@ -143,6 +143,7 @@ impl Settings {
                 rules,
                 sources: self.sources(),
                 memory_limit: self.redis.memory_limit,
+                part: Config::PART,
             }),
             kafka: Cluster::new(kafka, move || clock.now()),
             connector,

@@ -2,7 +2,7 @@
 
 use super::explain::held;
 use super::{Answer, Desk, duration, page_size};
-use crate::domain::{self, Entry, EventKey, Head, Text, Timestamp};
+use crate::domain::{self, Entry, EventKey, Head, Timestamp};
 use crate::store::Listed;
 use crate::wire::api::{ActivityPage, ActivitySummary, KeyQuery, KeyView, ListQuery, State};
 use crate::wire::outgoing::{Shown, event, to_json};
@@ -90,18 +90,24 @@ impl Desk<'_> {
         let mut subscribers: Vec<_> = found.subscribers().collect::<Result<_, _>>()?;
         subscribers
             .extend(store.more_subscribers(&[(&key, None)], WAITING_SHOWN + 1).await?.concat());
-        let mut ids: Vec<Text> =
-            subscribers.into_iter().map(|subscriber| subscriber.activity_id).collect();
-        ids.sort_unstable();
-        ids.dedup();
-        let more = ids.len() > WAITING_SHOWN;
-        ids.truncate(WAITING_SHOWN);
+        let mut subscribers: Vec<_> =
+            subscribers.into_iter().map(|s| (s.activity_id, s.registration)).collect();
+        subscribers.sort_unstable();
+        subscribers.dedup();
+        let more = subscribers.len() > WAITING_SHOWN;
+        subscribers.truncate(WAITING_SHOWN);
 
+        // A subscription can outlast its activity, and the id be used again.
+        let ids: Vec<_> = subscribers.iter().map(|(id, _)| id).collect();
         let entries = store.heads(&ids).await?;
-        let waiting = ids.iter().zip(&entries).filter(|(_, entry)| entry.is_waiting());
+        let waiting =
+            subscribers.iter().zip(entries).filter_map(|((id, registration), mut entry)| {
+                entry.waiting(*registration).is_some().then_some((id, entry))
+            });
+        let waiting: Vec<_> = waiting.collect();
         let events = held(store, &key, &found, &[Timestamp::MIN]).await?;
         Ok(to_json(&KeyView {
-            waiting: waiting.map(|(id, entry)| summary(id, entry)).collect(),
+            waiting: waiting.iter().map(|(id, entry)| summary(id, entry)).collect(),
             more,
             held: events.iter().map(|occurrence| event((&key, occurrence))).collect(),
         }))

@@ -7,7 +7,7 @@ use redis::{Cmd, Script, Value};
 use super::layout::Keys;
 use crate::domain::{Partition, Span, Timestamp};
 use crate::store::backend::{PACKED_SIZE, timed};
-use crate::store::{Bytes, Error, Note, Op, Reply, Set, ShardSurvey, Swap, Table};
+use crate::store::{Bytes, Error, Note, Op, Queue, Reply, Set, ShardSurvey, Swap, Table};
 
 pub struct Lua {
     pub source: &'static str,
@@ -29,6 +29,7 @@ scripts! {
     SWAP = "lua/swap.lua";
     APPEND = "lua/append.lua";
     REMOVE = "lua/prune.lua" "lua/remove.lua";
+    ENQUEUE = "lua/enqueue.lua";
     EXPIRE = "lua/prune.lua" "lua/expire.lua";
     DUE = "lua/due.lua";
     OUTBOX = "lua/outbox.lua";
@@ -78,27 +79,33 @@ pub fn command(keys: &Keys, stamp: &str, op: &Op) -> Cmd {
     let mut cmd;
     match op {
         Op::Stamp { expect, stamp } => {
-            cmd = survey(keys, expect.as_deref().unwrap_or(""), stamp, &[])
+            cmd = survey(keys, expect.as_deref().unwrap_or(""), stamp, &[], false)
         }
-        Op::Survey { notes } => cmd = survey(keys, stamp, "", notes),
+        Op::Survey { notes, queues } => cmd = survey(keys, stamp, "", notes, *queues),
         Op::Get { table, fields } => {
             cmd = redis::cmd("HMGET");
             cmd.arg(if *table == Table::Keys { &keys.keys } else { &keys.activities });
             args(&mut cmd, fields);
         }
         Op::Swap(changes) => cmd = swap(keys, stamp, changes),
-        Op::Append { entries, enqueue } => {
-            let queue = keys.queue(enqueue.as_ref().map(|(queue, ..)| *queue).unwrap_or_default());
+        Op::Append { entries, expires } => {
+            let queue = keys.queue(expires.map(|(queue, _)| queue).unwrap_or_default());
             cmd = APPEND.call(keys, &[&keys.keys, &keys.spill, queue], stamp);
-            match enqueue {
-                Some((_, time, member)) => cmd.arg(PACKED_SIZE).arg(score(*time)).arg(member),
-                None => cmd.arg(PACKED_SIZE).arg("").arg(""),
+            match expires {
+                Some((_, time)) => cmd.arg(PACKED_SIZE).arg(time.0.clamp(0, (1 << 48) - 1)),
+                None => cmd.arg(PACKED_SIZE).arg(""),
             };
             fields_then_values(&mut cmd, entries);
         }
-        Op::Remove { entries } => {
-            cmd = REMOVE.call(keys, &[&keys.keys, &keys.spill], stamp);
+        Op::Remove { entries, through, members } => {
+            cmd = REMOVE.call(keys, &[&keys.keys, &keys.spill, keys.queue(Queue::Held)], stamp);
+            cmd.arg(score(*through)).arg(entries.len());
             fields_then_values(&mut cmd, entries);
+            args(&mut cmd, members);
+        }
+        Op::Enqueue { queue, time, member } => {
+            cmd = ENQUEUE.call(keys, &[keys.queue(*queue)], stamp);
+            cmd.arg(score(*time)).arg(member);
         }
         Op::Expire { fields, through, queue, members } => {
             cmd = EXPIRE.call(keys, &[&keys.keys, &keys.spill, keys.queue(*queue)], stamp);
@@ -132,9 +139,10 @@ pub fn command(keys: &Keys, stamp: &str, op: &Op) -> Cmd {
     cmd
 }
 
-fn survey(keys: &Keys, expect: &str, stamp: &str, notes: &[Note]) -> Cmd {
+fn survey(keys: &Keys, expect: &str, stamp: &str, notes: &[Note], queues: bool) -> Cmd {
     let [timers, held, history, ids] = &keys.queues;
-    let mut cmd = SURVEY.call(keys, &[&keys.outbox, timers, held, history, ids], expect);
+    let all = [&keys.outbox, timers, held, history, ids];
+    let mut cmd = SURVEY.call(keys, if queues { &all } else { &[] }, expect);
     cmd.arg(stamp);
     for note in notes {
         cmd.arg(offset_field(&note.partition)).arg(note.seen.unwrap_or(-1));
@@ -183,7 +191,8 @@ pub fn reply(op: &Op, value: Value) -> Result<(Reply, Option<Timestamp>), Error>
                 read_survey(meta, outbox, due).ok_or(Error::Corrupt("a shard's meta hash"))?;
             return Ok((Reply::Survey(survey), Some(instant(time))));
         }
-        Op::Get { .. } | Op::Append { .. } | Op::Scan { .. } | Op::Due { .. } | Op::Hours => {
+        Op::Append { .. } => Reply::Packed(parse(value)?),
+        Op::Get { .. } | Op::Scan { .. } | Op::Due { .. } | Op::Hours => {
             Reply::Values(parse(value)?)
         }
         Op::Swap(_) => {
@@ -194,7 +203,7 @@ pub fn reply(op: &Op, value: Value) -> Result<(Reply, Option<Timestamp>), Error>
             let (before, elements) = parse(value)?;
             Reply::Outbox { before, elements }
         }
-        Op::Remove { .. } | Op::Expire { .. } | Op::Trim { .. } => Reply::Done,
+        Op::Remove { .. } | Op::Enqueue { .. } | Op::Expire { .. } | Op::Trim { .. } => Reply::Done,
     };
     Ok((reply, None))
 }

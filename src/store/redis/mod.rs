@@ -13,6 +13,7 @@ mod replicas;
 mod security;
 mod topology;
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
@@ -135,6 +136,7 @@ impl Connector for RedisStore {
     }
 }
 
+#[derive(Clone)]
 struct Connection {
     shared: Arc<Shared>,
     nodes: Vec<Node>,
@@ -158,10 +160,12 @@ impl Backend for Connection {
             if pipeline.is_empty() {
                 return Ok(Vec::new().into_iter());
             }
-            node.written = true;
+            node.written.store(true, Relaxed);
             node.run(pipeline).await.map(Vec::into_iter)
         });
         let mut values = join_all(runs).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+        // A fork may have a call ready, which should leave before this thread gets busy again.
+        tokio::task::yield_now().await;
         let mut replies = Vec::with_capacity(ops.len());
         for (shard, op) in ops {
             let value = values[self.routes[usize::from(*shard)]].next().ok_or(Reply::UNEXPECTED)?;
@@ -174,13 +178,19 @@ impl Backend for Connection {
         Ok(replies)
     }
 
+    fn fork(&self) -> Box<dyn Backend> {
+        Box::new(self.clone())
+    }
+
     async fn make_durable(&mut self) -> Result<(), Error> {
         let Shared { options, replicas, .. } = &*self.shared;
-        let waits = self.nodes.iter_mut().filter(|node| node.written).map(|node| async move {
-            let count =
-                if options.wait_for_replicas { replicas.to_wait_for(node).await? } else { 0 };
-            node.wait(count, options).await
-        });
+        let waits = self.nodes.iter_mut().filter(|node| node.written.load(Relaxed)).map(
+            |node| async move {
+                let count =
+                    if options.wait_for_replicas { replicas.to_wait_for(node).await? } else { 0 };
+                node.wait(count, options).await
+            },
+        );
         try_join_all(waits).await.map(drop)
     }
 

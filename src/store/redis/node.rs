@@ -1,5 +1,7 @@
 //! One connection to one primary.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use redis::aio::MultiplexedConnection;
@@ -17,12 +19,13 @@ const WAIT_MILLIS: u64 = 3000;
 /// How long a moving slot may hold up a command.
 const MIGRATION: Duration = Duration::from_secs(30);
 
+#[derive(Clone)]
 pub struct Node {
     pub info: ConnectionInfo,
     connection: MultiplexedConnection,
     status: Status,
     /// Something was sent since the last wait.
-    pub written: bool,
+    pub written: Arc<AtomicBool>,
 }
 
 #[derive(Clone, Copy)]
@@ -38,7 +41,7 @@ impl Node {
     pub async fn open(info: &ConnectionInfo) -> Result<Self, Error> {
         let mut connection = open(info).await?;
         let status = Self::read_status(info, &mut connection).await?;
-        Ok(Self { info: info.clone(), connection, status, written: false })
+        Ok(Self { info: info.clone(), connection, status, written: Arc::default() })
     }
 
     pub async fn info(
@@ -161,7 +164,7 @@ impl Node {
                 )));
             }
         }
-        self.written = false;
+        self.written.store(false, Relaxed);
         Ok(())
     }
 }

@@ -23,10 +23,12 @@ impl Receipt {
     const VERSION: u8 = 1;
 
     /// Hexadecimal, so that tools which print headers show text.
-    pub fn encode(&self) -> String {
-        hex::encode(
-            postcard::to_stdvec(&(Self::VERSION, self)).expect("plain values can be encoded"),
-        )
+    pub fn encode(&self) -> Vec<u8> {
+        let bytes = postcard::to_extend(&(Self::VERSION, self), Vec::with_capacity(64));
+        let bytes = bytes.expect("plain values can be encoded");
+        let mut text = vec![0; 2 * bytes.len()];
+        hex::encode_to_slice(bytes, &mut text).expect("there are two digits for each byte");
+        text
     }
 
     pub fn decode(header: &[u8]) -> Option<Self> {

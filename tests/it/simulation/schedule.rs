@@ -88,6 +88,7 @@ impl Run {
             rules,
             sources: Default::default(),
             memory_limit: 100,
+            part: 3,
         };
         let instances = (0..INSTANCES).map(|_| Arc::new(Shared::new(config.clone()))).collect();
         let mut run = Self {

@@ -36,7 +36,7 @@ impl Cluster {
     pub fn connect(&self) -> Store {
         let failovers = self.replicas.lock().unwrap().iter().map(|(_, count)| *count).collect();
         Store::new(
-            Box::new(Connection { cluster: self.clone(), failovers, used: BTreeSet::new() }),
+            Box::new(Connection { cluster: self.clone(), failovers, used: Arc::default() }),
             STAMP,
         )
     }
@@ -53,10 +53,11 @@ impl Cluster {
     }
 }
 
+#[derive(Clone)]
 struct Connection {
     cluster: Cluster,
     failovers: Vec<u32>,
-    used: BTreeSet<Shard>,
+    used: Arc<Mutex<BTreeSet<Shard>>>,
 }
 
 impl Connection {
@@ -80,7 +81,7 @@ impl Backend for Connection {
         for place in order {
             let (shard, op) = &ops[place];
             self.reach(*shard).await?;
-            self.used.insert(*shard);
+            self.used.lock().unwrap().insert(*shard);
             replies[place] = self.cluster.primary.run(stamp, *shard, op)?;
         }
         // The worker may also stop between the last operation and what it does with the replies.
@@ -90,8 +91,13 @@ impl Backend for Connection {
         Ok(replies)
     }
 
+    fn fork(&self) -> Box<dyn Backend> {
+        Box::new(self.clone())
+    }
+
     async fn make_durable(&mut self) -> Result<(), Error> {
-        for shard in std::mem::take(&mut self.used).into_iter().take(self.failovers.len()) {
+        let used = std::mem::take(&mut *self.used.lock().unwrap());
+        for shard in used.into_iter().take(self.failovers.len()) {
             self.reach(shard).await?;
             self.cluster.replicas.lock().unwrap()[usize::from(shard)].0 =
                 self.cluster.primary.snapshot(shard);

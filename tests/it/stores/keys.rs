@@ -103,6 +103,27 @@ on_both_stores! {
         }
     }
 
+    async fn an_event_that_follows_a_lone_subscriber_expires_once_that_is_removed(stores) {
+        let mut store = stores.connect().await;
+        let (key, time) = (EventKey::new("A", "B", "1"), 1_800_000_000_000);
+        // Others come, and crowd the key, after the event.
+        for others in [0, 1, 200] {
+            store.subscribe(&[(&key, vec![subscriber(0)])]).await.unwrap();
+            store.hold(&[(&key, &[event(time)])]).await.unwrap();
+            assert_eq!(earliest(&mut store, Queue::Held).await, None);
+            for number in 1..=others {
+                store.subscribe(&[(&key, vec![subscriber(number)])]).await.unwrap();
+            }
+
+            store.unsubscribe(&(0..=others).map(|n| (&key, subscriber(n))).collect::<Vec<_>>()).await.unwrap();
+            for (through, left) in [(time - 1, vec![time]), (time, vec![])] {
+                store.expire(&[0, 1], Queue::Held, Timestamp(through)).await.unwrap();
+                assert_eq!(held(&mut store, &key).await, left, "with {others} others");
+            }
+            assert_eq!(earliest(&mut store, Queue::Held).await, None);
+        }
+    }
+
     async fn expiry_drops_old_events_and_nothing_else(stores) {
         let mut store = stores.connect().await;
         let (key, start) = (EventKey::new("A", "B", "1"), 1_800_000_000_000);

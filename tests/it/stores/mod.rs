@@ -43,7 +43,14 @@ impl Stores {
 }
 
 pub async fn earliest(store: &mut Store, queue: Queue) -> Option<Timestamp> {
-    store.survey(&[]).await.unwrap().shards.iter().filter_map(|s| s.due[queue as usize]).min()
+    store
+        .survey_with_queues()
+        .await
+        .unwrap()
+        .shards
+        .iter()
+        .filter_map(|s| s.due[queue as usize])
+        .min()
 }
 
 macro_rules! on_both_stores {

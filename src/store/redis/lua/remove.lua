@@ -1,38 +1,48 @@
--- Removes the given entries from keys.
--- KEYS: meta, keys, spill
--- ARGV: stamp, the fields, and for each of them the packed entries to remove
+-- Removes the given entries from keys, and dequeues the members that listed them. An event that
+-- followed a removed subscriber may be in no list: it goes too if it is old, and is listed if not.
+-- KEYS: meta, keys, spill, held
+-- ARGV: stamp, the latest time that is old, the number of fields, the fields, for each of them the
+--   packed entries to remove, members
 -- Reply: nothing; or the error RESTAMPED
 if restamped() then return redis.error_reply('RESTAMPED stamp') end
-local count, find = (#ARGV - 1) / 2, string.find
+local SUBSCRIBER, TIMED = string.byte('SH', 1, 2)
+local through, count, find = tonumber(ARGV[2]), tonumber(ARGV[3]), string.find
+local list, latest = {}, 0
 
-local function keep(i, packed)
-  local gone = ARGV[1 + count + i]
-  local several
-  if length('>I4', gone) + 4 == #gone then
-    -- Nearly always there is one entry to remove, which came first and is there once.
-    if find(packed, gone, 1, true) == 1 and not find(packed, gone, #gone + 1, true) then
-      return sub(packed, #gone + 1)
-    end
-  else
-    several = {}
-    local at = 1
-    while at <= #gone do
-      local stop = at + 3 + length('>I4', gone, at)
-      several[sub(gone, at, stop)], at = true, stop + 1
-    end
+local function without(packed, gone)
+  -- Nearly always there is one entry to remove, which came first and is there once.
+  if length('>I4', gone) + 4 == #gone and find(packed, gone, 1, true) == 1
+      and not find(packed, gone, #gone + 1, true) then
+    return sub(packed, #gone + 1)
   end
-  local kept, at = '', 1
+  local goes, kept, at = {}, '', 1
+  while at <= #gone do
+    local stop = at + 3 + length('>I4', gone, at)
+    goes[sub(gone, at, stop)], at = true, stop + 1
+  end
+  at = 1
   while at <= #packed do
     local stop = at + 3 + length('>I4', packed, at)
     local entry = sub(packed, at, stop)
-    if entry ~= gone and not (several and several[entry]) then kept = kept .. entry end
+    if not goes[entry] then kept = kept .. entry end
     at = stop + 1
   end
   return kept
 end
 
+local function keep(i, packed)
+  local kept = without(packed, ARGV[3 + count + i])
+  if string.byte(packed, 5) == SUBSCRIBER and string.byte(kept, 5) == TIMED then
+    local size, _, time = length('>I4BI6', kept)
+    if time <= through then return sub(kept, size + 5) end
+    local field = ARGV[3 + i]
+    list[#list + 1], latest = prefix[#field] .. field, math.max(latest, time)
+  end
+  return kept
+end
+
 local function unspill(i, field)
-  local gone, members, at = ARGV[1 + count + i], {}, 1
+  local gone, members, at = ARGV[3 + count + i], {}, 1
   while at <= #gone do
     local stop = at + 3 + length('>I4', gone, at)
     members[#members + 1], at = field .. sub(gone, at + 4, stop), stop + 1
@@ -40,5 +50,7 @@ local function unspill(i, field)
   each('ZREM', KEYS[3], members, 1, #members)
 end
 
-prune(2, 1 + count, keep, unspill)
+prune(4, 3 + count, keep, unspill)
+each('ZREM', KEYS[4], ARGV, 4 + 2 * count, #ARGV)
+enqueue_fields(KEYS[4], latest, list)
 return {}

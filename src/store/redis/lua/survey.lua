@@ -1,5 +1,5 @@
 -- Sets the stamp or notes offsets, then describes the shard.
--- KEYS: meta, outbox, timers, held, history, ids
+-- KEYS: meta; to have them described, also outbox, timers, held, history, ids
 -- ARGV: expected stamp ('' for none), new stamp or '', then for each note: field, seen, next, force
 -- Reply: meta as field and value, the outbox's length, the earliest time in each queue, TIME
 if (call('HGET', KEYS[1], 'stamp') or '') == ARGV[1] then
@@ -16,10 +16,10 @@ if (call('HGET', KEYS[1], 'stamp') or '') == ARGV[1] then
 end
 
 local function earliest(key)
-  return call('ZRANGE', key, '0', '0', 'WITHSCORES')[2] or false
+  return key and call('ZRANGE', key, '0', '0', 'WITHSCORES')[2] or false
 end
 
 return {
-  call('HGETALL', KEYS[1]), call('LLEN', KEYS[2]),
+  call('HGETALL', KEYS[1]), KEYS[2] and call('LLEN', KEYS[2]) or 0,
   { earliest(KEYS[3]), earliest(KEYS[4]), earliest(KEYS[5]), earliest(KEYS[6]) }, call('TIME'),
 }

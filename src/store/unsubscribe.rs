@@ -1,0 +1,93 @@
+//! Removing subscriptions, at once or together with the event that satisfied them.
+//!
+//! Most keys only ever have one subscriber and then one event. Such an event is in no list to
+//! expire. Whatever removes the subscriber deals with it, so a removal that waits until the event is
+//! old clears the key in one visit where it would have taken two.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashMapExt};
+
+use super::backend::{pack, unpack};
+use super::{Bytes, Error, Op, Queue, Shard, Store, Subscriber};
+use crate::domain::{Activity, EventKey, Text, Timestamp};
+
+/// Subscriptions removed in one round trip.
+const AT_ONCE: usize = 8192;
+/// Begins a member of [`Queue::Held`] that lists subscriptions to remove.
+pub const REMOVALS: &[u8] = b"R";
+
+impl Store {
+    pub async fn unsubscribe(
+        &mut self,
+        subscriptions: &[(&EventKey, Subscriber)],
+    ) -> Result<(), Error> {
+        for chunk in subscriptions.chunks(AT_ONCE) {
+            let mut places = HashMap::with_capacity(chunk.len());
+            let mut items = Vec::with_capacity(chunk.len());
+            for (key, subscriber) in chunk {
+                let place = *places.entry(*key).or_insert_with(|| {
+                    let (shard, field) = self.locate(key);
+                    items.push((shard, (field, Vec::with_capacity(48))));
+                    items.len() - 1
+                });
+                pack(&mut items[place].1.1, |bytes| subscriber.write(bytes));
+            }
+            let op = |entries| Op::Remove { entries, through: Timestamp::MIN, members: Vec::new() };
+            self.scatter(items, op).await?;
+        }
+        Ok(())
+    }
+
+    /// Removes every subscription of activities that are whole. One that was alone on its key when
+    /// it met an event after `held_from` is only queued for removal.
+    pub(super) async fn unsubscribe_all(
+        &mut self,
+        activities: Vec<(&Text, &Activity)>,
+        held_from: Timestamp,
+    ) -> Result<(), Error> {
+        let (mut now, mut later) = (Vec::new(), Vec::new());
+        for (id, activity) in activities {
+            for (key, subscriber) in Subscriber::all(id, activity) {
+                let slot = activity.slot(subscriber.slot).filter(|slot| slot.alone);
+                match slot.and_then(|slot| slot.mark.as_ref()).filter(|mark| mark.time > held_from)
+                {
+                    Some(mark) => later.push((key, subscriber, mark.time)),
+                    None => now.push((key, subscriber)),
+                }
+            }
+        }
+        for chunk in later.chunks(AT_ONCE) {
+            let mut lists: Vec<_> = self.shards().map(|_| (Timestamp::MIN, Bytes::new())).collect();
+            for (key, subscriber, time) in chunk {
+                let (shard, field) = self.locate(key);
+                let (latest, list) = &mut lists[usize::from(shard)];
+                *latest = (*time).max(*latest);
+                pack(list, |bytes| bytes.extend(&field));
+                pack(list, |bytes| subscriber.write(bytes));
+            }
+            let lists = self.shards().zip(lists).filter(|(_, (_, list))| !list.is_empty());
+            let op = |(shard, (time, list)): (Shard, (_, Bytes))| {
+                (
+                    shard,
+                    Op::Enqueue { queue: Queue::Held, time, member: [REMOVALS, &list].concat() },
+                )
+            };
+            self.call(&lists.map(op).collect::<Vec<_>>()).await?;
+        }
+        self.unsubscribe(&now).await
+    }
+}
+
+/// The operation that carries out lists of removals, and dequeues them.
+pub fn carry_out(members: Vec<Bytes>, through: Timestamp) -> Result<Op, Error> {
+    let mut fields = BTreeMap::<Bytes, Bytes>::new();
+    for member in &members {
+        let mut entries = unpack(&member[REMOVALS.len()..]);
+        while let Some(field) = entries.next() {
+            let subscriber = entries.next().ok_or(Error::Corrupt("a list of removals"))?;
+            pack(fields.entry(field.to_vec()).or_default(), |bytes| bytes.extend(subscriber));
+        }
+    }
+    Ok(Op::Remove { entries: fields.into_iter().collect(), through, members })
+}
