@@ -8,18 +8,18 @@
 //! |---|---|---|
 //! | `BINARY` | this build | the eventwait to measure |
 //! | `RUNS` | 3 | of each measurement that is given as a median |
-//! | `WARM_UP` | 50000 | activities in the untimed backlog that warms the broker, and the peer |
+//! | `WARM_UP` | 150000 | activities in the untimed backlog that warms the broker, and the peer |
 //! | `WORKLOADS` | all five | a list from `all`, `any`, `unmatched`, `fan-in` and `hot-key` |
 //! | `ACTIVITIES` | 200000 | in the backlog of `all` |
 //! | `EVENTS` | 150000 | in each other backlog |
 //! | `RATE` | 5000 | events a second, for latency |
 //! | `SECONDS` | 10 | of one run at that rate, after three that are dropped |
-//! | `PEER_THROUGHPUT_COMMIT_MS`, `PEER_THROUGHPUT_THREADS` | 500, 2 | the peer, for backlogs |
-//! | `PEER_LATENCY_COMMIT_MS`, `PEER_LATENCY_THREADS` | 25, 1 | the peer, for latency |
-//! | `TUNE_THROUGHPUT_COMMIT_MS` | 100,500,2000 | the intervals that `tune` tries for backlogs |
-//! | `TUNE_LATENCY_COMMIT_MS` | 10,25,50,100 | and for latency |
-//! | `TUNE_THREADS` | 1,2,4 | and the threads, for both |
-//! | `TUNE_ACTIVITIES`, `TUNE_SECONDS` | 100000, 5 | the size of its runs |
+//! | `PEER_THROUGHPUT_COMMIT_MS`, `PEER_THROUGHPUT_THREADS` | 200, 2 | the peer, for backlogs |
+//! | `PEER_LATENCY_COMMIT_MS`, `PEER_LATENCY_THREADS` | 15, 2 | the peer, for latency |
+//! | `TUNE_THROUGHPUT_COMMIT_MS` | 200,1000 | the intervals that `tune` tries for backlogs |
+//! | `TUNE_LATENCY_COMMIT_MS` | 15,30 | and for latency |
+//! | `TUNE_THREADS` | 1,2 | and the threads, for both |
+//! | `TUNE_ACTIVITIES`, `TUNE_SECONDS` | 100000, 8 | the size of its runs |
 //! | `REDIS_ACTIVITIES` | 100000 | for `redis` and its floor |
 //! | `WAITING` | 1000000 | wait records, for `memory`; `size` has that, and ten times as many |
 //! | `HELD` | 200000 | events, for the bytes of each |

@@ -27,11 +27,11 @@ pub struct Tuning {
 
 impl Tuning {
     pub fn for_throughput() -> Self {
-        Self::chosen("throughput", 500, 2)
+        Self::chosen("throughput", 200, 2)
     }
 
     pub fn for_latency() -> Self {
-        Self::chosen("latency", 25, 1)
+        Self::chosen("latency", 15, 2)
     }
 
     fn chosen(aim: &'static str, commit_ms: usize, threads: usize) -> Self {

@@ -58,7 +58,7 @@ impl Workload {
 }
 
 pub fn warm_up() -> Workload {
-    Maker::new().all(count("WARM_UP", 50_000))
+    Maker::new().all(count("WARM_UP", 150_000))
 }
 
 /// Makes workloads that share no id and no key, and the same ones each time.

@@ -59,7 +59,9 @@ impl Activity {
         };
 
         let replaced = target.mark.take();
-        head.data_size -= replaced.as_ref().map_or(0, |mark| mark.data.size()) as u64;
+        // A page can be newer than the head that was read before it. The write is then refused.
+        let freed = replaced.as_ref().map_or(0, |mark| mark.data.size());
+        head.data_size = head.data_size.saturating_sub(freed as u64);
         let mark = within_limits(event, head.data_size as usize, rules);
         head.data_size += mark.data.size() as u64;
         target.mark = Some(mark);

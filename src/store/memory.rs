@@ -342,13 +342,14 @@ impl State {
         let after = first(self).filter(|_| before.is_some_and(|entry| entry[0] == SUBSCRIBER))?;
         let (time, _) = untimed(&after)?;
         if time <= through {
-            self.prune(field, |entry| entry == after);
+            let mut first = true;
+            self.prune(field, |_| std::mem::take(&mut first));
         }
         (time > through).then_some(time)
     }
 
     /// Drops a field's packed entries that are `gone`, and its flag if nothing is spilled.
-    fn prune(&mut self, field: &Bytes, gone: impl Fn(&[u8]) -> bool) {
+    fn prune(&mut self, field: &Bytes, mut gone: impl FnMut(&[u8]) -> bool) {
         let spilled =
             self.spill.range::<Bytes, _>(field..).next().is_some_and(|m| m.starts_with(field));
         let mut kept = Vec::new();

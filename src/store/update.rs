@@ -120,7 +120,10 @@ impl Store {
             for found in found {
                 // A small activity is finished at once, while it is in the processor's cache.
                 let mut draft = Draft::new(found)?;
-                if draft.stored.parted {
+                if draft.stored.parted && draft.guessed {
+                    // Its parts would be as they are now, and might not fit the guess, or be gone.
+                    round.todo.push(draft.change);
+                } else if draft.stored.parted {
                     drafts.push(draft);
                 } else {
                     draft.apply(&mut changes[draft.change]);

@@ -98,3 +98,19 @@ fn a_loop_on_next_since_takes_each_event_once_even_between_rounds() {
     round("last", &since);
     assert_eq!(ns.still_waits_for("last"), ["Loop/Tick/1"]);
 }
+
+#[test]
+fn a_large_activity_takes_the_earliest_held_event_although_a_later_one_is_larger() {
+    let ns = Namespace::new();
+    let mut instance = ns.start(&[]);
+    for data in ["small".to_owned(), "x".repeat(2000)] {
+        ns.send(Record::event(event("Pay/Done/1").with("data", data)));
+        ns.settle();
+    }
+
+    let command = register("order", &["Pay/Done/1"]).with("context", "c".repeat(2000));
+    ns.command(command.with("lookback", "10m"));
+
+    assert_eq!(ns.satisfied("order").json["events"][0]["data"], "small");
+    assert!(!instance.process.has_exited());
+}
