@@ -46,14 +46,14 @@ definitions:
 # Unused while autoscaling is on.
 replicas: 2
 
-# See docs/performance.md for measured use. There is no CPU limit, because throttling delays
-# completions.
+# From docs/performance.md: the requests cover about a thousand events a second, and the peak of
+# memory in a backlog. There is no CPU limit, because throttling delays completions.
 resources:
   requests:
     cpu: 100m
-    memory: 64Mi
+    memory: 160Mi
   limits:
-    memory: 256Mi
+    memory: 384Mi
 
 # Timings only. Start-up and liveness ask /healthz, which passes while Kafka or Redis is away, as a
 # restart would not help. Readiness asks /readyz.
