@@ -46,8 +46,8 @@ definitions:
 # Unused while autoscaling is on.
 replicas: 2
 
-# From docs/performance.md: the requests cover about a thousand events a second, and the peak of
-# memory in a backlog. There is no CPU limit, because throttling delays completions.
+# From docs/performance.md: memory covers the peak in a backlog. CPU is for a light load, as 5,000
+# events a second take about 360m. It has no limit, because throttling delays completions.
 resources:
   requests:
     cpu: 100m

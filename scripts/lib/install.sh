@@ -93,7 +93,7 @@ ensure_promtool() {
         rm -rf "$prefix"
         mkdir -p "$prefix/bin"
         (
-            cd "$prefix"
+            cd "$prefix" || exit
             # It has a package of its own from Debian 13 on.
             apt-get -qq download promtool 2>/dev/null || apt-get -qq download prometheus
             dpkg-deb --extract ./*.deb .
