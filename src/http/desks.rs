@@ -1,7 +1,8 @@
 //! A few desks for all requests, so that no number of callers can crowd out the workers.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
@@ -29,7 +30,7 @@ impl Desks {
         let (service, free) = (self.service, self.free.clone());
         let turn = self.turns.clone().acquire_owned().await;
         let done = tokio::task::spawn_blocking(move || {
-            let free = || free.lock().unwrap_or_else(PoisonError::into_inner);
+            let free = || free.lock();
             let taken = free().pop();
             let mut desk = taken.unwrap_or_else(|| Desk::new(service));
             let result = Handle::current().block_on(work(&mut desk));

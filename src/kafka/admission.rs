@@ -6,7 +6,6 @@ use rdkafka::bindings::{
 };
 use rdkafka::consumer::Consumer;
 
-use super::context::lock;
 use super::input::Member;
 use super::{Cluster, GroupProtocol};
 
@@ -16,10 +15,10 @@ impl Cluster {
     pub(super) fn note_admission(&self, member: &Member) {
         let state = &member.context().state;
         if self.options.group_protocol == GroupProtocol::Consumer
-            && lock(state).owned.is_none()
+            && state.lock().owned.is_none()
             && epoch(member) > 0
         {
-            let state = &mut *lock(state);
+            let state = &mut *state.lock();
             state.owned.get_or_insert_default();
             state.rebalanced = true;
         }

@@ -1,9 +1,9 @@
 //! What every client reports.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
@@ -12,10 +12,6 @@ use rdkafka::message::BorrowedMessage;
 use tracing::debug;
 
 use super::handshake::diagnose;
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Keeps librdkafka's latest complaint, which says more than the error code of a call that timed
 /// out. Logging each one would repeat it for every client and every retry.
@@ -28,12 +24,12 @@ pub struct Context<T = ()> {
 
 impl<T> Context<T> {
     pub fn take_complaint(&self) -> Option<String> {
-        lock(&self.complaint).take()
+        self.complaint.lock().take()
     }
 
     /// One that names a lasting cause is kept over the disconnections that follow from it.
     fn complain(&self, complaint: &str) {
-        let kept = &mut *lock(&self.complaint);
+        let kept = &mut *self.complaint.lock();
         let lasts = |text: &str| diagnose(text).is_some_and(|known| known.lasting);
         if lasts(complaint) || !kept.as_deref().is_some_and(lasts) {
             *kept = Some(complaint.to_owned());

@@ -8,7 +8,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::cluster::TIMEOUT;
-use super::context::{Context, lock, poll_now};
+use super::context::{Context, poll_now};
 use super::{Cluster, Error, Offsets};
 use crate::domain::Partition;
 
@@ -127,7 +127,7 @@ impl Surveyor<'_> {
     pub fn input_extents(&mut self) -> Result<Extents, Error> {
         let (cluster, matched) = (self.cluster, self.matching()?);
         let extents = self.extents(cluster.options.topics.inputs().chain(&matched))?;
-        *lock(&cluster.matched) = matched;
+        *cluster.matched.lock() = matched;
         Ok(extents)
     }
 

@@ -1,9 +1,9 @@
 //! A member of the commands' or the events' consumer group.
 
 use std::collections::BTreeSet;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
@@ -11,7 +11,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use tracing::{debug, info};
 
 use super::cluster::{TIMEOUT, is_passing};
-use super::context::{Context, lock};
+use super::context::Context;
 use super::extents::{list, offsets};
 use super::reader::record;
 use super::{Cluster, Error, Input, Offsets, Record, Role};
@@ -44,7 +44,7 @@ impl ConsumerContext for Context<Mutex<Membership>> {
         change: RDKafkaRespErr,
         partitions: &mut TopicPartitionList,
     ) {
-        let state = &mut *lock(&self.state);
+        let state = &mut *self.state.lock();
         let named = |element: &rdkafka::topic_partition_list::TopicPartitionListElem| Partition {
             topic: element.topic().into(),
             number: element.partition(),
@@ -161,7 +161,7 @@ impl Input for Group<'_> {
     }
 
     fn resume_from(&mut self, offsets: &Offsets) {
-        lock(&self.consumer.context().state).resume = Some(offsets.clone());
+        self.consumer.context().state.lock().resume = Some(offsets.clone());
     }
 
     fn poll(&mut self, wait: Span) -> Result<Vec<Record>, Error> {
@@ -197,7 +197,7 @@ impl Input for Group<'_> {
     }
 
     fn owned(&self) -> Option<Vec<Partition>> {
-        Some(lock(&self.consumer.context().state).owned.as_ref()?.iter().cloned().collect())
+        Some(self.consumer.context().state.lock().owned.as_ref()?.iter().cloned().collect())
     }
 
     fn positions(&self) -> Offsets {

@@ -12,7 +12,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use tracing::debug;
 
 use super::cluster::{TIMEOUT, is_passing};
-use super::context::{Context, lock, poll_now};
+use super::context::{Context, poll_now};
 use super::input::Member;
 use super::producer::Producer;
 use super::{Cluster, Error, Message, MessageSizes, Outlet, Position, Record, Role};
@@ -74,7 +74,7 @@ impl Seat<'_> {
                 Ok(_) => {}
             }
         }
-        Ok(lock(&self.consumer.context().state).rebalanced)
+        Ok(self.consumer.context().state.lock().rebalanced)
     }
 
     fn list(&self, positions: &[(u16, Position)]) -> TopicPartitionList {
@@ -146,7 +146,7 @@ impl Outlet for Seat<'_> {
     fn poll(&mut self) -> Result<Option<Vec<u16>>, Error> {
         self.serve()?;
         self.cluster.note_admission(&self.consumer);
-        let state = &mut *lock(&self.consumer.context().state);
+        let state = &mut *self.consumer.context().state.lock();
         let owned = state.owned.iter().flatten().filter_map(|p| u16::try_from(p.number).ok());
         let shards = std::mem::take(&mut state.rebalanced)
             .then(|| owned.filter(|&n| n < self.shards).collect());

@@ -1,6 +1,5 @@
 //! The event topics that are found by pattern.
 
-use super::context::lock;
 use super::{Cluster, Topics};
 
 impl Topics {
@@ -15,7 +14,7 @@ impl Topics {
 impl Cluster {
     /// Those that are named, and those that matched when the inputs were last surveyed.
     pub(super) fn event_topics(&self) -> Vec<String> {
-        self.options.topics.events.iter().chain(&*lock(&self.matched)).cloned().collect()
+        self.options.topics.events.iter().chain(&*self.matched.lock()).cloned().collect()
     }
 }
 

@@ -1,8 +1,9 @@
 //! Sending messages, and waiting until Kafka has them.
 
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
@@ -10,7 +11,7 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 
 use super::cluster::TIMEOUT;
-use super::context::{Context, lock};
+use super::context::Context;
 use super::{Cluster, Error, Message, MessageSizes, Sink};
 
 /// A crashed relay's open transaction holds up readers for this long.
@@ -27,7 +28,7 @@ impl ProducerContext for Context<Failure> {
 
     fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
         if let Err((error, _)) = result {
-            lock(&self.state).get_or_insert_with(|| error.clone());
+            self.state.lock().get_or_insert_with(|| error.clone());
         }
     }
 }
@@ -40,7 +41,7 @@ pub(super) struct Producer<'a> {
 
 impl<'a> Producer<'a> {
     pub fn new(cluster: &'a Cluster, transactional: bool) -> Result<Self, Error> {
-        let sizes = *lock(&cluster.sizes);
+        let sizes = *cluster.sizes.lock();
         let mut config = cluster.config("producer");
         config
             .set("enable.idempotence", "true")
@@ -112,7 +113,7 @@ impl<'a> Producer<'a> {
                 std::thread::sleep((started.elapsed() / 16).clamp(least, most));
             }
         }
-        lock(&self.client.context().state).take().map_or(Ok(()), Err)
+        self.client.context().state.lock().take().map_or(Ok(()), Err)
     }
 
     pub fn explain(&self, error: &KafkaError) -> Error {
@@ -137,7 +138,7 @@ impl Cluster {
 
 impl Sink for Lazy<'_> {
     fn sizes(&self) -> MessageSizes {
-        *lock(&self.cluster.sizes)
+        *self.cluster.sizes.lock()
     }
 
     fn send(&mut self, messages: &[Message]) -> Result<(), Error> {

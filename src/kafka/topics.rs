@@ -7,7 +7,7 @@ use rdkafka::error::RDKafkaErrorCode;
 use tracing::{debug, info};
 
 use super::cluster::TIMEOUT;
-use super::context::{Context, lock};
+use super::context::Context;
 use super::{Cluster, Error};
 use crate::domain::{Span, Text};
 
@@ -226,7 +226,7 @@ impl Cluster {
         let names = [&topics.completions, &topics.notices, &topics.dead_letters, &topics.events[0]]
             .map(String::as_str);
         let limits = self.describe(&names, "max.message.bytes").await?;
-        let sizes = &mut *lock(&self.sizes);
+        let sizes = &mut *self.sizes.lock();
         for (size, limit) in
             [&mut sizes.completions, &mut sizes.notices, &mut sizes.dead_letters, &mut sizes.events]
                 .into_iter()
@@ -241,7 +241,7 @@ impl Cluster {
 
     /// Where the broker does not tell its limit, this finds it by trial.
     pub fn halve_message_sizes(&self) {
-        let sizes = &mut *lock(&self.sizes);
+        let sizes = &mut *self.sizes.lock();
         for size in [&mut sizes.completions, &mut sizes.notices, &mut sizes.dead_letters] {
             *size = (*size / 2).max(4096).min(*size);
         }

@@ -1,8 +1,7 @@
 //! Leaving the few notes that let an explanation find near misses without searching.
 
-use std::sync::{Mutex, PoisonError};
-
 use foldhash::HashMap;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Fault;
@@ -54,7 +53,7 @@ pub async fn note_events(
     let until = now + Span(rules.event_window.0 / 4);
     let mut types = Vec::new();
     {
-        let mut noted = lane.shared.noted_types.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut noted = lane.shared.noted_types.0.lock();
         noted.retain(|_, until| *until > now);
         let same_type = |a: &(EventKey, _), b: &(EventKey, _)| {
             (&a.0.event_class, &a.0.event_type) == (&b.0.event_class, &b.0.event_type)

@@ -4,6 +4,7 @@ use tracing::{info, warn};
 
 use super::Shared;
 use super::frontier::Tracker;
+use super::metrics::Metrics;
 use crate::domain::{Partition, Span, Timestamp};
 use crate::store::{self, Memory, Store, Survey};
 use crate::wire::api::{Figures, FrontierStatus, PartitionLag, Point};
@@ -69,7 +70,7 @@ impl Gauges {
             store_used_bytes: memory.used,
             store_limit_bytes: memory.limit,
         };
-        export(shared, &figures);
+        export(&shared.metrics, &figures);
         self.log_stall(&figures.frontier, delay, now);
         let point = self.next_point(shared, survey, &figures, now);
         shared.set_figures(figures, point);
@@ -154,15 +155,17 @@ impl Gauges {
     }
 }
 
-fn export(shared: &Shared, figures: &Figures) {
-    let (metrics, frontier) = (&shared.metrics, &figures.frontier);
+fn export(metrics: &Metrics, figures: &Figures) {
+    let frontier = &figures.frontier;
     metrics.waiting_activities.set(figures.waiting);
     metrics.outbox_depth.set(figures.outbox as i64);
     metrics.store_used_bytes.set(figures.store_used_bytes as i64);
     metrics.store_limit_bytes.set(figures.store_limit_bytes.unwrap_or(0) as i64);
     metrics.consumer_lag.clear();
     for partition in &figures.partitions {
-        metrics.consumer_lag.get_or_create(&labels(partition)).set(partition.lag.unwrap_or(0));
+        if let Some(lag) = partition.lag {
+            metrics.consumer_lag.get_or_create(&labels(partition)).set(lag);
+        }
     }
     metrics.frontier_delay_seconds.set(frontier.delay_seconds);
     metrics.frontier_stalled_seconds.clear();
@@ -171,5 +174,20 @@ fn export(shared: &Shared, figures: &Figures) {
             .frontier_stalled_seconds
             .get_or_create(&labels(partition))
             .set(frontier.delay_seconds);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_partition_without_a_leader_has_no_lag_rather_than_none_left() {
+        let lag = |partition, lag| PartitionLag { topic: "t".into(), partition, lag };
+        let (metrics, partitions) = (Metrics::default(), vec![lag(0, Some(0)), lag(1, None)]);
+        let figures = Figures { partitions, ..Figures::default() };
+        export(&metrics, &figures);
+        let exported = |partition| Some(metrics.consumer_lag.get(&labels(partition))?.get());
+        assert_eq!(Vec::from_iter(figures.partitions.iter().map(exported)), [Some(0), None]);
     }
 }

@@ -32,6 +32,9 @@ pub struct Relay<'a> {
     owned: Option<Vec<Shard>>,
     /// How many elements of each outbox are published; absent when that must be read again.
     published: Option<BTreeMap<Shard, u64>>,
+    /// Published, and still in the outboxes. Clearing takes several calls to each shard, so it is
+    /// done for many transactions at once.
+    sent: Vec<Batch>,
     /// For each of [`Queue::ALL`], the shards that have something due.
     due: [Vec<Shard>; 4],
 }
@@ -48,6 +51,7 @@ impl<'a> Relay<'a> {
             looked_at: Timestamp::MIN,
             owned: None,
             published: None,
+            sent: Vec::new(),
             due: Default::default(),
         }
     }
@@ -64,6 +68,7 @@ impl<'a> Relay<'a> {
         }
         let (now, tick) = (self.store.now(), self.shared.config.tick());
         if !(self.looked_at..self.looked_at + tick).contains(&now) {
+            self.clear().await?;
             self.look().await?;
         }
         self.sweep().await?;
@@ -76,6 +81,14 @@ impl<'a> Relay<'a> {
             other => other?,
         }
         Ok(if self.due.iter().all(Vec::is_empty) { self.looked_at + tick } else { now })
+    }
+
+    /// Clears away what is published. What a relay leaves, the shard's next owner clears.
+    pub async fn clear(&mut self) -> Result<(), Fault> {
+        if !self.sent.is_empty() {
+            self.store.clear(&std::mem::take(&mut self.sent), &self.shared.config.rules).await?;
+        }
+        Ok(())
     }
 
     /// Moves the frontier, and finds what there is to do.
@@ -162,7 +175,8 @@ impl<'a> Relay<'a> {
             }
         };
         let shards = self.shared.take_grown();
-        let batches = self.store.read_outboxes(&shards, BUDGET / shards.len().max(1)).await?;
+        let budget = BUDGET / shards.len().max(1);
+        let batches = self.store.read_outboxes(&shards, &self.sent, budget).await?;
         if batches.is_empty() {
             return Ok(());
         }
@@ -195,9 +209,12 @@ impl<'a> Relay<'a> {
             letters.iter().for_each(|(_, letter)| count(self.shared, letter, self.store.now()));
         }
 
-        self.store.clear(&batches, &self.shared.config.rules).await?;
         self.shared
             .wake_relay(&batches.iter().filter(|b| b.more).map(|b| b.shard).collect::<Vec<_>>());
+        batches.into_iter().for_each(|batch| batch.add_to(&mut self.sent));
+        if self.sent.iter().map(|batch| batch.weight).sum::<usize>() >= BUDGET / 4 {
+            self.clear().await?;
+        }
         Ok(())
     }
 }

@@ -1,9 +1,10 @@
 //! What the threads of one instance share.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::clues::NotedTypes;
@@ -85,10 +86,6 @@ struct Loop {
 
 pub const SAMPLER: &str = "sampler";
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn loop_names() -> impl Iterator<Item = &'static str> {
     Role::ALL.map(Role::as_str).into_iter().chain([SAMPLER])
 }
@@ -124,23 +121,23 @@ impl Shared {
     }
 
     pub fn sample(&self) -> Option<Arc<Sample>> {
-        lock(&self.sample).clone()
+        self.sample.lock().clone()
     }
 
     pub fn set_sample(&self, sample: Sample) {
-        *lock(&self.sample) = Some(Arc::new(sample));
+        *self.sample.lock() = Some(Arc::new(sample));
     }
 
     pub fn figures(&self) -> Figures {
-        lock(&self.figures).0.clone()
+        self.figures.lock().0.clone()
     }
 
     pub fn history(&self) -> Vec<Point> {
-        lock(&self.figures).1.iter().cloned().collect()
+        self.figures.lock().1.iter().cloned().collect()
     }
 
     pub fn set_figures(&self, figures: Figures, point: Option<Point>) {
-        let (latest, history) = &mut *lock(&self.figures);
+        let (latest, history) = &mut *self.figures.lock();
         *latest = figures;
         history.extend(point);
         history.drain(..history.len().saturating_sub(POINTS));
@@ -151,22 +148,22 @@ impl Shared {
     }
 
     pub fn retention(&self) -> Option<(String, Span)> {
-        lock(&self.retention).clone()
+        self.retention.lock().clone()
     }
 
     pub fn set_retention(&self, retention: Option<(String, Span)>) {
-        *lock(&self.retention) = retention;
+        *self.retention.lock() = retention;
     }
 
     pub fn set_owned(&self, shards: &[Shard]) {
-        *lock(&self.outboxes) =
+        *self.outboxes.lock() =
             Outboxes { owned: shards.to_vec(), grown: shards.iter().copied().collect() };
     }
 
     /// Wakes this instance's relay for those of `shards` that it owns, and returns the others.
     /// Waking only saves time: a relay also finds its work at each tick.
     pub fn wake_relay(&self, shards: &[Shard]) -> Vec<Shard> {
-        let outboxes = &mut *lock(&self.outboxes);
+        let outboxes = &mut *self.outboxes.lock();
         let (own, others): (BTreeSet<_>, BTreeSet<_>) =
             shards.iter().partition(|s| outboxes.owned.contains(s));
         if !own.is_empty() {
@@ -189,7 +186,7 @@ impl Shared {
     }
 
     pub fn take_grown(&self) -> Vec<Shard> {
-        std::mem::take(&mut lock(&self.outboxes).grown).into_iter().collect()
+        std::mem::take(&mut self.outboxes.lock().grown).into_iter().collect()
     }
 
     pub async fn outbox_grew(&self) {
@@ -199,7 +196,7 @@ impl Shared {
     /// Records that a loop has turned, and what keeps it from working, if anything does.
     /// True if that differs from its last turn.
     pub fn turn(&self, name: &'static str, trouble: Option<String>, needs_rebuild: bool) -> bool {
-        let mut loops = lock(&self.loops);
+        let mut loops = self.loops.lock();
         let changed = loops.get(name).is_none_or(|known| known.trouble != trouble);
         loops.insert(name, Loop { turned: Instant::now(), trouble, needs_rebuild });
         self.metrics.rebuild_needed.set(loops.values().any(|l| l.needs_rebuild).into());
@@ -225,7 +222,7 @@ impl Shared {
 
     /// Why the instance is not ready, a line for each loop; empty if it is.
     pub fn troubles(&self) -> Vec<String> {
-        let loops = lock(&self.loops);
+        let loops = self.loops.lock();
         loops
             .iter()
             .filter_map(|(name, l)| Some(format!("{name}: {}", l.trouble.as_ref()?)))
@@ -234,7 +231,7 @@ impl Shared {
 
     /// The loops that have stopped turning.
     pub fn stuck(&self) -> Vec<String> {
-        let loops = lock(&self.loops);
+        let loops = self.loops.lock();
         let stuck = loops.iter().filter(|(_, l)| l.turned.elapsed() > STUCK);
         stuck
             .map(|(name, l)| format!("{name}: stuck for {} s", l.turned.elapsed().as_secs()))

@@ -207,7 +207,7 @@ impl Service {
             let last = stop.is_cancelled();
             let until = self.noting(Role::Relay, relay.step().await)?;
             if last {
-                return Ok(());
+                return relay.clear().await;
             }
             self.turn(Role::Relay.as_str(), relay.has_joined());
             let wait = until.since(self.connector.now()).min(self.shared.config.tick());

@@ -5,16 +5,11 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 
+use super::packed::unpack;
 use crate::domain::{Partition, Timestamp};
 
 pub type Bytes = Vec<u8>;
 pub type Shard = u16;
-
-/// A key's entries stay in one packed value up to this size; later ones spill into a sorted set.
-pub const PACKED_SIZE: usize = 1024;
-
-/// How a subscriber's entry begins.
-pub const SUBSCRIBER: u8 = b'S';
 
 /// The field of [`Table::Activities`] that counts the shard's swaps, in decimal.
 pub const SWAPS: &[u8] = b"#";
@@ -139,7 +134,7 @@ pub enum Op {
     },
     Swap(Swap),
     /// Adds packed entries to distinct fields of [`Table::Keys`], and returns what each held, as
-    /// one packed value. With `expires`, it queues the fields as [`listing`] does, except for one
+    /// one packed value. With `expires`, it queues the fields as [`listing`](super::packed::listing) does, except for one
     /// whose only entry was a subscriber and which now has one more.
     Append {
         entries: Vec<(Bytes, Bytes)>,
@@ -317,44 +312,4 @@ impl Reply {
             _ => Err(Self::UNEXPECTED),
         }
     }
-}
-
-/// Adds one entry to a packed value.
-pub fn pack(packed: &mut Bytes, write: impl FnOnce(&mut Bytes)) {
-    let start = packed.len();
-    packed.extend([0; 4]);
-    write(packed);
-    let length = (packed.len() - start - 4) as u32;
-    packed[start..start + 4].copy_from_slice(&length.to_be_bytes());
-}
-
-/// The entries of a packed value.
-pub fn unpack(mut packed: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let (length, rest) = packed.split_first_chunk()?;
-        let (entry, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
-        packed = rest;
-        Some(entry)
-    })
-}
-
-/// How an entry that [`Op::Expire`] removes begins. Entries sort by time under it.
-pub fn timed(time: Timestamp) -> [u8; 7] {
-    let [_, _, a, b, c, d, e, f] = time.0.clamp(0, (1 << 48) - 1).to_be_bytes();
-    [b'H', a, b, c, d, e, f]
-}
-
-/// The time with which an entry begins, and the rest of it.
-pub fn untimed(entry: &[u8]) -> Option<(Timestamp, &[u8])> {
-    let (&[b'H', a, b, c, d, e, f], rest) = entry.split_first_chunk()? else {
-        return None;
-    };
-    Some((Timestamp(i64::from_be_bytes([0, 0, a, b, c, d, e, f])), rest))
-}
-
-/// A member of a queue that says which fields have entries up to `time`.
-pub fn listing(time: Timestamp, fields: &[&Bytes]) -> Bytes {
-    let mut member = timed(time).to_vec();
-    fields.iter().for_each(|field| pack(&mut member, |bytes| bytes.extend(*field)));
-    member
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::backend::{pack, timed, unpack};
 use super::codec::{self, decode};
+use super::packed::{pack, timed, unpack};
 use super::{Bytes, Error, Op, Queue, Set, Shard, Store, Table};
 use crate::domain::{EventKey, Timestamp};
 

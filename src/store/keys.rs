@@ -6,8 +6,8 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::backend::{SUBSCRIBER, pack, timed, unpack, untimed};
 use super::codec::{self, decode};
+use super::packed::{SUBSCRIBER, pack, timed, unpack, untimed};
 use super::{Bytes, Error, Op, Queue, Set, Shard, Store, Table};
 use crate::domain::{Activity, Data, EventKey, Occurrence, RegistrationId, Slot, Text, Timestamp};
 

@@ -1,11 +1,13 @@
 //! A store in this process, for `demo`, `dev` and the simulation. It keeps nothing on disk.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 
-use super::backend::{PACKED_SIZE, SUBSCRIBER, SWAPS, listing, pack, timed, unpack, untimed};
+use super::backend::SWAPS;
+use super::packed::{PACKED_SIZE, SUBSCRIBER, listing, pack, timed, unpack, untimed};
 use super::{
     Backend, Bytes, Connector, Error, Memory, Note, Op, Queue, Reply, Set, Shard, ShardSurvey,
     Swap, Table, Write,
@@ -28,15 +30,15 @@ impl MemoryStore {
 
     /// Runs one operation.
     pub fn run(&self, stamp: &str, shard: Shard, op: &Op) -> Result<Reply, Error> {
-        self.lock().entry(shard).or_default().run(stamp, op)
+        self.shards.lock().entry(shard).or_default().run(stamp, op)
     }
 
     pub fn snapshot(&self, shard: Shard) -> State {
-        self.lock().entry(shard).or_default().clone()
+        self.shards.lock().entry(shard).or_default().clone()
     }
 
     pub fn restore(&self, shard: Shard, snapshot: State) {
-        self.lock().insert(shard, snapshot);
+        self.shards.lock().insert(shard, snapshot);
     }
 
     /// How many fields, entries, members and elements it holds.
@@ -50,11 +52,7 @@ impl MemoryStore {
                 + s.outbox.len()
                 + queued
         };
-        self.lock().values().map(items).sum()
-    }
-
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<Shard, State>> {
-        self.shards.lock().unwrap_or_else(PoisonError::into_inner)
+        self.shards.lock().values().map(items).sum()
     }
 }
 

@@ -11,6 +11,7 @@ mod index;
 mod keys;
 pub mod memory;
 mod outbox;
+mod packed;
 mod queues;
 pub mod redis;
 mod stamp;

@@ -5,8 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::backend::{pack, unpack};
 use super::codec::{self, Part, Stored};
+use super::packed::{pack, unpack};
 use super::queues::Forget;
 use super::{Bytes, Error, Op, Reply, Shard, Store, Table, Trimmed};
 use crate::domain::{Activity, Entry, Kind, Rules, Text};
@@ -58,8 +58,8 @@ pub struct Letter {
     parted: bool,
 }
 
-/// The oldest elements of one outbox.
-#[derive(Debug)]
+/// Elements of one outbox, the oldest first.
+#[derive(Debug, Default)]
 pub struct Batch {
     pub shard: Shard,
     pub letters: Vec<Letter>,
@@ -68,6 +68,20 @@ pub struct Batch {
     pub digest: u64,
     /// More elements may follow.
     pub more: bool,
+    /// About how many bytes the letters took.
+    pub weight: usize,
+}
+
+impl Batch {
+    /// Adds it to a list that has at most one batch of each shard, as [`Store::clear`] needs.
+    pub fn add_to(mut self, earlier: &mut Vec<Self>) {
+        if let Some(place) = earlier.iter().position(|batch| batch.shard == self.shard) {
+            let mut before = earlier.swap_remove(place);
+            before.letters.append(&mut self.letters);
+            (self.letters, self.weight) = (before.letters, before.weight + self.weight);
+        }
+        earlier.push(self);
+    }
 }
 
 fn digest(element: &[u8]) -> u64 {
@@ -75,32 +89,33 @@ fn digest(element: &[u8]) -> u64 {
 }
 
 impl Store {
-    /// Reads about `budget` bytes from each of these outboxes that is not empty, with every
-    /// activity whole.
+    /// Reads about `budget` bytes from each of these outboxes that has more than was `read`,
+    /// with every activity whole.
     pub async fn read_outboxes(
         &mut self,
         shards: &[Shard],
+        read: &[Batch],
         budget: usize,
     ) -> Result<Vec<Batch>, Error> {
-        let ops: Vec<_> = shards.iter().map(|&s| (s, Op::Outbox { after: 0, budget })).collect();
+        let after = |shard| read.iter().find(|b| b.shard == shard).map_or(0, |b| b.position);
+        let op = |&shard| (shard, Op::Outbox { after: after(shard), budget });
+        let ops: Vec<_> = shards.iter().map(op).collect();
         let mut batches = Vec::new();
         for (&shard, reply) in shards.iter().zip(self.call(&ops).await?) {
             let Reply::Outbox { before, elements } = reply else {
                 return Err(Reply::UNEXPECTED);
             };
-            let mut batch =
-                Batch { shard, letters: Vec::new(), position: before, digest: 0, more: false };
-            let mut weight = 0;
+            let mut batch = Batch { shard, position: before, ..Batch::default() };
             for element in &elements {
                 batch.position += 1;
                 batch.digest = digest(element);
-                weight += element.len();
+                batch.weight += element.len();
                 for bytes in unpack(element) {
                     let (letter, parts) = open(bytes, batch.position)?;
                     batch.letters.push(letter);
-                    weight += parts;
+                    batch.weight += parts;
                 }
-                batch.more = weight >= budget;
+                batch.more = batch.weight >= budget;
                 if batch.more {
                     break;
                 }
@@ -151,8 +166,8 @@ impl Store {
         }
     }
 
-    /// Clears away published batches: removes the subscriptions of the activities that ended,
-    /// and then moves those from the outbox to the history.
+    /// Clears away published batches of distinct shards: removes the subscriptions of the activities
+    /// that ended, and then moves those from the outbox to the history.
     pub async fn clear(&mut self, batches: &[Batch], rules: &Rules) -> Result<(), Error> {
         let ended: Vec<Vec<&Letter>> = batches
             .iter()

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::backend::{unpack, untimed};
 use super::codec::{self, Part, Stored, decode};
+use super::packed::{unpack, untimed};
 use super::unsubscribe::{self, REMOVALS};
 use super::{Bytes, Change, Error, Op, Queue, Shard, Store, Swap, Updated, Write};
 use crate::domain::{Activity, Entry, Frontier, RegistrationId, Rules, Text, Timestamp};

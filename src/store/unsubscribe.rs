@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashMapExt};
 
-use super::backend::{pack, unpack};
+use super::packed::{pack, unpack};
 use super::{Bytes, Error, Op, Queue, Shard, Store, Subscriber};
 use crate::domain::{Activity, EventKey, Text, Timestamp};
 

@@ -6,7 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
+use ureq::config::ConfigBuilder;
 use ureq::http::Request;
+use ureq::typestate::AgentScope;
 
 use super::print::{line, text};
 use crate::cli::Failure;
@@ -46,6 +48,11 @@ pub fn segment(text: &str) -> String {
     utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
 }
 
+pub fn agent(timeout: Duration) -> ConfigBuilder<AgentScope> {
+    let config = ureq::Agent::config_builder();
+    config.http_status_as_error(false).timeout_global(Some(timeout)).max_redirects(0)
+}
+
 impl Connection {
     pub fn call(
         &self,
@@ -68,14 +75,11 @@ impl Connection {
         };
         let request = request.body(body).map_err(unusable)?;
 
-        let config = ureq::Agent::config_builder()
-            .http_status_as_error(false)
-            .timeout_global(Some(TIMEOUT))
-            .max_redirects(0);
         let at = self.url.origin().ascii_serialization();
         let unreachable =
             || format!("cannot reach eventwait at {at}; start it, or give its address with --url");
-        let mut response = config.build().new_agent().run(request).with_context(unreachable)?;
+        let mut response =
+            agent(TIMEOUT).build().new_agent().run(request).with_context(unreachable)?;
         let raw = response
             .body_mut()
             .with_config()

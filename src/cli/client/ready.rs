@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use anyhow::Context;
 
-use super::print::{line, text};
+use super::connection::agent;
+use super::print::line;
 use crate::cli::Failure;
+use crate::wire::wording::printable;
 
 const TIMEOUT: Duration = Duration::from_secs(4);
 
@@ -31,10 +33,7 @@ fn local(mut listener: SocketAddr) -> SocketAddr {
 }
 
 pub fn run(args: &Args) -> Result<u8, Failure> {
-    let config = ureq::Agent::config_builder()
-        .http_status_as_error(false)
-        .timeout_global(Some(TIMEOUT))
-        .max_redirects(0);
+    let config = agent(TIMEOUT);
     let (base, config) = match &args.url {
         Some(url) => (url.as_str().trim_end_matches('/').to_owned(), config),
         // Container engines pass the host's proxy variables on, and no proxy can reach this.
@@ -45,7 +44,7 @@ pub fn run(args: &Args) -> Result<u8, Failure> {
     let request = config.build().new_agent().get(format!("{base}/readyz"));
     let mut response = request.call().with_context(unreachable)?;
     let body = response.body_mut().read_to_string().with_context(unreachable)?;
-    body.lines().try_for_each(|cause| line(&text(&cause.into())))?;
+    body.lines().try_for_each(|cause| line(&printable(cause)))?;
     Ok((response.status() != 200).into())
 }
 

@@ -82,7 +82,8 @@ impl<'a> Publisher<'a> {
         let unpublished = self.until + Span(2 * config.rules.tolerance.0 + 1);
         loop {
             self.stay()?;
-            let batches = store.read_outboxes(&self.shards, BUDGET / self.shards.len()).await?;
+            let batches =
+                store.read_outboxes(&self.shards, &[], BUDGET / self.shards.len()).await?;
             if batches.is_empty() {
                 return Ok(());
             }

@@ -6,7 +6,7 @@ use redis::{Cmd, Script, Value};
 
 use super::layout::Keys;
 use crate::domain::{Partition, Span, Timestamp};
-use crate::store::backend::{PACKED_SIZE, timed};
+use crate::store::packed::{PACKED_SIZE, clamped, timed};
 use crate::store::{Bytes, Error, Note, Op, Queue, Reply, Set, ShardSurvey, Swap, Table};
 
 pub struct Lua {
@@ -27,8 +27,8 @@ macro_rules! scripts {
 scripts! {
     SURVEY = "lua/survey.lua";
     SWAP = "lua/swap.lua";
-    APPEND = "lua/append.lua";
-    REMOVE = "lua/prune.lua" "lua/remove.lua";
+    APPEND = "lua/listing.lua" "lua/append.lua";
+    REMOVE = "lua/listing.lua" "lua/prune.lua" "lua/remove.lua";
     ENQUEUE = "lua/enqueue.lua";
     EXPIRE = "lua/prune.lua" "lua/expire.lua";
     DUE = "lua/due.lua";
@@ -92,7 +92,7 @@ pub fn command(keys: &Keys, stamp: &str, op: &Op) -> Cmd {
             let queue = keys.queue(expires.map(|(queue, _)| queue).unwrap_or_default());
             cmd = APPEND.call(keys, &[&keys.keys, &keys.spill, queue], stamp);
             match expires {
-                Some((_, time)) => cmd.arg(PACKED_SIZE).arg(time.0.clamp(0, (1 << 48) - 1)),
+                Some((_, time)) => cmd.arg(PACKED_SIZE).arg(clamped(*time)),
                 None => cmd.arg(PACKED_SIZE).arg(""),
             };
             fields_then_values(&mut cmd, entries);

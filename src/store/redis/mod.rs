@@ -13,13 +13,14 @@ mod replicas;
 mod security;
 mod topology;
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::future::{join_all, try_join_all};
+use parking_lot::Mutex;
 
 pub use address::Address;
 
@@ -55,11 +56,11 @@ struct Shared {
 
 impl Shared {
     fn set_clock(&self, time: Timestamp) {
-        *self.clock.lock().unwrap_or_else(PoisonError::into_inner) = Some((time, Instant::now()));
+        *self.clock.lock() = Some((time, Instant::now()));
     }
 
     fn now(&self) -> Timestamp {
-        let clock = *self.clock.lock().unwrap_or_else(PoisonError::into_inner);
+        let clock = *self.clock.lock();
         clock.map_or(Timestamp::MIN, |(time, read)| time + Span(read.elapsed().as_millis() as i64))
     }
 }

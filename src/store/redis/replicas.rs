@@ -5,9 +5,9 @@
 //! failover is announced, so the number falls only after a pause.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tracing::warn;
 
 use super::node::Node;
@@ -28,7 +28,7 @@ impl Replicas {
     pub async fn to_wait_for(&self, node: &mut Node) -> Result<u32, Error> {
         let status = node.status().await?;
         let at = node.info.addr().to_string();
-        let mut servers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut servers = self.0.lock();
         let expected = servers
             .entry(at.clone())
             .or_insert(Expected { count: status.replicated.into(), short_since: None });

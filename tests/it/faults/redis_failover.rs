@@ -14,8 +14,18 @@ fn times() -> usize {
     if long() { 6 } else { 1 }
 }
 
-fn drill_on(sentinels: &Sentinels) -> Drill {
-    Drill::new(Namespace::new(), &["--redis", &sentinels.url(), "--redis-sentinel-master", MASTER])
+/// Calls `fail_over` under load, whenever the Sentinels are able to.
+fn drill_sentinels(fail_over: impl Fn(&mut Sentinels, &Drill)) {
+    take_turn();
+    let mut sentinels = Sentinels::start();
+    let flags = ["--redis", &sentinels.url(), "--redis-sentinel-master", MASTER];
+    Drill::new(Namespace::new(), &flags).under_load(|drill| {
+        for _ in 0..times() {
+            sentinels.await_able_to_fail_over();
+            drill.await_progress();
+            fail_over(&mut sentinels, drill);
+        }
+    });
 }
 
 #[test]
@@ -47,30 +57,18 @@ fn nothing_is_committed_or_published_until_a_stopped_replica_has_it() {
 
 #[test]
 fn sentinel_replacing_a_killed_primary_loses_nothing() {
-    take_turn();
-    let mut sentinels = Sentinels::start();
-    drill_on(&sentinels).under_load(|drill| {
-        for _ in 0..times() {
-            sentinels.await_able_to_fail_over();
-            drill.await_progress();
-            sentinels.kill_primary();
-            drill.recovers("a promotion by Sentinel, after a kill");
-            sentinels.revive();
-        }
+    drill_sentinels(|sentinels, drill| {
+        sentinels.kill_primary();
+        drill.recovers("a promotion by Sentinel, after a kill");
+        sentinels.revive();
     });
 }
 
 #[test]
 fn a_sentinel_failover_forced_on_a_live_primary_loses_nothing() {
-    take_turn();
-    let mut sentinels = Sentinels::start();
-    drill_on(&sentinels).under_load(|drill| {
-        for _ in 0..times() {
-            sentinels.await_able_to_fail_over();
-            drill.await_progress();
-            sentinels.force_failover();
-            drill.recovers("SENTINEL FAILOVER");
-        }
+    drill_sentinels(|sentinels, drill| {
+        sentinels.force_failover();
+        drill.recovers("SENTINEL FAILOVER");
     });
 }
 

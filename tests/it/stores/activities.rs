@@ -96,10 +96,10 @@ on_both_stores! {
         for (count, more) in [(1, ""), (16, r#""context": 1,"#), (17, ""), (2, &large), (50, &large)] {
             edit(&mut store, CAUGHT_UP, open(count, more)).await;
             for slot in 0..count {
-                assert!(store.read_outboxes(&[0, 1], 1 << 20).await.unwrap().is_empty());
+                assert!(store.read_outboxes(&[0, 1], &[], 1 << 20).await.unwrap().is_empty());
                 edit(&mut store, CAUGHT_UP, mark(slot)).await;
             }
-            let batches = store.read_outboxes(&[0, 1], 1 << 20).await.unwrap();
+            let batches = store.read_outboxes(&[0, 1], &[], 1 << 20).await.unwrap();
             let [letter] = &batches[0].letters[..] else { panic!("{batches:?}") };
             let report = letter.activity.report("a", &Kind::Completion);
             assert_eq!((report.outcome, report.events.len()), (Some(Outcome::Satisfied), count as usize));
@@ -119,6 +119,26 @@ on_both_stores! {
         }
     }
 
+    async fn reading_goes_on_after_what_was_read_and_one_clear_covers_it_all(stores) {
+        let (mut store, mut read) = (stores.connect().await, Vec::new());
+        let ids: Vec<Text> = (0..8).map(|n| format!("a{n}").into()).collect();
+        for id in &ids {
+            store.update(&mut [Edit(id.clone(), None, open(1, ""))], CAUGHT_UP, &stores.rules).await.unwrap();
+            store.update(&mut [Edit(id.clone(), None, mark(0))], CAUGHT_UP, &stores.rules).await.unwrap();
+            let new = store.read_outboxes(&[0, 1], &read, 1 << 20).await.unwrap();
+            assert_eq!(Vec::from_iter(new.iter().flat_map(|b| &b.letters).map(|l| &l.activity_id)), [id]);
+            new.into_iter().for_each(|batch| batch.add_to(&mut read));
+        }
+
+        store.clear(&read, &stores.rules).await.unwrap();
+        assert!(store.read_outboxes(&[0, 1], &[], 1 << 20).await.unwrap().is_empty());
+        let due = Timestamp::MAX;
+        store.forget(&[0, 1], Frontier { commands: due, all: due }, &stores.rules).await.unwrap();
+        for id in &ids {
+            assert_eq!(store.entry(id).await, Ok(Entry::Free));
+        }
+    }
+
     async fn marks_that_race_are_all_kept_and_close_once(stores) {
         let mut store = stores.connect().await;
         edit(&mut store, CAUGHT_UP, open(40, "")).await;
@@ -128,7 +148,7 @@ on_both_stores! {
         let racer = |slot| async move { edit(&mut stores.connect().await, CAUGHT_UP, mark(slot)).await };
         futures_util::future::join_all((0..40).map(racer)).await;
 
-        let batches = store.read_outboxes(&[0, 1], 1 << 20).await.unwrap();
+        let batches = store.read_outboxes(&[0, 1], &[], 1 << 20).await.unwrap();
         assert_eq!(batches.iter().map(|batch| batch.letters.len()).sum::<usize>(), 1);
         assert_eq!(batches[0].letters[0].activity.report("a", &Kind::Completion).events.len(), 40);
         assert_eq!(store.survey(&[]).await.unwrap().shards.iter().map(|s| s.waiting).sum::<i64>(), 0);
@@ -148,7 +168,7 @@ on_both_stores! {
         let mut late: Vec<_> = created.into_iter().enumerate().map(guess).collect();
         store.update(&mut late, CAUGHT_UP, &stores.rules).await.unwrap();
 
-        let batches = store.read_outboxes(&[0, 1], 1 << 20).await.unwrap();
+        let batches = store.read_outboxes(&[0, 1], &[], 1 << 20).await.unwrap();
         let mut closed: Vec<_> = batches.iter().flat_map(|b| &b.letters).map(|l| l.activity_id.as_str()).collect();
         closed.sort_unstable();
         assert_eq!(closed, ["a0", "a1", "a11", "a2", "a3", "a5", "a7", "a9"]);
@@ -199,7 +219,7 @@ on_both_stores! {
         let written = store.update(&mut [Edit("a".into(), None, open(1, ""))], CAUGHT_UP, &stores.rules).await;
         assert_eq!(written.err(), Some(Error::Restamped));
         assert_eq!(store.survey(&note(None, 1)).await.err(), Some(Error::Restamped));
-        assert_eq!(store.read_outboxes(&[0], 1).await.err(), Some(Error::Restamped));
+        assert_eq!(store.read_outboxes(&[0], &[], 1).await.err(), Some(Error::Restamped));
         assert!(other.survey(&[]).await.unwrap().applied.is_empty());
     }
 
