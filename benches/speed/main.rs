@@ -16,9 +16,9 @@
 //! | `SECONDS` | 10 | of one run at that rate, after three that are dropped |
 //! | `PEER_THROUGHPUT_COMMIT_MS`, `PEER_THROUGHPUT_THREADS` | 200, 2 | the peer, for backlogs |
 //! | `PEER_LATENCY_COMMIT_MS`, `PEER_LATENCY_THREADS` | 15, 2 | the peer, for latency |
-//! | `TUNE_THROUGHPUT_COMMIT_MS` | 200,1000 | the intervals that `tune` tries for backlogs |
-//! | `TUNE_LATENCY_COMMIT_MS` | 15,30 | and for latency |
-//! | `TUNE_THREADS` | 1,2 | and the threads, for both |
+//! | `TUNE_THROUGHPUT_COMMIT_MS` | 50,200,1000 | the intervals that `tune` tries for backlogs |
+//! | `TUNE_LATENCY_COMMIT_MS` | 5,15,30 | and for latency |
+//! | `TUNE_THREADS` | 1,2,3 | and the threads, for both |
 //! | `TUNE_ACTIVITIES`, `TUNE_SECONDS` | 100000, 8 | the size of its runs |
 //! | `REDIS_ACTIVITIES` | 100000 | for `redis` and its floor |
 //! | `WAITING` | 1000000 | wait records, for `memory`; `size` has that, and ten times as many |

@@ -14,8 +14,8 @@ pub fn run() {
     let mut peer = Peer::warm(tuning);
     let ours = |seconds| paced::measure(&mut Ours::start(&Stage::new()), seconds);
     // Untimed: a backlog commits too seldom for the broker and the peer to have compiled that.
-    ours(seconds.div_ceil(2));
-    peer.pace_fresh(seconds);
+    ours(2 * seconds);
+    peer.pace_fresh(2 * seconds);
     let runs = alternate(|| ours(seconds), || peer.pace_fresh(seconds));
 
     heading(&format!("Latency at {} events a second (the peer: {tuning})", whole(paced::rate())));
