@@ -15,9 +15,9 @@
 //! | `RATE` | 5000 | events a second, for latency |
 //! | `SECONDS` | 10 | of one run at that rate, after three that are dropped |
 //! | `PEER_THROUGHPUT_COMMIT_MS`, `PEER_THROUGHPUT_THREADS` | 200, 2 | the peer, for backlogs |
-//! | `PEER_LATENCY_COMMIT_MS`, `PEER_LATENCY_THREADS` | 15, 2 | the peer, for latency |
+//! | `PEER_LATENCY_COMMIT_MS`, `PEER_LATENCY_THREADS` | 5, 2 | the peer, for latency |
 //! | `TUNE_THROUGHPUT_COMMIT_MS` | 50,200,1000 | the intervals that `tune` tries for backlogs |
-//! | `TUNE_LATENCY_COMMIT_MS` | 5,15,30 | and for latency |
+//! | `TUNE_LATENCY_COMMIT_MS` | 1,5,15,30 | and for latency |
 //! | `TUNE_THREADS` | 1,2,3 | and the threads, for both |
 //! | `TUNE_ACTIVITIES`, `TUNE_SECONDS` | 100000, 8 | the size of its runs |
 //! | `REDIS_ACTIVITIES` | 100000 | for `redis` and its floor |

@@ -31,7 +31,7 @@ impl Tuning {
     }
 
     pub fn for_latency() -> Self {
-        Self::chosen("latency", 15, 2)
+        Self::chosen("latency", 5, 2)
     }
 
     fn chosen(aim: &'static str, commit_ms: usize, threads: usize) -> Self {
