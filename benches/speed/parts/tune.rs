@@ -7,7 +7,9 @@ use crate::workload::Maker;
 
 pub fn run() {
     let workload = Maker::new().all(count("TUNE_ACTIVITIES", 100_000));
-    sweep("throughput", "50,200,1000", "events/s", |peer| number(peer.drain_fresh(&workload).rate()));
+    sweep("throughput", "50,200,1000", "events/s", |peer| {
+        number(peer.drain_fresh(&workload).rate())
+    });
     sweep("latency", "1,5,15,30", "p50, ms | p99, ms", |peer| {
         // Untimed, so that the peer has compiled its commits.
         peer.pace_fresh(count("TUNE_SECONDS", 8));

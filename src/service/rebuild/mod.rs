@@ -9,6 +9,8 @@ mod past;
 mod publish;
 mod replay;
 
+use std::time::{Duration, Instant};
+
 use tracing::info;
 
 use self::past::Past;
@@ -17,9 +19,9 @@ use super::commands::Commands;
 use super::journal::{Journal, Line};
 use super::start::read_stamps;
 use super::{Fault, Service};
-use crate::domain::{Frontier, Timestamp};
+use crate::domain::{Frontier, Span, Timestamp};
 use crate::kafka::{Offsets, Role};
-use crate::store::{Load, Mode, Stamp, Store};
+use crate::store::{self, Load, Mode, Stamp, Store};
 
 pub struct Rebuild<'a> {
     service: &'a Service,
@@ -36,13 +38,21 @@ pub struct Summary {
 }
 
 impl<'a> Rebuild<'a> {
-    pub async fn run(service: &'a Service, accept_gap: bool) -> Result<Summary, Fault> {
+    /// Waits for `patience` for a store that is not yet usable.
+    pub async fn run(
+        service: &'a Service,
+        patience: Span,
+        accept_gap: bool,
+    ) -> Result<Summary, Fault> {
         let (kafka, rules) = (&service.kafka, &service.shared.config.rules);
-        service.connector.inspect().await?;
+        patiently(patience, async || Ok(service.connector.inspect().await?)).await?;
         kafka.ensure_topics(service.creation).await?;
         service.describe_topics().await?;
-        let journal = Journal::read(kafka)?;
-        let mut store = take(service, &journal).await?;
+        let (mut store, journal) = patiently(patience, async || {
+            let journal = Journal::read(kafka)?;
+            Ok((take(service, &journal).await?, journal))
+        })
+        .await?;
         let Stamp { shards, epoch, .. } = store.stamp();
 
         // The time first, as for any frontier.
@@ -103,6 +113,24 @@ impl<'a> Rebuild<'a> {
 
     async fn publish(&mut self) -> Result<(), Fault> {
         self.publisher.drain(&mut self.store, &self.past).await
+    }
+}
+
+/// Tries again while the store is unavailable. One that needs a rebuild often is: it may be loading
+/// its snapshot, and after that, or a promotion, it seems for a while to lack a replica.
+async fn patiently<T>(
+    patience: Span,
+    attempt: impl AsyncFn() -> Result<T, Fault>,
+) -> Result<T, Fault> {
+    let give_up = Instant::now() + Duration::from(patience);
+    loop {
+        match attempt().await {
+            Err(Fault::Store(store::Error::Unavailable(why))) if Instant::now() < give_up => {
+                info!("{why}");
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+            result => return result,
+        }
     }
 }
 

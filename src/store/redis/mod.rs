@@ -192,7 +192,8 @@ impl Backend for Connection {
                 node.wait(count, options).await
             },
         );
-        try_join_all(waits).await.map(drop)
+        // Every node is asked, so that the pauses of those that lack a replica run together.
+        join_all(waits).await.into_iter().collect()
     }
 
     async fn memory(&mut self) -> Result<Memory, Error> {

@@ -11,6 +11,7 @@ mod offsets;
 mod processes;
 mod rebuild;
 mod rebuild_past;
+mod rebuild_patience;
 mod rebuild_retention;
 mod redis_failover;
 mod redis_memory;
