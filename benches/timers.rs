@@ -17,7 +17,7 @@ use std::ops::Range;
 use support::arrivals::Arrivals;
 use support::figures::Durations;
 use support::open_loop::Schedule;
-use support::time::{Millis, await_clock};
+use support::time::{Ms, await_clock};
 use support::*;
 
 fn main() {
@@ -25,21 +25,21 @@ fn main() {
     latency_during_bursts();
 }
 
-fn expiring(activity: &str, at: Millis) -> Record {
+fn expiring(activity: &str, at: Ms) -> Record {
     let command = register(activity, &[&format!("Never/Comes/{activity}")]);
     Record::command(command.with("deadline", json!({"at": rfc3339(at)})))
 }
 
 #[track_caller]
-fn assert_expired(completion: &Value, at: Millis) {
+fn assert_expired(completion: &Value, at: Ms) {
     assert_eq!(completion["outcome"], "deadline", "{completion}");
     assert_eq!(completion["completed_at"], rfc3339(at), "{completion}");
 }
 
 fn deadlines_when_idle() {
     // A prime, so that deadlines fall at every point of the service's own rhythm.
-    const APART: Millis = 97;
-    const BAR: Millis = DEFAULT_TOLERANCE + SECOND;
+    const APART: Ms = 97;
+    const BAR: Ms = DEFAULT_TOLERANCE + SECOND;
     let count = size("DEADLINES", 200);
     let ns = Namespace::new();
     let _instance = ns.start(&DEFAULTS);
@@ -63,7 +63,7 @@ fn deadlines_when_idle() {
 }
 
 fn latency_during_bursts() {
-    const WARM_UP: Millis = 2 * SECOND;
+    const WARM_UP: Ms = 2 * SECOND;
     let (burst, rate) = (size("BURST", 100_000), size("RATE", 500));
     let (setup, phase) = (size("SETUP_SECONDS", 30) * SECOND, size("PHASE_SECONDS", 15) * SECOND);
     // Such that the events loaded at the outset expire as the third phase begins.
@@ -139,7 +139,7 @@ struct Queue {
 
 impl Queue {
     /// The burst is the entries whose time is no later than `through`.
-    fn new(ns: &Namespace, name: &str, through: Millis) -> Self {
+    fn new(ns: &Namespace, name: &str, through: Ms) -> Self {
         let mut redis = redis::Client::open(servers::redis()).unwrap().get_connection().unwrap();
         let keys: Vec<String> =
             redis::cmd("KEYS").arg(format!("{}:*:{name}", ns.name)).query(&mut redis).unwrap();
@@ -159,7 +159,7 @@ impl Queue {
     }
 
     /// From when it was last seen full until it was first seen empty.
-    fn watch_drain(&mut self, due: Millis) -> Range<f64> {
+    fn watch_drain(&mut self, due: Ms) -> Range<f64> {
         await_clock(due);
         let mut start = due as f64;
         wait::until("the burst to clear", || {

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use crate::offsets::Offsets;
 use crate::stage::Stage;
 use crate::support::arrivals;
-use crate::support::wait::PATIENCE;
+use crate::support::wait::TIMEOUT;
 use crate::workload::{Activity, DATA, Key, TYPES};
 
 #[derive(Deserialize)]
@@ -91,6 +91,6 @@ fn read(stage: &Stage, from: &Offsets, mut each: impl FnMut(i32, i64, &[u8], &[u
         unread.retain(|(topic, partition), end| {
             positions.find_partition(topic, *partition).unwrap().offset().to_raw() < Some(*end)
         });
-        assert!(heard_at.elapsed() < PATIENCE, "gave up reading completions, short of {unread:?}");
+        assert!(heard_at.elapsed() < TIMEOUT, "gave up reading completions, short of {unread:?}");
     }
 }

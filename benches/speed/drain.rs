@@ -9,7 +9,7 @@ use crate::stage::Backlog;
 use crate::usage::{Meter, Role, Usage, settle};
 use crate::workload::{Activity, Workload};
 
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 /// How long a side that has consumed everything may publish nothing, and still not have finished.
 const SILENCE: Duration = Duration::from_secs(60);
 
@@ -99,7 +99,7 @@ impl Progress {
                 {
                     return Self { readable, consumed_at, finished };
                 }
-                _ => assert!(start.elapsed() < PATIENCE, "gave up waiting for the input to drain"),
+                _ => assert!(start.elapsed() < TIMEOUT, "gave up waiting for the input to drain"),
             }
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::types::RDKafkaErrorCode::QueueFull;
 
-use crate::support::wait::PATIENCE;
+use crate::support::wait::TIMEOUT;
 use crate::support::{Namespace, servers};
 use crate::workload::{Activity, DATA, Key, TYPES, Workload};
 
@@ -32,7 +32,7 @@ impl Feed {
             events: ns.topic("events"),
         };
         // Otherwise the first records would wait for this.
-        feed.producer.client().fetch_metadata(Some(&feed.events), PATIENCE).unwrap();
+        feed.producer.client().fetch_metadata(Some(&feed.events), TIMEOUT).unwrap();
         feed
     }
 
@@ -65,9 +65,9 @@ impl Feed {
         self.send(&self.events, &key, &value);
     }
 
-    /// Returns when Kafka has everything, and the next record will be stamped later.
+    /// Returns when Kafka has everything, and the next record will be dated later.
     pub fn flush(&self) {
-        self.producer.flush(PATIENCE).unwrap();
+        self.producer.flush(TIMEOUT).unwrap();
         std::thread::sleep(Duration::from_millis(2));
     }
 
@@ -103,18 +103,18 @@ impl Gate {
             .set("transaction.timeout.ms", "900000")
             .create()
             .unwrap();
-        producer.init_transactions(PATIENCE).unwrap();
+        producer.init_transactions(TIMEOUT).unwrap();
         producer.begin_transaction().unwrap();
         for topic in topics {
             for partition in ns.topics.partitions(topic) {
                 producer.send(BaseRecord::<(), ()>::to(topic).partition(partition)).unwrap();
             }
         }
-        producer.flush(PATIENCE).unwrap();
+        producer.flush(TIMEOUT).unwrap();
         Self(producer)
     }
 
     pub fn open(&self) {
-        self.0.abort_transaction(PATIENCE).unwrap();
+        self.0.abort_transaction(TIMEOUT).unwrap();
     }
 }

@@ -6,7 +6,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 
-use crate::support::wait::{self, PATIENCE};
+use crate::support::wait::{self, TIMEOUT};
 use crate::support::{Namespace, servers};
 
 /// By topic and partition.
@@ -33,12 +33,12 @@ impl Watcher {
     }
 
     pub fn ends(&self, partitions: &Offsets) -> Offsets {
-        ask(partitions, |list| self.everything.offsets_for_times(list, PATIENCE))
+        ask(partitions, |list| self.everything.offsets_for_times(list, TIMEOUT))
     }
 
     /// How far a `read_committed` consumer could read.
     pub fn stable_ends(&self, partitions: &Offsets) -> Offsets {
-        ask(partitions, |list| self.stable.offsets_for_times(list, PATIENCE))
+        ask(partitions, |list| self.stable.offsets_for_times(list, TIMEOUT))
     }
 }
 
@@ -52,7 +52,7 @@ impl Commits {
     }
 
     pub fn get(&self, partitions: &Offsets) -> Offsets {
-        ask(partitions, |list| self.0.committed_offsets(list, PATIENCE))
+        ask(partitions, |list| self.0.committed_offsets(list, TIMEOUT))
     }
 }
 

@@ -69,12 +69,12 @@ pub fn settle(processes: Processes) {
     goes_quiet(processes, Duration::from_secs(1));
 }
 
-/// Whether these processes and the broker fall below a quarter of a core within `patience`.
-pub fn goes_quiet(processes: Processes, patience: Duration) -> bool {
+/// Whether these processes and the broker fall below a quarter of a core within `timeout`.
+pub fn goes_quiet(processes: Processes, timeout: Duration) -> bool {
     const SPAN: Duration = Duration::from_millis(200);
     let (processes, start) = (with_shared(processes), Instant::now());
     let total = || processes.iter().map(|&(_, pid)| cpu_seconds(pid)).sum::<f64>();
-    while start.elapsed() < patience {
+    while start.elapsed() < timeout {
         let before = total();
         std::thread::sleep(SPAN);
         if total() - before < SPAN.as_secs_f64() / 4.0 {

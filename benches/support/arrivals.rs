@@ -1,4 +1,4 @@
-//! A `read_committed` reader of completions, which notes the moment at which it gets each.
+//! A `read_committed` reader of completions, which records the moment at which it gets each.
 
 use std::collections::HashMap;
 use std::sync::Arc;

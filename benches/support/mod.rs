@@ -13,7 +13,7 @@ pub use client::*;
 /// The tests run the service with smaller values than these, which are its defaults.
 pub const DEFAULTS: [&str; 8] =
     ["--tolerance", "2s", "--partitions", "8", "--shards", "16", "--session-timeout", "15s"];
-pub const DEFAULT_TOLERANCE: time::Millis = 2 * SECOND;
+pub const DEFAULT_TOLERANCE: time::Ms = 2 * SECOND;
 
 /// `EVENTWAIT_BENCH_<name>`, or the default.
 pub fn size(name: &str, default: i64) -> i64 {

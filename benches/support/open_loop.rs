@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
 
-use super::time::Millis;
-use super::wait::PATIENCE;
+use super::time::Ms;
+use super::wait::TIMEOUT;
 use super::{Namespace, Record, exact_now, servers};
 
 pub struct Schedule {
-    pub start: Millis,
+    pub start: Ms,
     pub per_second: i64,
     pub count: i64,
 }
@@ -37,6 +37,6 @@ impl Schedule {
             (outgoing.key, outgoing.payload) = (record.key.as_deref(), record.value.as_deref());
             producer.send(outgoing).map_err(|(error, _)| error).expect("room in the queue");
         }
-        producer.flush(PATIENCE).unwrap();
+        producer.flush(TIMEOUT).unwrap();
     }
 }

@@ -22,7 +22,7 @@ const EVENTS: [(&str, &str); 4] = [
     ("Parent/Approve", r#"{"match_key": 501}"#),
     ("Child/Approve", r#"{"match_key": 900}"#),
 ];
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn run() -> Result<(), Failure> {
     let settings = Settings::defaults();
@@ -45,8 +45,10 @@ pub fn run() -> Result<(), Failure> {
 async fn show(service: &Service) -> anyhow::Result<()> {
     let topics = &service.kafka.options.topics;
     println!("Starting eventwait on an embedded Kafka broker and an in-memory store.\n");
-    until("the service to start", async || Ok(service.shared.troubles().is_empty().then_some(())))
-        .await?;
+    until("the service to start", async || {
+        Ok(service.state.health.problems().is_empty().then_some(()))
+    })
+    .await?;
     let (mut store, mut sink) = (service.connect().await?, service.kafka.sink());
     let mut send = |topic, key: &str, value: &str| {
         sink.send(&[Message {
@@ -86,7 +88,7 @@ async fn until<T>(
     mut check: impl AsyncFnMut() -> anyhow::Result<Option<T>>,
 ) -> anyhow::Result<T> {
     let started = Instant::now();
-    while started.elapsed() < PATIENCE {
+    while started.elapsed() < TIMEOUT {
         if let Some(found) = check().await? {
             return Ok(found);
         }

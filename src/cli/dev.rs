@@ -32,7 +32,7 @@ pub fn embedded(settings: &Settings) -> Result<(Broker, Service), Failure> {
         || Timestamp(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64);
     let mut service = settings.service(broker.options.clone(), MemoryStore::new(clock))?;
     service.embedded = true;
-    let example = curam::parse("approvals.xml", EXAMPLE, &service.shared.config.rules.limits);
+    let example = curam::parse("approvals.xml", EXAMPLE, &service.state.config.rules.limits);
     service.definitions.splice(..0, example.definitions);
     Ok((broker, service))
 }

@@ -17,7 +17,7 @@ pub fn run(settings: &Settings) -> Result<(), Failure> {
     let mut service = settings.service(settings.kafka_options()?, settings.redis_store()?)?;
     let spans =
         settings.otlp_endpoint.as_ref().map(|endpoint| Spans::new(endpoint, &settings.namespace));
-    service.shared.spans =
+    service.state.spans =
         spans.transpose().map_err(|why| Failure::Usage(format!("otlp_endpoint: {why}")))?;
     let access = settings.access()?;
     if access.is_off() {
@@ -58,8 +58,8 @@ pub fn until_signalled(
         info!("listening on http://{}", listener.local_addr()?);
         let listener = tokio::net::TcpListener::from_std(listener)?;
         let mut server = tokio::spawn(http::serve(listener, http::router(service, access)));
-        let (patience, stopped) = (settings.startup_timeout, stop.clone());
-        let mut workers = tokio::task::spawn_blocking(move || service.run(patience, &stopped));
+        let (timeout, stopped) = (settings.startup_timeout, stop.clone());
+        let mut workers = tokio::task::spawn_blocking(move || service.run(timeout, &stopped));
         tokio::select! {
             ended = &mut workers => return Ok(ended??),
             Err(panic) = &mut server => return Err(panic).context("the HTTP server failed"),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::reference::Reference;
 use super::wdos::{Value, Wdos};
-use crate::domain::{EventKey, Limits, Need, Refusal, Reminder, Span, Text, Waits};
+use crate::domain::{EventKey, Limits, Millis, Need, Refusal, Reminder, Text, Waits};
 use crate::wire::check_listed;
 
 /// Its serialized bytes identify a version, so it holds nothing about the file's layout.
@@ -57,7 +57,7 @@ impl Definition {
     pub fn describe_reminders(&self) -> impl Iterator<Item = (Option<&Text>, String)> {
         self.reminders.iter().map(|reminder| {
             let before = match &reminder.before {
-                Seconds::Fixed(seconds) => Span::seconds((*seconds).into()).to_string(),
+                Seconds::Fixed(seconds) => Millis::seconds((*seconds).into()).to_string(),
                 Seconds::Mapped(reference) => format!("{reference} seconds"),
             };
             (reminder.id.as_ref(), before)
@@ -79,7 +79,8 @@ impl Definition {
         let mut reminders = Vec::with_capacity(self.reminders.len());
         for ReminderTemplate { id, before } in &self.reminders {
             let mut add = |seconds: u32| {
-                reminders.push(Reminder { before: Span::seconds(seconds.into()), id: id.clone() });
+                reminders
+                    .push(Reminder { before: Millis::seconds(seconds.into()), id: id.clone() });
             };
             match before {
                 Seconds::Fixed(seconds) => add(*seconds),

@@ -6,8 +6,8 @@ use foldhash::{HashSet, HashSetExt};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Code, DeadlineSpec, Digest, Due, EventKey, Json, MAX_FILTERS, Need, Occurrence, Outcome,
-    Refusal, Register, RegistrationId, Rules, Since, Span, Text, Timestamp, WaitRecord, Waits,
+    Code, DeadlineSpec, Digest, Due, EventKey, Json, MAX_FILTERS, Millis, Need, Occurrence,
+    Outcome, Refusal, Register, RegistrationId, Rules, Since, Text, Timestamp, WaitRecord, Waits,
 };
 
 /// Slots are loaded a page at a time, so that a mark costs the same in any size of activity.
@@ -33,7 +33,7 @@ pub struct Head {
     pub digest: Digest,
     pub definition: Option<Text>,
     /// How long before `registered_at` events start to count; negative for a later `since`.
-    pub lookback: Span,
+    pub lookback: Millis,
     pub need: u32,
     pub total: u32,
     pub slots: u32,
@@ -99,7 +99,7 @@ pub struct Deadline {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reminder {
-    pub before: Span,
+    pub before: Millis,
     /// Its `id` in the definition.
     pub id: Option<Text>,
 }
@@ -261,7 +261,7 @@ fn needed(need: Need, total: u32) -> Result<u32, Refusal> {
     Ok(count)
 }
 
-fn lookback(since: Option<Since>, at: Timestamp, rules: &Rules) -> Result<Span, Refusal> {
+fn lookback(since: Option<Since>, at: Timestamp, rules: &Rules) -> Result<Millis, Refusal> {
     let lookback = match since {
         None => rules.default_lookback,
         Some(Since::Lookback(span)) => span,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{EventKey, Json, Reminder, Span, Text, Timestamp};
+use super::{EventKey, Json, Millis, Reminder, Text, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command {
@@ -84,7 +84,7 @@ impl From<EventKey> for WaitRecord {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Since {
-    Lookback(Span),
+    Lookback(Millis),
     Instant(Timestamp),
 }
 
@@ -93,12 +93,12 @@ pub struct DeadlineSpec {
     pub due: Due,
     pub complete: bool,
     /// How long before the deadline each reminder is due.
-    pub reminders: Vec<Span>,
+    pub reminders: Vec<Millis>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Due {
-    After(Span),
+    After(Millis),
     At(Timestamp),
 }
 

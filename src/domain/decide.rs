@@ -4,7 +4,7 @@
 //! does: a record reaches Kafka within the tolerance of its timestamp, so once the frontier is
 //! within the tolerance of a mark, nothing more than twice the tolerance older is unread.
 
-use super::{Activity, Head, Kind, Outcome, Rules, Span, State, Timestamp};
+use super::{Activity, Head, MessageKind, Millis, Outcome, Rules, State, Timestamp};
 
 /// Instants up to which all that Kafka held has been applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,16 +26,16 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// The frontier at which a record stamped `time` is known to be in order. A record from
+    /// The frontier at which a record with the timestamp `time` is known to be in order. A record from
     /// the future is not waited for.
     fn settles(&self, time: Timestamp, rules: &Rules) -> Timestamp {
         time.min(self.now) - rules.tolerance
     }
 }
 
-/// The frontier at which everything stamped up to `time` has been read.
+/// The frontier at which everything with a timestamp up to `time` has been read.
 fn passes(time: Timestamp, rules: &Rules) -> Timestamp {
-    time + rules.tolerance + Span(1)
+    time + rules.tolerance + Millis(1)
 }
 
 impl Head {
@@ -53,7 +53,7 @@ impl Head {
     }
 
     /// Whether [`Activity::decide`] may have something to do.
-    pub fn is_ripe(&self, progress: Progress, rules: &Rules) -> bool {
+    pub fn is_decidable(&self, progress: Progress, rules: &Rules) -> bool {
         self.state == State::Open
             && (self.is_plainly_satisfied(progress, rules)
                 || self.timer(progress, rules).is_some_and(|due| due <= progress.frontier.all))
@@ -89,7 +89,7 @@ impl Head {
     /// A time by which the condition held, if it does.
     fn satisfied(&self) -> Option<Timestamp> {
         // An empty `all` holds from the start, second only to a cancel that came before it.
-        (self.marked >= self.need).then(|| self.satisfied_by.unwrap_or(Timestamp::MIN + Span(1)))
+        (self.marked >= self.need).then(|| self.satisfied_by.unwrap_or(Timestamp::MIN + Millis(1)))
     }
 
     fn owes_deadline_notice(&self, by: Timestamp) -> bool {
@@ -100,7 +100,7 @@ impl Head {
 impl Activity {
     /// Closes the activity or sends its notices, as far as `progress` allows, and returns the
     /// messages that this calls for. Every page must be loaded.
-    pub fn decide(&mut self, progress: Progress, rules: &Rules) -> Vec<Kind> {
+    pub fn decide(&mut self, progress: Progress, rules: &Rules) -> Vec<MessageKind> {
         debug_assert!(self.is_whole());
         if self.head.state != State::Open {
             return Vec::new();
@@ -127,7 +127,7 @@ impl Activity {
     }
 }
 
-fn close(head: &mut Head, now: Timestamp) -> Vec<Kind> {
+fn close(head: &mut Head, now: Timestamp) -> Vec<MessageKind> {
     // Nothing after a completing deadline is ever marked, so the deadline is the last resort.
     let (outcome, decided_at) = match (head.satisfied(), &head.cancellation) {
         (Some(time), Some(cancellation)) if time < cancellation.time => (Outcome::Satisfied, time),
@@ -138,23 +138,23 @@ fn close(head: &mut Head, now: Timestamp) -> Vec<Kind> {
     let closed_at = now.max(decided_at).max(head.registered_at);
     head.state = State::Closed { outcome, decided_at, closed_at };
     if head.owes_deadline_notice(decided_at) {
-        vec![Kind::DeadlinePassed, Kind::Completion]
+        vec![MessageKind::DeadlinePassed, MessageKind::Completion]
     } else {
-        vec![Kind::Completion]
+        vec![MessageKind::Completion]
     }
 }
 
-fn notify(head: &mut Head, frontier: Timestamp, rules: &Rules) -> Vec<Kind> {
+fn notify(head: &mut Head, frontier: Timestamp, rules: &Rules) -> Vec<MessageKind> {
     let Some(deadline) = &mut head.deadline else {
         return Vec::new();
     };
     let at = deadline.at;
     let due = deadline.reminders.partition_point(|r| passes(at - r.before, rules) <= frontier);
     let mut messages =
-        Vec::from_iter(deadline.reminders.drain(..due).next_back().map(Kind::Reminder));
+        Vec::from_iter(deadline.reminders.drain(..due).next_back().map(MessageKind::Reminder));
     if !deadline.noticed && passes(at, rules) <= frontier && !deadline.complete {
         deadline.noticed = true;
-        messages.push(Kind::DeadlinePassed);
+        messages.push(MessageKind::DeadlinePassed);
     }
     messages
 }

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Activity, Code, Digest, Progress, Refusal, RegistrationId, Rules, Source, Span, Text, Timestamp,
+    Activity, Code, Digest, Millis, Progress, Refusal, RegistrationId, Rules, Source, Text,
+    Timestamp,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -42,7 +43,7 @@ pub enum Admission {
 }
 
 impl Entry {
-    /// Applies a registration stamped `at`. `create` is called only if the id is free.
+    /// Applies a registration with the timestamp `at`. `create` is called only if the id is free.
     pub fn register(
         &mut self,
         registration: RegistrationId,
@@ -91,7 +92,7 @@ impl Entry {
         true
     }
 
-    /// Applies a cancel command stamped `time`.
+    /// Applies a cancel command with the timestamp `time`.
     pub fn cancel(&mut self, time: Timestamp, reason: Option<&Text>, rules: &Rules) {
         let cancel = (time, reason.cloned());
         if self.is_history(time, rules) {
@@ -145,7 +146,7 @@ impl Entry {
         }
     }
 
-    /// Whether the id is free for a command stamped `time`, however far sweeping has got.
+    /// Whether the id is free for a command with the timestamp `time`, however far sweeping has got.
     fn is_history(&self, time: Timestamp, rules: &Rules) -> bool {
         let closed_at = match self {
             Self::Activity(activity) => activity.head.closed_at(),
@@ -159,11 +160,11 @@ impl Entry {
 impl Rules {
     /// The frontier at which no unread command can fall in a history period begun at `time`.
     pub fn forgets(&self, time: Timestamp) -> Timestamp {
-        time + self.history + self.tolerance + Span(1)
+        time + self.history + self.tolerance + Millis(1)
     }
 
     /// The time of the latest event that is more than a window before anything unread.
     pub fn outside_window(&self, frontier: Timestamp) -> Timestamp {
-        frontier - self.event_window - self.tolerance - Span(1)
+        frontier - self.event_window - self.tolerance - Millis(1)
     }
 }

@@ -1,6 +1,6 @@
 //! The settings that shape outcomes. Instances of one namespace must agree on them.
 
-use super::{Code, Refusal, Span, Timestamp};
+use super::{Code, Millis, Refusal, Timestamp};
 
 /// Bounds on input. Each field is the setting of the same name with `max_` before it.
 #[derive(Clone, Copy, Debug)]
@@ -11,7 +11,7 @@ pub struct Limits {
     pub context_size: usize,
     pub event_data_size: usize,
     pub activity_data_size: usize,
-    pub clock_ahead: Span,
+    pub clock_ahead: Millis,
     pub definition_size: usize,
     pub nesting: usize,
 }
@@ -24,7 +24,7 @@ impl Default for Limits {
             context_size: 64 << 10,
             event_data_size: 64 << 10,
             activity_data_size: 1 << 20,
-            clock_ahead: Span::seconds(5 * 60),
+            clock_ahead: Millis::seconds(5 * 60),
             definition_size: 16 << 20,
             nesting: 64,
         }
@@ -60,22 +60,22 @@ impl Limits {
 #[derive(Clone, Copy, Debug)]
 pub struct Rules {
     /// How long after its timestamp a record may reach Kafka and still be ordered rightly.
-    pub tolerance: Span,
+    pub tolerance: Millis,
     /// How far back a registration may look, and so how long events are held.
-    pub event_window: Span,
-    pub default_lookback: Span,
+    pub event_window: Millis,
+    pub default_lookback: Millis,
     /// How long a closed activity, or a cancel without a registration, is remembered.
-    pub history: Span,
+    pub history: Millis,
     pub limits: Limits,
 }
 
 impl Default for Rules {
     fn default() -> Self {
         Self {
-            tolerance: Span::seconds(2),
-            event_window: Span::seconds(3600),
-            default_lookback: Span(0),
-            history: Span::seconds(24 * 3600),
+            tolerance: Millis::seconds(2),
+            event_window: Millis::seconds(3600),
+            default_lookback: Millis(0),
+            history: Millis::seconds(24 * 3600),
             limits: Limits::default(),
         }
     }

@@ -2,7 +2,7 @@
 //! or changing the order of marks changes nothing.
 
 use super::{
-    Activity, Cancellation, Data, EventKey, Head, Occurrence, PAGE, Rules, Span, Text, Timestamp,
+    Activity, Cancellation, Data, EventKey, Head, Millis, Occurrence, PAGE, Rules, Text, Timestamp,
     evaluate_filter,
 };
 
@@ -12,7 +12,7 @@ pub struct Marked {
     /// The filter could not be evaluated for one.
     pub filter_error: Option<String>,
     /// An event missed `since` by this much, which is less than the tolerance.
-    pub near_miss: Option<Span>,
+    pub near_miss: Option<Millis>,
 }
 
 impl Activity {
@@ -66,7 +66,11 @@ impl Activity {
         head.data_size += mark.data.size() as u64;
         target.mark = Some(mark);
         if slot >= head.total {
-            head.note(Cancellation { time: event.time, reason: None, slot: Some(slot) });
+            head.keep_if_earliest(Cancellation {
+                time: event.time,
+                reason: None,
+                slot: Some(slot),
+            });
         } else {
             head.count(event.time, replaced.is_none());
         }
@@ -87,16 +91,16 @@ fn within_limits(event: &Occurrence, kept: usize, rules: &Rules) -> Occurrence {
 }
 
 impl Head {
-    /// Records a cancel command stamped `time`.
+    /// Records a cancel command with the timestamp `time`.
     pub fn cancel(&mut self, time: Timestamp, reason: Option<&Text>) {
         // One that came first beats even the events that a lookback finds.
         let time = if time <= self.registered_at { Timestamp::MIN } else { time };
         if !self.is_closed() && time <= self.until() {
-            self.note(Cancellation { time, reason: reason.cloned(), slot: None });
+            self.keep_if_earliest(Cancellation { time, reason: reason.cloned(), slot: None });
         }
     }
 
-    fn note(&mut self, cancellation: Cancellation) {
+    fn keep_if_earliest(&mut self, cancellation: Cancellation) {
         if self.cancellation.as_ref().is_none_or(|known| cancellation.time < known.time) {
             self.cancellation = Some(cancellation);
         }

@@ -25,9 +25,9 @@ pub use filter::{MAX_FILTER_SIZE, MAX_FILTERS, STACK_SIZE, check_filter, evaluat
 pub use limits::{Limits, Rules};
 pub use mark::Marked;
 pub use refusal::{Code, Refusal};
-pub use report::{Kind, Outcome, Report};
+pub use report::{MessageKind, Outcome, Report};
 pub use secret::Secret;
-pub use time::{Span, Timestamp};
+pub use time::{Millis, Timestamp};
 
 /// A string that needs no allocation while it is short, as most identifiers are.
 pub type Text = compact_str::CompactString;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, EventKey, Head, Json, Occurrence, Reminder, Span, State, Text, Timestamp};
+use super::{Activity, EventKey, Head, Json, Millis, Occurrence, Reminder, State, Text, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Outcome {
@@ -23,7 +23,7 @@ impl Outcome {
 
 /// The messages that an activity can give rise to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Kind {
+pub enum MessageKind {
     Completion,
     Reminder(Reminder),
     DeadlinePassed,
@@ -34,7 +34,7 @@ pub enum Kind {
 #[derive(Debug)]
 pub struct Report<'a> {
     pub activity_id: &'a str,
-    pub kind: &'a Kind,
+    pub kind: &'a MessageKind,
     pub head: &'a Head,
     pub context: Option<&'a Json>,
     /// Present in a completion.
@@ -51,16 +51,16 @@ pub struct Report<'a> {
 
 impl Activity {
     /// Every page must be loaded.
-    pub fn report<'a>(&'a self, activity_id: &'a str, kind: &'a Kind) -> Report<'a> {
+    pub fn report<'a>(&'a self, activity_id: &'a str, kind: &'a MessageKind) -> Report<'a> {
         let head = &self.head;
         let deadline = head.deadline.as_ref().map_or(Timestamp::MAX, |deadline| deadline.at);
         let (outcome, time) = match (kind, head.state) {
-            (Kind::Reminder(reminder), _) => (None, deadline - reminder.before),
-            (Kind::DeadlinePassed, _) => (None, deadline),
-            (Kind::Completion, State::Closed { outcome, decided_at, .. }) => {
+            (MessageKind::Reminder(reminder), _) => (None, deadline - reminder.before),
+            (MessageKind::DeadlinePassed, _) => (None, deadline),
+            (MessageKind::Completion, State::Closed { outcome, decided_at, .. }) => {
                 (Some(outcome), decided_at)
             }
-            (Kind::Completion, State::Opening | State::Open) => (None, Timestamp::MAX),
+            (MessageKind::Completion, State::Opening | State::Open) => (None, Timestamp::MAX),
         };
         let cancellation =
             head.cancellation.as_ref().filter(|_| outcome == Some(Outcome::Cancelled));
@@ -102,6 +102,6 @@ impl Activity {
 impl Report<'_> {
     /// The `since` for the next round of a loop.
     pub fn next_since(&self) -> Timestamp {
-        self.events.last().map_or(self.head.since(), |(_, last)| last.time + Span(1))
+        self.events.last().map_or(self.head.since(), |(_, last)| last.time + Millis(1))
     }
 }

@@ -18,8 +18,8 @@ impl Timestamp {
     pub const MAX: Self = Self(i64::MAX);
 
     /// How long after `earlier` this is; negative if it is before.
-    pub fn since(self, earlier: Self) -> Span {
-        Span(self.0.saturating_sub(earlier.0))
+    pub fn since(self, earlier: Self) -> Millis {
+        Millis(self.0.saturating_sub(earlier.0))
     }
 }
 
@@ -48,21 +48,21 @@ impl fmt::Display for Timestamp {
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
-pub struct Span(pub i64);
+pub struct Millis(pub i64);
 
-impl Span {
+impl Millis {
     pub const fn seconds(seconds: i64) -> Self {
         Self(seconds.saturating_mul(1000))
     }
 }
 
-impl From<Span> for Duration {
-    fn from(span: Span) -> Self {
+impl From<Millis> for Duration {
+    fn from(span: Millis) -> Self {
         Self::from_millis(span.0.max(0).unsigned_abs())
     }
 }
 
-impl FromStr for Span {
+impl FromStr for Millis {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -80,7 +80,7 @@ impl FromStr for Span {
     }
 }
 
-impl fmt::Display for Span {
+impl fmt::Display for Millis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const UNITS: [(u64, &str); 5] =
             [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s"), (1, "ms")];
@@ -100,18 +100,18 @@ impl fmt::Display for Span {
     }
 }
 
-impl Add<Span> for Timestamp {
+impl Add<Millis> for Timestamp {
     type Output = Self;
 
-    fn add(self, span: Span) -> Self {
+    fn add(self, span: Millis) -> Self {
         Self(self.0.saturating_add(span.0))
     }
 }
 
-impl Sub<Span> for Timestamp {
+impl Sub<Millis> for Timestamp {
     type Output = Self;
 
-    fn sub(self, span: Span) -> Self {
+    fn sub(self, span: Millis) -> Self {
         Self(self.0.saturating_sub(span.0))
     }
 }
@@ -132,8 +132,8 @@ mod tests {
             ("2 weeks", 1_209_600_000),
             ("P1DT1S", 86_401_000),
         ] {
-            assert_eq!(text.parse(), Ok(Span(millis)), "{text}");
-            assert_eq!(Span(millis).to_string().parse(), Ok(Span(millis)));
+            assert_eq!(text.parse(), Ok(Millis(millis)), "{text}");
+            assert_eq!(Millis(millis).to_string().parse(), Ok(Millis(millis)));
         }
     }
 
@@ -142,7 +142,7 @@ mod tests {
         for (text, cause) in
             [("90", "unit"), ("P1M", "months"), ("1y", "years"), ("-5s", "negative")]
         {
-            assert!(text.parse::<Span>().unwrap_err().contains(cause), "{text}");
+            assert!(text.parse::<Millis>().unwrap_err().contains(cause), "{text}");
         }
     }
 

@@ -11,16 +11,16 @@ use axum::response::{IntoResponse, Response};
 use super::guard::Writer;
 use super::problem::{Failure, fail};
 use super::{Api, Shared};
-use crate::domain::{Span, Trace};
+use crate::domain::{Millis, Trace};
 use crate::kafka::Header;
-use crate::service::desk::{Answer, Desk, Standing, duration, invalid};
+use crate::service::api::{ActivityStatus, ApiResult, ApiSession, duration, invalid};
 use crate::wire::api::{
     CancelQuery, KeyQuery, ListQuery, Status, StatusQuery, TailQuery, WaitQuery,
 };
 use crate::wire::outgoing::to_json;
 use crate::wire::read_trace;
 
-const LONGEST_WAIT: Span = Span::seconds(60);
+const LONGEST_WAIT: Millis = Millis::seconds(60);
 /// How long the service may take to apply a registration.
 const APPLYING: Duration = Duration::from_secs(30);
 
@@ -33,9 +33,9 @@ pub fn json(status: StatusCode, body: Vec<u8>) -> Response {
 async fn answer(
     api: &Api,
     status: StatusCode,
-    work: impl AsyncFnOnce(&mut Desk<'static>) -> Answer + Send + 'static,
+    work: impl AsyncFnOnce(&mut ApiSession<'static>) -> ApiResult + Send + 'static,
 ) -> Reply {
-    Ok(json(status, api.desks.run(work).await?))
+    Ok(json(status, api.sessions.run(work).await?))
 }
 
 fn trace(headers: &HeaderMap) -> Vec<Header> {
@@ -49,12 +49,12 @@ fn trace(headers: &HeaderMap) -> Vec<Header> {
         .collect()
 }
 
-/// Sleeps for a tenth of the time waited so far, and says whether `patience` allows another look.
-async fn look_again(started: Instant, patience: Duration) -> bool {
+/// Sleeps for a tenth of the time waited so far, and says whether `timeout` allows another look.
+async fn look_again(started: Instant, timeout: Duration) -> bool {
     let waited = started.elapsed();
     let pause = (waited / 10).clamp(Duration::from_millis(2), Duration::from_millis(250));
-    tokio::time::sleep(pause.min(patience.saturating_sub(waited))).await;
-    waited < patience
+    tokio::time::sleep(pause.min(timeout.saturating_sub(waited))).await;
+    waited < timeout
 }
 
 pub async fn register(
@@ -64,19 +64,24 @@ pub async fn register(
     body: Bytes,
 ) -> Reply {
     let (own, trace, started) = (id.clone(), trace(&headers), Instant::now());
-    let pending = api.desks.run(async move |desk| desk.register(&own, &body, trace).await).await?;
+    let pending =
+        api.sessions.run(async move |session| session.register(&own, &body, trace).await).await?;
     while let Some(pending) = pending.clone() {
         if !look_again(started, APPLYING).await {
             let detail = "Kafka has the registration, and the service has not applied it yet; see /v1/status. Repeating the request is safe";
             return Err(fail(StatusCode::GATEWAY_TIMEOUT, detail));
         }
         let own = id.clone();
-        if api.desks.run(async move |desk| desk.is_registered(&own, &pending).await).await? {
+        if api
+            .sessions
+            .run(async move |session| session.is_registered(&own, &pending).await)
+            .await?
+        {
             break;
         }
     }
     let status = if pending.is_some() { StatusCode::CREATED } else { StatusCode::OK };
-    answer(&api, status, async move |desk| desk.show(&id).await).await
+    answer(&api, status, async move |session| session.show(&id).await).await
 }
 
 pub async fn show(
@@ -95,14 +100,14 @@ pub async fn show(
         // An unknown id is waited for too, as its registration may be on its way through Kafka.
         while look_again(started, wait.into()).await {
             let own = id.clone();
-            if api.desks.run(async move |desk| desk.standing(&own).await).await?
-                == Standing::Completed
+            if api.sessions.run(async move |session| session.activity_status(&own).await).await?
+                == ActivityStatus::Completed
             {
                 break;
             }
         }
     }
-    answer(&api, StatusCode::OK, async move |desk| desk.show(&id).await).await
+    answer(&api, StatusCode::OK, async move |session| session.show(&id).await).await
 }
 
 pub async fn cancel(
@@ -111,46 +116,48 @@ pub async fn cancel(
     Query(query): Query<CancelQuery>,
     headers: HeaderMap,
 ) -> Reply {
-    answer(&api, StatusCode::ACCEPTED, async move |desk| {
-        desk.cancel(&id, query.reason.as_deref(), trace(&headers))
+    answer(&api, StatusCode::ACCEPTED, async move |session| {
+        session.cancel(&id, query.reason.as_deref(), trace(&headers))
     })
     .await
 }
 
 pub async fn explain(State(api): Shared, Path(id): Path<String>) -> Reply {
-    answer(&api, StatusCode::OK, async move |desk| desk.explain(&id).await).await
+    answer(&api, StatusCode::OK, async move |session| session.explain(&id).await).await
 }
 
 pub async fn list(State(api): Shared, Query(query): Query<ListQuery>) -> Reply {
-    answer(&api, StatusCode::OK, async move |desk| desk.list(&query).await).await
+    answer(&api, StatusCode::OK, async move |session| session.list(&query).await).await
 }
 
 pub async fn who_waits(State(api): Shared, Query(query): Query<KeyQuery>) -> Reply {
-    answer(&api, StatusCode::OK, async move |desk| desk.who_waits(&query).await).await
+    answer(&api, StatusCode::OK, async move |session| session.who_waits(&query).await).await
 }
 
 pub async fn raise(State(api): Shared, headers: HeaderMap, body: Bytes) -> Reply {
-    answer(&api, StatusCode::ACCEPTED, async move |desk| desk.raise(&body, &trace(&headers))).await
+    answer(&api, StatusCode::ACCEPTED, async move |session| session.raise(&body, &trace(&headers)))
+        .await
 }
 
 pub async fn definitions(State(api): Shared) -> Reply {
-    answer(&api, StatusCode::OK, async |desk| desk.definitions().await).await
+    answer(&api, StatusCode::OK, async |session| session.definitions().await).await
 }
 
 pub async fn load_definitions(State(api): Shared, Path(name): Path<String>, body: Bytes) -> Reply {
-    answer(&api, StatusCode::OK, async move |desk| desk.load_definitions(&name, &body).await).await
+    answer(&api, StatusCode::OK, async move |session| session.load_definitions(&name, &body).await)
+        .await
 }
 
 pub async fn completions(State(api): Shared, Query(query): Query<TailQuery>) -> Reply {
-    answer(&api, StatusCode::OK, async move |desk| desk.completions(&query)).await
+    answer(&api, StatusCode::OK, async move |session| session.completions(&query)).await
 }
 
 pub async fn dead_letters(State(api): Shared, Query(query): Query<TailQuery>) -> Reply {
-    answer(&api, StatusCode::OK, async move |desk| desk.dead_letters(&query)).await
+    answer(&api, StatusCode::OK, async move |session| session.dead_letters(&query)).await
 }
 
 pub async fn replay(State(api): Shared, Path(id): Path<String>) -> Reply {
-    answer(&api, StatusCode::ACCEPTED, async move |desk| desk.replay(&id)).await
+    answer(&api, StatusCode::ACCEPTED, async move |session| session.replay(&id)).await
 }
 
 /// Needs neither server, so it answers during an outage too.
@@ -159,11 +166,11 @@ pub async fn status(
     Extension(writer): Extension<Writer>,
     Query(query): Query<StatusQuery>,
 ) -> Response {
-    let shared = &api.service.shared;
+    let shared = &api.service.state;
     let status = Status {
         namespace: shared.config.namespace.clone(),
         version: env!("CARGO_PKG_VERSION"),
-        troubles: shared.troubles(),
+        troubles: shared.health.problems(),
         can_write: writer.0,
         figures: shared.figures(),
         history: if query.history == Some(true) { shared.history() } else { Vec::new() },

@@ -1,13 +1,13 @@
 //! The HTTP API, the console, probes and metrics.
 
 mod console;
-mod desks;
 mod guard;
 mod handlers;
 mod openapi;
 mod problem;
 mod routes;
 mod server;
+mod sessions;
 
 use std::sync::Arc;
 
@@ -20,23 +20,29 @@ use axum::{Router, middleware};
 pub use guard::Access;
 pub use server::serve;
 
-use self::desks::Desks;
+use self::sessions::SessionPool;
 use crate::service::Service;
 
 struct Api {
     service: &'static Service,
     access: Access,
-    desks: Desks,
+    sessions: SessionPool,
 }
 
 type Shared = State<Arc<Api>>;
 
 pub fn router(service: &'static Service, access: Access) -> Router {
-    let api = Arc::new(Api { service, access, desks: Desks::new(service) });
+    let api = Arc::new(Api { service, access, sessions: SessionPool::new(service) });
     routes::router(service)
         .route_layer(middleware::from_fn_with_state(api.clone(), guard::admit))
-        .route("/healthz", get(async |State(api): Shared| verdict(&api.service.shared.stuck())))
-        .route("/readyz", get(async |State(api): Shared| verdict(&api.service.shared.troubles())))
+        .route(
+            "/healthz",
+            get(async |State(api): Shared| verdict(&api.service.state.health.stuck_loops())),
+        )
+        .route(
+            "/readyz",
+            get(async |State(api): Shared| verdict(&api.service.state.health.problems())),
+        )
         .route("/metrics", get(metrics))
         .merge(openapi::router())
         .merge(console::router())
@@ -54,5 +60,5 @@ fn verdict(problems: &[String]) -> (StatusCode, String) {
 
 async fn metrics(State(api): Shared) -> impl IntoResponse {
     let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    ([(header::CONTENT_TYPE, content_type)], api.service.shared.metrics.encode())
+    ([(header::CONTENT_TYPE, content_type)], api.service.state.metrics.encode())
 }

@@ -8,7 +8,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use crate::domain::Code;
-use crate::service::desk::Denial;
+use crate::service::api::ApiError;
 use crate::wire::api::Problem;
 use crate::wire::outgoing::to_json;
 
@@ -43,12 +43,12 @@ pub fn fail(status: StatusCode, detail: impl Into<String>) -> Failure {
     Failure(status, code, detail.into())
 }
 
-impl From<Denial> for Failure {
-    fn from(denial: Denial) -> Self {
+impl From<ApiError> for Failure {
+    fn from(denial: ApiError) -> Self {
         let refusal = match denial {
-            Denial::NotFound(detail) => return fail(StatusCode::NOT_FOUND, detail),
-            Denial::Unavailable(detail) => return fail(StatusCode::SERVICE_UNAVAILABLE, detail),
-            Denial::Refused(refusal) => refusal,
+            ApiError::NotFound(detail) => return fail(StatusCode::NOT_FOUND, detail),
+            ApiError::Unavailable(detail) => return fail(StatusCode::SERVICE_UNAVAILABLE, detail),
+            ApiError::Refused(refusal) => refusal,
         };
         let status = match refusal.code {
             Code::Malformed | Code::Invalid => StatusCode::BAD_REQUEST,

@@ -146,7 +146,7 @@ pub fn all() -> Vec<Route> {
 pub fn router(service: &Service) -> Router<Arc<Api>> {
     all().into_iter().fold(Router::new(), |router, route| {
         let limit = match route.body {
-            Body::Xml => service.shared.config.rules.limits.definition_size,
+            Body::Xml => service.state.config.rules.limits.definition_size,
             Body::Json(_) | Body::None => BODY_SIZE,
         };
         router.route(route.path, route.handler.layer(DefaultBodyLimit::max(limit)))

@@ -12,7 +12,7 @@ use super::{Cluster, GroupProtocol};
 impl Cluster {
     /// Under the `consumer` protocol, librdkafka reports no rebalance for an empty assignment. A
     /// spare instance would then never be ready.
-    pub(super) fn note_admission(&self, member: &Member) {
+    pub(super) fn check_admission(&self, member: &Member) {
         let state = &member.context().state;
         if self.options.group_protocol == GroupProtocol::Consumer
             && state.lock().owned.is_none()

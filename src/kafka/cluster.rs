@@ -10,8 +10,8 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
 use super::context::Context;
 use super::handshake::diagnose;
-use super::{Error, MessageSizes, Properties, Topics};
-use crate::domain::{Span, Timestamp};
+use super::{BrokerError, MessageSizes, Properties, Topics};
+use crate::domain::{Millis, Timestamp};
 
 /// How long a call to a broker may take.
 pub const TIMEOUT: Duration = Duration::from_secs(5);
@@ -45,28 +45,31 @@ impl Role {
 }
 
 #[derive(Clone)]
-pub struct Options {
+pub struct KafkaOptions {
     pub brokers: String,
     pub namespace: String,
     pub topics: Topics,
     pub transactions: bool,
     pub group_protocol: GroupProtocol,
-    pub session_timeout: Span,
+    pub session_timeout: Millis,
     pub properties: Properties,
 }
 
 pub struct Cluster {
-    pub options: Options,
+    pub options: KafkaOptions,
 
     pub(super) sizes: Mutex<MessageSizes>,
-    /// The topics that patterns matched in the last survey, sorted.
+    /// The topics that patterns matched in the last sample, sorted.
     pub(super) matched: Mutex<Vec<String>>,
     clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
 }
 
 impl Cluster {
     /// `clock` is the store's, which gives [`Timestamp::MIN`] until it has been read.
-    pub fn new(options: Options, clock: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
+    pub fn new(
+        options: KafkaOptions,
+        clock: impl Fn() -> Timestamp + Send + Sync + 'static,
+    ) -> Self {
         Self { options, sizes: Mutex::default(), matched: Mutex::default(), clock: Box::new(clock) }
     }
 
@@ -126,13 +129,13 @@ impl Cluster {
         config
     }
 
-    pub(super) fn client<C, T>(&self, config: &ClientConfig, context: C) -> Result<T, Error>
+    pub(super) fn client<C, T>(&self, config: &ClientConfig, context: C) -> Result<T, BrokerError>
     where
         C: rdkafka::ClientContext,
         T: FromClientConfigAndContext<C>,
     {
         self.options.properties.over(config).create_with_context(context).map_err(|error| {
-            Error::Misconfigured(match error {
+            BrokerError::Misconfigured(match error {
                 // The error's own text would show the value, which may be a secret.
                 KafkaError::ClientConfig(_, _, key, _) => {
                     format!("the Kafka property {key:?} is unknown, or cannot have that value")
@@ -146,27 +149,27 @@ impl Cluster {
         })
     }
 
-    /// Says what failed and what to do, with what the client last complained of.
+    /// Says what failed and what to do, with what the client last reported.
     pub(super) fn explain<T>(
         &self,
         consumer: &BaseConsumer<Context<T>>,
         doing: &str,
         error: &KafkaError,
-    ) -> Error
+    ) -> BrokerError
     where
         Context<T>: ConsumerContext,
     {
-        self.failure(doing, error, consumer.context().take_complaint())
+        self.failure(doing, error, consumer.context().take_last_error())
     }
 
     pub(super) fn failure(
         &self,
         doing: &str,
         error: &KafkaError,
-        complaint: Option<String>,
-    ) -> Error {
+        last_error: Option<String>,
+    ) -> BrokerError {
         use RDKafkaErrorCode as Code;
-        let cause = complaint.unwrap_or_else(|| error.to_string());
+        let cause = last_error.unwrap_or_else(|| error.to_string());
         let message = |remedy| {
             format!("cannot {doing} on Kafka at {} ({cause}); {remedy}", self.options.brokers)
         };
@@ -176,15 +179,19 @@ impl Cluster {
                 | Code::GroupAuthorizationFailed
                 | Code::ClusterAuthorizationFailed
                 | Code::TransactionalIdAuthorizationFailed,
-            ) => Error::Misconfigured(message("grant the ACLs in docs/security.md")),
-            Some(Code::InvalidSessionTimeout) => {
-                Error::Misconfigured(message("set session_timeout within the broker's bounds"))
-            }
+            ) => BrokerError::Misconfigured(message("grant the ACLs in docs/security.md")),
+            Some(Code::InvalidSessionTimeout) => BrokerError::Misconfigured(message(
+                "set session_timeout within the broker's bounds",
+            )),
             _ if let Some(known) = diagnose(&cause) => {
-                let error = if known.lasting { Error::Misconfigured } else { Error::Unavailable };
+                let error = if known.lasting {
+                    BrokerError::Misconfigured
+                } else {
+                    BrokerError::Unavailable
+                };
                 error(message(known.remedy))
             }
-            _ => Error::Unavailable(message(
+            _ => BrokerError::Unavailable(message(
                 "check that the brokers are running, the kafka setting, and that their advertised \
                  listeners can be reached from here",
             )),
@@ -193,7 +200,7 @@ impl Cluster {
 }
 
 /// Whether the client gets over an error from polling by itself.
-pub fn is_passing(error: &KafkaError) -> bool {
+pub fn is_transient(error: &KafkaError) -> bool {
     use RDKafkaErrorCode as Code;
     matches!(
         error,

@@ -13,26 +13,26 @@ use tracing::debug;
 
 use super::handshake::diagnose;
 
-/// Keeps librdkafka's latest complaint, which says more than the error code of a call that timed
+/// Keeps librdkafka's latest error text, which says more than the error code of a call that timed
 /// out. Logging each one would repeat it for every client and every retry.
 #[derive(Default)]
 pub struct Context<T = ()> {
-    complaint: Mutex<Option<String>>,
+    last_error: Mutex<Option<String>>,
     logged: AtomicBool,
     pub state: T,
 }
 
 impl<T> Context<T> {
-    pub fn take_complaint(&self) -> Option<String> {
-        self.complaint.lock().take()
+    pub fn take_last_error(&self) -> Option<String> {
+        self.last_error.lock().take()
     }
 
     /// One that names a lasting cause is kept over the disconnections that follow from it.
-    fn complain(&self, complaint: &str) {
-        let kept = &mut *self.complaint.lock();
+    fn keep_error(&self, last_error: &str) {
+        let kept = &mut *self.last_error.lock();
         let lasts = |text: &str| diagnose(text).is_some_and(|known| known.lasting);
-        if lasts(complaint) || !kept.as_deref().is_some_and(lasts) {
-            *kept = Some(complaint.to_owned());
+        if lasts(last_error) || !kept.as_deref().is_some_and(lasts) {
+            *kept = Some(last_error.to_owned());
         }
     }
 }
@@ -42,14 +42,14 @@ impl<T: Send + Sync> ClientContext for Context<T> {
         debug!(target: "librdkafka", "{facility}: {message}");
         self.logged.store(true, Ordering::Relaxed);
         if facility == "FAIL" && diagnose(message).is_some() {
-            self.complain(message);
+            self.keep_error(message);
         }
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
         debug!(target: "librdkafka", "{error}: {reason}");
         if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
-            self.complain(reason);
+            self.keep_error(reason);
         }
     }
 }

@@ -6,31 +6,32 @@
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::DefaultProducerContext;
 
-use super::{Error, GroupProtocol, Options, Topics};
-use crate::domain::Span;
+use super::{BrokerError, GroupProtocol, KafkaOptions, Topics};
+use crate::domain::Millis;
 
 pub struct Broker {
-    pub options: Options,
+    pub options: KafkaOptions,
     _cluster: MockCluster<'static, DefaultProducerContext>,
 }
 
 impl Broker {
-    pub fn start(namespace: &str, shards: u16) -> Result<Self, Error> {
-        let fail =
-            |error| Error::Misconfigured(format!("cannot start the embedded broker: {error}"));
+    pub fn start(namespace: &str, shards: u16) -> Result<Self, BrokerError> {
+        let fail = |error| {
+            BrokerError::Misconfigured(format!("cannot start the embedded broker: {error}"))
+        };
         let cluster = MockCluster::new(1).map_err(fail)?;
         let topics = Topics::of(namespace);
         for topic in topics.public().chain([&topics.journal]) {
             cluster.create_topic(topic, 1, 1).map_err(fail)?;
         }
         cluster.create_topic(&topics.relay, shards.into(), 1).map_err(fail)?;
-        let options = Options {
+        let options = KafkaOptions {
             brokers: cluster.bootstrap_servers(),
             namespace: namespace.to_owned(),
             topics,
             transactions: false,
             group_protocol: GroupProtocol::Consumer,
-            session_timeout: Span::seconds(30),
+            session_timeout: Millis::seconds(30),
             properties: super::Properties::default(),
         };
         Ok(Self { options, _cluster: cluster })

@@ -1,4 +1,4 @@
-//! What librdkafka's complaints about TLS and SASL call for.
+//! What librdkafka's error texts about TLS and SASL call for.
 //!
 //! Its error codes do not tell these apart, and a call that they hold up only times out.
 
@@ -68,7 +68,7 @@ const DIAGNOSES: [Diagnosis; 8] = [
     },
 ];
 
-pub fn diagnose(complaint: &str) -> Option<&'static Diagnosis> {
-    let shows = |sign: &&str| sign.split('*').all(|part| complaint.contains(part));
+pub fn diagnose(last_error: &str) -> Option<&'static Diagnosis> {
+    let shows = |sign: &&str| sign.split('*').all(|part| last_error.contains(part));
     DIAGNOSES.iter().find(|known| known.signs.iter().any(shows))
 }

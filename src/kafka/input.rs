@@ -10,12 +10,12 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{Offset, TopicPartitionList};
 use tracing::{debug, info};
 
-use super::cluster::{TIMEOUT, is_passing};
+use super::cluster::{TIMEOUT, is_transient};
 use super::context::Context;
-use super::extents::{list, offsets};
+use super::offsets::{list, offsets};
 use super::reader::record;
-use super::{Cluster, Error, Input, Offsets, Record, Role};
-use crate::domain::{Partition, Span};
+use super::{BrokerError, Cluster, Input, Offsets, Record, Role};
+use crate::domain::{Millis, Partition};
 
 const BATCH_RECORDS: usize = 16384;
 const BATCH_BYTES: usize = 4 << 20;
@@ -24,8 +24,8 @@ const BATCH_BYTES: usize = 4 << 20;
 const PACE: Duration = Duration::from_millis(5);
 /// Pausing throws away what was fetched, so a short wait goes without.
 const PAUSE_AFTER: Duration = Duration::from_secs(1);
-/// Marks a committed offset as a claim that the store has noted it.
-const NOTED: &str = "noted by eventwait";
+/// Marks a committed offset as a claim that the store has checkpointed it.
+const CHECKPOINT_METADATA: &str = "noted by eventwait";
 
 #[derive(Default)]
 pub(super) struct Membership {
@@ -84,7 +84,7 @@ impl ConsumerContext for Context<Mutex<Membership>> {
     }
 }
 
-struct Group<'a> {
+struct GroupInput<'a> {
     cluster: &'a Cluster,
     consumer: Member,
     role: Role,
@@ -96,9 +96,9 @@ struct Group<'a> {
 }
 
 impl Cluster {
-    pub fn input(&self, role: Role) -> Result<Box<dyn Input + '_>, Error> {
+    pub fn input(&self, role: Role) -> Result<Box<dyn Input + '_>, BrokerError> {
         let consumer = self.client(&self.member_config(role), Context::default())?;
-        Ok(Box::new(Group {
+        Ok(Box::new(GroupInput {
             cluster: self,
             consumer,
             role,
@@ -110,12 +110,12 @@ impl Cluster {
     }
 }
 
-impl Group<'_> {
-    fn fail(&self, doing: &str, error: &KafkaError) -> Error {
+impl GroupInput<'_> {
+    fn fail(&self, doing: &str, error: &KafkaError) -> BrokerError {
         self.cluster.explain(&self.consumer, doing, error)
     }
 
-    fn set_paused(&mut self, paused: bool) -> Result<(), Error> {
+    fn set_paused(&mut self, paused: bool) -> Result<(), BrokerError> {
         let apply =
             |all| if paused { self.consumer.pause(&all) } else { self.consumer.resume(&all) };
         self.consumer
@@ -126,7 +126,7 @@ impl Group<'_> {
         Ok(())
     }
 
-    fn read(&mut self, wait: Span) -> Result<Vec<Record>, Error> {
+    fn read(&mut self, wait: Millis) -> Result<Vec<Record>, BrokerError> {
         let (mut records, mut bytes, mut wait) = (Vec::new(), 0, wait.into());
         while records.len() < BATCH_RECORDS && bytes < BATCH_BYTES {
             match self.consumer.poll(std::mem::take::<Duration>(&mut wait)) {
@@ -136,26 +136,28 @@ impl Group<'_> {
                     bytes += record.size();
                     records.push(record);
                 }
-                Some(Err(error)) if is_passing(&error) => debug!("polling: {error}"),
+                Some(Err(error)) if is_transient(&error) => debug!("polling: {error}"),
                 Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => {
-                    return Err(Error::OutOfRange);
+                    return Err(BrokerError::OutOfRange);
                 }
                 Some(Err(error)) => return Err(self.fail("read input", &error)),
             }
         }
-        self.cluster.note_admission(&self.consumer);
+        self.cluster.check_admission(&self.consumer);
         Ok(records)
     }
 }
 
-impl Input for Group<'_> {
-    fn committed(&mut self, partitions: &[Partition]) -> Result<Offsets, Error> {
+impl Input for GroupInput<'_> {
+    fn committed(&mut self, partitions: &[Partition]) -> Result<Offsets, BrokerError> {
         let query = list(partitions.iter().map(|partition| (partition, Offset::Invalid)));
         let found = self.consumer.committed_offsets(query, TIMEOUT);
         let found = found.map_err(|error| self.fail("read the group's offsets", &error))?;
         let mut committed = offsets(&found);
         committed.retain(|p, _| {
-            found.find_partition(&p.topic, p.number).is_some_and(|e| e.metadata() == NOTED)
+            found
+                .find_partition(&p.topic, p.number)
+                .is_some_and(|e| e.metadata() == CHECKPOINT_METADATA)
         });
         Ok(committed)
     }
@@ -164,7 +166,7 @@ impl Input for Group<'_> {
         self.consumer.context().state.lock().resume = Some(offsets.clone());
     }
 
-    fn poll(&mut self, wait: Span) -> Result<Vec<Record>, Error> {
+    fn poll(&mut self, wait: Millis) -> Result<Vec<Record>, BrokerError> {
         let topics = match self.role {
             Role::Commands => vec![self.cluster.options.topics.commands.clone()],
             _ => self.cluster.event_topics(),
@@ -186,7 +188,7 @@ impl Input for Group<'_> {
         Ok(records)
     }
 
-    fn idle(&mut self, wait: Span) -> Result<Vec<Record>, Error> {
+    fn idle(&mut self, wait: Millis) -> Result<Vec<Record>, BrokerError> {
         if self.idle_since.get_or_insert_with(Instant::now).elapsed() < PAUSE_AFTER {
             std::thread::sleep(wait.into());
             return Ok(Vec::new());
@@ -206,7 +208,7 @@ impl Input for Group<'_> {
 
     fn commit(&mut self, offsets: &Offsets) {
         let list = list(offsets.iter().map(|(partition, &next)| (partition, Offset::Offset(next))));
-        list.elements().iter_mut().for_each(|element| element.set_metadata(NOTED));
+        list.elements().iter_mut().for_each(|element| element.set_metadata(CHECKPOINT_METADATA));
         if let Err(error) = self.consumer.commit(&list, CommitMode::Async) {
             debug!("committing: {error}");
         }

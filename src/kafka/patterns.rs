@@ -12,7 +12,7 @@ impl Topics {
 }
 
 impl Cluster {
-    /// Those that are named, and those that matched when the inputs were last surveyed.
+    /// Those that are named, and those that matched when the inputs were last sampled.
     pub(super) fn event_topics(&self) -> Vec<String> {
         self.options.topics.events.iter().chain(&*self.matched.lock()).cloned().collect()
     }

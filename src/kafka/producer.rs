@@ -12,7 +12,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _,
 
 use super::cluster::TIMEOUT;
 use super::context::Context;
-use super::{Cluster, Error, Message, MessageSizes, Sink};
+use super::{BrokerError, Cluster, Message, MessageSizes, Sink};
 
 /// A crashed relay's open transaction holds up readers for this long.
 const TRANSACTION_TIMEOUT: &str = "10000";
@@ -21,9 +21,9 @@ const TRANSACTION_TIMEOUT: &str = "10000";
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The first delivery that failed.
-type Failure = Mutex<Option<KafkaError>>;
+type DeliveryFailure = Mutex<Option<KafkaError>>;
 
-impl ProducerContext for Context<Failure> {
+impl ProducerContext for Context<DeliveryFailure> {
     type DeliveryOpaque = ();
 
     fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
@@ -35,12 +35,12 @@ impl ProducerContext for Context<Failure> {
 
 pub(super) struct Producer<'a> {
     cluster: &'a Cluster,
-    pub client: Arc<BaseProducer<Context<Failure>>>,
+    pub client: Arc<BaseProducer<Context<DeliveryFailure>>>,
     pub sizes: MessageSizes,
 }
 
 impl<'a> Producer<'a> {
-    pub fn new(cluster: &'a Cluster, transactional: bool) -> Result<Self, Error> {
+    pub fn new(cluster: &'a Cluster, transactional: bool) -> Result<Self, BrokerError> {
         let sizes = *cluster.sizes.lock();
         let mut config = cluster.config("producer");
         config
@@ -116,32 +116,32 @@ impl<'a> Producer<'a> {
         self.client.context().state.lock().take().map_or(Ok(()), Err)
     }
 
-    pub fn explain(&self, error: &KafkaError) -> Error {
+    pub fn explain(&self, error: &KafkaError) -> BrokerError {
         if error.rdkafka_error_code() == Some(RDKafkaErrorCode::MessageSizeTooLarge) {
-            return Error::TooLarge;
+            return BrokerError::TooLarge;
         }
-        self.cluster.failure("publish", error, self.client.context().take_complaint())
+        self.cluster.failure("publish", error, self.client.context().take_last_error())
     }
 }
 
 /// Connects at the first message, as many a worker never has one to send.
-struct Lazy<'a> {
+struct LazyProducer<'a> {
     cluster: &'a Cluster,
     producer: Option<Producer<'a>>,
 }
 
 impl Cluster {
     pub fn sink(&self) -> Box<dyn Sink + Send + '_> {
-        Box::new(Lazy { cluster: self, producer: None })
+        Box::new(LazyProducer { cluster: self, producer: None })
     }
 }
 
-impl Sink for Lazy<'_> {
+impl Sink for LazyProducer<'_> {
     fn sizes(&self) -> MessageSizes {
         *self.cluster.sizes.lock()
     }
 
-    fn send(&mut self, messages: &[Message]) -> Result<(), Error> {
+    fn send(&mut self, messages: &[Message]) -> Result<(), BrokerError> {
         if messages.is_empty() {
             return Ok(());
         }

@@ -11,14 +11,14 @@ use rdkafka::error::KafkaError;
 use rdkafka::message::{BorrowedMessage, Message};
 use rdkafka::types::RDKafkaRespErr;
 
-use super::cluster::is_passing;
+use super::cluster::is_transient;
 use super::context::Context;
-use super::extents::{list, offsets};
-use super::{Cluster, Error, Header, Offsets, Record};
+use super::offsets::{list, offsets};
+use super::{BrokerError, Cluster, Header, Offsets, Record};
 use crate::domain::{Partition, Source, Timestamp};
 
 /// How long reading may stand still. An open transaction holds it up until that times out.
-const PATIENCE: Duration = Duration::from_secs(90);
+const STALL_TIMEOUT: Duration = Duration::from_secs(90);
 
 pub(super) fn record(message: &BorrowedMessage) -> Record {
     let partition = Partition { topic: message.topic().into(), number: message.partition() };
@@ -64,7 +64,7 @@ pub struct Reader<'a> {
 
 impl Cluster {
     /// Reads each partition in `ends` from its offset in `from`.
-    pub fn reader(&self, from: &Offsets, mut ends: Offsets) -> Result<Reader<'_>, Error> {
+    pub fn reader(&self, from: &Offsets, mut ends: Offsets) -> Result<Reader<'_>, BrokerError> {
         ends.retain(|partition, end| from.get(partition).is_some_and(|from| from < end));
         let mut config = self.consumer_config("reader");
         // Assigning takes a group's name, though the group is never joined.
@@ -77,23 +77,25 @@ impl Cluster {
         Ok(Reader { cluster: self, consumer, ends, total })
     }
 
-    /// Reads what `topics` now hold, from the first record stamped at or after `since`.
+    /// Reads what `topics` now hold, from the first record with a timestamp at or after `since`.
     pub fn read_since<'t>(
         &self,
         topics: impl IntoIterator<Item = &'t String>,
         since: Timestamp,
-    ) -> Result<Reader<'_>, Error> {
-        let mut surveyor = self.surveyor()?;
-        let extents = surveyor.extents(topics)?;
-        let end = |(partition, extent): (&Partition, &super::Extent)| match extent.end {
+    ) -> Result<Reader<'_>, BrokerError> {
+        let mut offset_reader = self.offset_reader()?;
+        let ranges = offset_reader.ranges(topics)?;
+        let end = |(partition, range): (&Partition, &super::OffsetRange)| match range.end {
             Some(end) => Ok((partition.clone(), end)),
-            None => Err(Error::Unavailable(format!("the partition {partition} has no leader"))),
+            None => {
+                Err(BrokerError::Unavailable(format!("the partition {partition} has no leader")))
+            }
         };
-        let ends: Offsets = extents.iter().map(end).collect::<Result<_, _>>()?;
+        let ends: Offsets = ranges.iter().map(end).collect::<Result<_, _>>()?;
         let from = if since.0 > 0 {
-            surveyor.find(ends.keys(), Offset::Offset(since.0))?
+            offset_reader.find(ends.keys(), Offset::Offset(since.0))?
         } else {
-            extents.iter().map(|(partition, extent)| (partition.clone(), extent.start)).collect()
+            ranges.iter().map(|(partition, range)| (partition.clone(), range.start)).collect()
         };
         self.reader(&from, ends)
     }
@@ -101,7 +103,7 @@ impl Cluster {
 
 impl Reader<'_> {
     /// The next records, up to `limit`; none at the end.
-    pub fn next_batch(&mut self, limit: usize) -> Result<Vec<Record>, Error> {
+    pub fn next_batch(&mut self, limit: usize) -> Result<Vec<Record>, BrokerError> {
         let (mut records, mut bytes, started) = (Vec::new(), 0, Instant::now());
         while !self.ends.is_empty() && records.len() < limit && bytes < 4 << 20 {
             match self.consumer.poll(Duration::from_millis(50)) {
@@ -119,14 +121,14 @@ impl Reader<'_> {
                     }
                 }
                 Some(Err(error))
-                    if !is_passing(&error) && !matches!(error, KafkaError::PartitionEOF(_)) =>
+                    if !is_transient(&error) && !matches!(error, KafkaError::PartitionEOF(_)) =>
                 {
                     return Err(self.cluster.explain(&self.consumer, "read a topic", &error));
                 }
-                _ if records.is_empty() && started.elapsed() > PATIENCE => {
+                _ if records.is_empty() && started.elapsed() > STALL_TIMEOUT => {
                     let stuck =
                         self.ends.keys().map(Partition::to_string).collect::<Vec<_>>().join(", ");
-                    return Err(Error::Unavailable(format!(
+                    return Err(BrokerError::Unavailable(format!(
                         "cannot read to the end of {stuck}; a broker is away, or a producer has \
                          left a transaction open"
                     )));
@@ -144,7 +146,7 @@ impl Reader<'_> {
         Ok(records)
     }
 
-    pub fn for_each(mut self, mut visit: impl FnMut(Record)) -> Result<(), Error> {
+    pub fn for_each(mut self, mut visit: impl FnMut(Record)) -> Result<(), BrokerError> {
         loop {
             let batch = self.next_batch(1024)?;
             if batch.is_empty() {

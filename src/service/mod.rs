@@ -1,38 +1,32 @@
 //! The running service: three workers and a sampler, each on its own thread.
 //!
-//! A worker keeps nothing that it cannot lose. Whatever fails, it drops its clients and starts
-//! again from the offsets noted in the store, exactly as after a crash. So there is one way to
-//! recover, and every test of a crash tests it.
+//! A worker keeps nothing that it cannot lose. After any error it drops its clients and starts
+//! again from the offsets checkpointed in the store, exactly as after a crash. So there is one way
+//! to recover, and every test of a crash tests it.
+//!
+//! | module | job |
+//! |---|---|
+//! | `state` | what the threads share: settings, health, metrics, the frontier |
+//! | `journal` | the journal topic, and noticing that the store has lost writes |
+//! | `apply` | what a batch of commands or events does to the store |
+//! | `workers` | the loops that read input and publish output |
+//! | `recovery` | restoring the store from Kafka |
+//! | `runtime` | start-up, and restarting workers |
+//! | `api` | answers to HTTP requests |
+//!
+//! Each imports only from those above it.
 
-mod clues;
-mod commands;
-mod definitions;
-pub mod desk;
-mod events;
-mod fault;
-mod frontier;
-mod gauges;
-mod ingest;
+pub mod api;
+mod apply;
+mod error;
 mod journal;
-mod marks;
-mod metrics;
-mod opening;
-mod pipeline;
-mod positions;
-mod rebuild;
-mod refusals;
-mod relay;
-mod repeats;
-mod shared;
-mod spans;
-mod start;
-mod supervise;
+mod recovery;
+mod runtime;
+mod state;
+mod workers;
 
-pub use fault::Fault;
-pub use frontier::Sample;
-pub use ingest::Ingest;
-pub use rebuild::{Rebuild, Summary};
-pub use relay::Relay;
-pub use shared::{Config, Shared};
-pub use spans::Spans;
-pub use start::Service;
+pub use error::ServiceError;
+pub use recovery::{Rebuild, Summary};
+pub use runtime::Service;
+pub use state::{Config, InstanceState, OffsetSample, Spans};
+pub use workers::{Ingest, Relay};

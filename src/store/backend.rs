@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 
-use super::packed::unpack;
+use super::packed::{Bytes, unpack};
 use crate::domain::{Partition, Timestamp};
 
-pub type Bytes = Vec<u8>;
 pub type Shard = u16;
 
 /// The field of [`Table::Activities`] that counts the shard's swaps, in decimal.
@@ -17,15 +16,15 @@ pub const SWAPS: &[u8] = b"#";
 /// Opens connections.
 #[async_trait]
 pub trait Connector: Send + Sync {
-    async fn connect(&self) -> Result<Box<dyn Backend>, Error>;
+    async fn connect(&self) -> Result<Box<dyn Backend>, StoreError>;
 
     /// Refuses servers that could lose data by design, and warns of those that could in a crash.
-    async fn inspect(&self) -> Result<(), Error> {
+    async fn inspect(&self) -> Result<(), StoreError> {
         Ok(())
     }
 
     /// Calls `heard` for each [`Backend::announce`], until the connection fails.
-    async fn listen(&self, heard: &(dyn for<'a> Fn(&'a [Shard]) + Sync)) -> Error;
+    async fn listen(&self, heard: &(dyn for<'a> Fn(&'a [Shard]) + Sync)) -> StoreError;
 
     /// The store's clock, never ahead of it. [`Timestamp::MIN`] before the first connection.
     fn now(&self) -> Timestamp;
@@ -34,31 +33,31 @@ pub trait Connector: Send + Sync {
 /// One connection. It never reconnects, since a new connection may meet a store that lost writes.
 #[async_trait]
 pub trait Backend: Send {
-    /// Runs `ops` in any order. A shard whose stamp is not `stamp` refuses every write.
-    async fn call(&mut self, stamp: &str, ops: &[(Shard, Op)]) -> Result<Vec<Reply>, Error>;
+    /// Runs `ops` in any order. A shard whose token is not `token` refuses every write.
+    async fn call(&mut self, token: &str, ops: &[(Shard, Op)]) -> Result<Vec<Reply>, StoreError>;
 
     /// Another handle on the same connection, so that either's `make_durable` covers both.
     fn fork(&self) -> Box<dyn Backend>;
 
-    async fn make_durable(&mut self) -> Result<(), Error>;
+    async fn make_durable(&mut self) -> Result<(), StoreError>;
 
-    async fn memory(&mut self) -> Result<Memory, Error>;
+    async fn memory(&mut self) -> Result<Memory, StoreError>;
 
-    async fn announce(&mut self, shards: &[Shard]) -> Result<(), Error>;
+    async fn announce(&mut self, shards: &[Shard]) -> Result<(), StoreError>;
 
     fn now(&self) -> Timestamp;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Error {
+pub enum StoreError {
     /// Worth another try on a new connection.
     #[error("{0}")]
     Unavailable(String),
     /// No retry helps; the message has the remedy.
     #[error("{0}")]
     Misconfigured(String),
-    #[error("the store's stamp changed: it was emptied, or is being rebuilt")]
-    Restamped,
+    #[error("the store's token changed: it was emptied, or is being rebuilt")]
+    TokenChanged,
     /// Another consumer has finished with the records that a write came from.
     #[error("another instance has already applied these records")]
     Overtaken,
@@ -117,14 +116,14 @@ impl Queue {
 
 #[derive(Clone, Debug)]
 pub enum Op {
-    /// Sets the stamp if it is `expect`, then surveys.
-    Stamp {
+    /// Sets the token if it is `expect`, and returns the status.
+    SetToken {
         expect: Option<String>,
-        stamp: String,
+        token: String,
     },
-    /// Notes offsets if the stamp is right, then surveys.
-    Survey {
-        notes: Vec<Note>,
+    /// Saves checkpoints if the token is right, and returns the status.
+    Status {
+        checkpoints: Vec<Checkpoint>,
         /// Without this, the outbox and the queues may be reported as empty.
         queues: bool,
     },
@@ -192,23 +191,23 @@ pub enum Op {
 
 /// Says that a partition is applied up to `next`.
 #[derive(Clone, Debug)]
-pub struct Note {
+pub struct Checkpoint {
     pub partition: Partition,
-    /// What the writer saw noted before. A shard that has less went back, and is left so.
+    /// What the writer saw checkpointed before. A shard that has less went back, and is left so.
     pub seen: Option<i64>,
     pub next: i64,
-    /// Allows the noted offset to fall.
+    /// Allows the checkpointed offset to fall.
     pub force: bool,
 }
 
-/// Changes to [`Table::Activities`] that happen together or not at all, but for the loose writes.
+/// Changes to [`Table::Activities`] that happen together or not at all, but for the independent writes.
 #[derive(Clone, Debug, Default)]
 pub struct Swap {
-    /// Offsets that must not be noted as applied yet.
+    /// Offsets that must not be checkpointed yet.
     pub guards: Vec<(Partition, i64)>,
     pub writes: Vec<Write>,
     /// This many of the first writes each stand or fall alone.
-    pub loose: usize,
+    pub independent: usize,
     /// A count of [`SWAPS`] at which every version was as expected. If there has been no swap since,
     /// none needs looking at.
     pub as_of: Option<u64>,
@@ -224,9 +223,9 @@ pub struct Swap {
 }
 
 impl Swap {
-    /// Whether more than the loose writes happens, given the places of those that are stale.
+    /// Whether more than the independent writes happens, given the places of those that are stale.
     pub fn stands(&self, stale: &[usize]) -> bool {
-        stale.last().is_none_or(|&last| last < self.loose)
+        stale.last().is_none_or(|&last| last < self.independent)
     }
 }
 
@@ -265,9 +264,9 @@ impl Default for Trimmed {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ShardSurvey {
-    pub stamp: Option<String>,
-    pub noted: BTreeMap<Partition, i64>,
+pub struct ShardStatus {
+    pub token: Option<String>,
+    pub checkpointed: BTreeMap<Partition, i64>,
     pub trimmed: Trimmed,
     pub outbox: u64,
     pub waiting: i64,
@@ -280,7 +279,7 @@ pub enum Reply {
     Done,
     Values(Vec<Option<Bytes>>),
     Packed(Bytes),
-    Survey(ShardSurvey),
+    Status(ShardStatus),
     Swapped {
         /// The count of [`SWAPS`], with this one.
         swaps: u64,
@@ -295,9 +294,9 @@ pub enum Reply {
 }
 
 impl Reply {
-    pub const UNEXPECTED: Error = Error::Corrupt("a reply");
+    pub const UNEXPECTED: StoreError = StoreError::Corrupt("a reply");
 
-    pub fn values(self) -> Result<Vec<Option<Bytes>>, Error> {
+    pub fn values(self) -> Result<Vec<Option<Bytes>>, StoreError> {
         match self {
             Self::Values(values) => Ok(values),
             Self::Packed(packed) => Ok(unpack(&packed).map(|value| Some(value.to_vec())).collect()),
@@ -306,9 +305,9 @@ impl Reply {
         }
     }
 
-    pub fn survey(self) -> Result<ShardSurvey, Error> {
+    pub fn status(self) -> Result<ShardStatus, StoreError> {
         match self {
-            Self::Survey(survey) => Ok(survey),
+            Self::Status(status) => Ok(status),
             _ => Err(Self::UNEXPECTED),
         }
     }

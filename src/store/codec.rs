@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bytes, Error, Write};
+use super::{Bytes, StoreError, Write};
 use crate::domain::{Activity, EarlyCancels, Entry, Head, Json, Restored, Slot, Text, Timestamp};
 
 /// A larger context would make every mark slow.
@@ -55,16 +55,20 @@ pub fn encode<T: Serialize + ?Sized>(prefix: &[u8], value: &T) -> Bytes {
     bytes
 }
 
-pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8], what: &'static str) -> Result<T, Error> {
-    postcard::from_bytes(bytes).map_err(|_| Error::Corrupt(what))
+pub fn decode<'a, T: Deserialize<'a>>(
+    bytes: &'a [u8],
+    what: &'static str,
+) -> Result<T, StoreError> {
+    postcard::from_bytes(bytes).map_err(|_| StoreError::Corrupt(what))
 }
 
 /// Splits a stored value into its version and the rest.
-pub fn split_version(value: Option<&[u8]>) -> Result<([u8; 8], &[u8]), Error> {
+pub fn split_version(value: Option<&[u8]>) -> Result<([u8; 8], &[u8]), StoreError> {
     match value {
         None => Ok((Write::ABSENT, &[])),
         Some(value) => {
-            let (version, body) = value.split_first_chunk().ok_or(Error::Corrupt("a version"))?;
+            let (version, body) =
+                value.split_first_chunk().ok_or(StoreError::Corrupt("a version"))?;
             Ok((*version, body))
         }
     }
@@ -104,7 +108,7 @@ impl Part {
         }
     }
 
-    pub fn load(self, activity: &mut Activity, bytes: &[u8]) -> Result<(), Error> {
+    pub fn load(self, activity: &mut Activity, bytes: &[u8]) -> Result<(), StoreError> {
         match self {
             Self::Context => (activity.context, activity.filters) = decode(bytes, "a context")?,
             Self::Page(page) => drop(activity.pages.insert(page, decode(bytes, "a page")?)),
@@ -159,7 +163,7 @@ impl Stored {
         bytes
     }
 
-    pub fn decode(body: &[u8]) -> Result<Self, Error> {
+    pub fn decode(body: &[u8]) -> Result<Self, StoreError> {
         if body.is_empty() {
             return Ok(Self::default());
         }

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::codec::{self, decode};
-use super::{Bytes, Error, Op, Reply, Store, Swap, Table, Write};
+use super::{Bytes, Op, Reply, Store, StoreError, Swap, Table, Write};
 use crate::curam::Definition;
 use crate::domain::Text;
 
@@ -42,7 +42,7 @@ fn name_field(name: &str) -> Bytes {
 }
 
 /// A stored list, with its version.
-fn list<T: DeserializeOwned + Default>(value: Option<&[u8]>) -> Result<([u8; 8], T), Error> {
+fn list<T: DeserializeOwned + Default>(value: Option<&[u8]>) -> Result<([u8; 8], T), StoreError> {
     match codec::split_version(value)? {
         (version, []) => Ok((version, T::default())),
         (version, body) => Ok((version, decode(body, "a definition's name")?)),
@@ -56,7 +56,7 @@ impl Store {
         name: &str,
         definition: &Definition,
         load: Load,
-    ) -> Result<bool, Error> {
+    ) -> Result<bool, StoreError> {
         let id = DefinitionId::of(definition);
         loop {
             let value = self.get(Table::Activities, [(0, name_field(name))]).await?.pop().flatten();
@@ -88,16 +88,19 @@ impl Store {
         }
     }
 
-    async fn names(&mut self) -> Result<([u8; 8], BTreeSet<Text>), Error> {
+    async fn names(&mut self) -> Result<([u8; 8], BTreeSet<Text>), StoreError> {
         list(self.get(Table::Activities, [(0, NAMES.to_vec())]).await?.pop().flatten().as_deref())
     }
 
-    pub async fn definition_names(&mut self) -> Result<BTreeSet<Text>, Error> {
+    pub async fn definition_names(&mut self) -> Result<BTreeSet<Text>, StoreError> {
         Ok(self.names().await?.1)
     }
 
     /// Every content that each name has had, the one in force last.
-    pub async fn definition_versions(&mut self, names: &[&str]) -> Result<Vec<Versions>, Error> {
+    pub async fn definition_versions(
+        &mut self,
+        names: &[&str],
+    ) -> Result<Vec<Versions>, StoreError> {
         let fields: Vec<_> = names.iter().map(|name| (0, name_field(name))).collect();
         let values = self.get(Table::Activities, fields).await?;
         values.iter().map(|value| Ok(list(value.as_deref())?.1)).collect()
@@ -107,11 +110,11 @@ impl Store {
     pub async fn definition_ids(
         &mut self,
         names: &[&str],
-    ) -> Result<Vec<Option<DefinitionId>>, Error> {
+    ) -> Result<Vec<Option<DefinitionId>>, StoreError> {
         Ok(self.definition_versions(names).await?.iter().map(|all| all.last().copied()).collect())
     }
 
-    pub async fn definition(&mut self, id: DefinitionId) -> Result<Definition, Error> {
+    pub async fn definition(&mut self, id: DefinitionId) -> Result<Definition, StoreError> {
         let value = self.get(Table::Activities, [(0, id.field())]).await?.pop().flatten();
         decode(&value.unwrap_or_default(), "a definition")
     }

@@ -1,7 +1,7 @@
 //! Finding activities: by id, and in order of id.
 
 use super::codec::{self, Stored};
-use super::{Bytes, Error, Op, Set, Store, Table};
+use super::{Bytes, Op, Set, Store, StoreError, Table};
 use crate::domain::{Entry, Text};
 
 /// The two halves of a shard's index. A member is this byte and an `activity_id`.
@@ -35,7 +35,7 @@ impl Store {
         prefix: &str,
         after: Option<&str>,
         each: usize,
-    ) -> Result<(Vec<Text>, bool), Error> {
+    ) -> Result<(Vec<Text>, bool), StoreError> {
         let scan = |half: &Listed| {
             let from = half
                 .member(prefix)
@@ -50,8 +50,9 @@ impl Store {
             .collect();
         let (mut ids, mut bound) = (Vec::new(), None::<Text>);
         for reply in self.call(&ops).await? {
-            let id =
-                |member: Bytes| Text::from_utf8(&member[1..]).or(Err(Error::Corrupt("an index")));
+            let id = |member: Bytes| {
+                Text::from_utf8(&member[1..]).or(Err(StoreError::Corrupt("an index")))
+            };
             let page: Vec<_> =
                 reply.values()?.into_iter().flatten().map(id).collect::<Result<_, _>>()?;
             // Past the end of a full page, that shard may have ids which were not read.
@@ -64,7 +65,7 @@ impl Store {
         Ok((ids, bound.is_some()))
     }
 
-    async fn stored(&mut self, ids: &[impl AsRef<str>]) -> Result<Vec<Stored>, Error> {
+    async fn stored(&mut self, ids: &[impl AsRef<str>]) -> Result<Vec<Stored>, StoreError> {
         let field = |id: &str| (self.shard_of_activity(id), codec::entry_field(id));
         let fields: Vec<_> = ids.iter().map(|id| field(id.as_ref())).collect();
         let values = self.get(Table::Activities, fields).await?;
@@ -75,12 +76,12 @@ impl Store {
     }
 
     /// What each id stands for. A large activity has only its head.
-    pub async fn heads(&mut self, ids: &[impl AsRef<str>]) -> Result<Vec<Entry>, Error> {
+    pub async fn heads(&mut self, ids: &[impl AsRef<str>]) -> Result<Vec<Entry>, StoreError> {
         Ok(self.stored(ids).await?.into_iter().map(|stored| stored.entry).collect())
     }
 
     /// What an id stands for, with an activity whole.
-    pub async fn entry(&mut self, activity_id: &str) -> Result<Entry, Error> {
+    pub async fn entry(&mut self, activity_id: &str) -> Result<Entry, StoreError> {
         let shard = self.shard_of_activity(activity_id);
         let mut stored = self.stored(&[activity_id]).await?.pop().unwrap_or_default();
         if let (Entry::Activity(activity), true) = (&mut stored.entry, stored.parted)

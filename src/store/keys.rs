@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::codec::{self, decode};
 use super::packed::{SUBSCRIBER, pack, timed, unpack, untimed};
-use super::{Bytes, Error, Op, Queue, Set, Shard, Store, Table};
+use super::{Bytes, Op, Queue, Set, Shard, Store, StoreError, Table};
 use crate::domain::{Activity, Data, EventKey, Occurrence, RegistrationId, Slot, Text, Timestamp};
 
 /// One activity's interest in one key. It names the registration, so it cannot be taken for that
@@ -69,9 +69,9 @@ pub enum Cursor<'a> {
 
 /// What a key had before an addition.
 #[derive(Debug, Default)]
-pub struct Found(Bytes);
+pub struct KeyEntries(Bytes);
 
-impl Found {
+impl KeyEntries {
     /// There may be more than this shows, for [`Store::more_subscribers`] and [`Store::more_held`].
     pub fn has_more(&self) -> bool {
         unpack(&self.0).next().is_some_and(<[u8]>::is_empty)
@@ -85,16 +85,16 @@ impl Found {
         self.has_more() || self.subscribers().next().is_some()
     }
 
-    pub fn subscribers(&self) -> impl Iterator<Item = Result<Subscriber, Error>> {
+    pub fn subscribers(&self) -> impl Iterator<Item = Result<Subscriber, StoreError>> {
         unpack(&self.0).filter_map(subscriber)
     }
 
-    pub fn held(&self) -> impl Iterator<Item = Result<Occurrence, Error>> {
+    pub fn held(&self) -> impl Iterator<Item = Result<Occurrence, StoreError>> {
         unpack(&self.0).filter_map(held)
     }
 }
 
-fn subscriber(entry: &[u8]) -> Option<Result<Subscriber, Error>> {
+fn subscriber(entry: &[u8]) -> Option<Result<Subscriber, StoreError>> {
     Some(decode(entry.strip_prefix(&[SUBSCRIBER])?, "a subscription"))
 }
 
@@ -103,7 +103,7 @@ fn write_held(bytes: &mut Bytes, event: &Occurrence) {
     codec::append(bytes, &(&event.source, &event.id, &event.raised_by, &event.data));
 }
 
-fn held(entry: &[u8]) -> Option<Result<Occurrence, Error>> {
+fn held(entry: &[u8]) -> Option<Result<Occurrence, StoreError>> {
     let (time, rest) = untimed(entry)?;
     let event = |(source, id, raised_by, data)| Occurrence { time, source, id, raised_by, data };
     Some(decode(rest, "a held event").map(event))
@@ -120,7 +120,7 @@ impl Store {
     pub async fn subscribe(
         &mut self,
         keys: &[(&EventKey, Vec<Subscriber>)],
-    ) -> Result<Vec<Found>, Error> {
+    ) -> Result<Vec<KeyEntries>, StoreError> {
         let items: Vec<_> = keys
             .iter()
             .map(|(key, subscribers)| {
@@ -134,7 +134,10 @@ impl Store {
     }
 
     /// Holds events under distinct keys. Each key's events are sorted, and it has at least one.
-    pub async fn hold(&mut self, keys: &[(&EventKey, &[Occurrence])]) -> Result<Vec<Found>, Error> {
+    pub async fn hold(
+        &mut self,
+        keys: &[(&EventKey, &[Occurrence])],
+    ) -> Result<Vec<KeyEntries>, StoreError> {
         let items: Vec<_> = keys
             .iter()
             .map(|(key, events)| {
@@ -147,12 +150,12 @@ impl Store {
         self.append_timed(items, Queue::Held).await
     }
 
-    /// Records an event under each of some distinct identities. [`Found::held`] then has those
+    /// Records an event under each of some distinct identities. [`KeyEntries::held`] then has those
     /// recorded before, with only their time and source.
     pub async fn claim(
         &mut self,
         claims: &[(Identity<'_>, &Occurrence)],
-    ) -> Result<Vec<Found>, Error> {
+    ) -> Result<Vec<KeyEntries>, StoreError> {
         let item = |(identity, event): &(Identity, &Occurrence)| {
             // No key's field begins so, as a class is never empty.
             let field = codec::encode(&[0], identity);
@@ -170,7 +173,7 @@ impl Store {
         &mut self,
         items: Vec<(Shard, Timed)>,
         queue: Queue,
-    ) -> Result<Vec<Found>, Error> {
+    ) -> Result<Vec<KeyEntries>, StoreError> {
         let op = |items: Vec<Timed>| {
             let (times, entries): (Vec<_>, Vec<_>) = items.into_iter().unzip();
             let through = times.into_iter().fold(Timestamp::MIN, Ord::max);
@@ -180,7 +183,7 @@ impl Store {
     }
 
     /// Reads keys without adding to them.
-    pub async fn look_up(&mut self, keys: &[&EventKey]) -> Result<Vec<Found>, Error> {
+    pub async fn look_up(&mut self, keys: &[&EventKey]) -> Result<Vec<KeyEntries>, StoreError> {
         let fields: Vec<_> = keys.iter().map(|key| self.locate(key)).collect();
         self.get(Table::Keys, fields).await.map(found)
     }
@@ -190,7 +193,7 @@ impl Store {
         &mut self,
         keys: &[(&EventKey, Option<Subscriber>)],
         limit: usize,
-    ) -> Result<Vec<Vec<Subscriber>>, Error> {
+    ) -> Result<Vec<Vec<Subscriber>>, StoreError> {
         let ranges = keys.iter().map(|(key, after)| {
             let mut from = Vec::new();
             match after {
@@ -210,7 +213,7 @@ impl Store {
         &mut self,
         keys: &[(&EventKey, Cursor<'_>)],
         limit: usize,
-    ) -> Result<Vec<Vec<Occurrence>>, Error> {
+    ) -> Result<Vec<Vec<Occurrence>>, StoreError> {
         let ranges = keys.iter().map(|(key, cursor)| match cursor {
             Cursor::From(since) => (*key, timed(*since).to_vec()),
             Cursor::After(event) => {
@@ -228,8 +231,8 @@ impl Store {
         &mut self,
         ranges: Vec<(&EventKey, Bytes)>,
         limit: usize,
-        read: fn(&[u8]) -> Option<Result<T, Error>>,
-    ) -> Result<Vec<Vec<T>>, Error> {
+        read: fn(&[u8]) -> Option<Result<T, StoreError>>,
+    ) -> Result<Vec<Vec<T>>, StoreError> {
         let (mut lengths, mut ops) = (Vec::new(), Vec::new());
         for (key, from) in ranges {
             let (shard, field) = self.locate(key);
@@ -250,6 +253,6 @@ impl Store {
     }
 }
 
-fn found(values: Vec<Option<Bytes>>) -> Vec<Found> {
-    values.into_iter().map(|value| Found(value.unwrap_or_default())).collect()
+fn found(values: Vec<Option<Bytes>>) -> Vec<KeyEntries> {
+    values.into_iter().map(|value| KeyEntries(value.unwrap_or_default())).collect()
 }

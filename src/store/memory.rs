@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use super::backend::SWAPS;
 use super::packed::{PACKED_SIZE, SUBSCRIBER, listing, pack, timed, unpack, untimed};
 use super::{
-    Backend, Bytes, Connector, Error, Memory, Note, Op, Queue, Reply, Set, Shard, ShardSurvey,
-    Swap, Table, Write,
+    Backend, Bytes, Checkpoint, Connector, Memory, Op, Queue, Reply, Set, Shard, ShardStatus,
+    StoreError, Swap, Table, Write,
 };
 use crate::domain::Timestamp;
 
@@ -19,7 +19,7 @@ const SPILLED: [u8; 4] = [0; 4];
 /// Clones share their content.
 #[derive(Clone)]
 pub struct MemoryStore {
-    shards: Arc<Mutex<BTreeMap<Shard, State>>>,
+    shards: Arc<Mutex<BTreeMap<Shard, MemoryShard>>>,
     clock: Arc<dyn Fn() -> Timestamp + Send + Sync>,
 }
 
@@ -29,21 +29,21 @@ impl MemoryStore {
     }
 
     /// Runs one operation.
-    pub fn run(&self, stamp: &str, shard: Shard, op: &Op) -> Result<Reply, Error> {
-        self.shards.lock().entry(shard).or_default().run(stamp, op)
+    pub fn run(&self, token: &str, shard: Shard, op: &Op) -> Result<Reply, StoreError> {
+        self.shards.lock().entry(shard).or_default().run(token, op)
     }
 
-    pub fn snapshot(&self, shard: Shard) -> State {
+    pub fn snapshot(&self, shard: Shard) -> MemoryShard {
         self.shards.lock().entry(shard).or_default().clone()
     }
 
-    pub fn restore(&self, shard: Shard, snapshot: State) {
+    pub fn restore(&self, shard: Shard, snapshot: MemoryShard) {
         self.shards.lock().insert(shard, snapshot);
     }
 
     /// How many fields, entries, members and elements it holds.
     pub fn items(&self) -> usize {
-        let items = |s: &State| {
+        let items = |s: &MemoryShard| {
             let queued: usize = s.queues.iter().map(|queue| queue.times.len()).sum();
             s.activities.len()
                 + s.keys.len()
@@ -58,11 +58,11 @@ impl MemoryStore {
 
 #[async_trait]
 impl Connector for MemoryStore {
-    async fn connect(&self) -> Result<Box<dyn Backend>, Error> {
+    async fn connect(&self) -> Result<Box<dyn Backend>, StoreError> {
         Ok(Box::new(self.clone()))
     }
 
-    async fn listen(&self, _: &(dyn for<'a> Fn(&'a [Shard]) + Sync)) -> Error {
+    async fn listen(&self, _: &(dyn for<'a> Fn(&'a [Shard]) + Sync)) -> StoreError {
         std::future::pending().await
     }
 
@@ -73,23 +73,23 @@ impl Connector for MemoryStore {
 
 #[async_trait]
 impl Backend for MemoryStore {
-    async fn call(&mut self, stamp: &str, ops: &[(Shard, Op)]) -> Result<Vec<Reply>, Error> {
-        ops.iter().map(|(shard, op)| self.run(stamp, *shard, op)).collect()
+    async fn call(&mut self, token: &str, ops: &[(Shard, Op)]) -> Result<Vec<Reply>, StoreError> {
+        ops.iter().map(|(shard, op)| self.run(token, *shard, op)).collect()
     }
 
     fn fork(&self) -> Box<dyn Backend> {
         Box::new(self.clone())
     }
 
-    async fn make_durable(&mut self) -> Result<(), Error> {
+    async fn make_durable(&mut self) -> Result<(), StoreError> {
         Ok(())
     }
 
-    async fn memory(&mut self) -> Result<Memory, Error> {
+    async fn memory(&mut self) -> Result<Memory, StoreError> {
         Ok(Memory::default())
     }
 
-    async fn announce(&mut self, _: &[Shard]) -> Result<(), Error> {
+    async fn announce(&mut self, _: &[Shard]) -> Result<(), StoreError> {
         Ok(())
     }
 
@@ -120,8 +120,8 @@ impl SortedSet {
 
 /// One shard.
 #[derive(Clone, Default)]
-pub struct State {
-    meta: ShardSurvey,
+pub struct MemoryShard {
+    meta: ShardStatus,
     swaps: u64,
     activities: BTreeMap<Bytes, Bytes>,
     keys: BTreeMap<Bytes, Bytes>,
@@ -145,19 +145,22 @@ fn within<'a>(
     })
 }
 
-impl State {
-    fn run(&mut self, stamp: &str, op: &Op) -> Result<Reply, Error> {
-        let stamped = self.meta.stamp.as_deref() == Some(stamp);
+impl MemoryShard {
+    fn run(&mut self, token: &str, op: &Op) -> Result<Reply, StoreError> {
+        let token_matches = self.meta.token.as_deref() == Some(token);
         Ok(match op {
-            Op::Stamp { expect, stamp } => {
-                if self.meta.stamp == *expect {
-                    self.meta.stamp = Some(stamp.clone());
+            Op::SetToken { expect, token } => {
+                if self.meta.token == *expect {
+                    self.meta.token = Some(token.clone());
                 }
-                self.survey()
+                self.status()
             }
-            Op::Survey { notes, .. } => {
-                notes.iter().filter(|_| stamped).for_each(|note| self.note(note));
-                self.survey()
+            Op::Status { checkpoints, .. } => {
+                checkpoints
+                    .iter()
+                    .filter(|_| token_matches)
+                    .for_each(|checkpoint| self.checkpoint(checkpoint));
+                self.status()
             }
             Op::Get { table, fields } => {
                 let table = if *table == Table::Keys { &self.keys } else { &self.activities };
@@ -175,7 +178,7 @@ impl State {
             Op::Hours => {
                 Reply::Values(self.hours.keys().map(|hour| Some(hour.to_string().into())).collect())
             }
-            _ if !stamped => return Err(Error::Restamped),
+            _ if !token_matches => return Err(StoreError::TokenChanged),
             Op::Swap(swap) => self.swap(swap)?,
             Op::Append { entries, expires } => {
                 let (mut olds, mut listed) = (Vec::new(), Vec::new());
@@ -245,25 +248,30 @@ impl State {
         })
     }
 
-    fn survey(&self) -> Reply {
-        Reply::Survey(ShardSurvey {
+    fn status(&self) -> Reply {
+        Reply::Status(ShardStatus {
             outbox: self.outbox.len() as u64,
             due: self.queues.each_ref().map(|queue| queue.order.first().map(|(time, _)| *time)),
             ..self.meta.clone()
         })
     }
 
-    fn note(&mut self, note: &Note) {
-        let noted = self.meta.noted.get(&note.partition).copied();
-        if note.force || (noted >= note.seen && noted <= Some(note.next)) {
-            self.meta.noted.insert(note.partition.clone(), note.next);
+    fn checkpoint(&mut self, checkpoint: &Checkpoint) {
+        let checkpointed = self.meta.checkpointed.get(&checkpoint.partition).copied();
+        if checkpoint.force
+            || (checkpointed >= checkpoint.seen && checkpointed <= Some(checkpoint.next))
+        {
+            self.meta.checkpointed.insert(checkpoint.partition.clone(), checkpoint.next);
         }
     }
 
-    fn swap(&mut self, swap: &Swap) -> Result<Reply, Error> {
-        if swap.guards.iter().any(|(p, offset)| self.meta.noted.get(p).is_some_and(|n| n > offset))
+    fn swap(&mut self, swap: &Swap) -> Result<Reply, StoreError> {
+        if swap
+            .guards
+            .iter()
+            .any(|(p, offset)| self.meta.checkpointed.get(p).is_some_and(|n| n > offset))
         {
-            return Err(Error::Overtaken);
+            return Err(StoreError::Overtaken);
         }
         let is_stale = |write: &Write| {
             let version =
@@ -275,7 +283,7 @@ impl State {
             (0..swap.writes.len()).filter(|&i| !unchecked && is_stale(&swap.writes[i])).collect();
         let stands = swap.stands(&stale);
         for (place, write) in swap.writes.iter().enumerate() {
-            if stale.binary_search(&place).is_ok() || (place >= swap.loose && !stands) {
+            if stale.binary_search(&place).is_ok() || (place >= swap.independent && !stands) {
                 continue;
             }
             if write.value.is_empty() {

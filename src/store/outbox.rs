@@ -1,15 +1,15 @@
 //! The outbox: messages that are decided, but maybe not yet published.
 //!
-//! An element is a list of letters, each with the activity as it stood. The relay therefore never
+//! An element is a list of messages, each with the activity as it stood. The relay therefore never
 //! depends on what the id has come to mean since.
 
 use serde::{Deserialize, Serialize};
 
 use super::codec::{self, Part, Stored};
 use super::packed::{pack, unpack};
-use super::queues::Forget;
-use super::{Bytes, Error, Op, Reply, Shard, Store, Table, Trimmed};
-use crate::domain::{Activity, Entry, Kind, Rules, Text};
+use super::queues::HistoryItem;
+use super::{Bytes, Op, Reply, Shard, Store, StoreError, Table, Trimmed};
+use crate::domain::{Activity, Entry, MessageKind, Rules, Text};
 
 /// An element is published in one transaction, so it must stay small.
 const ELEMENT_WEIGHT: usize = 64 << 10;
@@ -17,10 +17,10 @@ const ELEMENT_WEIGHT: usize = 64 << 10;
 #[derive(Serialize, Deserialize)]
 struct Envelope<'a> {
     activity_id: &'a str,
-    kind: Kind,
+    kind: MessageKind,
 }
 
-/// Packs letters into elements.
+/// Packs messages into elements.
 #[derive(Default)]
 pub struct Elements {
     elements: Vec<Bytes>,
@@ -29,7 +29,7 @@ pub struct Elements {
 
 impl Elements {
     /// `body` is the encoded entry, and `weight` that of its parts.
-    pub fn push(&mut self, activity_id: &str, kind: &Kind, body: &[u8], weight: usize) {
+    pub fn push(&mut self, activity_id: &str, kind: &MessageKind, body: &[u8], weight: usize) {
         if self.room == 0 {
             self.elements.push(Vec::new());
             self.room = ELEMENT_WEIGHT;
@@ -49,36 +49,36 @@ impl Elements {
 }
 
 #[derive(Debug)]
-pub struct Letter {
-    /// How many elements its shard's outbox has had, up to and with this letter's.
+pub struct OutboxMessage {
+    /// How many elements its shard's outbox has had, up to and with this message's.
     pub position: u64,
     pub activity_id: Text,
-    pub kind: Kind,
+    pub kind: MessageKind,
     pub activity: Activity,
     parted: bool,
 }
 
 /// Elements of one outbox, the oldest first.
 #[derive(Debug, Default)]
-pub struct Batch {
+pub struct OutboxBatch {
     pub shard: Shard,
-    pub letters: Vec<Letter>,
+    pub messages: Vec<OutboxMessage>,
     /// The position and digest of the last element.
     pub position: u64,
     pub digest: u64,
     /// More elements may follow.
     pub more: bool,
-    /// About how many bytes the letters took.
+    /// About how many bytes the messages took.
     pub weight: usize,
 }
 
-impl Batch {
+impl OutboxBatch {
     /// Adds it to a list that has at most one batch of each shard, as [`Store::clear`] needs.
     pub fn add_to(mut self, earlier: &mut Vec<Self>) {
         if let Some(place) = earlier.iter().position(|batch| batch.shard == self.shard) {
             let mut before = earlier.swap_remove(place);
-            before.letters.append(&mut self.letters);
-            (self.letters, self.weight) = (before.letters, before.weight + self.weight);
+            before.messages.append(&mut self.messages);
+            (self.messages, self.weight) = (before.messages, before.weight + self.weight);
         }
         earlier.push(self);
     }
@@ -94,9 +94,9 @@ impl Store {
     pub async fn read_outboxes(
         &mut self,
         shards: &[Shard],
-        read: &[Batch],
+        read: &[OutboxBatch],
         budget: usize,
-    ) -> Result<Vec<Batch>, Error> {
+    ) -> Result<Vec<OutboxBatch>, StoreError> {
         let after = |shard| read.iter().find(|b| b.shard == shard).map_or(0, |b| b.position);
         let op = |&shard| (shard, Op::Outbox { after: after(shard), budget });
         let ops: Vec<_> = shards.iter().map(op).collect();
@@ -105,14 +105,14 @@ impl Store {
             let Reply::Outbox { before, elements } = reply else {
                 return Err(Reply::UNEXPECTED);
             };
-            let mut batch = Batch { shard, position: before, ..Batch::default() };
+            let mut batch = OutboxBatch { shard, position: before, ..OutboxBatch::default() };
             for element in &elements {
                 batch.position += 1;
                 batch.digest = digest(element);
                 batch.weight += element.len();
                 for bytes in unpack(element) {
-                    let (letter, parts) = open(bytes, batch.position)?;
-                    batch.letters.push(letter);
+                    let (message, parts) = open(bytes, batch.position)?;
+                    batch.messages.push(message);
                     batch.weight += parts;
                 }
                 batch.more = batch.weight >= budget;
@@ -123,11 +123,11 @@ impl Store {
             batches.extend((!elements.is_empty()).then_some(batch));
         }
         let parted = batches.iter_mut().flat_map(|batch| {
-            let letters = batch.letters.iter_mut().filter(|letter| letter.parted);
-            letters.map(|letter| (batch.shard, &mut letter.activity))
+            let messages = batch.messages.iter_mut().filter(|message| message.parted);
+            messages.map(|message| (batch.shard, &mut message.activity))
         });
         if !self.fill(parted.collect()).await? {
-            return Err(Error::Corrupt("a letter without its parts"));
+            return Err(StoreError::Corrupt("a message without its parts"));
         }
         Ok(batches)
     }
@@ -136,7 +136,7 @@ impl Store {
     pub(super) async fn fill(
         &mut self,
         activities: Vec<(Shard, &mut Activity)>,
-    ) -> Result<bool, Error> {
+    ) -> Result<bool, StoreError> {
         let fields: Vec<_> = activities
             .iter()
             .flat_map(|(shard, a)| Part::all(&a.head).map(|part| (*shard, part.field(&a.head))))
@@ -155,7 +155,11 @@ impl Store {
     }
 
     /// The digest of the element at `position`, if the outbox has it.
-    pub async fn digest_at(&mut self, shard: Shard, position: u64) -> Result<Option<u64>, Error> {
+    pub async fn digest_at(
+        &mut self,
+        shard: Shard,
+        position: u64,
+    ) -> Result<Option<u64>, StoreError> {
         let op = Op::Outbox { after: position.saturating_sub(1), budget: 1 };
         match self.call(&[(shard, op)]).await?.pop() {
             Some(Reply::Outbox { before, elements }) => Ok(elements
@@ -168,15 +172,23 @@ impl Store {
 
     /// Clears away published batches of distinct shards: removes the subscriptions of the activities
     /// that ended, and then moves those from the outbox to the history.
-    pub async fn clear(&mut self, batches: &[Batch], rules: &Rules) -> Result<(), Error> {
-        let ended: Vec<Vec<&Letter>> = batches
+    pub async fn clear(
+        &mut self,
+        batches: &[OutboxBatch],
+        rules: &Rules,
+    ) -> Result<(), StoreError> {
+        let ended: Vec<Vec<&OutboxMessage>> = batches
             .iter()
             .map(|batch| {
-                batch.letters.iter().filter(|letter| letter.kind == Kind::Completion).collect()
+                batch
+                    .messages
+                    .iter()
+                    .filter(|message| message.kind == MessageKind::Completion)
+                    .collect()
             })
             .collect();
         self.unsubscribe_all(
-            ended.iter().flatten().map(|l| (&l.activity_id, &l.activity)).collect(),
+            ended.iter().flatten().map(|m| (&m.activity_id, &m.activity)).collect(),
             self.now() - rules.event_window,
         )
         .await?;
@@ -186,15 +198,15 @@ impl Store {
         let mut ops = Vec::new();
         for (batch, ended) in batches.iter().zip(ended) {
             // Counting from now, not from the completion, makes sure that the registration's
-            // offset is noted before the activity is forgotten.
-            let closed_at = ended.iter().filter_map(|letter| letter.activity.head.closed_at());
+            // offset is checkpointed before the activity is forgotten.
+            let closed_at = ended.iter().filter_map(|message| message.activity.head.closed_at());
             let due = rules.forgets(closed_at.fold(now, Ord::max));
             let history = ended
                 .chunks(256)
-                .map(|letters| {
-                    letters.iter().map(|l| Forget::new(&l.activity_id, &l.activity, l.parted))
+                .map(|messages| {
+                    messages.iter().map(|m| HistoryItem::new(&m.activity_id, &m.activity, m.parted))
                 })
-                .map(|items| (due, Forget::encode(items.collect())))
+                .map(|items| (due, HistoryItem::encode(items.collect())))
                 .collect();
             let to = Trimmed { count: batch.position, digest: batch.digest, at: now };
             ops.push((batch.shard, Op::Trim { to, history }));
@@ -203,9 +215,9 @@ impl Store {
     }
 }
 
-/// Decodes a letter, and gives the weight of the parts that it lacks.
-fn open(bytes: &[u8], position: u64) -> Result<(Letter, usize), Error> {
-    let corrupt = Error::Corrupt("a letter");
+/// Decodes a message, and gives the weight of the parts that it lacks.
+fn open(bytes: &[u8], position: u64) -> Result<(OutboxMessage, usize), StoreError> {
+    let corrupt = StoreError::Corrupt("a message");
     let (envelope, body) = postcard::take_from_bytes::<Envelope>(bytes).or(Err(corrupt.clone()))?;
     let stored = Stored::decode(body)?;
     let weight = stored.weight_of_parts();
@@ -213,5 +225,5 @@ fn open(bytes: &[u8], position: u64) -> Result<(Letter, usize), Error> {
         return Err(corrupt);
     };
     let activity_id = envelope.activity_id.into();
-    Ok((Letter { position, activity_id, kind: envelope.kind, activity, parted }, weight))
+    Ok((OutboxMessage { position, activity_id, kind: envelope.kind, activity, parted }, weight))
 }

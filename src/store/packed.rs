@@ -1,7 +1,8 @@
 //! The entries of [`Table::Keys`](super::Table::Keys), as far as a backend must understand them.
 
-use super::Bytes;
 use crate::domain::Timestamp;
+
+pub type Bytes = Vec<u8>;
 
 /// A key's entries stay in one packed value up to this size; later ones spill into a sorted set.
 pub const PACKED_SIZE: usize = 1024;
@@ -33,7 +34,7 @@ pub fn clamped(time: Timestamp) -> i64 {
     time.0.clamp(0, (1 << 48) - 1)
 }
 
-/// How an entry that [`Op::Expire`] removes begins. Entries sort by time under it.
+/// How an entry that [`Op::Expire`](super::Op::Expire) removes begins. Entries sort by time under it.
 pub fn timed(time: Timestamp) -> [u8; 7] {
     let [_, _, a, b, c, d, e, f] = clamped(time).to_be_bytes();
     [b'H', a, b, c, d, e, f]

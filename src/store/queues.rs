@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::codec::{self, Part, Stored, decode};
 use super::packed::{unpack, untimed};
 use super::unsubscribe::{self, REMOVALS};
-use super::{Bytes, Change, Error, Op, Queue, Shard, Store, Swap, Updated, Write};
+use super::{Bytes, Change, Op, Queue, Shard, Store, StoreError, Swap, Updated, Write};
 use crate::domain::{Activity, Entry, Frontier, RegistrationId, Rules, Text, Timestamp};
 
 /// What one step takes from all shards together.
@@ -19,7 +19,7 @@ const PARTS: usize = 4096;
 
 /// A published activity.
 #[derive(Serialize, Deserialize)]
-pub struct Forget {
+pub struct HistoryItem {
     activity_id: Text,
     registration: RegistrationId,
     /// The encoded entry, if there is more to remove than the entry: parts, or subscriptions that
@@ -27,7 +27,7 @@ pub struct Forget {
     remains: Option<Bytes>,
 }
 
-impl Forget {
+impl HistoryItem {
     pub fn new(activity_id: &Text, activity: &Activity, parted: bool) -> Self {
         let remains = (parted || activity.head.repeated).then(|| {
             let pages = if parted { BTreeMap::new() } else { activity.pages.clone() };
@@ -48,12 +48,12 @@ impl Forget {
 }
 
 /// Frees an id, unless it has been registered again.
-struct Free {
+struct FreeId {
     activity_id: Text,
     registrations: Vec<RegistrationId>,
 }
 
-impl Change for Free {
+impl Change for FreeId {
     fn activity_id(&self) -> &Text {
         &self.activity_id
     }
@@ -68,9 +68,9 @@ impl Change for Free {
 }
 
 /// Changes nothing, which leaves only the deciding that follows every change.
-struct Look(Text);
+struct Recheck(Text);
 
-impl Change for Look {
+impl Change for Recheck {
     fn activity_id(&self) -> &Text {
         &self.0
     }
@@ -84,7 +84,7 @@ impl Store {
         shards: &[Shard],
         queue: Queue,
         through: Timestamp,
-    ) -> Result<Vec<(Shard, Vec<Bytes>)>, Error> {
+    ) -> Result<Vec<(Shard, Vec<Bytes>)>, StoreError> {
         let share = |total: usize| total.div_ceil(shards.len());
         let op = |&shard| {
             (shard, Op::Due { queue, through, limit: share(MEMBERS), budget: share(BYTES) })
@@ -103,21 +103,21 @@ impl Store {
         shards: &[Shard],
         frontier: Frontier,
         rules: &Rules,
-    ) -> Result<(Vec<Shard>, Updated), Error> {
+    ) -> Result<(Vec<Shard>, Updated), StoreError> {
         let (busy, ids): (Vec<_>, Vec<_>) =
             self.due(shards, Queue::Timers, frontier.all).await?.into_iter().unzip();
-        let look = |id| Text::from_utf8(id).map(Look).or(Err(Error::Corrupt("a timer")));
+        let look = |id| Text::from_utf8(id).map(Recheck).or(Err(StoreError::Corrupt("a timer")));
         let mut changes: Vec<_> = ids.into_iter().flatten().map(look).collect::<Result<_, _>>()?;
         Ok((busy, self.update(&mut changes, frontier, rules).await?))
     }
 
-    /// Drops the held events, or the ids, stamped up to `through`.
+    /// Drops the held events, or the ids, with a timestamp up to `through`.
     pub async fn expire(
         &mut self,
         shards: &[Shard],
         queue: Queue,
         through: Timestamp,
-    ) -> Result<Vec<Shard>, Error> {
+    ) -> Result<Vec<Shard>, StoreError> {
         let (mut busy, mut ops) = (Vec::new(), Vec::new());
         for (shard, members) in self.due(shards, queue, through).await? {
             busy.push(shard);
@@ -130,7 +130,7 @@ impl Store {
             let (mut through, mut fields) = (Timestamp::MIN, Vec::new());
             for member in &members {
                 let (time, list) =
-                    untimed(member).ok_or(Error::Corrupt("a list of held events"))?;
+                    untimed(member).ok_or(StoreError::Corrupt("a list of held events"))?;
                 through = through.max(time);
                 fields.extend(unpack(list).map(<[u8]>::to_vec));
             }
@@ -150,7 +150,7 @@ impl Store {
         shards: &[Shard],
         frontier: Frontier,
         rules: &Rules,
-    ) -> Result<Vec<Shard>, Error> {
+    ) -> Result<Vec<Shard>, StoreError> {
         let mut ids = BTreeMap::<Text, Vec<RegistrationId>>::new();
         let mut ops = Vec::new();
         for (shard, due) in self.due(shards, Queue::History, frontier.all).await? {
@@ -160,7 +160,7 @@ impl Store {
                 if writes.len() >= PARTS {
                     break;
                 }
-                for item in decode::<Vec<Forget>>(&member, "a list of closed activities")? {
+                for item in decode::<Vec<HistoryItem>>(&member, "a list of closed activities")? {
                     if let Some(remains) = &item.remains {
                         writes
                             .extend(self.remove_remains(shard, &item.activity_id, remains).await?);
@@ -172,7 +172,7 @@ impl Store {
             let swap = Swap { writes, queue: Queue::History, dequeue: members, ..Swap::default() };
             ops.push((shard, Op::Swap(swap)));
         }
-        let free = |(activity_id, registrations)| Free { activity_id, registrations };
+        let free = |(activity_id, registrations)| FreeId { activity_id, registrations };
         self.update(&mut ids.into_iter().map(free).collect::<Vec<_>>(), frontier, rules).await?;
         self.call(&ops).await?;
         Ok(ops.into_iter().map(|(shard, _)| shard).collect())
@@ -184,10 +184,10 @@ impl Store {
         shard: Shard,
         id: &Text,
         remains: &[u8],
-    ) -> Result<Vec<Write>, Error> {
+    ) -> Result<Vec<Write>, StoreError> {
         let Stored { entry: Entry::Activity(mut activity), parted, .. } = Stored::decode(remains)?
         else {
-            return Err(Error::Corrupt("a closed activity"));
+            return Err(StoreError::Corrupt("a closed activity"));
         };
         if activity.head.repeated {
             if parted {

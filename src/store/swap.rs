@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::outbox::Elements;
-use super::update::{Change, Known, Updated};
-use super::{Error, Listed, Op, Reply, Shard, Store, Swap, Write};
+use super::{
+    CachedEntry, Change, Listed, Op, Reply, Shard, Store, StoreError, Swap, Updated, Write,
+};
 use crate::domain::Timestamp;
 
 /// One changed entry, in the form that the backend takes.
-pub struct Pending {
+pub struct PendingWrite {
     pub change: usize,
     /// The count of its shard's swaps when it was read.
     pub as_of: Option<u64>,
@@ -21,7 +22,7 @@ pub struct Effects {
     pub parts: Vec<Write>,
     pub timer: Option<Option<Timestamp>>,
     pub weight: usize,
-    pub messages: Vec<crate::domain::Kind>,
+    pub messages: Vec<crate::domain::MessageKind>,
     /// These two are before and after.
     pub waiting: [Option<i64>; 2],
     pub listed: [Option<Listed>; 2],
@@ -43,10 +44,10 @@ impl Store {
     pub(super) async fn swap(
         &mut self,
         changes: &mut [impl Change],
-        mut pending: BTreeMap<Shard, Vec<Pending>>,
+        mut pending: BTreeMap<Shard, Vec<PendingWrite>>,
         todo: &mut Vec<usize>,
         updated: &mut Updated,
-    ) -> Result<(), Error> {
+    ) -> Result<(), StoreError> {
         while !pending.is_empty() {
             let ops: Vec<_> = pending
                 .iter_mut()
@@ -70,11 +71,11 @@ impl Store {
                     }
                     if stale.binary_search(&place).is_ok() {
                         todo.push(entry.change);
-                    } else if stands || place < swap.loose {
-                        let known = Known { value: write.value, as_of: Some(swaps) };
-                        changes[entry.change].written(known);
+                    } else if stands || place < swap.independent {
+                        let cached = CachedEntry { value: write.value, as_of: Some(swaps) };
+                        changes[entry.change].written(cached);
                     } else {
-                        pending.entry(shard).or_default().push(Pending { write, ..entry });
+                        pending.entry(shard).or_default().push(PendingWrite { write, ..entry });
                     }
                 }
             }
@@ -84,10 +85,10 @@ impl Store {
 }
 
 /// Makes one swap of a shard's entries, taking their writes.
-fn combine(changes: &[impl Change], group: &mut [Pending]) -> Swap {
+fn combine(changes: &[impl Change], group: &mut [PendingWrite]) -> Swap {
     group.sort_by_key(|entry| entry.effects.is_some());
     let mut swap = Swap {
-        loose: group.partition_point(|entry| entry.effects.is_none()),
+        independent: group.partition_point(|entry| entry.effects.is_none()),
         as_of: group.iter().map(|entry| entry.as_of).min().flatten(),
         writes: Vec::with_capacity(group.len()),
         ..Swap::default()

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashMapExt};
 
 use super::packed::{pack, unpack};
-use super::{Bytes, Error, Op, Queue, Shard, Store, Subscriber};
+use super::{Bytes, Op, Queue, Shard, Store, StoreError, Subscriber};
 use crate::domain::{Activity, EventKey, Text, Timestamp};
 
 /// Subscriptions removed in one round trip.
@@ -21,7 +21,7 @@ impl Store {
     pub async fn unsubscribe(
         &mut self,
         subscriptions: &[(&EventKey, Subscriber)],
-    ) -> Result<(), Error> {
+    ) -> Result<(), StoreError> {
         for chunk in subscriptions.chunks(AT_ONCE) {
             let mut places = HashMap::with_capacity(chunk.len());
             let mut items = Vec::with_capacity(chunk.len());
@@ -45,7 +45,7 @@ impl Store {
         &mut self,
         activities: Vec<(&Text, &Activity)>,
         held_from: Timestamp,
-    ) -> Result<(), Error> {
+    ) -> Result<(), StoreError> {
         let (mut now, mut later) = (Vec::new(), Vec::new());
         for (id, activity) in activities {
             for (key, subscriber) in Subscriber::all(id, activity) {
@@ -80,12 +80,12 @@ impl Store {
 }
 
 /// The operation that carries out lists of removals, and dequeues them.
-pub fn carry_out(members: Vec<Bytes>, through: Timestamp) -> Result<Op, Error> {
+pub fn carry_out(members: Vec<Bytes>, through: Timestamp) -> Result<Op, StoreError> {
     let mut fields = BTreeMap::<Bytes, Bytes>::new();
     for member in &members {
         let mut entries = unpack(&member[REMOVALS.len()..]);
         while let Some(field) = entries.next() {
-            let subscriber = entries.next().ok_or(Error::Corrupt("a list of removals"))?;
+            let subscriber = entries.next().ok_or(StoreError::Corrupt("a list of removals"))?;
             pack(fields.entry(field.to_vec()).or_default(), |bytes| bytes.extend(subscriber));
         }
     }

@@ -5,58 +5,18 @@ use std::collections::BTreeMap;
 
 use super::backend::SWAPS;
 use super::codec::{self, Part, Stored};
-use super::swap::{Effects, Pending};
-use super::{Bytes, Error, Listed, Shard, Store, Table, Write};
-use crate::domain::{Entry, Frontier, Head, Kind, Progress, Rules, Source, Text};
+use super::swap::{Effects, PendingWrite};
+use super::{Bytes, CachedEntry, Change, Listed, Shard, Store, StoreError, Table, Updated, Write};
+use crate::domain::{Entry, Frontier, Head, MessageKind, Progress, Rules};
 
 /// Bounds the memory taken by large activities that are changed or decided together.
 const PARTS_BUDGET: usize = 8 << 20;
 
-/// What to do to one `activity_id`.
-pub trait Change {
-    fn activity_id(&self) -> &Text;
-
-    /// The pages that [`Change::apply`] will touch.
-    fn pages(&self, _head: &Head) -> Vec<u32> {
-        Vec::new()
-    }
-
-    /// Records that must not be noted as applied by the time of the write.
-    fn guards(&self) -> impl Iterator<Item = &Source> {
-        std::iter::empty()
-    }
-
-    /// Runs again on the fresh entry after a lost race, so it must start its findings afresh.
-    fn apply(&mut self, entry: &mut Entry);
-
-    /// What the entry most likely is, which saves reading it. A wrong guess costs only time.
-    fn guess(&mut self) -> Option<Known> {
-        None
-    }
-
-    /// Is told what was written, as a guess for a later change.
-    fn written(&mut self, _known: Known) {}
-}
-
-/// An entry as it was stored at some time. The default is that of a free id.
-#[derive(Debug, Default)]
-pub struct Known {
-    pub(super) value: Bytes,
-    /// The count of its shard's swaps at that time.
-    pub(super) as_of: Option<u64>,
-}
-
-#[derive(Debug, Default)]
-pub struct Updated {
-    /// The shards whose outbox grew, with repeats.
-    pub outboxes: Vec<Shard>,
-}
-
 /// One entry as it was read or guessed.
-struct Found {
+struct ReadEntry {
     change: usize,
     shard: Shard,
-    before: Known,
+    before: CachedEntry,
     guessed: bool,
 }
 
@@ -64,7 +24,7 @@ struct Found {
 struct Round<'a> {
     progress: Progress,
     rules: &'a Rules,
-    pending: BTreeMap<Shard, Vec<Pending>>,
+    pending: BTreeMap<Shard, Vec<PendingWrite>>,
     todo: &'a mut Vec<usize>,
 }
 
@@ -87,7 +47,7 @@ struct Draft {
     change: usize,
     shard: Shard,
     version: [u8; 8],
-    before: Known,
+    before: CachedEntry,
     /// It was not read, so only a write can show that it was right.
     guessed: bool,
     stored: Stored,
@@ -96,7 +56,7 @@ struct Draft {
     was_listed: Option<Listed>,
     /// The parts that are loaded, as they were read.
     parts: BTreeMap<Part, Bytes>,
-    messages: Vec<Kind>,
+    messages: Vec<MessageKind>,
     /// The read is of no use, and is to be made again.
     again: bool,
 }
@@ -108,7 +68,7 @@ impl Store {
         changes: &mut [C],
         frontier: Frontier,
         rules: &Rules,
-    ) -> Result<Updated, Error> {
+    ) -> Result<Updated, StoreError> {
         let mut updated = Updated::default();
         let mut todo: Vec<usize> = (0..changes.len()).collect();
         let mut guesses: Vec<_> = changes.iter_mut().map(Change::guess).collect();
@@ -142,7 +102,7 @@ impl Store {
             for draft in drafts.iter_mut().filter(|draft| !draft.again) {
                 draft.apply(&mut changes[draft.change]);
             }
-            self.load_ripe(&mut drafts, progress, rules).await?;
+            self.load_decidable(&mut drafts, progress, rules).await?;
             for mut draft in drafts {
                 round.conclude(changes[draft.change].activity_id(), &mut draft);
             }
@@ -157,8 +117,8 @@ impl Store {
         &mut self,
         changes: &[impl Change],
         todo: Vec<usize>,
-        guesses: &mut [Option<Known>],
-    ) -> Result<Vec<Found>, Error> {
+        guesses: &mut [Option<CachedEntry>],
+    ) -> Result<Vec<ReadEntry>, StoreError> {
         let id = |change: usize| changes[change].activity_id();
         let todo: Vec<_> = todo.iter().map(|&c| (c, self.shard_of_activity(id(c)))).collect();
         let unknown = || todo.iter().filter(|(change, _)| guesses[*change].is_none());
@@ -174,25 +134,25 @@ impl Store {
 
         let found = |(change, shard): (usize, Shard)| {
             let guessed = guesses[change].is_some();
-            let before = guesses[change].take().unwrap_or_else(|| Known {
+            let before = guesses[change].take().unwrap_or_else(|| CachedEntry {
                 value: values.next().flatten().unwrap_or_default(),
                 as_of: swaps[&shard],
             });
-            Found { change, shard, before, guessed }
+            ReadEntry { change, shard, before, guessed }
         };
         Ok(todo.into_iter().map(found).collect())
     }
 
     /// Loads the rest of each activity that may be decided, or puts it off to the next round.
-    async fn load_ripe(
+    async fn load_decidable(
         &mut self,
         drafts: &mut [Draft],
         progress: Progress,
         rules: &Rules,
-    ) -> Result<(), Error> {
+    ) -> Result<(), StoreError> {
         let mut spent = 0;
         self.load_parts(drafts, |draft, head| {
-            if !head.is_ripe(progress, rules) {
+            if !head.is_decidable(progress, rules) {
                 return Vec::new();
             }
             draft.again = spent >= PARTS_BUDGET;
@@ -207,7 +167,7 @@ impl Store {
         &mut self,
         drafts: &mut [Draft],
         mut wanted: impl FnMut(&mut Draft, &Head) -> Vec<Part>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), StoreError> {
         let (mut places, mut fields) = (Vec::new(), Vec::new());
         for (index, draft) in drafts.iter_mut().enumerate() {
             let parted = draft.stored.parted && draft.stored.entry.is_waiting() && !draft.again;
@@ -228,7 +188,7 @@ impl Store {
         for ((index, part), bytes) in places.into_iter().zip(values) {
             let draft = &mut drafts[index];
             // Parts go only when the activity is forgotten: this worker slept through all that.
-            let bytes = bytes.ok_or(Error::Corrupt("an activity without its parts"))?;
+            let bytes = bytes.ok_or(StoreError::Corrupt("an activity without its parts"))?;
             if let Entry::Activity(activity) = &mut draft.stored.entry {
                 part.load(activity, &bytes)?;
                 draft.parts.insert(part, bytes);
@@ -239,7 +199,7 @@ impl Store {
 }
 
 impl Draft {
-    fn new(Found { change, shard, before, guessed }: Found) -> Result<Self, Error> {
+    fn new(ReadEntry { change, shard, before, guessed }: ReadEntry) -> Result<Self, StoreError> {
         let value = Some(&before.value[..]).filter(|value| !value.is_empty());
         let (version, body) = codec::split_version(value)?;
         let stored = Stored::decode(body)?;
@@ -288,7 +248,7 @@ impl Draft {
     fn decide(&mut self, progress: Progress, rules: &Rules) {
         let is_due = |due| due <= progress.frontier.all;
         match &mut self.stored.entry {
-            Entry::Activity(activity) if activity.head.is_ripe(progress, rules) => {
+            Entry::Activity(activity) if activity.head.is_decidable(progress, rules) => {
                 self.messages = activity.decide(progress, rules);
             }
             Entry::Activity(_) | Entry::Free => {}
@@ -303,7 +263,7 @@ impl Draft {
     }
 
     /// What to write, if anything changed.
-    fn finish(&mut self, id: &str, progress: Progress, rules: &Rules) -> Option<Pending> {
+    fn finish(&mut self, id: &str, progress: Progress, rules: &Rules) -> Option<PendingWrite> {
         let timer = self.stored.entry.timer(progress, rules);
         let moved = std::mem::replace(&mut self.stored.timer, timer) != timer;
         let write = codec::versioned(codec::entry_field(id), self.version, &self.stored.encode());
@@ -332,6 +292,6 @@ impl Draft {
             listed: [self.was_listed, Listed::of(&self.stored.entry)],
         };
         let effects = (!effects.is_empty()).then(|| Box::new(effects));
-        Some(Pending { change: self.change, as_of: self.before.as_of, write, effects })
+        Some(PendingWrite { change: self.change, as_of: self.before.as_of, write, effects })
     }
 }

@@ -3,9 +3,9 @@
 use super::fields::{Shape, either};
 use super::json::{self, Kind, Node};
 use super::values::{array, boolean, expected, identifier, time, whole_number};
-use super::{Fault, digest, records};
+use super::{ParseError, digest, records};
 use crate::domain::{
-    Cancel, Command, DeadlineSpec, Digest, Due, Json, Limits, Need, Register, Since, Span,
+    Cancel, Command, DeadlineSpec, Digest, Due, Json, Limits, Millis, Need, Register, Since,
     Template, Text, Waits,
 };
 
@@ -37,11 +37,11 @@ const DEADLINE: Shape<4> =
     Shape { what: "a deadline", names: ["after", "at", "complete", "reminders"] };
 
 /// Reads a record of the commands topic.
-pub fn read_command(value: &[u8], limits: &Limits) -> Result<Command, Fault> {
+pub fn read_command(value: &[u8], limits: &Limits) -> Result<Command, ParseError> {
     let root = json::parse(value)?;
     command(root, limits).map_err(|fault| {
         let id = SUBJECT.read_known(root).ok().and_then(|[id]| activity_id(root, id, limits).ok());
-        Fault { activity_id: id, ..fault }
+        ParseError { activity_id: id, ..fault }
     })
 }
 
@@ -55,7 +55,7 @@ pub fn is_command(value: &[u8]) -> bool {
         || ((VERB.is_in(root) || SUBJECT.is_in(root)) && !KEYS.is_in(root))
 }
 
-fn command(root: Node<'_>, limits: &Limits) -> Result<Command, Fault> {
+fn command(root: Node<'_>, limits: &Limits) -> Result<Command, ParseError> {
     const VERBS: &str = r#""register" or "cancel""#;
     root.check_nesting(limits)?;
     let Some(verb) = VERB.first(root) else {
@@ -69,29 +69,29 @@ fn command(root: Node<'_>, limits: &Limits) -> Result<Command, Fault> {
     }
 }
 
-fn activity_id(root: Node<'_>, id: Option<Node<'_>>, limits: &Limits) -> Result<Text, Fault> {
+fn activity_id(root: Node<'_>, id: Option<Node<'_>>, limits: &Limits) -> Result<Text, ParseError> {
     let remedy = "add it to the value, as the record key is not read";
     let id = id.ok_or_else(|| SUBJECT.absent(root, "activity_id", remedy))?;
     identifier(id, "activity_id", limits)
 }
 
-fn cancel(root: Node<'_>, limits: &Limits) -> Result<Cancel, Fault> {
+fn cancel(root: Node<'_>, limits: &Limits) -> Result<Cancel, ParseError> {
     let [_, id, given] = CANCEL.read(root)?;
     let activity_id = activity_id(root, id, limits)?;
     Ok(Cancel { activity_id, reason: given.map(reason).transpose()? })
 }
 
-fn reason(node: Node<'_>) -> Result<Text, Fault> {
+fn reason(node: Node<'_>) -> Result<Text, ParseError> {
     let reason = node.string().ok_or_else(|| expected(node, "reason", "a string"))?;
     if reason.len() > MAX_REASON_SIZE {
         let size = reason.len();
         let message = format!("reason has {size} bytes; shorten it to {MAX_REASON_SIZE}");
-        return Err(Fault::past_limit(node, message));
+        return Err(ParseError::past_limit(node, message));
     }
     Ok(Text::new(reason))
 }
 
-fn register(root: Node<'_>, limits: &Limits) -> Result<Register, Fault> {
+fn register(root: Node<'_>, limits: &Limits) -> Result<Register, ParseError> {
     let [_, id, definition, wdos, events, need, context, lookback, since, due, cancel_on] =
         REGISTER.read(root)?;
     let activity_id = activity_id(root, id, limits)?;
@@ -101,7 +101,7 @@ fn register(root: Node<'_>, limits: &Limits) -> Result<Register, Fault> {
         (_, Some(events)) => inline(events, need, wdos, limits)?,
         _ => {
             let message = "a registration needs events, or a definition with its wdos; add one";
-            return Err(Fault::invalid(root, message));
+            return Err(ParseError::invalid(root, message));
         }
     };
     let since = match either(("lookback", lookback), ("since", since))? {
@@ -128,10 +128,10 @@ fn from_definition(
     wdos: Option<Node<'_>>,
     need: Option<Node<'_>>,
     limits: &Limits,
-) -> Result<Template, Fault> {
+) -> Result<Template, ParseError> {
     if let Some(need) = need {
         let message = "need goes with events, as a definition has wait-on-all-events; remove it";
-        return Err(Fault::invalid(need, message));
+        return Err(ParseError::invalid(need, message));
     }
     let wdos = match wdos {
         Some(node) if node.kind() == Kind::Object => node.minified(),
@@ -146,17 +146,17 @@ fn inline(
     need: Option<Node<'_>>,
     wdos: Option<Node<'_>>,
     limits: &Limits,
-) -> Result<Template, Fault> {
+) -> Result<Template, ParseError> {
     if let Some(wdos) = wdos {
         let message = "wdos goes with a definition, not with events; remove it, or use context";
-        return Err(Fault::invalid(wdos, message));
+        return Err(ParseError::invalid(wdos, message));
     }
     let need = need.map_or(Ok(Need::All), needed)?;
     let records = records::read(events, "events", limits)?;
     Ok(Template::Inline(Waits { need, records, reminders: Vec::new() }))
 }
 
-fn needed(node: Node<'_>) -> Result<Need, Fault> {
+fn needed(node: Node<'_>) -> Result<Need, ParseError> {
     match (node.string().as_deref(), whole_number(node)) {
         (Some("all"), _) => Ok(Need::All),
         (Some("any"), _) => Ok(Need::Any),
@@ -165,7 +165,7 @@ fn needed(node: Node<'_>) -> Result<Need, Fault> {
     }
 }
 
-fn bounded_context(node: Node<'_>, limits: &Limits) -> Result<Json, Fault> {
+fn bounded_context(node: Node<'_>, limits: &Limits) -> Result<Json, ParseError> {
     let context = node.minified();
     if context.len() > limits.context_size {
         let message = format!(
@@ -174,12 +174,12 @@ fn bounded_context(node: Node<'_>, limits: &Limits) -> Result<Json, Fault> {
             context.len(),
             limits.context_size
         );
-        return Err(Fault::past_limit(node, message));
+        return Err(ParseError::past_limit(node, message));
     }
     Ok(context)
 }
 
-fn deadline(node: Node<'_>) -> Result<DeadlineSpec, Fault> {
+fn deadline(node: Node<'_>) -> Result<DeadlineSpec, ParseError> {
     if node.kind() != Kind::Object {
         return Err(expected(node, "deadline", r#"an object such as {"after": "2h"}"#));
     }
@@ -189,7 +189,7 @@ fn deadline(node: Node<'_>) -> Result<DeadlineSpec, Fault> {
         Some(instant) => Due::At(time(instant, "the deadline's at")?),
         None => {
             let message = "a deadline needs after, a duration, or at, an instant; add one";
-            return Err(Fault::invalid(node, message));
+            return Err(ParseError::invalid(node, message));
         }
     };
     Ok(DeadlineSpec {
@@ -199,10 +199,10 @@ fn deadline(node: Node<'_>) -> Result<DeadlineSpec, Fault> {
     })
 }
 
-fn reminders(list: Node<'_>) -> Result<Vec<Span>, Fault> {
+fn reminders(list: Node<'_>) -> Result<Vec<Millis>, ParseError> {
     if let Some(excess) = array(list, "reminders")?.nth(MAX_REMINDERS) {
         let message = format!("a deadline has at most {MAX_REMINDERS} reminders; remove some");
-        return Err(Fault::past_limit(excess, message));
+        return Err(ParseError::past_limit(excess, message));
     }
     list.items().map(|node| time(node, "a reminder")).collect()
 }

@@ -1,6 +1,6 @@
 //! Reads an event.
 
-use super::Fault;
+use super::ParseError;
 use super::fields::{Shape, either};
 use super::json::Node;
 use super::values::{identifier, too_long};
@@ -51,7 +51,7 @@ pub(super) fn read_native(
     key: Option<&[u8]>,
     root: Node<'_>,
     limits: &Limits,
-) -> Result<Native, Fault> {
+) -> Result<Native, ParseError> {
     root.check_nesting(limits)?;
     let [class, kind, match_key, id, raised_by, data, primary, secondary, specversion] =
         EVENT.read_known(root)?;
@@ -87,7 +87,7 @@ pub(super) fn read_native(
 
 /// Producers write `""` for a field that is not set. As an `id`, that would make their events
 /// repeats of each other, so it counts as absent.
-fn label(node: Option<Node<'_>>, what: &str, limits: &Limits) -> Result<Option<Text>, Fault> {
+fn label(node: Option<Node<'_>>, what: &str, limits: &Limits) -> Result<Option<Text>, ParseError> {
     node.filter(|node| node.text() != "\"\"").map(|node| identifier(node, what, limits)).transpose()
 }
 

@@ -1,6 +1,6 @@
 //! Picks the fields out of an object, under any of their spellings.
 
-use super::Fault;
+use super::ParseError;
 use super::json::{Kind, Node};
 use super::wording::{quote, suggestion};
 
@@ -13,12 +13,12 @@ pub struct Shape<const N: usize> {
 
 impl<const N: usize> Shape<N> {
     /// The value of each name, in order. `null` counts as absent; an unknown field is refused.
-    pub fn read<'a>(&self, object: Node<'a>) -> Result<[Option<Node<'a>>; N], Fault> {
+    pub fn read<'a>(&self, object: Node<'a>) -> Result<[Option<Node<'a>>; N], ParseError> {
         self.pick(object, |name| Err(self.unknown(name)))
     }
 
     /// Like [`Self::read`], but passes over unknown fields.
-    pub fn read_known<'a>(&self, object: Node<'a>) -> Result<[Option<Node<'a>>; N], Fault> {
+    pub fn read_known<'a>(&self, object: Node<'a>) -> Result<[Option<Node<'a>>; N], ParseError> {
         self.pick(object, |_| Ok(()))
     }
 
@@ -49,11 +49,11 @@ impl<const N: usize> Shape<N> {
     fn pick<'a>(
         &self,
         object: Node<'a>,
-        on_unknown: impl Fn(Node<'a>) -> Result<(), Fault>,
-    ) -> Result<[Option<Node<'a>>; N], Fault> {
+        on_unknown: impl Fn(Node<'a>) -> Result<(), ParseError>,
+    ) -> Result<[Option<Node<'a>>; N], ParseError> {
         if object.kind() != Kind::Object {
             let message = format!("{} must be a JSON object, not {}", self.what, object.describe());
-            return Err(Fault::invalid(object, message));
+            return Err(ParseError::invalid(object, message));
         }
         let mut values = [None; N];
         for (name, value) in object.members().filter(|(_, value)| !value.is_null()) {
@@ -61,7 +61,7 @@ impl<const N: usize> Shape<N> {
                 Some(index) if values[index].is_some() => {
                     let field = self.names[index];
                     let message = format!("{field} is given twice, which is ambiguous; keep one");
-                    return Err(Fault::invalid(name, message));
+                    return Err(ParseError::invalid(name, message));
                 }
                 Some(index) => values[index] = Some(value),
                 None => on_unknown(name)?,
@@ -75,25 +75,26 @@ impl<const N: usize> Shape<N> {
         exact.or_else(|| self.names.iter().position(|name| is_other_spelling(given, name)))
     }
 
-    fn unknown(&self, name: Node<'_>) -> Fault {
+    fn unknown(&self, name: Node<'_>) -> ParseError {
         let given = name.string().unwrap_or(name.text().into());
         let remedy = suggestion(&given, self.names)
             .unwrap_or_else(|| format!("; its fields are {}", self.names.join(", ")));
-        Fault::invalid(name, format!("{} has no field {}{remedy}", self.what, quote(&given)))
+        ParseError::invalid(name, format!("{} has no field {}{remedy}", self.what, quote(&given)))
     }
 
     /// The fault for a field that is absent. It points at a likely misspelling, if there is one.
-    pub fn absent(&self, object: Node<'_>, field: &str, remedy: &str) -> Fault {
+    pub fn absent(&self, object: Node<'_>, field: &str, remedy: &str) -> ParseError {
         let misspelt = object.members().take(100).find_map(|(name, _)| {
             let given = name.string().filter(|given| self.position(given).is_none())?;
             Some((name, quote(&given), suggestion(&given, [field])?))
         });
         let what = self.what;
         match misspelt {
-            Some((name, given, hint)) => {
-                Fault::invalid(name, format!("{what} needs {field}, and this has {given}{hint}"))
-            }
-            None => Fault::invalid(object, format!("{what} needs {field}; {remedy}")),
+            Some((name, given, hint)) => ParseError::invalid(
+                name,
+                format!("{what} needs {field}, and this has {given}{hint}"),
+            ),
+            None => ParseError::invalid(object, format!("{what} needs {field}; {remedy}")),
         }
     }
 }
@@ -117,11 +118,11 @@ fn is_other_spelling(given: &str, name: &str) -> bool {
 pub fn either<'a>(
     first: (&'static str, Option<Node<'a>>),
     second: (&'static str, Option<Node<'a>>),
-) -> Result<Option<Node<'a>>, Fault> {
+) -> Result<Option<Node<'a>>, ParseError> {
     match (first.1, second.1) {
         (Some(_), Some(node)) => {
             let (first, second) = (first.0, second.0);
-            Err(Fault::invalid(node, format!("both {first} and {second} are given; keep one")))
+            Err(ParseError::invalid(node, format!("both {first} and {second} are given; keep one")))
         }
         (first, second) => Ok(first.or(second)),
     }

@@ -3,8 +3,8 @@
 pub mod api;
 mod command;
 mod digest;
+mod error;
 mod event;
-mod fault;
 mod fields;
 pub mod json;
 pub mod outgoing;
@@ -15,7 +15,7 @@ mod values;
 pub mod wording;
 
 pub use command::{MAX_REASON_SIZE, MAX_REMINDERS, is_command, read_command};
-pub use fault::Fault;
+pub use error::ParseError;
 pub use records::check_listed;
 pub use trace::read_trace;
 pub use values::{identifier, whole_number};

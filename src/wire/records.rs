@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Fault;
+use super::ParseError;
 use super::fields::{Shape, either};
 use super::json::Node;
 use super::values::{array, expected, identifier};
@@ -32,7 +32,7 @@ pub fn check_listed(listed: usize, limits: &Limits) -> Result<(), Refusal> {
     Err(Refusal::new(Code::LimitExceeded, message))
 }
 
-pub fn read(list: Node<'_>, what: &str, limits: &Limits) -> Result<Vec<WaitRecord>, Fault> {
+pub fn read(list: Node<'_>, what: &str, limits: &Limits) -> Result<Vec<WaitRecord>, ParseError> {
     let mut records = Vec::new();
     for entry in array(list, what)? {
         let [class, kind, key, keys, filter] = ENTRY.read(entry)?;
@@ -43,11 +43,11 @@ pub fn read(list: Node<'_>, what: &str, limits: &Limits) -> Result<Vec<WaitRecor
         let (class, kind) = (named("event_class", class)?, named("event_type", kind)?);
         let mut add = |key: Node<'_>, what| {
             check_listed(records.len() + 1, limits)
-                .map_err(|refusal| Fault::past_limit(list, refusal.message))?;
+                .map_err(|refusal| ParseError::past_limit(list, refusal.message))?;
             let key = identifier(key, what, limits)?;
             let key = EventKey::new(class.clone(), kind.clone(), key);
             records.push(WaitRecord { key, filter: filter.clone() });
-            Ok::<_, Fault>(())
+            Ok::<_, ParseError>(())
         };
         match either(("match_key", key), ("match_keys", keys))? {
             Some(keys) if key.is_none() => {
@@ -62,17 +62,17 @@ pub fn read(list: Node<'_>, what: &str, limits: &Limits) -> Result<Vec<WaitRecor
     Ok(records)
 }
 
-fn read_filter(node: Node<'_>) -> Result<Arc<str>, Fault> {
+fn read_filter(node: Node<'_>) -> Result<Arc<str>, ParseError> {
     let source = node.string().ok_or_else(|| expected(node, "where", "a string of CEL"))?;
     let source = source.trim();
     if source.len() > MAX_FILTER_SIZE {
         let message = format!(
             "where is longer than {MAX_FILTER_SIZE} bytes; move long lists into the context"
         );
-        return Err(Fault::past_limit(node, message));
+        return Err(ParseError::past_limit(node, message));
     }
     check_filter(source).map_err(|cause| {
-        Fault::invalid(node, format!("where is not usable CEL: {}", sentence(&cause)))
+        ParseError::invalid(node, format!("where is not usable CEL: {}", sentence(&cause)))
     })?;
     Ok(source.into())
 }

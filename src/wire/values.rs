@@ -3,12 +3,12 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
-use super::Fault;
+use super::ParseError;
 use super::json::{Kind, Node, NotInteger, integer};
 use crate::domain::{Code, Limits, Text};
 
 /// A string that is not empty, or an integer as its digits.
-pub fn identifier(node: Node<'_>, what: impl Display, limits: &Limits) -> Result<Text, Fault> {
+pub fn identifier(node: Node<'_>, what: impl Display, limits: &Limits) -> Result<Text, ParseError> {
     match node.kind() {
         Kind::String => match node.string() {
             Some(text) if text.len() > limits.id_size => Err(too_long(node.at(), what, limits)),
@@ -20,7 +20,10 @@ pub fn identifier(node: Node<'_>, what: impl Display, limits: &Limits) -> Result
             NotInteger::Fraction => {
                 let found = node.describe();
                 let remedy = "put it in quotes to use it as text";
-                Fault::invalid(node, format!("{what} is {found}, which is no integer; {remedy}"))
+                ParseError::invalid(
+                    node,
+                    format!("{what} is {found}, which is no integer; {remedy}"),
+                )
             }
         }),
         _ => Err(expected(node, what, "a non-empty string or an integer")),
@@ -36,31 +39,32 @@ pub fn whole_number(node: Node<'_>) -> Option<u32> {
 }
 
 /// A duration or an instant.
-pub fn time<T: FromStr<Err = String>>(node: Node<'_>, what: &str) -> Result<T, Fault> {
+pub fn time<T: FromStr<Err = String>>(node: Node<'_>, what: &str) -> Result<T, ParseError> {
     // Parsing nothing gives the type's own account of what it expects.
-    (node.string().unwrap_or_default().parse())
-        .map_err(|cause| Fault::invalid(node, format!("{what} is {}: {cause}", node.describe())))
+    (node.string().unwrap_or_default().parse()).map_err(|cause| {
+        ParseError::invalid(node, format!("{what} is {}: {cause}", node.describe()))
+    })
 }
 
-pub fn boolean(node: Node<'_>, what: &str) -> Result<bool, Fault> {
+pub fn boolean(node: Node<'_>, what: &str) -> Result<bool, ParseError> {
     node.text().parse().map_err(|_| expected(node, what, "true or false"))
 }
 
-pub fn array<'a>(node: Node<'a>, what: &str) -> Result<impl Iterator<Item = Node<'a>>, Fault> {
+pub fn array<'a>(node: Node<'a>, what: &str) -> Result<impl Iterator<Item = Node<'a>>, ParseError> {
     match node.kind() {
         Kind::Array => Ok(node.items()),
         _ => Err(expected(node, what, "an array")),
     }
 }
 
-pub fn expected(node: Node<'_>, what: impl Display, expected: &str) -> Fault {
-    Fault::invalid(node, format!("{what} must be {expected}, not {}", node.describe()))
+pub fn expected(node: Node<'_>, what: impl Display, expected: &str) -> ParseError {
+    ParseError::invalid(node, format!("{what} must be {expected}, not {}", node.describe()))
 }
 
-pub fn too_long(at: usize, what: impl Display, limits: &Limits) -> Fault {
+pub fn too_long(at: usize, what: impl Display, limits: &Limits) -> ParseError {
     let message = format!(
         "{what} is longer than max_id_size, which is {} bytes; shorten it, or raise the setting",
         limits.id_size
     );
-    Fault::new(Code::LimitExceeded, at, message)
+    ParseError::new(Code::LimitExceeded, at, message)
 }

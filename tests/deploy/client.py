@@ -37,7 +37,7 @@ class Client:
     def send(self, topic, key, value, headers=None):
         topic = f"{self.namespace.name}.{topic}"
         self.producer.produce(topic, json.dumps(value, separators=(",", ":")), key, headers=headers)
-        assert self.producer.flush(service.PATIENCE) == 0
+        assert self.producer.flush(service.TIMEOUT) == 0
 
     def register(self, activity_id, *events, headers=None, **fields):
         command = {"command": "register", "activity_id": activity_id, **fields}

@@ -5,7 +5,7 @@ import subprocess
 
 import yaml
 
-from service import PATIENCE, ROOT
+from service import TIMEOUT, ROOT
 
 CHART = ROOT / "charts/eventwait"
 DEFAULT = CHART / "ci/default-values.yaml"
@@ -19,7 +19,7 @@ def template(base, values, release="shop"):
         input=json.dumps(values),
         capture_output=True,
         text=True,
-        timeout=PATIENCE,
+        timeout=TIMEOUT,
         check=False,
     )
 

@@ -8,7 +8,7 @@ import secrets
 import ssl
 import subprocess
 
-from service import PATIENCE, free_port, new_namespace, run, server, until
+from service import TIMEOUT, free_port, new_namespace, run, server, until
 
 
 @contextlib.contextmanager
@@ -44,7 +44,7 @@ class Cluster:
     def request(self, method, path, body=None):
         """The status, any warnings, and the body."""
         trust = ssl.create_default_context(cafile=self.certificate)
-        link = http.client.HTTPSConnection("127.0.0.1", self.port, context=trust, timeout=PATIENCE)
+        link = http.client.HTTPSConnection("127.0.0.1", self.port, context=trust, timeout=TIMEOUT)
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
         with contextlib.closing(link):
             link.request(method, path, body and json.dumps(body), headers)

@@ -17,7 +17,7 @@ from client import Client, waits
 from confluent_kafka import Consumer, Producer, TopicPartition
 from snapshot import FORMATS, Namespace, dumps, payload
 
-from service import PATIENCE, kafka, until
+from service import TIMEOUT, kafka, until
 
 NAMESPACE = "recorded-format"
 # Nothing may age out while anyone still runs the tests.
@@ -107,13 +107,13 @@ def relay_held_up():
     producer = Producer({"bootstrap.servers": kafka(), "transactional.id": f"{name}.hold"})
     with contextlib.closing(Consumer({"bootstrap.servers": kafka(), "group.id": name})) as group:
         places = [TopicPartition(name, shard, 0) for shard in range(int(SETTINGS["shards"]))]
-        producer.init_transactions(PATIENCE)
+        producer.init_transactions(TIMEOUT)
         producer.begin_transaction()
-        producer.send_offsets_to_transaction(places, group.consumer_group_metadata(), PATIENCE)
+        producer.send_offsets_to_transaction(places, group.consumer_group_metadata(), TIMEOUT)
         try:
             yield
         finally:
-            producer.abort_transaction(PATIENCE)
+            producer.abort_transaction(TIMEOUT)
 
 
 def before_a_rebuild(client):

@@ -15,7 +15,7 @@ from pathlib import Path
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
 
 ROOT = Path(__file__).resolve().parents[2]
-PATIENCE = 90
+TIMEOUT = 90
 
 # What examples/definitions/approvals.xml needs, and the events that then satisfy it.
 APPROVAL = {
@@ -61,7 +61,7 @@ def free_port():
 def run(*command, **options):
     """The standard output of a command that must succeed."""
     done = subprocess.run(
-        command, check=False, capture_output=True, text=True, timeout=PATIENCE, **options
+        command, check=False, capture_output=True, text=True, timeout=TIMEOUT, **options
     )
     assert done.returncode == 0, f"{command} failed:\n{done.stdout}{done.stderr}"
     return done.stdout
@@ -69,7 +69,7 @@ def run(*command, **options):
 
 def until(what, look):
     """The first true value that `look` returns."""
-    limit = time.monotonic() + PATIENCE
+    limit = time.monotonic() + TIMEOUT
     while not (found := look()):
         assert time.monotonic() < limit, f"waited in vain for {what}"
         time.sleep(0.05)
@@ -102,7 +102,7 @@ def serving(arguments, variables, port):
             until("eventwait to be ready", is_ready)
             yield process
             process.terminate()
-            assert process.wait(PATIENCE) == 0
+            assert process.wait(TIMEOUT) == 0
         finally:
             process.kill()
             process.wait()
@@ -119,13 +119,13 @@ def produce(topic, records):
     producer = Producer({"bootstrap.servers": kafka()})
     for key, value in records:
         producer.produce(topic, key=key, value=json.dumps(value))
-    assert producer.flush(PATIENCE) == 0
+    assert producer.flush(TIMEOUT) == 0
 
 
 def first_record(topic):
     consumer = Consumer({"bootstrap.servers": kafka(), "group.id": new_namespace()})
     with contextlib.closing(consumer):
-        partitions = consumer.list_topics(topic, PATIENCE).topics[topic].partitions
+        partitions = consumer.list_topics(topic, TIMEOUT).topics[topic].partitions
         consumer.assign([TopicPartition(topic, each, OFFSET_BEGINNING) for each in partitions])
         return until(f"a record on {topic}", lambda: consumer.poll(0.1))
 

@@ -16,7 +16,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, To
 from confluent_kafka.admin import AdminClient, NewTopic
 from redis import Redis
 
-from service import PATIENCE, kafka, new_namespace, redis, until
+from service import TIMEOUT, kafka, new_namespace, redis, until
 
 with warnings.catch_warnings():
     # kafka-python warns twice for each schema that it loads.
@@ -106,20 +106,20 @@ class Namespace:
 
     def partitions(self):
         """How many each topic has."""
-        found = self.admin.list_topics(timeout=PATIENCE).topics
+        found = self.admin.list_topics(timeout=TIMEOUT).topics
         names = [f"{self.name}.{topic}" for topic in TOPICS]
         return {name: len(found[name].partitions) for name in names if name in found}
 
     def ends(self, topic):
         places = [TopicPartition(topic, number) for number in range(self.partitions()[topic])]
-        return [self.reader.get_watermark_offsets(place, PATIENCE)[1] for place in places]
+        return [self.reader.get_watermark_offsets(place, TIMEOUT)[1] for place in places]
 
     def records(self, topic):
         """Those that a `read_committed` consumer sees."""
         unread, records = set(range(self.partitions()[topic])), []
         self.reader.assign([TopicPartition(topic, each, OFFSET_BEGINNING) for each in unread])
         while unread:
-            found = self.reader.poll(PATIENCE)
+            found = self.reader.poll(TIMEOUT)
             assert found is not None, f"waited in vain for the end of {topic}"
             if found.error():
                 assert found.error().code() == KafkaError._PARTITION_EOF, found.error()
@@ -200,7 +200,7 @@ class Namespace:
         settings = {"bootstrap.servers": kafka(), "retry.backoff.ms": 10}
         plain = Producer({**settings, "enable.idempotence": True})
         atomic = Producer({**settings, "transactional.id": f"{self.name}.snapshot"})
-        atomic.init_transactions(PATIENCE)
+        atomic.init_transactions(TIMEOUT)
         split = [
             split_at_markers(topic, number, end, snapshot["records"][topic])
             for topic, ends in snapshot["ends"].items()
@@ -210,7 +210,7 @@ class Namespace:
         for runs in zip_longest(*(marked for marked, _ in split), fillvalue=[]):
             atomic.begin_transaction()
             send(atomic, runs)
-            atomic.commit_transaction(PATIENCE)
+            atomic.commit_transaction(TIMEOUT)
         send(plain, [rest for _, rest in split])
         for topic, ends in snapshot["ends"].items():
             until(f"the markers of {topic}", lambda t=topic, ends=ends: self.ends(t) == ends)
@@ -242,4 +242,4 @@ def send(producer, runs):
                 value=unescape(record["value"]),
                 headers=[(name, unescape(value)) for name, value in record["headers"]],
             )
-    assert producer.flush(PATIENCE) == 0
+    assert producer.flush(TIMEOUT) == 0

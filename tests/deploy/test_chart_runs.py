@@ -14,7 +14,7 @@ from confluent_kafka.admin import AdminClient
 from helm import EVERYTHING, pod_template, render, the
 
 import service
-from service import PATIENCE, ROOT, get, until
+from service import TIMEOUT, ROOT, get, until
 
 READ_TOKEN, WRITE_TOKEN = "r" * 32, "w" * 32
 
@@ -37,7 +37,7 @@ def chart_test(objects, port):
     given = helm.container(the("Pod", objects))["args"]
     arguments = [argument.replace(address, f"//127.0.0.1:{port}") for argument in given]
     assert arguments != given, "the test does not ask the Service"
-    return subprocess.call([service.binary(), *arguments], env={}, timeout=PATIENCE)
+    return subprocess.call([service.binary(), *arguments], env={}, timeout=TIMEOUT)
 
 
 @pytest.fixture
@@ -93,7 +93,7 @@ def users_own(directory):
 
 def committed_offsets(admin, group):
     request = ConsumerGroupTopicPartitions(group)
-    answer = admin.list_consumer_group_offsets([request])[group].result(PATIENCE)
+    answer = admin.list_consumer_group_offsets([request])[group].result(TIMEOUT)
     return sum(max(each.offset, 0) for each in answer.topic_partitions)
 
 

@@ -121,7 +121,7 @@ def test_the_health_check_passes_only_while_the_default_command_serves(image, na
     }
 
     def status():
-        return subprocess.run(probe, check=False, env=checking, timeout=service.PATIENCE).returncode
+        return subprocess.run(probe, check=False, env=checking, timeout=service.TIMEOUT).returncode
 
     with service.serving(json.loads(instructions("CMD")[0]), serving, port):
         assert status() == 0

@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from service import PATIENCE, ROOT, run
+from service import TIMEOUT, ROOT, run
 
 DENY = ["cargo-deny", "--locked", "check", "--hide-inclusion-graph"]
 
@@ -18,7 +18,7 @@ def test_a_licence_that_is_not_on_the_list_is_refused(tmp_path):
     stricter.write_text((ROOT / "deny.toml").read_text().replace('"Zlib",', ""))
     command = [*DENY, "--config", stricter, "licenses"]
     done = subprocess.run(
-        command, check=False, cwd=ROOT, capture_output=True, text=True, timeout=PATIENCE
+        command, check=False, cwd=ROOT, capture_output=True, text=True, timeout=TIMEOUT
     )
     assert done.returncode != 0
     assert "error[rejected]" in done.stderr and "Zlib" in done.stderr

@@ -9,7 +9,7 @@ import yaml
 from confluent_kafka import Producer
 
 import service
-from service import PATIENCE, ROOT, run, until
+from service import TIMEOUT, ROOT, run, until
 
 RULES = ROOT / "deploy/alerts.yaml"
 CASES = ROOT / "tests/deploy/alerts_test.yaml"
@@ -115,12 +115,12 @@ def exported():
 
         # An open transaction stalls the frontier.
         producer = Producer({"bootstrap.servers": service.kafka(), "transactional.id": namespace})
-        producer.init_transactions(PATIENCE)
+        producer.init_transactions(TIMEOUT)
         producer.begin_transaction()
         producer.produce(f"{namespace}.events", key="Task/Close", value='{"match_key": "2"}')
-        assert producer.flush(PATIENCE) == 0
+        assert producer.flush(TIMEOUT) == 0
         metrics = wait_for("frontier_stalled_seconds")
-        producer.abort_transaction(PATIENCE)
+        producer.abort_transaction(TIMEOUT)
     return metrics
 
 

@@ -5,7 +5,7 @@
 use std::process::Command;
 
 use crate::support::instance::Instance;
-use crate::support::time::{Millis, instant};
+use crate::support::time::{Ms, instant};
 use crate::support::*;
 
 /// Gives the library's path. Building librdkafka takes a C compiler, so there is one.
@@ -20,7 +20,7 @@ fn build_skewed_clock(ns: &Namespace) -> String {
     library
 }
 
-fn start_off_by(ns: &Namespace, library: &str, skew: Millis) -> Instance {
+fn start_off_by(ns: &Namespace, library: &str, skew: Ms) -> Instance {
     let before = now();
     let instance = Instance::start(
         ns.serve(&["--event-window", "10m", "--history", "10m"])

@@ -1,13 +1,13 @@
 //! Deadlines, and how they compete with events by time.
 
-use crate::support::time::{Millis, instant};
+use crate::support::time::{Ms, instant};
 use crate::support::*;
 
 fn with_deadline(activity: &str, waits: &[&str], deadline: Value) -> Record {
     Record::command(register(activity, waits).with("deadline", deadline))
 }
 
-fn raised(name: &str, time: Millis) -> Record {
+fn raised(name: &str, time: Ms) -> Record {
     Record::event(event(name)).at(time)
 }
 

@@ -1,12 +1,12 @@
 //! Deadlines wait for unread input, and for nothing else.
 
-use crate::support::time::Millis;
+use crate::support::time::Ms;
 use crate::support::writer::Writer;
 use crate::support::*;
 
 /// Waits for events from `since` until this moment. What has been sent is thereby in time, however
 /// long Kafka took to store it.
-fn due_now(activity: &str, waits: &[&str], since: Millis) -> Value {
+fn due_now(activity: &str, waits: &[&str], since: Ms) -> Value {
     let deadline = json!({"at": rfc3339(now())});
     register(activity, waits).with("since", rfc3339(since)).with("deadline", deadline)
 }

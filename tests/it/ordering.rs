@@ -1,22 +1,23 @@
 //! What came first decides, in whatever order the partitions are read.
 
 use crate::support::output::Output;
-use crate::support::time::Millis;
+use crate::support::time::Ms;
 use crate::support::*;
 
 /// Sends the registration, and then the rivals a minute apart, each on a partition of its own.
 /// The service reads the one at `read_last` only after all that it can of the others. Gives the
 /// completion, and the time of each rival.
-fn race(registration: Value, rivals: &[Record], read_last: usize) -> (Output, Vec<Millis>) {
+fn race(registration: Value, rivals: &[Record], read_last: usize) -> (Output, Vec<Ms>) {
     let ns = Namespace::new();
     ns.create_input_topics();
     let start = now() - 10 * MINUTE;
     let registered = ns.send(Record::command(registration).partition(PARTITIONS - 1).at(start));
     let (held_topic, held_partition) = (&rivals[read_last].topic, read_last as i32);
     let gate = ns.hold_back(held_topic, held_partition);
-    let placed = rivals.iter().cloned().zip(0..).map(|(rival, number)| {
-        rival.partition(number).at(start + Millis::from(number + 1) * MINUTE)
-    });
+    let placed =
+        rivals.iter().cloned().zip(0..).map(|(rival, number)| {
+            rival.partition(number).at(start + Ms::from(number + 1) * MINUTE)
+        });
     let sent = ns.send_all(placed);
 
     let instance = ns.start(&[]);

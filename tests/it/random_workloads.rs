@@ -1,11 +1,11 @@
 //! Seeded random workloads, judged by the oracle.
 
 use crate::support::namespace::TOLERANCE;
-use crate::support::time::{Millis, await_clock};
+use crate::support::time::{Ms, await_clock};
 use crate::support::workload::{Workload, seed};
 use crate::support::*;
 
-fn assert_follows_the_rules(ns: &Namespace, workload: &Workload, tolerance: Millis) {
+fn assert_follows_the_rules(ns: &Namespace, workload: &Workload, tolerance: Ms) {
     let completions = ns.all_completions();
     let notices = ns.notices_so_far();
     let Workload { activities, events, .. } = workload;

@@ -1,7 +1,7 @@
 //! Reminders before a deadline, from the registration and from a definition.
 
 use crate::support::input::register_from;
-use crate::support::time::{Millis, instant};
+use crate::support::time::{Ms, instant};
 use crate::support::*;
 
 const CLAIM: &str = r#"<event-wait wait-on-all-events="true">
@@ -26,7 +26,7 @@ fn reminding(activity: &str, after: &str, reminders: &[&str]) -> Record {
 }
 
 /// The `reminder` and `due_at` of every notice about the activity. Call `all_completions` first.
-fn sent_to(ns: &Namespace, activity: &str) -> Vec<(Value, Millis)> {
+fn sent_to(ns: &Namespace, activity: &str) -> Vec<(Value, Ms)> {
     let notices = ns.notices_so_far().into_iter().filter(|notice| notice.activity() == activity);
     notices.map(|n| (n.json["reminder"].clone(), instant(&n.json["due_at"]))).collect()
 }

@@ -8,7 +8,7 @@ from cloudevents.core.v1.event import CloudEvent
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
 MODES = {"binary": kafka.to_binary_event, "structured": kafka.to_structured_event}
-PATIENCE = 60
+TIMEOUT = 60
 
 
 def send(brokers: str, topic: str) -> None:
@@ -31,16 +31,16 @@ def send(brokers: str, topic: str) -> None:
             }
             record = encode(CloudEvent(attributes, data))
             producer.produce(topic, record.value, record.key, headers=list(record.headers.items()))
-    if producer.flush(PATIENCE):
+    if producer.flush(TIMEOUT):
         sys.exit("Kafka did not take the records")
 
 
 def read(brokers: str, topic: str) -> None:
     """Prints the attributes and the data of the topic's first record."""
     consumer = Consumer({"bootstrap.servers": brokers, "group.id": f"{topic}.sdk"})
-    partitions = consumer.list_topics(topic, PATIENCE).topics[topic].partitions
+    partitions = consumer.list_topics(topic, TIMEOUT).topics[topic].partitions
     consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in partitions])
-    record = consumer.poll(PATIENCE)
+    record = consumer.poll(TIMEOUT)
     if record is None or record.error():
         sys.exit(f"cannot read {topic}: {record and record.error()}")
     message = kafka.KafkaMessage(dict(record.headers()), record.key(), record.value())

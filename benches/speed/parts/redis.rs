@@ -8,8 +8,8 @@ use crate::settings::count;
 use crate::side::Side;
 use crate::stage::{Input, Stage};
 use crate::support::private_redis::PrivateRedis;
-use crate::support::time::{Millis, await_clock};
-use crate::support::wait::PATIENCE;
+use crate::support::time::{Ms, await_clock};
+use crate::support::wait::TIMEOUT;
 use crate::support::{DEFAULT_TOLERANCE, SECOND, now};
 use crate::usage::{Meter, Role, goes_quiet};
 use crate::workload::{Maker, Workload};
@@ -47,7 +47,7 @@ fn live<'a>(stage: &'a Stage, workload: &Workload, flags: &[&str]) -> (Run, Ours
 }
 
 /// Redis's CPU seconds to drop what a run leaves, when that is kept only for `keep`.
-fn age_out(workload: &Workload, keep: Millis) -> Option<f64> {
+fn age_out(workload: &Workload, keep: Ms) -> Option<f64> {
     let (stage, started, span) = (Stage::new(), now(), format!("{keep}ms"));
     let (_, ours, empty) = live(&stage, workload, &["--event-window", &span, "--history", &span]);
     let (ended, full) = (now(), ours.stored_bytes());
@@ -57,7 +57,7 @@ fn age_out(workload: &Workload, keep: Millis) -> Option<f64> {
     await_clock(started + keep);
     let meter = Meter::start(ours.processes());
     await_clock(ended + keep + DEFAULT_TOLERANCE);
-    assert!(goes_quiet(ours.processes(), PATIENCE), "the service never came to rest");
+    assert!(goes_quiet(ours.processes(), TIMEOUT), "the service never came to rest");
     let usage = meter.read();
     let left = ours.stored_bytes() - empty;
     assert!(left < (full - empty) / 4.0, "Redis still has {left} bytes; raise the size");

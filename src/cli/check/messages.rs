@@ -12,7 +12,7 @@ use crate::domain::{
     Rules, Since, Template, Text, Timestamp, Waits,
 };
 use crate::wire::wording::{quote, suggestion};
-use crate::wire::{self, Fault, json};
+use crate::wire::{self, ParseError, json};
 
 /// What the service would make of a message that it accepts.
 pub enum Message {
@@ -82,7 +82,7 @@ impl<'a> Checker<'a> {
             } else {
                 self.check_events(Some(value.as_bytes()), &mut messages)
             };
-            if let Err(Fault { refusal, at, .. }) = checked {
+            if let Err(ParseError { refusal, at, .. }) = checked {
                 findings.error(start + at, format!("{} [{}]", refusal.message, refusal.code));
             }
             for (field, warning) in self.warnings.drain(..) {
@@ -96,7 +96,7 @@ impl<'a> Checker<'a> {
         &mut self,
         value: Option<&[u8]>,
         messages: &mut Vec<Message>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ParseError> {
         let (limits, mut events) = (&self.rules.limits, Vec::new());
         let result = self.sample.read(value, limits, &mut events);
         if result.is_ok() && events.is_empty() {
@@ -118,13 +118,13 @@ impl<'a> Checker<'a> {
         result
     }
 
-    fn check_command(&mut self, value: &[u8]) -> Result<Message, Fault> {
+    fn check_command(&mut self, value: &[u8]) -> Result<Message, ParseError> {
         let limits = &self.rules.limits;
         let register = match wire::read_command(value, limits)? {
             Command::Cancel(cancel) => return Ok(Message::Cancel(cancel)),
             Command::Register(register) => *register,
         };
-        let activity = self.register(&register).map_err(|(field, refusal)| Fault {
+        let activity = self.register(&register).map_err(|(field, refusal)| ParseError {
             refusal,
             at: place_of(field, value),
             activity_id: None,

@@ -4,7 +4,7 @@ use crate::cli::Failure;
 use crate::cli::settings::Settings;
 use crate::domain::{Event, Limits};
 use crate::kafka::Header;
-use crate::wire::Fault;
+use crate::wire::ParseError;
 use crate::wire::sources::{Decoder, Parts};
 use crate::wire::wording::{quote, suggestion};
 
@@ -64,7 +64,7 @@ impl<'a> Sample<'a> {
         value: Option<&[u8]>,
         limits: &Limits,
         events: &mut Vec<Event>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ParseError> {
         let key = self.args.key.as_deref().map(str::as_bytes);
         self.decoder.read(Parts { key, value, headers: &self.args.headers }, limits, events)
     }

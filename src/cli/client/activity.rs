@@ -12,7 +12,7 @@ use super::connection::{Answer, Connection, segment};
 use super::print::{items, key, line, table, text};
 use super::{Key, NOT_SATISFIED, STILL_WAITING, read};
 use crate::cli::Failure;
-use crate::domain::Span;
+use crate::domain::Millis;
 use crate::wire::outgoing::to_json;
 
 #[derive(Subcommand)]
@@ -90,7 +90,7 @@ pub struct Flags {
 pub struct Wait {
     /// Wait until it completes, or for at most this long
     #[arg(long, value_name = "DURATION", num_args = 0..=1, default_missing_value = "36500d")]
-    wait: Option<Span>,
+    wait: Option<Millis>,
 }
 
 #[derive(clap::Args)]
@@ -147,7 +147,7 @@ pub fn run(verb: Verb, api: &Connection) -> Result<u8, Failure> {
         Verb::Show { id, wait } => {
             let first = api.get(&path(&id), &[("wait", wait.step(Duration::ZERO).as_deref())])?;
             let waited =
-                Wait { wait: wait.wait.map(|span| Span((span.0 - LONGEST_STEP.0).max(0))) };
+                Wait { wait: wait.wait.map(|span| Millis((span.0 - LONGEST_STEP.0).max(0))) };
             return show(api, &id, first, &waited);
         }
         Verb::Cancel { id, reason } => {
@@ -162,12 +162,12 @@ pub fn run(verb: Verb, api: &Connection) -> Result<u8, Failure> {
     Ok(0)
 }
 
-const LONGEST_STEP: Span = Span::seconds(30);
+const LONGEST_STEP: Millis = Millis::seconds(30);
 
 impl Wait {
     /// What one request should wait, if any time is left.
     fn step(&self, waited: Duration) -> Option<String> {
-        let left = Span(self.wait?.0 - waited.as_millis() as i64).min(LONGEST_STEP);
+        let left = Millis(self.wait?.0 - waited.as_millis() as i64).min(LONGEST_STEP);
         (left.0 > 0).then(|| left.to_string())
     }
 }

@@ -11,9 +11,9 @@ use super::Settings;
 use super::secrets::secret;
 use crate::cli::Failure;
 use crate::curam::{self, Definition};
-use crate::domain::{Limits, Span};
+use crate::domain::{Limits, Millis};
 use crate::kafka::{self, Cluster, Creation, Topics};
-use crate::service::{Config, Service, Shared};
+use crate::service::{Config, InstanceState, Service};
 use crate::store::Connector;
 use crate::store::redis::{self, RedisStore};
 
@@ -75,7 +75,7 @@ impl Settings {
         }
     }
 
-    pub fn kafka_options(&self) -> Result<kafka::Options, Failure> {
+    pub fn kafka_options(&self) -> Result<kafka::KafkaOptions, Failure> {
         let brokers: Vec<_> =
             self.kafka.kafka.iter().map(|b| b.trim()).filter(|b| !b.is_empty()).collect();
         if brokers.is_empty() {
@@ -86,10 +86,10 @@ impl Settings {
                 "the kafka setting takes HOST:PORT, without credentials".to_owned(),
             ));
         }
-        if !(Span::seconds(1)..=Span::seconds(300)).contains(&self.kafka.session_timeout) {
+        if !(Millis::seconds(1)..=Millis::seconds(300)).contains(&self.kafka.session_timeout) {
             return Err(Failure::Usage("session_timeout must be from 1s to 5m".to_owned()));
         }
-        Ok(kafka::Options {
+        Ok(kafka::KafkaOptions {
             brokers: brokers.join(","),
             namespace: self.namespace.clone(),
             topics: self.topics()?,
@@ -116,7 +116,7 @@ impl Settings {
                 "redis_sentinel_password would be unused; set redis_sentinel_master too".to_owned(),
             ));
         }
-        Ok(RedisStore::new(redis::Options {
+        Ok(RedisStore::new(redis::RedisOptions {
             address: self.redis_security.secure(address)?,
             namespace: self.namespace.clone(),
             sentinel_master: given.redis_sentinel_master.clone(),
@@ -128,7 +128,7 @@ impl Settings {
 
     pub fn service(
         &self,
-        kafka: kafka::Options,
+        kafka: kafka::KafkaOptions,
         connector: impl Connector + 'static,
     ) -> Result<Service, Failure> {
         let rules = self.rules.rules()?;
@@ -137,13 +137,13 @@ impl Settings {
         let connector = Arc::new(connector);
         let clock = connector.clone();
         Ok(Service {
-            shared: Shared::new(Config {
+            state: InstanceState::new(Config {
                 namespace: kafka.namespace.clone(),
                 commands_topic: kafka.topics.commands.clone(),
                 rules,
                 sources: self.sources(),
                 memory_limit: self.redis.memory_limit,
-                part: Config::PART,
+                chunk: Config::CHUNK,
             }),
             kafka: Cluster::new(kafka, move || clock.now()),
             connector,

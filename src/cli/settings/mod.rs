@@ -21,7 +21,7 @@ pub use rules::RuleSettings;
 pub use secrets::{secret, without_stray_word};
 
 use super::logging;
-use crate::domain::{Secret, Span};
+use crate::domain::{Millis, Secret};
 use crate::kafka::GroupProtocol;
 use crate::wire::sources::Sources;
 
@@ -41,11 +41,11 @@ pub struct Settings {
 
     /// How long start-up tries a server that does not answer
     #[arg(long, env = "EVENTWAIT_STARTUP_TIMEOUT", default_value = "30s", value_name = "DURATION")]
-    pub startup_timeout: Span,
+    pub startup_timeout: Millis,
 
     /// How long a stop may take to hand over
     #[arg(long, env = "EVENTWAIT_DRAIN_TIMEOUT", default_value = "20s", value_name = "DURATION")]
-    pub drain_timeout: Span,
+    pub drain_timeout: Millis,
 
     #[arg(
         long,
@@ -128,7 +128,7 @@ pub struct KafkaSettings {
 
     /// Retention of each topic created
     #[arg(long, env = "EVENTWAIT_RETENTION", default_value = "90d", value_name = "DURATION")]
-    pub retention: Span,
+    pub retention: Millis,
 
     /// Publish exactly once; false publishes at least once, for brokers without transactions
     #[arg(long, env = "EVENTWAIT_TRANSACTIONS", default_value = "true", value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
@@ -145,7 +145,7 @@ pub struct KafkaSettings {
 
     /// How long a silent instance keeps its work, under the classic protocol
     #[arg(long, env = "EVENTWAIT_SESSION_TIMEOUT", default_value = "15s", value_name = "DURATION")]
-    pub session_timeout: Span,
+    pub session_timeout: Millis,
 }
 
 #[derive(Args, Clone)]

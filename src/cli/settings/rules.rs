@@ -6,9 +6,9 @@ use bytesize::ByteSize;
 use clap::{Args, value_parser};
 
 use crate::cli::Failure;
-use crate::domain::{Limits, Rules, Span};
+use crate::domain::{Limits, Millis, Rules};
 
-const LEAST_TOLERANCE: Span = Span(200);
+const LEAST_TOLERANCE: Millis = Millis(200);
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Time and limits")]
@@ -19,19 +19,19 @@ pub struct RuleSettings {
 
     /// How long after its timestamp a record may reach Kafka and still be ordered rightly
     #[arg(long, env = "EVENTWAIT_TOLERANCE", default_value = "2s", value_name = "DURATION")]
-    tolerance: Span,
+    tolerance: Millis,
 
     /// How far lookback and since may reach; every event is held this long
     #[arg(long, env = "EVENTWAIT_EVENT_WINDOW", default_value = "1h", value_name = "DURATION")]
-    event_window: Span,
+    event_window: Millis,
 
     /// The lookback of a registration that gives neither lookback nor since
     #[arg(long, env = "EVENTWAIT_DEFAULT_LOOKBACK", default_value = "0s", value_name = "DURATION")]
-    default_lookback: Span,
+    default_lookback: Millis,
 
     /// How long a completed activity, or an early cancel, is remembered
     #[arg(long, env = "EVENTWAIT_HISTORY", default_value = "24h", value_name = "DURATION")]
-    history: Span,
+    history: Millis,
 
     /// Wait records in one activity, with those of cancel_on
     #[arg(long, env = "EVENTWAIT_MAX_WAIT_RECORDS", default_value = "50000", value_name = "N", value_parser = value_parser!(u32).range(1..=10_000_000))]
@@ -65,7 +65,7 @@ pub struct RuleSettings {
 
     /// How far a record's timestamp may be ahead of Redis's clock
     #[arg(long, env = "EVENTWAIT_MAX_CLOCK_AHEAD", default_value = "5m", value_name = "DURATION")]
-    max_clock_ahead: Span,
+    max_clock_ahead: Millis,
 
     /// A definition file
     #[arg(

@@ -1,5 +1,5 @@
 use super::{APPROVALS, REVIEW, clean};
-use crate::domain::{Code, Limits, Need, Refusal, Reminder, Span, Waits};
+use crate::domain::{Code, Limits, Millis, Need, Refusal, Reminder, Waits};
 
 const WDOS: &str = r#"{"Context_Task": {"taskID": 42}, "Context_Loop": {"loopCount": 1},
     "ParentList": [{"identifier": 500}, {"identifier": 501}],
@@ -38,7 +38,7 @@ fn constants_and_reminders_are_filled_in() {
     let waits = resolve(REVIEW, wdos).unwrap();
     assert_eq!(keys(&waits), ["Prüfung/Done/9007199254740993", "Office/Open/Köln & Bonn"]);
     let reminder =
-        |seconds, id: &str| Reminder { before: Span::seconds(seconds), id: Some(id.into()) };
+        |seconds, id: &str| Reminder { before: Millis::seconds(seconds), id: Some(id.into()) };
     assert_eq!(waits.reminders, [reminder(3600, "1"), reminder(90, "2")]);
     assert_eq!(resolve(REVIEW, &wdos.replace("\"90\"", "-1")).unwrap_err().code, Code::Invalid);
 }

@@ -10,7 +10,7 @@ use redis::{
     RedisError,
 };
 
-use crate::store::Error;
+use crate::store::StoreError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -67,7 +67,7 @@ pub fn moved(info: &ConnectionInfo, new_host: &str, new_port: u16) -> Connection
     info.clone().set_addr(addr)
 }
 
-pub async fn open(info: &ConnectionInfo) -> Result<MultiplexedConnection, Error> {
+pub async fn open(info: &ConnectionInfo) -> Result<MultiplexedConnection, StoreError> {
     connect(info).await.map_err(|error| explain(info, &error))
 }
 
@@ -86,24 +86,24 @@ pub fn is_unauthenticated(error: &RedisError) -> bool {
 }
 
 /// Says what went wrong with a server, and what to do about it.
-pub fn explain(info: &ConnectionInfo, error: &RedisError) -> Error {
+pub fn explain(info: &ConnectionInfo, error: &RedisError) -> StoreError {
     let at = info.addr();
     match (error.kind(), error.code()) {
-        _ if is_unauthenticated(error) => Error::Misconfigured(format!(
+        _ if is_unauthenticated(error) => StoreError::Misconfigured(format!(
             "Redis at {at} refused the authentication; give the right user and password, in \
              redis_username and redis_password or in the redis URL"
         )),
         _ if let Some(explained) = super::security::explain_tls(at, error) => explained,
-        (_, Some("NOPERM")) => Error::Misconfigured(format!(
+        (_, Some("NOPERM")) => StoreError::Misconfigured(format!(
             "Redis at {at} denies a permission ({error}); grant the user those in docs/security.md"
         )),
-        (ErrorKind::Parse, _) => Error::Unavailable(format!(
+        (ErrorKind::Parse, _) => StoreError::Unavailable(format!(
             "{at} does not answer like Redis; check the port, and whether it needs rediss://"
         )),
-        (ErrorKind::Io, _) => Error::Unavailable(format!(
+        (ErrorKind::Io, _) => StoreError::Unavailable(format!(
             "cannot reach Redis at {at} ({error}); check that it is running, and the redis setting"
         )),
-        _ => Error::Unavailable(format!("Redis at {at} answered: {error}")),
+        _ => StoreError::Unavailable(format!("Redis at {at} answered: {error}")),
     }
 }
 

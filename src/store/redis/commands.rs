@@ -4,10 +4,12 @@ use std::sync::LazyLock;
 
 use redis::{Cmd, Script, Value};
 
-use super::layout::Keys;
-use crate::domain::{Partition, Span, Timestamp};
+use super::layout::ShardKeys;
+use crate::domain::{Millis, Partition, Timestamp};
 use crate::store::packed::{PACKED_SIZE, clamped, timed};
-use crate::store::{Bytes, Error, Note, Op, Queue, Reply, Set, ShardSurvey, Swap, Table};
+use crate::store::{
+    Bytes, Checkpoint, Op, Queue, Reply, Set, ShardStatus, StoreError, Swap, Table,
+};
 
 pub struct Lua {
     pub source: &'static str,
@@ -25,7 +27,7 @@ macro_rules! scripts {
 }
 
 scripts! {
-    SURVEY = "lua/survey.lua";
+    STATUS = "lua/status.lua";
     SWAP = "lua/swap.lua";
     APPEND = "lua/listing.lua" "lua/append.lua";
     REMOVE = "lua/listing.lua" "lua/prune.lua" "lua/remove.lua";
@@ -37,9 +39,9 @@ scripts! {
 }
 
 impl Lua {
-    fn call(&self, keys: &Keys, others: &[&String], stamp: &str) -> Cmd {
+    fn call(&self, keys: &ShardKeys, others: &[&String], token: &str) -> Cmd {
         let mut cmd = redis::cmd("EVALSHA");
-        cmd.arg(&*self.hash).arg(others.len() + 1).arg(&keys.meta).arg(others).arg(stamp);
+        cmd.arg(&*self.hash).arg(others.len() + 1).arg(&keys.meta).arg(others).arg(token);
         cmd
     }
 }
@@ -75,22 +77,22 @@ fn fields_then_values(cmd: &mut Cmd, entries: &[(Bytes, Bytes)]) {
     args(cmd, entries.iter().map(|(_, value)| value));
 }
 
-pub fn command(keys: &Keys, stamp: &str, op: &Op) -> Cmd {
+pub fn command(keys: &ShardKeys, token: &str, op: &Op) -> Cmd {
     let mut cmd;
     match op {
-        Op::Stamp { expect, stamp } => {
-            cmd = survey(keys, expect.as_deref().unwrap_or(""), stamp, &[], false)
+        Op::SetToken { expect, token: new } => {
+            cmd = status(keys, expect.as_deref().unwrap_or(""), new, &[], false)
         }
-        Op::Survey { notes, queues } => cmd = survey(keys, stamp, "", notes, *queues),
+        Op::Status { checkpoints, queues } => cmd = status(keys, token, "", checkpoints, *queues),
         Op::Get { table, fields } => {
             cmd = redis::cmd("HMGET");
             cmd.arg(if *table == Table::Keys { &keys.keys } else { &keys.activities });
             args(&mut cmd, fields);
         }
-        Op::Swap(changes) => cmd = swap(keys, stamp, changes),
+        Op::Swap(changes) => cmd = swap(keys, token, changes),
         Op::Append { entries, expires } => {
             let queue = keys.queue(expires.map(|(queue, _)| queue).unwrap_or_default());
-            cmd = APPEND.call(keys, &[&keys.keys, &keys.spill, queue], stamp);
+            cmd = APPEND.call(keys, &[&keys.keys, &keys.spill, queue], token);
             match expires {
                 Some((_, time)) => cmd.arg(PACKED_SIZE).arg(clamped(*time)),
                 None => cmd.arg(PACKED_SIZE).arg(""),
@@ -98,18 +100,18 @@ pub fn command(keys: &Keys, stamp: &str, op: &Op) -> Cmd {
             fields_then_values(&mut cmd, entries);
         }
         Op::Remove { entries, through, members } => {
-            cmd = REMOVE.call(keys, &[&keys.keys, &keys.spill, keys.queue(Queue::Held)], stamp);
+            cmd = REMOVE.call(keys, &[&keys.keys, &keys.spill, keys.queue(Queue::Held)], token);
             cmd.arg(score(*through)).arg(entries.len());
             fields_then_values(&mut cmd, entries);
             args(&mut cmd, members);
         }
         Op::Enqueue { queue, time, member } => {
-            cmd = ENQUEUE.call(keys, &[keys.queue(*queue)], stamp);
+            cmd = ENQUEUE.call(keys, &[keys.queue(*queue)], token);
             cmd.arg(score(*time)).arg(member);
         }
         Op::Expire { fields, through, queue, members } => {
-            cmd = EXPIRE.call(keys, &[&keys.keys, &keys.spill, keys.queue(*queue)], stamp);
-            cmd.arg(&timed(*through + Span(1))[..]).arg(fields.len());
+            cmd = EXPIRE.call(keys, &[&keys.keys, &keys.spill, keys.queue(*queue)], token);
+            cmd.arg(&timed(*through + Millis(1))[..]).arg(fields.len());
             args(&mut cmd, fields.iter().chain(members));
         }
         Op::Scan { set, from, to, limit } => {
@@ -119,11 +121,11 @@ pub fn command(keys: &Keys, stamp: &str, op: &Op) -> Cmd {
             cmd.arg("LIMIT").arg(0).arg(limit);
         }
         Op::Due { queue, through, limit, budget } => {
-            cmd = DUE.call(keys, &[keys.queue(*queue)], stamp);
+            cmd = DUE.call(keys, &[keys.queue(*queue)], token);
             cmd.arg(score(*through)).arg(limit).arg(budget);
         }
         Op::Outbox { after, budget } => {
-            cmd = OUTBOX.call(keys, &[&keys.outbox], stamp);
+            cmd = OUTBOX.call(keys, &[&keys.outbox], token);
             cmd.arg(after).arg(budget);
         }
         Op::Hours => {
@@ -131,7 +133,7 @@ pub fn command(keys: &Keys, stamp: &str, op: &Op) -> Cmd {
             cmd.arg(&keys.hours);
         }
         Op::Trim { to, history } => {
-            cmd = TRIM.call(keys, &[&keys.outbox, &keys.queues[2]], stamp);
+            cmd = TRIM.call(keys, &[&keys.outbox, &keys.queues[2]], token);
             cmd.arg(to.count).arg(to.digest).arg(to.at.0);
             scored(&mut cmd, history);
         }
@@ -139,28 +141,58 @@ pub fn command(keys: &Keys, stamp: &str, op: &Op) -> Cmd {
     cmd
 }
 
-fn survey(keys: &Keys, expect: &str, stamp: &str, notes: &[Note], queues: bool) -> Cmd {
+fn status(
+    keys: &ShardKeys,
+    expect: &str,
+    token: &str,
+    checkpoints: &[Checkpoint],
+    queues: bool,
+) -> Cmd {
     let [timers, held, history, ids] = &keys.queues;
     let all = [&keys.outbox, timers, held, history, ids];
-    let mut cmd = SURVEY.call(keys, if queues { &all } else { &[] }, expect);
-    cmd.arg(stamp);
-    for note in notes {
-        cmd.arg(offset_field(&note.partition)).arg(note.seen.unwrap_or(-1));
-        cmd.arg(note.next).arg(note.force);
+    let mut cmd = STATUS.call(keys, if queues { &all } else { &[] }, expect);
+    cmd.arg(token);
+    for checkpoint in checkpoints {
+        cmd.arg(offset_field(&checkpoint.partition)).arg(checkpoint.seen.unwrap_or(-1));
+        cmd.arg(checkpoint.next).arg(checkpoint.force);
     }
     cmd
 }
 
-fn swap(keys: &Keys, stamp: &str, swap: &Swap) -> Cmd {
+/// The named arguments of `swap.lua`, which describes each.
+#[derive(serde::Serialize)]
+struct SwapHeader {
+    guards: usize,
+    hours: usize,
+    writes: usize,
+    independent: usize,
+    deletes: usize,
+    enqueues: usize,
+    dequeues: usize,
+    lists: usize,
+    unlists: usize,
+    as_of: Option<u64>,
+}
+
+fn swap(keys: &ShardKeys, token: &str, swap: &Swap) -> Cmd {
     let mut cmd = SWAP.call(
         keys,
         &[&keys.activities, keys.queue(swap.queue), &keys.outbox, &keys.hours, &keys.index],
-        stamp,
+        token,
     );
-    cmd.arg(swap.guards.len()).arg(swap.waiting.len()).arg(swap.writes.len());
-    cmd.arg(swap.enqueue.len()).arg(swap.dequeue.len()).arg(swap.list.len()).arg(swap.unlist.len());
-    cmd.arg(swap.loose).arg(swap.writes.iter().filter(|write| write.value.is_empty()).count());
-    cmd.arg(swap.as_of.map_or(String::new(), |swaps| swaps.to_string()));
+    let header = SwapHeader {
+        guards: swap.guards.len(),
+        hours: swap.waiting.len(),
+        writes: swap.writes.len(),
+        independent: swap.independent,
+        deletes: swap.writes.iter().filter(|write| write.value.is_empty()).count(),
+        enqueues: swap.enqueue.len(),
+        dequeues: swap.dequeue.len(),
+        lists: swap.list.len(),
+        unlists: swap.unlist.len(),
+        as_of: swap.as_of,
+    };
+    cmd.arg(serde_json::to_vec(&header).expect("numbers can be encoded"));
     cmd.arg(swap.writes.iter().flat_map(|write| write.expect).collect::<Bytes>());
     for (partition, offset) in &swap.guards {
         cmd.arg(offset_field(partition)).arg(offset);
@@ -178,18 +210,18 @@ fn swap(keys: &Keys, stamp: &str, swap: &Swap) -> Cmd {
     cmd
 }
 
-fn parse<T: redis::FromRedisValue>(value: Value) -> Result<T, Error> {
+fn parse<T: redis::FromRedisValue>(value: Value) -> Result<T, StoreError> {
     redis::from_redis_value(value).or(Err(Reply::UNEXPECTED))
 }
 
 /// Reads the reply to `op`, and the server's time if it has that.
-pub fn reply(op: &Op, value: Value) -> Result<(Reply, Option<Timestamp>), Error> {
+pub fn reply(op: &Op, value: Value) -> Result<(Reply, Option<Timestamp>), StoreError> {
     let reply = match op {
-        Op::Stamp { .. } | Op::Survey { .. } => {
+        Op::SetToken { .. } | Op::Status { .. } => {
             let (meta, outbox, due, time) = parse(value)?;
-            let survey =
-                read_survey(meta, outbox, due).ok_or(Error::Corrupt("a shard's meta hash"))?;
-            return Ok((Reply::Survey(survey), Some(instant(time))));
+            let status = parse_status(meta, outbox, due)
+                .ok_or(StoreError::Corrupt("a shard's meta hash"))?;
+            return Ok((Reply::Status(status), Some(instant(time))));
         }
         Op::Append { .. } => Reply::Packed(parse(value)?),
         Op::Get { .. } | Op::Scan { .. } | Op::Due { .. } | Op::Hours => {
@@ -213,27 +245,28 @@ pub fn instant((seconds, micros): (i64, i64)) -> Timestamp {
     Timestamp(seconds * 1000 + micros / 1000)
 }
 
-fn read_survey(
+fn parse_status(
     meta: Vec<(String, String)>,
     outbox: u64,
     due: [Option<f64>; 4],
-) -> Option<ShardSurvey> {
+) -> Option<ShardStatus> {
     let due = due.map(|score| score.map(|score| Timestamp(score as i64)));
-    let mut survey = ShardSurvey { outbox, due, ..ShardSurvey::default() };
+    let mut status = ShardStatus { outbox, due, ..ShardStatus::default() };
     for (field, value) in meta {
         match field.as_str() {
-            "stamp" => survey.stamp = Some(value),
-            "waiting" => survey.waiting = value.parse().ok()?,
-            "trimmed" => survey.trimmed.count = value.parse().ok()?,
-            "trimmed_digest" => survey.trimmed.digest = value.parse().ok()?,
-            "trimmed_at" => survey.trimmed.at = Timestamp(value.parse().ok()?),
-            // A later format may add fields, and must still be told by its stamp.
+            // The name under which format 1 stores the token.
+            "stamp" => status.token = Some(value),
+            "waiting" => status.waiting = value.parse().ok()?,
+            "trimmed" => status.trimmed.count = value.parse().ok()?,
+            "trimmed_digest" => status.trimmed.digest = value.parse().ok()?,
+            "trimmed_at" => status.trimmed.at = Timestamp(value.parse().ok()?),
+            // A later format may add fields, and must still be told by its token.
             other => {
                 if let Some(partition) = parse_offset_field(other) {
-                    survey.noted.insert(partition, value.parse().ok()?);
+                    status.checkpointed.insert(partition, value.parse().ok()?);
                 }
             }
         }
     }
-    Some(survey)
+    Some(status)
 }

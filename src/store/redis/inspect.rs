@@ -2,14 +2,15 @@
 
 use tracing::warn;
 
-use super::Options;
-use super::node::Node;
-use crate::store::Error;
+use super::RedisOptions;
+use super::node::RedisNode;
+use crate::store::StoreError;
 
-pub async fn inspect(node: &mut Node, options: &Options) -> Result<(), Error> {
+pub async fn inspect(node: &mut RedisNode, options: &RedisOptions) -> Result<(), StoreError> {
     let at = node.info.addr().clone();
     let info = node.describe().await?;
-    let refuse = |message: String| Err(Error::Misconfigured(format!("Redis at {at} {message}")));
+    let refuse =
+        |message: String| Err(StoreError::Misconfigured(format!("Redis at {at} {message}")));
 
     let version = info.get::<String>("redis_version").unwrap_or_default();
     let numbers: Vec<u32> = version.split('.').map_while(|number| number.parse().ok()).collect();

@@ -4,7 +4,7 @@ use crate::store::{MAX_SHARDS, Queue, Shard};
 
 pub const SLOTS: u16 = 16384;
 
-pub struct Keys {
+pub struct ShardKeys {
     pub slot: u16,
     pub meta: String,
     pub activities: String,
@@ -16,7 +16,7 @@ pub struct Keys {
     pub queues: [String; 4],
 }
 
-impl Keys {
+impl ShardKeys {
     /// The keys of every shard that a store may have.
     pub fn of_all_shards(namespace: &str) -> Vec<Self> {
         let keys = |shard| {

@@ -9,6 +9,7 @@ mod commands;
 mod inspect;
 mod layout;
 mod node;
+mod options;
 mod replicas;
 mod security;
 mod topology;
@@ -23,52 +24,43 @@ use futures_util::future::{join_all, try_join_all};
 use parking_lot::Mutex;
 
 pub use address::Address;
+pub use options::RedisOptions;
 
-use self::layout::Keys;
-use self::node::Node;
+use self::layout::ShardKeys;
+use self::node::RedisNode;
 use self::replicas::Replicas;
-use super::{Backend, Connector, Error, Memory, Op, Reply, Shard};
-use crate::domain::{Secret, Span, Timestamp};
-
-#[derive(Clone)]
-pub struct Options {
-    pub address: Address,
-    pub namespace: String,
-    /// With this, `address` names Sentinels.
-    pub sentinel_master: Option<String>,
-    pub sentinel_password: Option<Secret>,
-    pub wait_for_replicas: bool,
-    pub wait_for_aof: bool,
-}
+use super::{Backend, Connector, Memory, Op, Reply, Shard, StoreError};
+use crate::domain::{Millis, Timestamp};
 
 /// Clones share their clock, and what they know of replicas.
 #[derive(Clone)]
-pub struct RedisStore(Arc<Shared>);
+pub struct RedisStore(Arc<RedisState>);
 
-struct Shared {
-    options: Options,
-    keys: Vec<Keys>,
+struct RedisState {
+    options: RedisOptions,
+    keys: Vec<ShardKeys>,
     channel: String,
     /// A reading of Redis's clock, and when it arrived.
     clock: Mutex<Option<(Timestamp, Instant)>>,
     replicas: Replicas,
 }
 
-impl Shared {
+impl RedisState {
     fn set_clock(&self, time: Timestamp) {
         *self.clock.lock() = Some((time, Instant::now()));
     }
 
     fn now(&self) -> Timestamp {
         let clock = *self.clock.lock();
-        clock.map_or(Timestamp::MIN, |(time, read)| time + Span(read.elapsed().as_millis() as i64))
+        clock
+            .map_or(Timestamp::MIN, |(time, read)| time + Millis(read.elapsed().as_millis() as i64))
     }
 }
 
 impl RedisStore {
-    pub fn new(options: Options) -> Self {
-        Self(Arc::new(Shared {
-            keys: Keys::of_all_shards(&options.namespace),
+    pub fn new(options: RedisOptions) -> Self {
+        Self(Arc::new(RedisState {
+            keys: ShardKeys::of_all_shards(&options.namespace),
             channel: format!("{}:outbox", options.namespace),
             options,
             clock: Mutex::default(),
@@ -76,13 +68,13 @@ impl RedisStore {
         }))
     }
 
-    async fn open(&self) -> Result<Connection, Error> {
+    async fn open(&self) -> Result<RedisConnection, StoreError> {
         let primaries = topology::discover(&self.0.options).await?;
-        let route = |keys: &Keys| {
+        let route = |keys: &ShardKeys| {
             let serves =
                 |primary: &topology::Primary| primary.slots.iter().any(|s| s.contains(&keys.slot));
             primaries.iter().position(serves).ok_or_else(|| {
-                Error::Unavailable(format!(
+                StoreError::Unavailable(format!(
                     "no node of the Redis Cluster serves slot {}",
                     keys.slot
                 ))
@@ -90,31 +82,33 @@ impl RedisStore {
         };
         let routes: Vec<_> = self.0.keys.iter().map(route).collect::<Result<_, _>>()?;
         let mut nodes =
-            try_join_all(primaries.iter().map(|primary| Node::open(&primary.info))).await?;
+            try_join_all(primaries.iter().map(|primary| RedisNode::open(&primary.info))).await?;
         self.0.set_clock(commands::instant(nodes[routes[0]].query(&redis::cmd("TIME")).await?));
-        Ok(Connection { shared: self.0.clone(), nodes, routes })
+        Ok(RedisConnection { state: self.0.clone(), nodes, routes })
     }
 }
 
 #[async_trait]
 impl Connector for RedisStore {
-    async fn connect(&self) -> Result<Box<dyn Backend>, Error> {
+    async fn connect(&self) -> Result<Box<dyn Backend>, StoreError> {
         let mut connection = self.open().await?;
-        try_join_all(connection.nodes.iter_mut().map(Node::load_scripts)).await?;
+        try_join_all(connection.nodes.iter_mut().map(RedisNode::load_scripts)).await?;
         Ok(Box::new(connection))
     }
 
-    async fn inspect(&self) -> Result<(), Error> {
+    async fn inspect(&self) -> Result<(), StoreError> {
         for node in &mut self.open().await?.nodes {
             inspect::inspect(node, &self.0.options).await?;
         }
         Ok(())
     }
 
-    async fn listen(&self, heard: &(dyn for<'a> Fn(&'a [Shard]) + Sync)) -> Error {
+    async fn listen(&self, heard: &(dyn for<'a> Fn(&'a [Shard]) + Sync)) -> StoreError {
         let info = match topology::discover(&self.0.options).await.map(|mut all| all.pop()) {
             Ok(Some(primary)) => primary.info,
-            Ok(None) => return Error::Unavailable("the Redis Cluster serves no slots".to_owned()),
+            Ok(None) => {
+                return StoreError::Unavailable("the Redis Cluster serves no slots".to_owned());
+            }
             Err(error) => return error,
         };
         let listen = async {
@@ -127,7 +121,9 @@ impl Connector for RedisStore {
             Ok(())
         };
         match listen.await {
-            Ok(()) => Error::Unavailable(format!("Redis at {} closed the connection", info.addr())),
+            Ok(()) => {
+                StoreError::Unavailable(format!("Redis at {} closed the connection", info.addr()))
+            }
             Err(error) => address::explain(&info, &error),
         }
     }
@@ -138,22 +134,22 @@ impl Connector for RedisStore {
 }
 
 #[derive(Clone)]
-struct Connection {
-    shared: Arc<Shared>,
-    nodes: Vec<Node>,
+struct RedisConnection {
+    state: Arc<RedisState>,
+    nodes: Vec<RedisNode>,
     /// The node of each shard.
     routes: Vec<usize>,
 }
 
 #[async_trait]
-impl Backend for Connection {
-    async fn call(&mut self, stamp: &str, ops: &[(Shard, Op)]) -> Result<Vec<Reply>, Error> {
+impl Backend for RedisConnection {
+    async fn call(&mut self, token: &str, ops: &[(Shard, Op)]) -> Result<Vec<Reply>, StoreError> {
         let mut pipelines = vec![redis::pipe(); self.nodes.len()];
         for (shard, op) in ops {
             let shard = usize::from(*shard);
             pipelines[self.routes[shard]].add_command(commands::command(
-                &self.shared.keys[shard],
-                stamp,
+                &self.state.keys[shard],
+                token,
                 op,
             ));
         }
@@ -172,7 +168,7 @@ impl Backend for Connection {
             let value = values[self.routes[usize::from(*shard)]].next().ok_or(Reply::UNEXPECTED)?;
             let (reply, time) = commands::reply(op, value)?;
             if let Some(time) = time.filter(|_| *shard == 0) {
-                self.shared.set_clock(time);
+                self.state.set_clock(time);
             }
             replies.push(reply);
         }
@@ -183,8 +179,8 @@ impl Backend for Connection {
         Box::new(self.clone())
     }
 
-    async fn make_durable(&mut self) -> Result<(), Error> {
-        let Shared { options, replicas, .. } = &*self.shared;
+    async fn make_durable(&mut self) -> Result<(), StoreError> {
+        let RedisState { options, replicas, .. } = &*self.state;
         let waits = self.nodes.iter_mut().filter(|node| node.written.load(Relaxed)).map(
             |node| async move {
                 let count =
@@ -196,19 +192,19 @@ impl Backend for Connection {
         join_all(waits).await.into_iter().collect()
     }
 
-    async fn memory(&mut self) -> Result<Memory, Error> {
-        let statuses = try_join_all(self.nodes.iter_mut().map(Node::status)).await?;
+    async fn memory(&mut self) -> Result<Memory, StoreError> {
+        let statuses = try_join_all(self.nodes.iter_mut().map(RedisNode::status)).await?;
         let fullness = |m: &Memory| (m.limit.map(|limit| m.used * 1000 / limit), m.used);
         Ok(statuses.iter().map(|status| status.memory).max_by_key(fullness).unwrap_or_default())
     }
 
-    async fn announce(&mut self, shards: &[Shard]) -> Result<(), Error> {
+    async fn announce(&mut self, shards: &[Shard]) -> Result<(), StoreError> {
         let payload: Vec<u8> = shards.iter().map(|&shard| shard as u8).collect();
         let node = &mut self.nodes[self.routes[0]];
-        node.query(redis::cmd("PUBLISH").arg(&self.shared.channel).arg(payload)).await
+        node.query(redis::cmd("PUBLISH").arg(&self.state.channel).arg(payload)).await
     }
 
     fn now(&self) -> Timestamp {
-        self.shared.now()
+        self.state.now()
     }
 }

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use redis::aio::MultiplexedConnection;
 use redis::{Cmd, ConnectionInfo, InfoDict, Pipeline, RedisError, RedisResult, Value};
 
-use super::Options;
+use super::RedisOptions;
 use super::address::{explain, open};
 use super::commands::SCRIPTS;
-use crate::store::{Error, Memory};
+use crate::store::{Memory, StoreError};
 
 /// How old the figures from `INFO` may get.
 const REFRESH: Duration = Duration::from_millis(500);
@@ -20,16 +20,16 @@ const WAIT_MILLIS: u64 = 3000;
 const MIGRATION: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
-pub struct Node {
+pub struct RedisNode {
     pub info: ConnectionInfo,
     connection: MultiplexedConnection,
-    status: Status,
+    status: NodeStatus,
     /// Something was sent since the last wait.
     pub written: Arc<AtomicBool>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Status {
+pub struct NodeStatus {
     at: Instant,
     pub memory: Memory,
     pub replicas: u32,
@@ -37,8 +37,8 @@ pub struct Status {
     pub replicated: bool,
 }
 
-impl Node {
-    pub async fn open(info: &ConnectionInfo) -> Result<Self, Error> {
+impl RedisNode {
+    pub async fn open(info: &ConnectionInfo) -> Result<Self, StoreError> {
         let mut connection = open(info).await?;
         let status = Self::read_status(info, &mut connection).await?;
         Ok(Self { info: info.clone(), connection, status, written: Arc::default() })
@@ -65,12 +65,12 @@ impl Node {
     async fn read_status(
         server: &ConnectionInfo,
         connection: &mut MultiplexedConnection,
-    ) -> Result<Status, Error> {
+    ) -> Result<NodeStatus, StoreError> {
         let info = Self::info(connection, &["memory", "replication"])
             .await
             .map_err(|e| explain(server, &e))?;
         if info.get::<String>("role").is_some_and(|role| role != "master") {
-            return Err(Error::Unavailable(format!(
+            return Err(StoreError::Unavailable(format!(
                 "Redis at {} is a replica; name the primary, or the Sentinels that watch it",
                 server.addr()
             )));
@@ -80,7 +80,7 @@ impl Node {
             .filter(|replica| replica.contains("state=online"))
             .count() as u32;
         let used = info.get("used_memory").unwrap_or(0u64);
-        Ok(Status {
+        Ok(NodeStatus {
             at: Instant::now(),
             memory: Memory {
                 used: used.saturating_sub(info.get("mem_not_counted_for_evict").unwrap_or(0)),
@@ -91,24 +91,24 @@ impl Node {
         })
     }
 
-    pub async fn status(&mut self) -> Result<Status, Error> {
+    pub async fn status(&mut self) -> Result<NodeStatus, StoreError> {
         if self.status.at.elapsed() >= REFRESH {
             self.status = Self::read_status(&self.info, &mut self.connection).await?;
         }
         Ok(self.status)
     }
 
-    pub async fn describe(&mut self) -> Result<InfoDict, Error> {
+    pub async fn describe(&mut self) -> Result<InfoDict, StoreError> {
         let sections = ["server", "memory", "persistence"];
         Self::info(&mut self.connection, &sections).await.map_err(|e| explain(&self.info, &e))
     }
 
-    pub async fn query<T: redis::FromRedisValue>(&mut self, cmd: &Cmd) -> Result<T, Error> {
+    pub async fn query<T: redis::FromRedisValue>(&mut self, cmd: &Cmd) -> Result<T, StoreError> {
         cmd.query_async(&mut self.connection).await.map_err(|error| explain(&self.info, &error))
     }
 
     /// Runs a pipeline, repeating any command that Redis put off without running it.
-    pub async fn run(&mut self, pipeline: &Pipeline) -> Result<Vec<Value>, Error> {
+    pub async fn run(&mut self, pipeline: &Pipeline) -> Result<Vec<Value>, StoreError> {
         let sent = self.connection.send_packed_commands(pipeline, 0, pipeline.len()).await;
         let mut values = sent.map_err(|error| explain(&self.info, &error))?;
         let started = Instant::now();
@@ -116,8 +116,8 @@ impl Node {
             let mut loaded = false;
             while let Value::ServerError(error) = value {
                 match error.code() {
-                    "RESTAMPED" => return Err(Error::Restamped),
-                    "OVERTAKEN" => return Err(Error::Overtaken),
+                    "BADTOKEN" => return Err(StoreError::TokenChanged),
+                    "OVERTAKEN" => return Err(StoreError::Overtaken),
                     "NOSCRIPT" if !loaded => {
                         self.load_scripts().await?;
                         loaded = true;
@@ -135,7 +135,7 @@ impl Node {
         Ok(values)
     }
 
-    pub async fn load_scripts(&mut self) -> Result<(), Error> {
+    pub async fn load_scripts(&mut self) -> Result<(), StoreError> {
         let mut pipeline = redis::pipe();
         for script in SCRIPTS {
             pipeline.cmd("SCRIPT").arg("LOAD").arg(script.source);
@@ -144,13 +144,13 @@ impl Node {
     }
 
     /// Waits until `replicas` have this connection's writes, and the file too if that is asked for.
-    pub async fn wait(&mut self, replicas: u32, options: &Options) -> Result<(), Error> {
+    pub async fn wait(&mut self, replicas: u32, options: &RedisOptions) -> Result<(), StoreError> {
         let at = self.info.addr().clone();
         if replicas > 0 {
             let reached: u32 =
                 self.query(redis::cmd("WAIT").arg(replicas).arg(WAIT_MILLIS)).await?;
             if reached < replicas {
-                return Err(Error::Unavailable(format!(
+                return Err(StoreError::Unavailable(format!(
                     "only {reached} of the {replicas} replicas of Redis at {at} confirmed a write"
                 )));
             }
@@ -159,7 +159,7 @@ impl Node {
             let (local, _): (u32, u32) =
                 self.query(redis::cmd("WAITAOF").arg(1).arg(0).arg(WAIT_MILLIS)).await?;
             if local == 0 {
-                return Err(Error::Unavailable(format!(
+                return Err(StoreError::Unavailable(format!(
                     "Redis at {at} did not sync its append-only file"
                 )));
             }

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tracing::warn;
 
-use super::node::Node;
-use crate::store::Error;
+use super::node::RedisNode;
+use crate::store::StoreError;
 
 /// Sentinels and cluster nodes spread the news of a promotion within about three seconds.
 const PAUSE: Duration = Duration::from_secs(5);
@@ -25,7 +25,7 @@ struct Expected {
 }
 
 impl Replicas {
-    pub async fn to_wait_for(&self, node: &mut Node) -> Result<u32, Error> {
+    pub async fn to_wait_for(&self, node: &mut RedisNode) -> Result<u32, StoreError> {
         let status = node.status().await?;
         let at = node.info.addr().to_string();
         let mut servers = self.0.lock();
@@ -34,7 +34,7 @@ impl Replicas {
             .or_insert(Expected { count: status.replicated.into(), short_since: None });
         if status.replicas < expected.count {
             if expected.short_since.get_or_insert_with(Instant::now).elapsed() < PAUSE {
-                return Err(Error::Unavailable(format!(
+                return Err(StoreError::Unavailable(format!(
                     "Redis at {at} lacks a replica; waiting to see whether a failover is under way"
                 )));
             }

@@ -6,7 +6,7 @@ use redis::{Client, ClientTlsConfig, ConnectionAddr, ErrorKind, RedisError, TlsC
 
 use super::Address;
 use crate::domain::Secret;
-use crate::store::Error;
+use crate::store::StoreError;
 
 impl Address {
     pub fn has_tls(&self) -> bool {
@@ -74,7 +74,7 @@ impl Address {
 
 /// Explains an error that TLS, or the lack of it, may have caused. The client library passes on
 /// only the text of rustls's errors.
-pub fn explain_tls(at: &ConnectionAddr, error: &RedisError) -> Option<Error> {
+pub fn explain_tls(at: &ConnectionAddr, error: &RedisError) -> Option<StoreError> {
     let text = error.to_string().to_lowercase();
     let has = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
     let say = |remedy: &str| format!("cannot connect to Redis at {at} ({error}); {remedy}");
@@ -83,23 +83,23 @@ pub fn explain_tls(at: &ConnectionAddr, error: &RedisError) -> Option<Error> {
     let cut_off = cut_off && !has(&["lookup", "unreachable", "no route"]);
     if !matches!(at, ConnectionAddr::TcpTls { .. }) {
         let remedy = "check that it is running, and use rediss:// if that port has TLS";
-        return (cut_off && !error.is_timeout()).then(|| Error::Unavailable(say(remedy)));
+        return (cut_off && !error.is_timeout()).then(|| StoreError::Unavailable(say(remedy)));
     }
     Some(if has(&["invalid peer certificate"]) {
-        Error::Misconfigured(say(
+        StoreError::Misconfigured(say(
             "its certificate is not trusted; set redis_ca_file to the authority that signed it, \
              and check that it is in date and names this host",
         ))
     } else if has(&["certificaterequired", "badcertificate", "unknownca", "certificateexpired"]) {
-        Error::Misconfigured(say(
+        StoreError::Misconfigured(say(
             "it wants a client certificate that it trusts; set redis_cert_file and redis_key_file",
         ))
     } else if error.kind() == ErrorKind::InvalidClientConfig {
-        Error::Misconfigured(say(
+        StoreError::Misconfigured(say(
             "check the redis setting, and that redis_key_file is the key of redis_cert_file",
         ))
     } else if cut_off {
-        Error::Unavailable(say(
+        StoreError::Unavailable(say(
             "check that it is running, that this port has TLS, and whether it wants a client \
              certificate in redis_cert_file and redis_key_file",
         ))

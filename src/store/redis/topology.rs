@@ -8,8 +8,8 @@ use redis::{ConnectionInfo, InfoDict, Value};
 
 use super::address::{connect, explain, is_unauthenticated, moved, open};
 use super::layout::SLOTS;
-use super::{Options, node::Node};
-use crate::store::Error;
+use super::{RedisOptions, node::RedisNode};
+use crate::store::StoreError;
 
 /// A primary, and the slots that it serves.
 pub struct Primary {
@@ -18,8 +18,8 @@ pub struct Primary {
 }
 
 /// Asks the seeds in turn, until one answers.
-pub async fn discover(options: &Options) -> Result<Vec<Primary>, Error> {
-    let mut failure = Error::Misconfigured("the redis setting names no host".to_owned());
+pub async fn discover(options: &RedisOptions) -> Result<Vec<Primary>, StoreError> {
+    let mut failure = StoreError::Misconfigured("the redis setting names no host".to_owned());
     for seed in &options.address.seeds {
         let found = match &options.sentinel_master {
             Some(name) => ask_sentinel(seed, name, options).await,
@@ -40,8 +40,8 @@ fn sole(info: ConnectionInfo) -> Vec<Primary> {
 async fn ask_sentinel(
     seed: &ConnectionInfo,
     name: &str,
-    options: &Options,
-) -> Result<Vec<Primary>, Error> {
+    options: &RedisOptions,
+) -> Result<Vec<Primary>, StoreError> {
     // The URL's credentials and database are those of the primary.
     let mut settings = redis::RedisConnectionInfo::default();
     if let Some(password) = &options.sentinel_password {
@@ -52,11 +52,11 @@ async fn ask_sentinel(
     ask.arg("GET-MASTER-ADDR-BY-NAME").arg(name);
     match async { ask.query_async(&mut connect(&sentinel).await?).await }.await {
         Ok(Some::<(String, u16)>((host, port))) => Ok(sole(moved(seed, &host, port))),
-        Ok(None) => Err(Error::Misconfigured(format!(
+        Ok(None) => Err(StoreError::Misconfigured(format!(
             "the Sentinel at {} watches no primary named {name:?}; correct redis_sentinel_master",
             seed.addr()
         ))),
-        Err(error) if is_unauthenticated(&error) => Err(Error::Misconfigured(format!(
+        Err(error) if is_unauthenticated(&error) => Err(StoreError::Misconfigured(format!(
             "the Sentinel at {} refused the authentication; correct redis_sentinel_password",
             seed.addr()
         ))),
@@ -64,13 +64,14 @@ async fn ask_sentinel(
     }
 }
 
-async fn ask_server(seed: &ConnectionInfo) -> Result<Vec<Primary>, Error> {
+async fn ask_server(seed: &ConnectionInfo) -> Result<Vec<Primary>, StoreError> {
     let mut connection = open(seed).await?;
-    let info: InfoDict =
-        Node::info(&mut connection, &["server", "cluster"]).await.map_err(|e| explain(seed, &e))?;
+    let info: InfoDict = RedisNode::info(&mut connection, &["server", "cluster"])
+        .await
+        .map_err(|e| explain(seed, &e))?;
     let mode = info.get::<String>("redis_mode").or_else(|| info.get("server_mode"));
     if mode.as_deref() == Some("sentinel") {
-        return Err(Error::Misconfigured(format!(
+        return Err(StoreError::Misconfigured(format!(
             "{} is a Sentinel; set redis_sentinel_master to the name of the primary it watches",
             seed.addr()
         )));
@@ -84,7 +85,7 @@ async fn ask_server(seed: &ConnectionInfo) -> Result<Vec<Primary>, Error> {
 async fn ask_cluster(
     seed: &ConnectionInfo,
     connection: &mut MultiplexedConnection,
-) -> Result<Vec<Primary>, Error> {
+) -> Result<Vec<Primary>, StoreError> {
     let ranges: Vec<Vec<Value>> = redis::cmd("CLUSTER")
         .arg("SLOTS")
         .query_async(connection)

@@ -1,7 +1,7 @@
 use super::*;
 use crate::domain::{Code, EventKey, Timestamp};
 
-fn read(value: &str) -> Result<Command, Fault> {
+fn read(value: &str) -> Result<Command, ParseError> {
     read_command(value.as_bytes(), &Limits::default())
 }
 
@@ -29,11 +29,11 @@ fn an_inline_registration_is_read_whole() {
         activity_id: "a-1".into(),
         template: Template::Inline(Waits { need: Need::Quorum(2), records, reminders: vec![] }),
         context: Some(r#"{"n":1.50}"#.into()),
-        since: Some(Since::Lookback(Span(90_000))),
+        since: Some(Since::Lookback(Millis(90_000))),
         deadline: Some(DeadlineSpec {
             due: Due::At(Timestamp(1000)),
             complete: false,
-            reminders: vec![Span(60_000)],
+            reminders: vec![Millis(60_000)],
         }),
         cancel_on: vec![EventKey::new("C", "D", "3").into()],
         digest: register.digest,

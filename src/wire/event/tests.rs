@@ -2,13 +2,13 @@ use super::*;
 use crate::domain::Code;
 use crate::wire::sources::{Decoder, Parts};
 
-fn read_event(key: Option<&[u8]>, value: &[u8], limits: &Limits) -> Result<Event, Fault> {
+fn read_event(key: Option<&[u8]>, value: &[u8], limits: &Limits) -> Result<Event, ParseError> {
     let mut events = Vec::new();
     Decoder::AUTO.read(Parts { key, value: Some(value), headers: &[] }, limits, &mut events)?;
     Ok(events.remove(0))
 }
 
-fn read(key: &str, value: &str) -> Result<Event, Fault> {
+fn read(key: &str, value: &str) -> Result<Event, ParseError> {
     read_event(Some(key.as_bytes()), value.as_bytes(), &Limits::default())
 }
 

@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 pub use number::{NotInteger, integer};
 pub use tokens::Tokens;
 
-use super::Fault;
+use super::ParseError;
 use super::wording::{cut, quote};
 use crate::domain::{Code, Json, Limits, Text};
 
@@ -37,11 +37,11 @@ pub struct Node<'a> {
 }
 
 /// Validates a document, which may start with a byte order mark.
-pub fn parse(bytes: &[u8]) -> Result<Node<'_>, Fault> {
+pub fn parse(bytes: &[u8]) -> Result<Node<'_>, ParseError> {
     let whole = str::from_utf8(bytes).map_err(|error| {
         let at = error.valid_up_to();
         let message = format!("not UTF-8 at byte {at}; write the message as JSON in UTF-8");
-        Fault::new(Code::Malformed, at, message)
+        ParseError::new(Code::Malformed, at, message)
     })?;
     let body = whole.strip_prefix(BYTE_ORDER_MARK).unwrap_or(whole);
     match serde_json::from_str::<&RawValue>(body) {
@@ -50,7 +50,7 @@ pub fn parse(bytes: &[u8]) -> Result<Node<'_>, Fault> {
     }
 }
 
-fn malformed(body: &str, start: usize, error: &serde_json::Error) -> Fault {
+fn malformed(body: &str, start: usize, error: &serde_json::Error) -> ParseError {
     let lines_before = body.split_inclusive('\n').take(error.line().saturating_sub(1));
     let in_body = if error.is_eof() {
         body.trim_ascii_end().len()
@@ -75,7 +75,7 @@ fn malformed(body: &str, start: usize, error: &serde_json::Error) -> Fault {
         "write each message as one JSON object"
     };
     let message = format!("not JSON: {cause}{found}; {remedy}");
-    Fault::new(Code::Malformed, start + in_body, message)
+    ParseError::new(Code::Malformed, start + in_body, message)
 }
 
 impl<'a> Node<'a> {
@@ -147,7 +147,7 @@ impl<'a> Node<'a> {
         json
     }
 
-    pub fn check_nesting(self, limits: &Limits) -> Result<(), Fault> {
+    pub fn check_nesting(self, limits: &Limits) -> Result<(), ParseError> {
         // Counting brackets is much cheaper than tokenizing, and clears nearly every message.
         let brackets = || memchr::memchr2_iter(b'[', b'{', self.text.as_bytes()).count();
         if self.text.len() <= 2 * limits.nesting || brackets() <= limits.nesting {
@@ -163,7 +163,7 @@ impl<'a> Node<'a> {
                          it, or raise the setting"
                     );
                     let at = self.at + tokens.position() - 1;
-                    return Err(Fault::new(Code::LimitExceeded, at, message));
+                    return Err(ParseError::new(Code::LimitExceeded, at, message));
                 }
                 "[" | "{" => depth += 1,
                 "]" | "}" => depth -= 1,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{Digest, Kind, RegistrationId, Timestamp};
+use crate::domain::{Digest, MessageKind, RegistrationId, Timestamp};
 
 pub const RECEIPT_HEADER: &str = "eventwait-receipt";
 
@@ -16,7 +16,7 @@ pub struct Receipt {
     pub registration: RegistrationId,
     pub digest: Digest,
     pub closed_at: Option<Timestamp>,
-    pub kind: Kind,
+    pub kind: MessageKind,
 }
 
 impl Receipt {

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::headers::Attributes;
 use super::{Content, Receipt, message_id};
-use crate::domain::{Data, EventKey, Kind, Occurrence, Report, Source, Span, Timestamp};
+use crate::domain::{Data, EventKey, MessageKind, Millis, Occurrence, Report, Source, Timestamp};
 
 /// A value that is sent as the text it displays.
 #[derive(Clone, JsonSchema)]
@@ -67,7 +67,7 @@ struct Missing<'a> {
 
 #[derive(Serialize, JsonSchema)]
 struct Reminder<'a> {
-    before: Shown<Span>,
+    before: Shown<Millis>,
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<&'a str>,
 }
@@ -132,17 +132,17 @@ pub fn event<'a>((key, event): (&'a EventKey, &'a Occurrence)) -> Event<'a> {
     }
 }
 
-pub fn message_type(kind: &Kind) -> &'static str {
+pub fn message_type(kind: &MessageKind) -> &'static str {
     match kind {
-        Kind::Completion => "activity-completed",
-        Kind::Reminder(_) => "reminder",
-        Kind::DeadlinePassed => "deadline-passed",
+        MessageKind::Completion => "activity-completed",
+        MessageKind::Reminder(_) => "reminder",
+        MessageKind::DeadlinePassed => "deadline-passed",
     }
 }
 
 pub fn body<'a>(report: &Report<'a>, namespace: &str) -> Body<'a> {
     let head = report.head;
-    let is_notice = *report.kind != Kind::Completion;
+    let is_notice = *report.kind != MessageKind::Completion;
     Body {
         id: message_id(&(
             namespace,
@@ -164,8 +164,10 @@ pub fn body<'a>(report: &Report<'a>, namespace: &str) -> Body<'a> {
         due_at: is_notice.then_some(Shown(report.time)),
         deadline: head.deadline.as_ref().map(|deadline| Shown(deadline.at)),
         reminder: match report.kind {
-            Kind::Reminder(r) => Some(Reminder { before: Shown(r.before), id: r.id.as_deref() }),
-            Kind::Completion | Kind::DeadlinePassed => None,
+            MessageKind::Reminder(r) => {
+                Some(Reminder { before: Shown(r.before), id: r.id.as_deref() })
+            }
+            MessageKind::Completion | MessageKind::DeadlinePassed => None,
         },
         next_since: Shown(report.next_since()),
         satisfied: report.events.len(),

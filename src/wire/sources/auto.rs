@@ -2,7 +2,7 @@
 
 use super::{Only, Parts, binary, cloudevents};
 use crate::domain::{Event, Limits};
-use crate::wire::Fault;
+use crate::wire::ParseError;
 use crate::wire::event::{self, Native};
 use crate::wire::json::{self, Kind, Node};
 
@@ -12,7 +12,7 @@ pub fn read(
     native: bool,
     only: Option<&Only>,
     limits: &Limits,
-) -> Result<Option<Event>, Fault> {
+) -> Result<Option<Event>, ParseError> {
     let media_type = record.media_type();
     let structured = media_type.as_deref().filter(|t| t.starts_with(cloudevents::MEDIA_TYPE));
     if structured.is_none() && record.header("ce_specversion").is_some() {

@@ -2,14 +2,14 @@
 
 use super::Parts;
 use crate::domain::Code;
-use crate::wire::Fault;
+use crate::wire::ParseError;
 use crate::wire::wording::quote;
 
 const REMEDY: &str = "eventwait reads JSON, so publish a JSON copy to another topic, send \
                       CloudEvents in binary mode, or map the event from headers and the key";
 
 /// A better fault than `fault`, which came from parsing the value, if its format is recognised.
-pub fn explain(record: Parts<'_>, fault: Fault) -> Fault {
+pub fn explain(record: Parts<'_>, fault: ParseError) -> ParseError {
     let value = record.value.unwrap_or_default();
     let declared = record.media_type().and_then(|media_type| {
         let formats = [("avro", "Avro"), ("proto", "Protobuf")];
@@ -18,7 +18,7 @@ pub fn explain(record: Parts<'_>, fault: Fault) -> Fault {
     });
     match declared.or_else(|| recognise(value)) {
         Some(what) => {
-            Fault::new(Code::Malformed, 0, format!("not JSON: it looks like {what}; {REMEDY}"))
+            ParseError::new(Code::Malformed, 0, format!("not JSON: it looks like {what}; {REMEDY}"))
         }
         None => fault,
     }

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::{Only, Parts, binary, media_type};
 use crate::domain::{Code, Event, EventKey, Json, Limits, Text};
-use crate::wire::Fault;
+use crate::wire::ParseError;
 use crate::wire::fields::{Shape, either};
 use crate::wire::json::{self, Node};
 use crate::wire::values::{expected, identifier, too_long};
@@ -46,17 +46,17 @@ pub fn is_wanted(kind: Option<&str>, only: &Only) -> bool {
     kind.and_then(split).is_some_and(|(class, kind)| only.admits(Some(class), Some(kind)))
 }
 
-pub fn batch(root: Node<'_>) -> Fault {
+pub fn batch(root: Node<'_>) -> ParseError {
     let message = "this is a batch of CloudEvents, which the Kafka binding does not allow; send \
                    each event as a record of its own";
-    Fault::invalid(root, message)
+    ParseError::invalid(root, message)
 }
 
 pub fn read_binary(
     record: Parts<'_>,
     only: Option<&Only>,
     limits: &Limits,
-) -> Result<Option<Event>, Fault> {
+) -> Result<Option<Event>, ParseError> {
     let headers = ["ce_specversion", "ce_type", "ce_subject", "ce_source", "ce_id"];
     let kind = record.header("ce_type").and_then(|kind| str::from_utf8(kind).ok());
     if only.is_some_and(|only| !is_wanted(kind, only)) {
@@ -64,7 +64,7 @@ pub fn read_binary(
     }
     let mut event = from_attributes(0, |place| {
         let (name, (_, remedy)) = (headers[place], NEEDED[place]);
-        let invalid = |message| Err(Fault::new(Code::Invalid, 0, message));
+        let invalid = |message| Err(ParseError::new(Code::Invalid, 0, message));
         match record.header(name).map(str::from_utf8) {
             None | Some(Ok("")) => {
                 invalid(format!("a CloudEvent needs the header {name}; {remedy}"))
@@ -85,7 +85,7 @@ pub fn is_structured_wanted(root: Node<'_>, only: &Only) -> bool {
     is_wanted(kind.and_then(Node::string).as_deref(), only)
 }
 
-pub fn read_structured(root: Node<'_>, limits: &Limits) -> Result<Event, Fault> {
+pub fn read_structured(root: Node<'_>, limits: &Limits) -> Result<Event, ParseError> {
     root.check_nesting(limits)?;
     let [attributes @ .., content_type, plain, encoded] = ENVELOPE.read_known(root)?;
     let mut event = from_attributes(root.at(), |place| {
@@ -100,7 +100,7 @@ pub fn read_structured(root: Node<'_>, limits: &Limits) -> Result<Event, Fault> 
             let bytes = node.string().and_then(|text| STANDARD.decode(&*text).ok());
             let bytes = bytes.ok_or_else(|| expected(node, "data_base64", "a string in base64"))?;
             let declared = content_type.and_then(Node::string).map(|text| media_type(&text));
-            data(&bytes, declared, limits).map_err(|fault| Fault { at: node.at(), ..fault })?
+            data(&bytes, declared, limits).map_err(|fault| ParseError { at: node.at(), ..fault })?
         }
     };
     Ok(event)
@@ -109,12 +109,12 @@ pub fn read_structured(root: Node<'_>, limits: &Limits) -> Result<Event, Fault> 
 /// An event without data. `attribute` is given a place in [`NEEDED`].
 fn from_attributes(
     at: usize,
-    attribute: impl Fn(usize) -> Result<Text, Fault>,
-) -> Result<Event, Fault> {
+    attribute: impl Fn(usize) -> Result<Text, ParseError>,
+) -> Result<Event, ParseError> {
     let version = attribute(0)?;
     if version != "1.0" {
         let message = format!(r#"specversion is {}; send CloudEvents "1.0""#, quote(&version));
-        return Err(Fault::new(Code::Invalid, at, message));
+        return Err(ParseError::new(Code::Invalid, at, message));
     }
     let kind = attribute(1)?;
     let (class, kind) = split(&kind).ok_or_else(|| {
@@ -123,7 +123,7 @@ fn from_attributes(
              read the topic with a mapping",
             quote(&kind)
         );
-        Fault::new(Code::Invalid, at, message)
+        ParseError::new(Code::Invalid, at, message)
     })?;
     Ok(Event {
         key: EventKey::new(class, kind, attribute(2)?),
@@ -135,7 +135,11 @@ fn from_attributes(
 }
 
 /// JSON stays as it is. Anything else becomes a string, in base64 unless it is text.
-fn data(bytes: &[u8], media_type: Option<String>, limits: &Limits) -> Result<Option<Json>, Fault> {
+fn data(
+    bytes: &[u8],
+    media_type: Option<String>,
+    limits: &Limits,
+) -> Result<Option<Json>, ParseError> {
     if bytes.is_empty() {
         return Ok(None);
     }

@@ -4,7 +4,7 @@ use super::select::{Selected, Selector, View};
 use super::{Only, Parts};
 use crate::domain::{Code, Event, EventKey, Limits, Text};
 use crate::wire::values::identifier;
-use crate::wire::{Fault, json};
+use crate::wire::{ParseError, json};
 
 #[derive(Clone, Debug)]
 pub struct Mapping {
@@ -42,7 +42,7 @@ pub enum Test {
 }
 
 impl Condition {
-    fn holds<'a>(&'a self, record: &View<'a>) -> Result<bool, Fault> {
+    fn holds<'a>(&'a self, record: &View<'a>) -> Result<bool, ParseError> {
         let selected = record.select(std::slice::from_ref(&self.selector))?;
         let is_among = |values: &[Text]| selected.text().is_some_and(|text| values.contains(&text));
         Ok(match &self.test {
@@ -60,7 +60,7 @@ impl Mapping {
         only: Option<&Only>,
         limits: &Limits,
         events: &mut Vec<Event>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ParseError> {
         if record.value.is_none() {
             return Ok(());
         }
@@ -93,7 +93,7 @@ impl Rule {
         record: &View<'a>,
         only: Option<&Only>,
         limits: &Limits,
-    ) -> Result<Option<Event>, Fault> {
+    ) -> Result<Option<Event>, ParseError> {
         let names = [&self.event_class, &self.event_type].map(|field| record.select(field));
         if only.is_some_and(|only| is_unwanted(&names, only)) {
             return Ok(None);
@@ -135,7 +135,7 @@ impl Rule {
 }
 
 /// Whether the class or the type, as far as it can be read, shows the record to be something else.
-fn is_unwanted(names: &[Result<Selected<'_>, Fault>; 2], only: &Only) -> bool {
+fn is_unwanted(names: &[Result<Selected<'_>, ParseError>; 2], only: &Only) -> bool {
     let [class, kind] = names.each_ref().map(|name| name.as_ref().ok().map(Selected::text));
     class == Some(None)
         || kind == Some(None)
@@ -143,7 +143,7 @@ fn is_unwanted(names: &[Result<Selected<'_>, Fault>; 2], only: &Only) -> bool {
 }
 
 /// An identifier. As in a native event, `""` counts as none.
-fn label(name: &str, selected: Selected<'_>, limits: &Limits) -> Result<Option<Text>, Fault> {
+fn label(name: &str, selected: Selected<'_>, limits: &Limits) -> Result<Option<Text>, ParseError> {
     match selected {
         Selected::Found(found, place) if found != r#""""# => {
             let node = json::parse(found.as_bytes())?;
@@ -153,12 +153,12 @@ fn label(name: &str, selected: Selected<'_>, limits: &Limits) -> Result<Option<T
     }
 }
 
-fn absent(name: &str, alternatives: &[Selector]) -> Fault {
+fn absent(name: &str, alternatives: &[Selector]) -> ParseError {
     let places: Vec<_> = alternatives.iter().map(|selector| selector.place.to_string()).collect();
     let message = format!(
         "{name} is to come from {}, which is absent, null or empty; correct the record or the \
          mapping, or set optional = true",
         places.join(" or ")
     );
-    Fault::new(Code::Invalid, 0, message)
+    ParseError::new(Code::Invalid, 0, message)
 }

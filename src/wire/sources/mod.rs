@@ -15,7 +15,7 @@ pub use only::Only;
 pub use pointer::Pointer;
 pub use select::{Place, Selector};
 
-use super::Fault;
+use super::ParseError;
 use crate::domain::{Event, Limits};
 
 /// The parts of a record that may hold an event.
@@ -67,7 +67,7 @@ impl Decoder {
         record: Parts<'_>,
         limits: &Limits,
         events: &mut Vec<Event>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ParseError> {
         let only = self.only.as_ref();
         let event = match &self.format {
             Format::Auto => auto::read(record, true, only, limits)?,

@@ -7,7 +7,7 @@ use std::fmt;
 
 use super::{Parts, Pointer, binary};
 use crate::domain::{Code, Text};
-use crate::wire::Fault;
+use crate::wire::ParseError;
 use crate::wire::json::{self, Kind, Node};
 use crate::wire::wording::quote;
 
@@ -63,7 +63,7 @@ impl Selected<'_> {
 pub struct View<'a> {
     record: Parts<'a>,
     kafka_connect: bool,
-    value: OnceCell<Result<Node<'a>, Fault>>,
+    value: OnceCell<Result<Node<'a>, ParseError>>,
 }
 
 impl<'a> View<'a> {
@@ -72,7 +72,7 @@ impl<'a> View<'a> {
     }
 
     /// The first of the alternatives that the record has.
-    pub fn select(&self, alternatives: &'a [Selector]) -> Result<Selected<'a>, Fault> {
+    pub fn select(&self, alternatives: &'a [Selector]) -> Result<Selected<'a>, ParseError> {
         for Selector { place, parse_json, translate } in alternatives {
             let Some(mut found) = self.find(place)? else { continue };
             if *parse_json && let Some(held) = held_json(&found) {
@@ -89,13 +89,13 @@ impl<'a> View<'a> {
         Ok(Selected::Absent)
     }
 
-    fn find(&self, place: &'a Place) -> Result<Option<Cow<'a, str>>, Fault> {
+    fn find(&self, place: &'a Place) -> Result<Option<Cow<'a, str>>, ParseError> {
         let as_string = |bytes: Option<&[u8]>| match bytes.map(str::from_utf8) {
             None | Some(Ok("")) => Ok(None),
             Some(Ok(text)) => Ok(Some(serde_json::Value::from(text).to_string().into())),
             Some(Err(_)) => {
                 let message = format!("{place} is not UTF-8; write it as text, or map another");
-                Err(Fault::new(Code::Invalid, 0, message))
+                Err(ParseError::new(Code::Invalid, 0, message))
             }
         };
         match place {
@@ -118,7 +118,7 @@ impl<'a> View<'a> {
         json::parse(self.record.key?).ok()
     }
 
-    fn value(&self) -> Result<Node<'a>, Fault> {
+    fn value(&self) -> Result<Node<'a>, ParseError> {
         let parse = || match json::parse(self.record.value.unwrap_or_default()) {
             Ok(root) => Ok(self.payload(root)),
             Err(fault) => Err(binary::explain(self.record, fault)),

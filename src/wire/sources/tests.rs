@@ -17,18 +17,18 @@ fn read(
     key: &str,
     headers: &[(&str, &str)],
     value: Option<&[u8]>,
-) -> Result<Option<Event>, Fault> {
+) -> Result<Option<Event>, ParseError> {
     let headers: Vec<_> = headers.iter().map(|&(n, v)| (n.into(), Some(v.into()))).collect();
     let mut events = Vec::new();
     let record = Parts { key: Some(key.as_bytes()), value, headers: &headers };
     decoder.read(record, &Limits::default(), &mut events).map(|()| events.pop())
 }
 
-fn auto(headers: &[(&str, &str)], value: impl AsRef<[u8]>) -> Result<Option<Event>, Fault> {
+fn auto(headers: &[(&str, &str)], value: impl AsRef<[u8]>) -> Result<Option<Event>, ParseError> {
     read(&Decoder::AUTO, "", headers, Some(value.as_ref()))
 }
 
-fn refusal(result: Result<Option<Event>, Fault>) -> String {
+fn refusal(result: Result<Option<Event>, ParseError>) -> String {
     result.unwrap_err().refusal.to_string()
 }
 

@@ -1,17 +1,21 @@
 //! Brokers that go away.
 
-use super::drill::{Drill, long};
-use super::turns::take_turn;
+use super::fault_test::{FaultTest, long};
+use super::slots::acquire_slot;
 use crate::support::private_kafka::PrivateKafka;
 use crate::support::private_redis::PrivateRedis;
 use crate::support::*;
 
-fn on_own_servers(brokers: usize, protocol: &str, faults: impl FnOnce(&Drill, &mut PrivateKafka)) {
-    take_turn();
+fn on_own_servers(
+    brokers: usize,
+    protocol: &str,
+    faults: impl FnOnce(&FaultTest, &mut PrivateKafka),
+) {
+    acquire_slot();
     let (mut kafka, redis) = (PrivateKafka::start(brokers), PrivateRedis::start(&[]));
-    let ns = Namespace::on(&kafka.address(), "drill");
+    let ns = Namespace::on(&kafka.address(), "test");
     let flags = ["--redis", &redis.url(None), "--group-protocol", protocol];
-    Drill::new(ns, &flags).under_load(|drill| faults(drill, &mut kafka));
+    FaultTest::new(ns, &flags).under_load(|test| faults(test, &mut kafka));
 }
 
 /// The short forms have one protocol each, since starting brokers is most of their time.
@@ -20,8 +24,8 @@ fn protocols(short: &'static str) -> Vec<&'static str> {
 }
 
 #[track_caller]
-fn await_readiness(drill: &Drill, status: u16) {
-    for instance in &drill.instances {
+fn await_readiness(test: &FaultTest, status: u16) {
+    for instance in &test.instances {
         wait::until(&format!("/readyz to answer {status}"), || {
             assert_eq!(instance.status("/healthz"), Some(200), "/healthz");
             instance.status("/readyz") == Some(status)
@@ -32,16 +36,16 @@ fn await_readiness(drill: &Drill, status: u16) {
 #[test]
 fn while_kafka_restarts_instances_are_alive_and_not_ready_and_then_resume_unaided() {
     for protocol in protocols("classic") {
-        on_own_servers(1, protocol, |drill, kafka| {
+        on_own_servers(1, protocol, |test, kafka| {
             for _ in 0..if long() { 4 } else { 1 } {
-                drill.await_random_moment();
+                test.await_random_moment();
                 // A lone broker that is killed can lose transaction markers, which no client can mend.
                 kafka.stop(0);
-                await_readiness(drill, 503);
+                await_readiness(test, 503);
 
                 kafka.revive(0);
-                drill.recovers(&format!("a restart of Kafka ({protocol})"));
-                await_readiness(drill, 200);
+                test.recovers(&format!("a restart of Kafka ({protocol})"));
+                await_readiness(test, 200);
             }
         });
     }
@@ -53,19 +57,19 @@ fn killing_the_leader_among_three_brokers_loses_and_doubles_nothing() {
     let leaders = [
         ("the transaction coordinator", "__transaction_state"),
         ("the group coordinator", "__consumer_offsets"),
-        ("the leader of completions", "drill.completions"),
-        ("the leader of events", "drill.events"),
+        ("the leader of completions", "test.completions"),
+        ("the leader of events", "test.events"),
     ];
     for protocol in protocols("consumer") {
-        on_own_servers(3, protocol, |drill, kafka| {
+        on_own_servers(3, protocol, |test, kafka| {
             for (role, topic) in &leaders[..if long() { leaders.len() } else { 1 }] {
                 kafka.await_in_sync();
                 let leader = kafka.leader(topic);
-                drill.await_random_moment();
+                test.await_random_moment();
 
                 kafka.kill(leader);
-                drill.recovers(&format!("killing {role} ({protocol})"));
-                await_readiness(drill, 200);
+                test.recovers(&format!("killing {role} ({protocol})"));
+                await_readiness(test, 200);
                 if long() {
                     kafka.revive(leader);
                 }

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use crate::support::namespace::TOLERANCE;
 use crate::support::output::Output;
-use crate::support::time::{Millis, await_clock};
+use crate::support::time::{Ms, await_clock};
 use crate::support::workload::{Workload, seed};
 use crate::support::*;
 
 /// Long enough that some of an activity's records lie more than twice the tolerance apart.
-const SPAN: Millis = 9 * SECOND;
+const SPAN: Ms = 9 * SECOND;
 /// A round registers during the first two thirds of its span, and then the next takes over.
 const INTERVAL: Duration = Duration::from_millis(SPAN.unsigned_abs() * 2 / 3);
 
@@ -19,7 +19,7 @@ pub struct Round {
     label: String,
     workload: Workload,
     /// The longest that one of its records took to reach Kafka.
-    lateness: Millis,
+    lateness: Ms,
 }
 
 /// Plays rounds of that many activities while `meanwhile` runs. Returns once the last has been

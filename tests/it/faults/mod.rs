@@ -1,18 +1,18 @@
 //! Faults on real servers, under load. `scripts/faults` runs their long forms.
 
-mod drill;
+mod fault_test;
 mod load;
 mod shares;
-mod turns;
+mod slots;
 
 mod kafka;
 mod large;
 mod offsets;
 mod processes;
 mod rebuild;
-mod rebuild_past;
-mod rebuild_patience;
+mod rebuild_history;
 mod rebuild_retention;
+mod rebuild_waiting;
 mod redis_failover;
 mod redis_memory;
 mod redis_restart;

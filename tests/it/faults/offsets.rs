@@ -1,23 +1,23 @@
 //! The groups' offsets, and with them the relay's positions, lost or moved back.
 
-use super::drill::{Drill, long};
+use super::fault_test::{FaultTest, long};
 use crate::support::groups::Group;
 use crate::support::*;
 
 /// Kafka lets only an empty group be changed, so the instances are down meanwhile. They are
 /// killed, which may leave messages that are published and still in an outbox.
 fn tamper(fault: &str, change: impl Fn(&Namespace, &str)) {
-    Drill::new(Namespace::new(), &[]).under_load(|drill| {
+    FaultTest::new(Namespace::new(), &[]).under_load(|test| {
         for _ in 0..if long() { 8 } else { 1 } {
-            drill.await_random_moment();
-            drill.kill_all();
+            test.await_random_moment();
+            test.kill_all();
             for suffix in ["commands", "events", "relay"] {
-                change(&drill.ns, &drill.ns.topic(suffix));
+                change(&test.ns, &test.ns.topic(suffix));
             }
-            drill.restart(0);
-            drill.recovers(fault);
-            drill.restart(1);
-            drill.restart(2);
+            test.restart(0);
+            test.recovers(fault);
+            test.restart(1);
+            test.restart(2);
         }
     });
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
-use super::drill::{Drill, long};
+use super::fault_test::{FaultTest, long};
 use super::shares::{await_spread, published_by};
 use crate::support::*;
 
@@ -34,136 +34,136 @@ under_both_protocols!(
     instances_beyond_the_number_of_partitions_are_ready,
 );
 
-fn drill(instances: usize, protocol: &str) -> Drill {
-    Drill::of(instances, Namespace::new(), &["--group-protocol", protocol])
+fn test(instances: usize, protocol: &str) -> FaultTest {
+    FaultTest::of(instances, Namespace::new(), &["--group-protocol", protocol])
 }
 
 /// Every other kill is followed by a second, while the groups are still getting over the first.
-fn kill_at_random(drill: &mut Drill, fault: &str) {
+fn kill_at_random(test: &mut FaultTest, fault: &str) {
     for round in 0..if long() { 36 } else { 2 } {
         let mut victims = [0, 1, 2];
         fastrand::shuffle(&mut victims);
         let victims = &victims[..1 + round % 2];
         for &victim in victims {
-            drill.await_random_moment();
-            drill.kill(victim);
+            test.await_random_moment();
+            test.kill(victim);
         }
         // In the other rounds, the next kill may come while a transaction of the last is open.
         if round % 3 == 0 {
-            drill.recovers(fault);
+            test.recovers(fault);
         }
-        victims.iter().for_each(|&victim| drill.restart(victim));
+        victims.iter().for_each(|&victim| test.restart(victim));
     }
 }
 
 fn kills_at_random_moments_lose_and_double_nothing(protocol: &str) {
-    drill(3, protocol).under_load(|drill| kill_at_random(drill, &format!("kill -9 ({protocol})")));
+    test(3, protocol).under_load(|test| kill_at_random(test, &format!("kill -9 ({protocol})")));
 }
 
 #[test]
 fn without_transactions_kills_lose_nothing_and_a_repeat_keeps_its_id() {
-    Drill::new(Namespace::new(), &["--transactions", "false"])
-        .under_load(|drill| kill_at_random(drill, "kill -9 without transactions"));
+    FaultTest::new(Namespace::new(), &["--transactions", "false"])
+        .under_load(|test| kill_at_random(test, "kill -9 without transactions"));
 }
 
 fn an_instance_frozen_past_its_timeout_rejoins_and_doubles_nothing(protocol: &str) {
-    drill(3, protocol).under_load(|drill| {
+    test(3, protocol).under_load(|test| {
         for round in 0..if long() { 9 } else { 1 } {
             let victim = round % 3;
-            await_spread(&drill.ns, &drill.instances);
-            drill.await_random_moment();
+            await_spread(&test.ns, &test.instances);
+            test.await_random_moment();
 
-            drill.instances[victim].process.signal(Signal::SIGSTOP);
+            test.instances[victim].process.signal(Signal::SIGSTOP);
             // Only the timeout can give its partitions to the others.
-            drill.recovers(&format!("SIGSTOP ({protocol})"));
-            thaw(drill, victim);
+            test.recovers(&format!("SIGSTOP ({protocol})"));
+            thaw(test, victim);
         }
     });
 }
 
 fn a_relay_frozen_inside_a_transaction_doubles_nothing(protocol: &str) {
-    drill(3, protocol).under_load(|drill| {
+    test(3, protocol).under_load(|test| {
         for round in 0..if long() { 9 } else { 1 } {
             let victim = round % 3;
-            await_spread(&drill.ns, &drill.instances);
-            freeze_inside_a_transaction(drill, victim);
+            await_spread(&test.ns, &test.instances);
+            freeze_inside_a_transaction(test, victim);
 
             if round % 2 == 0 {
                 // It wakes without its shards, and with a transaction that it could still commit.
-                let others = drill.instances.iter().enumerate().filter(|&(n, _)| n != victim);
-                await_spread(&drill.ns, others.map(|(_, instance)| instance));
+                let others = test.instances.iter().enumerate().filter(|&(n, _)| n != victim);
+                await_spread(&test.ns, others.map(|(_, instance)| instance));
             } else {
                 // It wakes after the broker has aborted that transaction.
-                drill.recovers(&format!("SIGSTOP inside a transaction ({protocol})"));
+                test.recovers(&format!("SIGSTOP inside a transaction ({protocol})"));
             }
-            thaw(drill, victim);
+            thaw(test, victim);
         }
     });
 }
 
 /// Continues a frozen instance, and requires that it gets a share of the work again.
-fn thaw(drill: &mut Drill, victim: usize) {
-    drill.instances[victim].process.signal(Signal::SIGCONT);
-    drill.recovers("SIGCONT");
-    await_spread(&drill.ns, &drill.instances);
-    let instance = &drill.instances[victim];
+fn thaw(test: &mut FaultTest, victim: usize) {
+    test.instances[victim].process.signal(Signal::SIGCONT);
+    test.recovers("SIGCONT");
+    await_spread(&test.ns, &test.instances);
+    let instance = &test.instances[victim];
     let before = published_by(instance);
     wait::until("the thawed instance to publish", || published_by(instance) > before);
     wait::until("the thawed instance to be ready", || instance.status("/readyz") == Some(200));
 }
 
 /// Freezes the instance for a moment at a time, until it is caught with a transaction open.
-fn freeze_inside_a_transaction(drill: &mut Drill, victim: usize) {
+fn freeze_inside_a_transaction(test: &mut FaultTest, victim: usize) {
     /// The transactions of running instances end sooner. Being wrong only makes the fault milder.
     const LINGERS: Duration = Duration::from_millis(500);
-    let topic = drill.ns.topic("completions");
-    let mut config = servers::client_config(drill.ns.brokers());
+    let topic = test.ns.topic("completions");
+    let mut config = servers::client_config(test.ns.brokers());
     let reader: BaseConsumer = config.set("isolation.level", "read_committed").create().unwrap();
     let is_held_before = |&(partition, end): &(i32, i64)| {
-        reader.fetch_watermarks(&topic, partition, wait::PATIENCE).is_ok_and(|(_, at)| at < end)
+        reader.fetch_watermarks(&topic, partition, wait::TIMEOUT).is_ok_and(|(_, at)| at < end)
     };
     wait::until("the relay to be caught inside a transaction", || {
-        drill.instances[victim].process.signal(Signal::SIGSTOP);
-        let (ends, frozen) = (drill.ns.topics.end_offsets(&topic), Instant::now());
+        test.instances[victim].process.signal(Signal::SIGSTOP);
+        let (ends, frozen) = (test.ns.topics.end_offsets(&topic), Instant::now());
         let caught = wait::until_some("open transactions to end or linger", || {
             let held = ends.iter().any(is_held_before);
             (!held || frozen.elapsed() > LINGERS).then_some(held)
         });
         if !caught {
-            drill.instances[victim].process.signal(Signal::SIGCONT);
+            test.instances[victim].process.signal(Signal::SIGCONT);
         }
         caught
     });
 }
 
 fn scaling_and_a_rolling_restart_spread_the_work_and_lose_nothing(protocol: &str) {
-    drill(1, protocol).under_load(|drill| {
+    test(1, protocol).under_load(|test| {
         for _ in 0..if long() { 5 } else { 1 } {
             for _ in 0..2 {
-                drill.instances.push(drill.start());
-                drill.recovers(&format!("adding an instance ({protocol})"));
+                test.instances.push(test.start());
+                test.recovers(&format!("adding an instance ({protocol})"));
             }
-            await_all_at_work(drill);
+            await_all_at_work(test);
 
             for _ in 0..3 {
-                drill.instances.remove(0).stop();
-                drill.instances.push(drill.start());
-                drill.recovers(&format!("a step of a rolling restart ({protocol})"));
+                test.instances.remove(0).stop();
+                test.instances.push(test.start());
+                test.recovers(&format!("a step of a rolling restart ({protocol})"));
             }
-            await_all_at_work(drill);
+            await_all_at_work(test);
 
             for _ in 0..2 {
-                drill.instances.remove(0).stop();
-                drill.recovers(&format!("a clean stop ({protocol})"));
+                test.instances.remove(0).stop();
+                test.recovers(&format!("a clean stop ({protocol})"));
             }
-            await_all_at_work(drill);
+            await_all_at_work(test);
         }
     });
 }
 
-fn await_all_at_work(drill: &Drill) {
-    await_spread(&drill.ns, &drill.instances);
-    for instance in &drill.instances {
+fn await_all_at_work(test: &FaultTest) {
+    await_spread(&test.ns, &test.instances);
+    for instance in &test.instances {
         let before = published_by(instance);
         wait::until("each instance to publish", || published_by(instance) > before);
     }

@@ -1,6 +1,6 @@
 //! What Kafka's retention takes away from the service, and from a rebuild.
 
-use super::rebuild_past::Site;
+use super::rebuild_history::Deployment;
 use crate::support::instance::Instance;
 use crate::support::*;
 
@@ -36,9 +36,9 @@ fn an_activity_about_to_outlive_retention_is_warned_of_until_it_ends() {
 
 #[test]
 fn input_removed_unread_stops_the_service_until_the_gap_is_accepted() {
-    let site = Site::new(&[]);
-    let ns = &site.ns;
-    let first = site.start(&[]);
+    let deployment = Deployment::new(&[]);
+    let ns = &deployment.ns;
+    let first = deployment.start(&[]);
     ns.command(register("order", &["Pay/Done/1", "Parcel/Sent/1"]));
     ns.settle();
     first.stop();
@@ -47,15 +47,15 @@ fn input_removed_unread_stops_the_service_until_the_gap_is_accepted() {
     ns.send(Record::event(event("Parcel/Sent/1")).partition(0));
     let gap = format!("retention removed offsets 0 to 0 of {}", removed.topic);
 
-    let instance = [Instance::spawn(&mut ns.serve(&site.flags(&[])))];
+    let instance = [Instance::spawn(&mut ns.serve(&deployment.flags(&[])))];
 
     outage::await_call_for_rebuild(&instance);
     assert!(instance[0].process.stderr().contains(&gap));
-    let said = rebuild::refusal(ns, &site.flags(&[]));
+    let said = rebuild::refusal(ns, &deployment.flags(&[]));
     assert!(said.contains(&gap) && said.contains("--accept-gap"), "{said}");
     outage::await_call_for_rebuild(&instance);
 
-    let summary = rebuild::run(ns, &site.flags(&["--accept-gap"]));
+    let summary = rebuild::run(ns, &deployment.flags(&["--accept-gap"]));
 
     assert!(summary.contains(&format!("Unrecoverable: {gap}")), "{summary}");
     assert_eq!(ns.still_waits_for("order"), ["Pay/Done/1"]);
@@ -63,9 +63,9 @@ fn input_removed_unread_stops_the_service_until_the_gap_is_accepted() {
 
 #[test]
 fn a_completion_that_retention_removed_is_not_published_again() {
-    let site = Site::new(&[]);
-    let ns = &site.ns;
-    let first = site.start(&[]);
+    let deployment = Deployment::new(&[]);
+    let ns = &deployment.ns;
+    let first = deployment.start(&[]);
     ns.command(register("removed", &["Pay/Done/1"]));
     ns.command(register("waiting", &["Pay/Done/2"]));
     ns.raise("Pay/Done/1");
@@ -73,19 +73,19 @@ fn a_completion_that_retention_removed_is_not_published_again() {
     first.stop();
     ns.topics.delete_all_records(&ns.topic("completions"));
 
-    let summary = site.flush_and_rebuild();
+    let summary = deployment.flush_and_rebuild();
 
     assert!(summary.contains("1 activities ended before the oldest completion"), "{summary}");
-    let _instance = site.start(&[]);
+    let _instance = deployment.start(&[]);
     ns.raise("Pay/Done/2");
     assert_eq!(ns.completed_activities(), ["waiting"]);
 }
 
 #[test]
 fn a_partition_that_retention_emptied_does_not_hold_back_what_ended_in_the_outage() {
-    let site = Site::new(&[]);
-    let ns = &site.ns;
-    let first = site.start(&[]);
+    let deployment = Deployment::new(&[]);
+    let ns = &deployment.ns;
+    let first = deployment.start(&[]);
     ns.command(register("removed", &[]));
     ns.command(register("due", &["Pay/Done/1"]));
     await_completion(ns, "removed");
@@ -94,11 +94,11 @@ fn a_partition_that_retention_emptied_does_not_hold_back_what_ended_in_the_outag
     ns.topics.delete_all_records(&ns.topic("completions"));
     time::await_clock(now() + 2 * namespace::TOLERANCE + 2);
     ns.raise("Pay/Done/1");
-    site.redis.run("FLUSHALL");
+    deployment.redis.run("FLUSHALL");
 
-    let summary = rebuild::run(ns, &site.flags(&[]));
+    let summary = rebuild::run(ns, &deployment.flags(&[]));
 
     assert!(summary.contains("and 1 messages"), "{summary}");
-    let _instance = site.start(&[]);
+    let _instance = deployment.start(&[]);
     assert_eq!(ns.completed_activities(), ["due"]);
 }

@@ -2,8 +2,8 @@
 
 use nix::sys::signal::Signal;
 
-use super::drill::{Drill, long};
-use super::turns::take_turn;
+use super::fault_test::{FaultTest, long};
+use super::slots::acquire_slot;
 use crate::support::groups::Group;
 use crate::support::private_redis::PrivateRedis;
 use crate::support::redis_cluster::RedisCluster;
@@ -15,15 +15,15 @@ fn times() -> usize {
 }
 
 /// Calls `fail_over` under load, whenever the Sentinels are able to.
-fn drill_sentinels(fail_over: impl Fn(&mut Sentinels, &Drill)) {
-    take_turn();
+fn with_sentinels(fail_over: impl Fn(&mut Sentinels, &FaultTest)) {
+    acquire_slot();
     let mut sentinels = Sentinels::start();
     let flags = ["--redis", &sentinels.url(), "--redis-sentinel-master", MASTER];
-    Drill::new(Namespace::new(), &flags).under_load(|drill| {
+    FaultTest::new(Namespace::new(), &flags).under_load(|test| {
         for _ in 0..times() {
             sentinels.await_able_to_fail_over();
-            drill.await_progress();
-            fail_over(&mut sentinels, drill);
+            test.await_progress();
+            fail_over(&mut sentinels, test);
         }
     });
 }
@@ -57,29 +57,29 @@ fn nothing_is_committed_or_published_until_a_stopped_replica_has_it() {
 
 #[test]
 fn sentinel_replacing_a_killed_primary_loses_nothing() {
-    drill_sentinels(|sentinels, drill| {
+    with_sentinels(|sentinels, test| {
         sentinels.kill_primary();
-        drill.recovers("a promotion by Sentinel, after a kill");
+        test.recovers("a promotion by Sentinel, after a kill");
         sentinels.revive();
     });
 }
 
 #[test]
 fn a_sentinel_failover_forced_on_a_live_primary_loses_nothing() {
-    drill_sentinels(|sentinels, drill| {
+    with_sentinels(|sentinels, test| {
         sentinels.force_failover();
-        drill.recovers("SENTINEL FAILOVER");
+        test.recovers("SENTINEL FAILOVER");
     });
 }
 
 #[test]
 fn a_cluster_failover_loses_nothing_whether_asked_for_or_after_a_kill() {
-    take_turn();
+    acquire_slot();
     let mut cluster = RedisCluster::with_replicas();
-    Drill::new(Namespace::new(), &["--redis", &cluster.url()]).under_load(|drill| {
+    FaultTest::new(Namespace::new(), &["--redis", &cluster.url()]).under_load(|test| {
         for kill in [false, true].repeat(times()) {
             cluster.await_able_to_fail_over();
-            drill.await_progress();
+            test.await_progress();
             let (_, primary) = fastrand::choice(cluster.shards()).unwrap();
             let replica = cluster.replica_of(primary);
             if kill {
@@ -88,7 +88,7 @@ fn a_cluster_failover_loses_nothing_whether_asked_for_or_after_a_kill() {
                 cluster.nodes[replica].run("CLUSTER FAILOVER");
             }
             wait::until("the replica to be promoted", || cluster.nodes[replica].is_primary());
-            drill.recovers(if kill {
+            test.recovers(if kill {
                 "a promotion in a cluster, after a kill"
             } else {
                 "CLUSTER FAILOVER"
@@ -102,15 +102,15 @@ fn a_cluster_failover_loses_nothing_whether_asked_for_or_after_a_kill() {
 
 #[test]
 fn moving_the_slots_of_every_shard_loses_nothing() {
-    take_turn();
+    acquire_slot();
     let cluster = RedisCluster::without_replicas();
-    Drill::new(Namespace::new(), &["--redis", &cluster.url()]).under_load(|drill| {
+    FaultTest::new(Namespace::new(), &["--redis", &cluster.url()]).under_load(|test| {
         for _ in 0..times() {
             let before = cluster.shards();
             assert!(before.iter().any(|&(_, node)| node != before[0].1), "shards are not spread");
             for &(slot, node) in &before {
                 cluster.move_slot(slot, node, cluster.next_primary(node));
-                drill.recovers("a slot moving");
+                test.recovers("a slot moving");
             }
             let moved = before.iter().map(|&(slot, node)| (slot, cluster.next_primary(node)));
             assert_eq!(cluster.shards(), Vec::from_iter(moved));

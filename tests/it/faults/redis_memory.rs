@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::drill::{Drill, long};
+use super::fault_test::{FaultTest, long};
 use super::load;
-use super::turns::take_turn;
+use super::slots::acquire_slot;
 use crate::support::output::Output;
 use crate::support::private_redis::PrivateRedis;
 use crate::support::*;
@@ -32,8 +32,8 @@ fn await_full(ns: &Namespace, full: bool) {
     });
 }
 
-fn drains_while_full(drill: &Drill, redis: &PrivateRedis, percent: u64) {
-    let ns = &drill.ns;
+fn drains_while_full(test: &FaultTest, redis: &PrivateRedis, percent: u64) {
+    let ns = &test.ns;
     let [met, cancelled, expired] = [(); 3].map(|()| format!("before-{}", fastrand::u64(..)));
     ns.command(register(&met, &[&format!("Pay/Done/{met}")]));
     ns.command(register(&cancelled, &["Pay/Never/0"]));
@@ -55,24 +55,24 @@ fn drains_while_full(drill: &Drill, redis: &PrivateRedis, percent: u64) {
 
     redis.run("CONFIG SET maxmemory 0");
     await_full(ns, false);
-    drill.recovers(&format!("Redis {percent}% full"));
+    test.recovers(&format!("Redis {percent}% full"));
 }
 
 #[test]
 fn a_full_redis_refuses_registrations_and_keeps_draining_even_above_maxmemory() {
-    take_turn();
+    acquire_slot();
     let redis = PrivateRedis::start(&[]);
     redis.run(&format!("SETRANGE ballast {BALLAST} x"));
-    let drill = Drill::new(Namespace::new(), &["--redis", &redis.url(None)]);
+    let test = FaultTest::new(Namespace::new(), &["--redis", &redis.url(None)]);
 
-    let mut rounds = load::play(&drill.ns, 300, || {
+    let mut rounds = load::play(&test.ns, 300, || {
         for _ in 0..if long() { 8 } else { 1 } {
-            drains_while_full(&drill, &redis, 90);
-            drains_while_full(&drill, &redis, 150);
+            drains_while_full(&test, &redis, 90);
+            drains_while_full(&test, &redis, 150);
         }
     });
 
-    let (mut completions, mut notices) = (drill.ns.all_completions(), drill.ns.notices_so_far());
+    let (mut completions, mut notices) = (test.ns.all_completions(), test.ns.notices_so_far());
     let refusals: Vec<_> = notices.iter().filter(|n| is_refused_as_full(n)).cloned().collect();
     let refused: HashSet<_> = refusals.iter().map(Output::activity).collect();
     assert!(refused.iter().any(|id| id.starts_with("round-")), "none of the load was refused");

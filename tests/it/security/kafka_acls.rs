@@ -68,7 +68,7 @@ fn call(broker: &str, key: i16, body: &[u8]) -> Vec<u8> {
     let (version, correlation) = (1i16.to_be_bytes(), 0i32.to_be_bytes());
     let request = [&key.to_be_bytes()[..], &version, &correlation, &string("tests"), body].concat();
     let mut stream = TcpStream::connect(broker).unwrap();
-    stream.set_read_timeout(Some(wait::PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(wait::TIMEOUT)).unwrap();
     stream.write_all(&[&(request.len() as i32).to_be_bytes()[..], &request].concat()).unwrap();
     let mut length = [0; 4];
     stream.read_exact(&mut length).unwrap();

@@ -1,9 +1,9 @@
 //! Kafka's groups, offsets and transactions. Like the real broker, it fences a member that was
 //! evicted, and does not check who owns a partition.
 
-use eventwait::domain::{Partition, Span, Timestamp};
+use eventwait::domain::{Millis, Partition, Timestamp};
 use eventwait::kafka::{
-    Error, Input, Message, MessageSizes, Offsets, Outlet, Position, Record, Sink,
+    BrokerError, Input, Message, MessageSizes, Offsets, OutboxPosition, Publisher, Record, Sink,
 };
 
 use super::world::{Member, State, World};
@@ -18,8 +18,8 @@ pub struct Client {
     resume: Offsets,
 }
 
-fn away() -> Error {
-    Error::Unavailable("a simulated failure".to_owned())
+fn away() -> BrokerError {
+    BrokerError::Unavailable("a simulated failure".to_owned())
 }
 
 impl Client {
@@ -48,12 +48,12 @@ impl Client {
             self.owned.clear();
         }
         for partition in &self.partitions {
-            if self.owned.contains_key(partition) && state.mishap() {
+            if self.owned.contains_key(partition) && state.injects_failure() {
                 self.owned.remove(partition);
                 state.owners.remove(partition);
                 changed = true;
             } else if !state.owners.contains_key(partition)
-                && (state.mishaps == 0 || state.rng.bool())
+                && (state.failure_odds == 0 || state.rng.bool())
             {
                 self.owned
                     .insert(partition.clone(), self.resume.get(partition).map_or(0, |&next| next));
@@ -72,7 +72,7 @@ impl Drop for Client {
 }
 
 impl Input for Client {
-    fn committed(&mut self, partitions: &[Partition]) -> Result<Offsets, Error> {
+    fn committed(&mut self, partitions: &[Partition]) -> Result<Offsets, BrokerError> {
         Ok(self
             .world
             .state()
@@ -87,13 +87,13 @@ impl Input for Client {
         self.resume.clone_from(offsets);
     }
 
-    fn poll(&mut self, _: Span) -> Result<Vec<Record>, Error> {
+    fn poll(&mut self, _: Millis) -> Result<Vec<Record>, BrokerError> {
         let world = self.world.clone();
         let (now, state) = (world.now(), &mut *world.state());
         self.rebalance(state);
         let mut records = Vec::new();
         for (partition, next) in &mut self.owned {
-            let most = if state.mishaps == 0 { usize::MAX } else { state.rng.usize(0..6) };
+            let most = if state.failure_odds == 0 { usize::MAX } else { state.rng.usize(0..6) };
             let arrived =
                 state.log[partition][*next as usize..].iter().take_while(|(at, _)| *at <= now);
             for (_, record) in arrived.take(most) {
@@ -107,7 +107,7 @@ impl Input for Client {
         Ok(records)
     }
 
-    fn idle(&mut self, _: Span) -> Result<Vec<Record>, Error> {
+    fn idle(&mut self, _: Millis) -> Result<Vec<Record>, BrokerError> {
         self.world.state().idle.insert(self.worker);
         Ok(Vec::new())
     }
@@ -122,7 +122,7 @@ impl Input for Client {
 
     fn commit(&mut self, offsets: &Offsets) {
         let state = &mut *self.world.state();
-        let accepted = self.is_member(state) && !state.mishap();
+        let accepted = self.is_member(state) && !state.injects_failure();
         state.committed.extend(offsets.clone().into_iter().filter(|_| accepted));
     }
 }
@@ -132,9 +132,9 @@ impl Sink for World {
         MessageSizes::default()
     }
 
-    fn send(&mut self, messages: &[Message]) -> Result<(), Error> {
+    fn send(&mut self, messages: &[Message]) -> Result<(), BrokerError> {
         let state = &mut *self.state();
-        if state.mishap() {
+        if state.injects_failure() {
             return Err(away());
         }
         state.published.extend_from_slice(messages);
@@ -142,22 +142,26 @@ impl Sink for World {
     }
 }
 
-impl Outlet for Client {
+impl Publisher for Client {
     fn sizes(&self) -> MessageSizes {
         MessageSizes::default()
     }
 
-    fn poll(&mut self) -> Result<Option<Vec<u16>>, Error> {
+    fn poll(&mut self) -> Result<Option<Vec<u16>>, BrokerError> {
         let changed = self.rebalance(&mut self.world.clone().state());
         Ok(changed.then(|| self.owned.keys().map(|partition| partition.number as u16).collect()))
     }
 
-    fn positions(&mut self, shards: &[u16]) -> Result<Vec<Option<Position>>, Error> {
+    fn positions(&mut self, shards: &[u16]) -> Result<Vec<Option<OutboxPosition>>, BrokerError> {
         let state = self.world.state();
         Ok(shards.iter().map(|shard| state.positions.get(shard).copied()).collect())
     }
 
-    fn review(&mut self, _: Timestamp, visit: &mut dyn FnMut(Record)) -> Result<(), Error> {
+    fn read_published(
+        &mut self,
+        _: Timestamp,
+        visit: &mut dyn FnMut(Record),
+    ) -> Result<(), BrokerError> {
         for Message { headers, .. } in self.world.state().published.clone() {
             let source =
                 eventwait::domain::Source { partition: self.partitions[0].clone(), offset: 0 };
@@ -169,15 +173,15 @@ impl Outlet for Client {
     fn publish(
         &mut self,
         messages: &[Message],
-        positions: &[(u16, Position)],
-    ) -> Result<(), Error> {
+        positions: &[(u16, OutboxPosition)],
+    ) -> Result<(), BrokerError> {
         let state = &mut *self.world.state();
-        if !self.is_member(state) || state.mishap() {
-            return Err(Error::Aborted("fenced".to_owned()));
+        if !self.is_member(state) || state.injects_failure() {
+            return Err(BrokerError::Aborted("fenced".to_owned()));
         }
         state.published.extend_from_slice(messages);
         state.positions.extend(positions.iter().copied());
         // The commit went through, and its answer is lost.
-        if state.mishap() { Err(away()) } else { Ok(()) }
+        if state.injects_failure() { Err(away()) } else { Ok(()) }
     }
 }

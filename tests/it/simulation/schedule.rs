@@ -5,35 +5,35 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use eventwait::domain::{Rules, Span, Timestamp};
+use eventwait::domain::{Millis, Rules, Timestamp};
 use eventwait::kafka::{Message, Role, Topic};
-use eventwait::service::{Config, Fault, Ingest, Relay, Sample, Shared};
+use eventwait::service::{Config, Ingest, InstanceState, OffsetSample, Relay, ServiceError};
 use fastrand::Rng;
 
 use super::kafka::Client;
-use super::store::{Cluster, STAMP};
-use super::world::{World, give_way};
+use super::store::{Cluster, TOKEN};
+use super::world::{World, yield_to_scheduler};
 use crate::support::output::Output;
-use crate::support::time::Millis;
+use crate::support::time::Ms;
 use crate::support::workload::Workload;
 use crate::support::{PARTITIONS, SECOND, oracle};
 
-const START: Millis = 1_800_000_000_000;
-const SPAN: Millis = 60 * SECOND;
-const TOLERANCE: Millis = SECOND;
+const START: Ms = 1_800_000_000_000;
+const SPAN: Ms = 60 * SECOND;
+const TOLERANCE: Ms = SECOND;
 /// Every command about an activity then falls within its history.
-const HISTORY: Millis = SPAN;
+const HISTORY: Ms = SPAN;
 const INSTANCES: usize = 2;
 
 struct Worker {
-    session: Pin<Box<dyn Future<Output = Fault>>>,
-    asleep_until: Millis,
+    session: Pin<Box<dyn Future<Output = ServiceError>>>,
+    asleep_until: Ms,
 }
 
 struct Run {
     world: World,
     cluster: Cluster,
-    instances: Vec<Arc<Shared>>,
+    instances: Vec<Arc<InstanceState>>,
     workers: Vec<Worker>,
 }
 
@@ -44,7 +44,7 @@ pub fn run(seed: u64) -> Result<Vec<Vec<u8>>, String> {
     let world = World::new(rng.fork(), workload.records(), START, TOLERANCE);
     let mut run = Run::new(&world, rng.u8(..3) == 0);
 
-    world.state().mishaps = rng.u32(10..100);
+    world.state().failure_odds = rng.u32(10..100);
     let faults = rng.u32(15..200);
     while world.now() < START + SPAN {
         run.pass(if rng.u8(..10) == 0 { rng.i64(0..SPAN / 3) } else { rng.i64(200..4 * SECOND) });
@@ -54,13 +54,13 @@ pub fn run(seed: u64) -> Result<Vec<Vec<u8>>, String> {
                 run.poll(worker)?;
             }
             if rng.u32(..faults) == 0 {
-                run.strike(worker, &mut rng);
+                run.inject_fault(worker, &mut rng);
             }
         }
     }
 
     // Those asleep now wake only after their activities have been forgotten.
-    world.state().mishaps = 0;
+    world.state().failure_odds = 0;
     for worker in 0..run.workers.len() {
         if run.workers[worker].asleep_until > world.now() {
             world.state().evict(worker);
@@ -77,9 +77,9 @@ pub fn run(seed: u64) -> Result<Vec<Vec<u8>>, String> {
 impl Run {
     fn new(world: &World, replicated: bool) -> Self {
         let rules = Rules {
-            tolerance: Span(TOLERANCE),
-            event_window: Span(SPAN / 6),
-            history: Span(HISTORY),
+            tolerance: Millis(TOLERANCE),
+            event_window: Millis(SPAN / 6),
+            history: Millis(HISTORY),
             ..Rules::default()
         };
         let config = Config {
@@ -88,9 +88,10 @@ impl Run {
             rules,
             sources: Default::default(),
             memory_limit: 100,
-            part: 3,
+            chunk: 3,
         };
-        let instances = (0..INSTANCES).map(|_| Arc::new(Shared::new(config.clone()))).collect();
+        let instances =
+            (0..INSTANCES).map(|_| Arc::new(InstanceState::new(config.clone()))).collect();
         let mut run = Self {
             world: world.clone(),
             cluster: Cluster::new(world, replicated),
@@ -103,7 +104,7 @@ impl Run {
         run
     }
 
-    fn session(&self, worker: usize) -> Pin<Box<dyn Future<Output = Fault>>> {
+    fn session(&self, worker: usize) -> Pin<Box<dyn Future<Output = ServiceError>>> {
         let (world, cluster, shared) =
             (self.world.clone(), self.cluster.clone(), self.instances[worker / 3].clone());
         let role = Role::ALL[worker % 3];
@@ -112,13 +113,13 @@ impl Run {
                 let mut relay = Relay::new(
                     &shared,
                     cluster.connect(),
-                    Client::new(&world, worker, "relay", STAMP.shards.into()),
+                    Client::new(&world, worker, "relay", TOKEN.shards.into()),
                 );
                 loop {
                     if relay.step().await?.0 > world.now() {
                         world.state().idle.insert(worker);
                     }
-                    give_way().await;
+                    yield_to_scheduler().await;
                 }
             }
             let client = Client::new(&world, worker, role.as_str(), PARTITIONS);
@@ -134,22 +135,22 @@ impl Run {
             .await?;
             loop {
                 ingest.step().await?;
-                give_way().await;
+                yield_to_scheduler().await;
             }
         };
         Box::pin(async {
-            let Err::<std::convert::Infallible, _>(fault) = session.await;
-            fault
+            let Err::<std::convert::Infallible, _>(error) = session.await;
+            error
         })
     }
 
-    fn pass(&self, time: Millis) {
+    fn pass(&self, time: Ms) {
         self.world.pass(time);
         for shared in &self.instances {
-            if !self.world.state().mishap() {
-                shared.set_sample(Sample {
+            if !self.world.state().injects_failure() {
+                shared.set_sample(OffsetSample {
                     time: Timestamp(self.world.now()),
-                    extents: self.world.extents(),
+                    ranges: self.world.ranges(),
                 });
             }
         }
@@ -164,8 +165,8 @@ impl Run {
 
     fn poll(&mut self, worker: usize) -> Result<(), String> {
         match self.workers[worker].session.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(fault) if fault.needs_rebuild() => {
-                return Err(format!("a false alarm: {fault}"));
+            Poll::Ready(error) if error.needs_rebuild() => {
+                return Err(format!("a false alarm: {error}"));
             }
             Poll::Ready(_) => self.workers[worker].session = self.session(worker),
             Poll::Pending => {}
@@ -173,7 +174,7 @@ impl Run {
         Ok(())
     }
 
-    fn strike(&mut self, worker: usize, rng: &mut Rng) {
+    fn inject_fault(&mut self, worker: usize, rng: &mut Rng) {
         let nap = self.world.now() + rng.i64(0..SPAN / 2);
         match rng.u8(..8) {
             0 | 1 => self.workers[worker].session = self.session(worker),
@@ -181,17 +182,17 @@ impl Run {
             2 => self.workers[worker].asleep_until = nap,
             // Others take over, and it goes on where it was as if nothing had happened.
             3..=5 => {
-                self.workers[worker].asleep_until = if rng.bool() { nap } else { Millis::MAX };
+                self.workers[worker].asleep_until = if rng.bool() { nap } else { Ms::MAX };
                 self.world.state().evict(worker);
             }
-            6 => self.cluster.fail_over(rng.u16(..STAMP.shards)),
+            6 => self.cluster.fail_over(rng.u16(..TOKEN.shards)),
             _ if self.world.one_in(2) => self.world.state().committed.clear(),
             _ => self.world.state().positions.clear(),
         }
     }
 
     /// Lets `time` pass, and then runs until nothing changes any more.
-    fn settle(&mut self, mut time: Millis) -> Result<(), String> {
+    fn settle(&mut self, mut time: Ms) -> Result<(), String> {
         let state = |run: &Self| {
             let world = run.world.state();
             (run.cluster.primary.items(), world.published.len(), world.committed.clone())

@@ -6,19 +6,19 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use eventwait::domain::Timestamp;
-use eventwait::store::memory::{MemoryStore, State};
-use eventwait::store::{Backend, Error, Memory, Mode, Op, Reply, Shard, Stamp, Store};
+use eventwait::store::memory::{MemoryShard, MemoryStore};
+use eventwait::store::{Backend, Memory, Mode, Op, Reply, Shard, Store, StoreError, StoreToken};
 
-use super::world::{World, give_way};
+use super::world::{World, yield_to_scheduler};
 
-pub const STAMP: Stamp = Stamp { shards: 2, epoch: 1, mode: Mode::Serving };
+pub const TOKEN: StoreToken = StoreToken { shards: 2, epoch: 1, mode: Mode::Serving };
 
 #[derive(Clone)]
 pub struct Cluster {
     world: World,
     pub primary: MemoryStore,
     /// Each shard's replica, and how often it has taken over. Empty in a run without failovers.
-    replicas: Arc<Mutex<Vec<(State, u32)>>>,
+    replicas: Arc<Mutex<Vec<(MemoryShard, u32)>>>,
 }
 
 impl Cluster {
@@ -26,8 +26,10 @@ impl Cluster {
         let clock = world.clone();
         let primary = MemoryStore::new(move || Timestamp(clock.now()));
         let mut replicas = Vec::new();
-        for shard in 0..STAMP.shards {
-            primary.run("", shard, &Op::Stamp { expect: None, stamp: STAMP.to_string() }).unwrap();
+        for shard in 0..TOKEN.shards {
+            primary
+                .run("", shard, &Op::SetToken { expect: None, token: TOKEN.to_string() })
+                .unwrap();
             replicas.extend(replicated.then(|| (primary.snapshot(shard), 0)));
         }
         Self { world: world.clone(), primary, replicas: Arc::new(Mutex::new(replicas)) }
@@ -37,7 +39,7 @@ impl Cluster {
         let failovers = self.replicas.lock().unwrap().iter().map(|(_, count)| *count).collect();
         Store::new(
             Box::new(Connection { cluster: self.clone(), failovers, used: Arc::default() }),
-            STAMP,
+            TOKEN,
         )
     }
 
@@ -61,12 +63,12 @@ struct Connection {
 }
 
 impl Connection {
-    async fn reach(&self, shard: Shard) -> Result<(), Error> {
-        give_way().await;
+    async fn reach(&self, shard: Shard) -> Result<(), StoreError> {
+        yield_to_scheduler().await;
         let shard = usize::from(shard);
         let failovers = self.cluster.replicas.lock().unwrap().get(shard).map(|(_, count)| *count);
         if failovers != self.failovers.get(shard).copied() {
-            return Err(Error::Unavailable("a simulated failover".to_owned()));
+            return Err(StoreError::Unavailable("a simulated failover".to_owned()));
         }
         Ok(())
     }
@@ -74,7 +76,7 @@ impl Connection {
 
 #[async_trait]
 impl Backend for Connection {
-    async fn call(&mut self, stamp: &str, ops: &[(Shard, Op)]) -> Result<Vec<Reply>, Error> {
+    async fn call(&mut self, token: &str, ops: &[(Shard, Op)]) -> Result<Vec<Reply>, StoreError> {
         let mut order: Vec<_> = (0..ops.len()).collect();
         self.cluster.world.state().rng.shuffle(&mut order);
         let mut replies = vec![Reply::Done; ops.len()];
@@ -82,11 +84,11 @@ impl Backend for Connection {
             let (shard, op) = &ops[place];
             self.reach(*shard).await?;
             self.used.lock().unwrap().insert(*shard);
-            replies[place] = self.cluster.primary.run(stamp, *shard, op)?;
+            replies[place] = self.cluster.primary.run(token, *shard, op)?;
         }
         // The worker may also stop between the last operation and what it does with the replies.
-        if self.cluster.world.state().mishaps > 0 {
-            give_way().await;
+        if self.cluster.world.state().failure_odds > 0 {
+            yield_to_scheduler().await;
         }
         Ok(replies)
     }
@@ -95,7 +97,7 @@ impl Backend for Connection {
         Box::new(self.clone())
     }
 
-    async fn make_durable(&mut self) -> Result<(), Error> {
+    async fn make_durable(&mut self) -> Result<(), StoreError> {
         let used = std::mem::take(&mut *self.used.lock().unwrap());
         for shard in used.into_iter().take(self.failovers.len()) {
             self.reach(shard).await?;
@@ -105,11 +107,11 @@ impl Backend for Connection {
         Ok(())
     }
 
-    async fn memory(&mut self) -> Result<Memory, Error> {
+    async fn memory(&mut self) -> Result<Memory, StoreError> {
         Ok(Memory::default())
     }
 
-    async fn announce(&mut self, _: &[Shard]) -> Result<(), Error> {
+    async fn announce(&mut self, _: &[Shard]) -> Result<(), StoreError> {
         Ok(())
     }
 

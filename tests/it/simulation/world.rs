@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use eventwait::domain::{Partition, Source, Timestamp};
-use eventwait::kafka::{Extent, Extents, Message, Offsets, Position, Record};
+use eventwait::kafka::{Message, OffsetRange, OffsetRanges, Offsets, OutboxPosition, Record};
 use fastrand::Rng;
 
-use crate::support::time::Millis;
+use crate::support::time::Ms;
 use crate::support::{self, PARTITIONS};
 
 /// One stay of one worker in its group.
@@ -16,11 +16,11 @@ pub type Member = u64;
 pub struct State {
     pub rng: Rng,
     /// One in this many calls fails; 0 for none.
-    pub mishaps: u32,
+    pub failure_odds: u32,
     /// Each offset's time of arrival, and its record unless it is a transaction's marker.
-    pub log: BTreeMap<Partition, Vec<(Millis, Option<Record>)>>,
+    pub log: BTreeMap<Partition, Vec<(Ms, Option<Record>)>>,
     pub committed: Offsets,
-    pub positions: BTreeMap<u16, Position>,
+    pub positions: BTreeMap<u16, OutboxPosition>,
     pub published: Vec<Message>,
     /// The worker of each member that the group has not evicted.
     pub members: BTreeMap<Member, usize>,
@@ -33,18 +33,13 @@ pub struct State {
 #[derive(Clone)]
 pub struct World {
     state: Arc<Mutex<State>>,
-    now: Arc<Mutex<Millis>>,
+    now: Arc<Mutex<Ms>>,
 }
 
 impl World {
     /// Each record reaches its partition within `tolerance` of its timestamp.
-    pub fn new(
-        mut rng: Rng,
-        records: &[support::Record],
-        start: Millis,
-        tolerance: Millis,
-    ) -> Self {
-        let mut log = BTreeMap::<_, Vec<(Millis, Option<Record>)>>::new();
+    pub fn new(mut rng: Rng, records: &[support::Record], start: Ms, tolerance: Ms) -> Self {
+        let mut log = BTreeMap::<_, Vec<(Ms, Option<Record>)>>::new();
         for (topic, number) in
             ["commands", "events"].into_iter().flat_map(|t| (0..PARTITIONS).map(move |n| (t, n)))
         {
@@ -72,7 +67,7 @@ impl World {
         }
         let state = State {
             rng,
-            mishaps: 0,
+            failure_odds: 0,
             log,
             committed: Offsets::new(),
             positions: BTreeMap::new(),
@@ -89,11 +84,11 @@ impl World {
         self.state.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
-    pub fn now(&self) -> Millis {
+    pub fn now(&self) -> Ms {
         *self.now.lock().unwrap()
     }
 
-    pub fn pass(&self, time: Millis) {
+    pub fn pass(&self, time: Ms) {
         *self.now.lock().unwrap() += time;
         self.state().idle.clear();
     }
@@ -102,19 +97,19 @@ impl World {
         self.state().rng.u32(..n) == 0
     }
 
-    pub fn extents(&self) -> Extents {
+    pub fn ranges(&self) -> OffsetRanges {
         let (now, state) = (self.now(), self.state());
-        let extent = |entries: &[(Millis, _)]| Extent {
+        let range = |entries: &[(Ms, _)]| OffsetRange {
             start: 0,
             end: Some(entries.partition_point(|(at, _)| *at <= now) as i64),
         };
-        state.log.iter().map(|(partition, entries)| (partition.clone(), extent(entries))).collect()
+        state.log.iter().map(|(partition, entries)| (partition.clone(), range(entries))).collect()
     }
 }
 
 impl State {
-    pub fn mishap(&mut self) -> bool {
-        self.mishaps > 0 && self.rng.u32(..self.mishaps) == 0
+    pub fn injects_failure(&mut self) -> bool {
+        self.failure_odds > 0 && self.rng.u32(..self.failure_odds) == 0
     }
 
     pub fn evict(&mut self, worker: usize) {
@@ -124,7 +119,7 @@ impl State {
 }
 
 /// Lets the scheduler run something else.
-pub async fn give_way() {
+pub async fn yield_to_scheduler() {
     let mut given = false;
     std::future::poll_fn(|_| {
         if std::mem::replace(&mut given, true) {

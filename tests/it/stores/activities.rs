@@ -1,7 +1,7 @@
 //! Activities, timers, the outbox, offsets and definitions.
 
 use eventwait::domain::*;
-use eventwait::store::{Change, Error, Known, Load, Mode, Note, Queue, Store};
+use eventwait::store::{CachedEntry, Change, Checkpoint, Load, Mode, Queue, Store, StoreError};
 use eventwait::{curam, wire};
 
 use super::keys::event;
@@ -30,7 +30,7 @@ impl<F: FnMut(&mut Entry)> Change for Edit<F> {
 }
 
 /// An edit that starts from a guess, and keeps what it wrote as the next.
-struct Guess<F>(Edit<F>, Option<Known>);
+struct Guess<F>(Edit<F>, Option<CachedEntry>);
 
 impl<F: FnMut(&mut Entry)> Change for Guess<F> {
     fn activity_id(&self) -> &Text {
@@ -41,11 +41,11 @@ impl<F: FnMut(&mut Entry)> Change for Guess<F> {
         self.0.apply(entry);
     }
 
-    fn guess(&mut self) -> Option<Known> {
+    fn guess(&mut self) -> Option<CachedEntry> {
         self.1.take()
     }
 
-    fn written(&mut self, known: Known) {
+    fn written(&mut self, known: CachedEntry) {
         self.1 = Some(known);
     }
 }
@@ -85,8 +85,8 @@ fn mark(slot: u32) -> impl FnMut(&mut Entry) {
     }
 }
 
-fn note(seen: Option<i64>, next: i64) -> [Note; 1] {
-    [Note { partition: event(0).source.partition, seen, next, force: false }]
+fn checkpoint(seen: Option<i64>, next: i64) -> [Checkpoint; 1] {
+    [Checkpoint { partition: event(0).source.partition, seen, next, force: false }]
 }
 
 on_both_stores! {
@@ -100,8 +100,8 @@ on_both_stores! {
                 edit(&mut store, CAUGHT_UP, mark(slot)).await;
             }
             let batches = store.read_outboxes(&[0, 1], &[], 1 << 20).await.unwrap();
-            let [letter] = &batches[0].letters[..] else { panic!("{batches:?}") };
-            let report = letter.activity.report("a", &Kind::Completion);
+            let [message] = &batches[0].messages[..] else { panic!("{batches:?}") };
+            let report = message.activity.report("a", &MessageKind::Completion);
             assert_eq!((report.outcome, report.events.len()), (Some(Outcome::Satisfied), count as usize));
             assert_eq!(report.context.is_some(), !more.is_empty());
             let (shard, position) = (batches[0].shard, batches[0].position);
@@ -111,7 +111,7 @@ on_both_stores! {
                 store.clear(&batches, &stores.rules).await.unwrap();
             }
             assert_eq!(store.digest_at(shard, position).await, Ok(None));
-            assert_eq!(store.entry("a").await, Ok(Entry::Activity(letter.activity.clone())));
+            assert_eq!(store.entry("a").await, Ok(Entry::Activity(message.activity.clone())));
             let due = earliest(&mut store, Queue::History).await.unwrap();
             store.forget(&[0, 1], Frontier { commands: due, all: due }, &stores.rules).await.unwrap();
             assert_eq!(store.entry("a").await, Ok(Entry::Free));
@@ -126,7 +126,7 @@ on_both_stores! {
             store.update(&mut [Edit(id.clone(), None, open(1, ""))], CAUGHT_UP, &stores.rules).await.unwrap();
             store.update(&mut [Edit(id.clone(), None, mark(0))], CAUGHT_UP, &stores.rules).await.unwrap();
             let new = store.read_outboxes(&[0, 1], &read, 1 << 20).await.unwrap();
-            assert_eq!(Vec::from_iter(new.iter().flat_map(|b| &b.letters).map(|l| &l.activity_id)), [id]);
+            assert_eq!(Vec::from_iter(new.iter().flat_map(|b| &b.messages).map(|l| &l.activity_id)), [id]);
             new.into_iter().for_each(|batch| batch.add_to(&mut read));
         }
 
@@ -142,34 +142,34 @@ on_both_stores! {
     async fn marks_that_race_are_all_kept_and_close_once(stores) {
         let mut store = stores.connect().await;
         edit(&mut store, CAUGHT_UP, open(40, "")).await;
-        assert_eq!(store.survey(&[]).await.unwrap().shards.iter().map(|s| s.waiting).sum::<i64>(), 1);
+        assert_eq!(store.read_status().await.unwrap().shards.iter().map(|s| s.waiting).sum::<i64>(), 1);
 
         let stores = &stores;
         let racer = |slot| async move { edit(&mut stores.connect().await, CAUGHT_UP, mark(slot)).await };
         futures_util::future::join_all((0..40).map(racer)).await;
 
         let batches = store.read_outboxes(&[0, 1], &[], 1 << 20).await.unwrap();
-        assert_eq!(batches.iter().map(|batch| batch.letters.len()).sum::<usize>(), 1);
-        assert_eq!(batches[0].letters[0].activity.report("a", &Kind::Completion).events.len(), 40);
-        assert_eq!(store.survey(&[]).await.unwrap().shards.iter().map(|s| s.waiting).sum::<i64>(), 0);
+        assert_eq!(batches.iter().map(|batch| batch.messages.len()).sum::<usize>(), 1);
+        assert_eq!(batches[0].messages[0].activity.report("a", &MessageKind::Completion).events.len(), 40);
+        assert_eq!(store.read_status().await.unwrap().shards.iter().map(|s| s.waiting).sum::<i64>(), 0);
     }
 
     async fn a_stale_guess_overwrites_nothing_and_the_rest_of_its_swap_happens_once(stores) {
         let mut store = stores.connect().await;
         let ids: Vec<Text> = (0..12).map(|n| format!("a{n}").into()).collect();
-        let mut created: Vec<_> = ids.iter().map(|id| Guess(Edit(id.clone(), None, open(2, "")), Some(Known::default()))).collect();
+        let mut created: Vec<_> = ids.iter().map(|id| Guess(Edit(id.clone(), None, open(2, "")), Some(CachedEntry::default()))).collect();
         store.update(&mut created, CAUGHT_UP, &stores.rules).await.unwrap();
         let mut rivals: Vec<_> = ids[..4].iter().map(|id| Edit(id.clone(), None, mark(0))).collect();
         store.update(&mut rivals, CAUGHT_UP, &stores.rules).await.unwrap();
 
-        // Odd ones close whatever the rival did, so their writes are not loose.
+        // Odd ones close whatever the rival did, so their writes are not independent.
         let marks = |n: usize| move |entry: &mut Entry| (1 - n as u32 % 2..2).for_each(|slot| mark(slot)(entry));
         let guess = |(n, Guess(edit, known)): (usize, Guess<_>)| Guess(Edit(edit.0, None, marks(n)), known);
         let mut late: Vec<_> = created.into_iter().enumerate().map(guess).collect();
         store.update(&mut late, CAUGHT_UP, &stores.rules).await.unwrap();
 
         let batches = store.read_outboxes(&[0, 1], &[], 1 << 20).await.unwrap();
-        let mut closed: Vec<_> = batches.iter().flat_map(|b| &b.letters).map(|l| l.activity_id.as_str()).collect();
+        let mut closed: Vec<_> = batches.iter().flat_map(|b| &b.messages).map(|l| l.activity_id.as_str()).collect();
         closed.sort_unstable();
         assert_eq!(closed, ["a0", "a1", "a11", "a2", "a3", "a5", "a7", "a9"]);
         for id in ["a4", "a6", "a8", "a10"] {
@@ -182,7 +182,7 @@ on_both_stores! {
         edit(&mut store, CAUGHT_UP, open(1, "")).await;
         let mut waiting = false;
         let look = Edit("a".into(), None, |entry: &mut Entry| waiting = entry.is_waiting());
-        store.update(&mut [Guess(look, Some(Known::default()))], CAUGHT_UP, &stores.rules).await.unwrap();
+        store.update(&mut [Guess(look, Some(CachedEntry::default()))], CAUGHT_UP, &stores.rules).await.unwrap();
         assert!(waiting);
     }
 
@@ -200,14 +200,14 @@ on_both_stores! {
     async fn noted_offsets_never_fall_never_cover_a_gap_and_stop_late_writers(stores) {
         let mut store = stores.connect().await;
         let far = 1 << 50;
-        for (seen, next, noted) in [(None, 5, 5), (Some(5), 3, 5), (Some(6), 9, 5), (Some(5), far + 1, far + 1)] {
-            let survey = store.survey(&note(seen, next)).await.unwrap();
-            assert_eq!(survey.applied.into_values().collect::<Vec<_>>(), [noted]);
+        for (seen, next, checkpointed) in [(None, 5, 5), (Some(5), 3, 5), (Some(6), 9, 5), (Some(5), far + 1, far + 1)] {
+            let status = store.save_checkpoints(&checkpoint(seen, next)).await.unwrap();
+            assert_eq!(status.applied.into_values().collect::<Vec<_>>(), [checkpointed]);
         }
         for (offset, refused) in [(far, true), (far + 1, false)] {
             let mut changes = [Edit("a".into(), Some(event(offset).source), open(1, ""))];
             let result = store.update(&mut changes, CAUGHT_UP, &stores.rules).await;
-            assert_eq!(result.err(), refused.then_some(Error::Overtaken));
+            assert_eq!(result.err(), refused.then_some(StoreError::Overtaken));
             assert_eq!(store.entry("a").await.unwrap().is_waiting(), !refused);
         }
     }
@@ -217,10 +217,10 @@ on_both_stores! {
         other.set_mode(Mode::Lost).await.unwrap();
 
         let written = store.update(&mut [Edit("a".into(), None, open(1, ""))], CAUGHT_UP, &stores.rules).await;
-        assert_eq!(written.err(), Some(Error::Restamped));
-        assert_eq!(store.survey(&note(None, 1)).await.err(), Some(Error::Restamped));
-        assert_eq!(store.read_outboxes(&[0], &[], 1).await.err(), Some(Error::Restamped));
-        assert!(other.survey(&[]).await.unwrap().applied.is_empty());
+        assert_eq!(written.err(), Some(StoreError::TokenChanged));
+        assert_eq!(store.save_checkpoints(&checkpoint(None, 1)).await.err(), Some(StoreError::TokenChanged));
+        assert_eq!(store.read_outboxes(&[0], &[], 1).await.err(), Some(StoreError::TokenChanged));
+        assert!(other.read_status().await.unwrap().applied.is_empty());
     }
 
     async fn replaced_content_comes_back_only_when_asked_for(stores) {

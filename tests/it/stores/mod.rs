@@ -5,12 +5,12 @@ mod keys;
 
 use eventwait::domain::{Rules, Timestamp};
 use eventwait::store::memory::MemoryStore;
-use eventwait::store::redis::{Options, RedisStore};
-use eventwait::store::{Connector, Mode, Queue, Stamp, Store};
+use eventwait::store::redis::{RedisOptions, RedisStore};
+use eventwait::store::{Connector, Mode, Queue, Store, StoreToken};
 
 use crate::support::{now, servers};
 
-const STAMP: Stamp = Stamp { shards: 2, epoch: 1, mode: Mode::Serving };
+const TOKEN: StoreToken = StoreToken { shards: 2, epoch: 1, mode: Mode::Serving };
 
 pub struct Stores {
     connector: Box<dyn Connector>,
@@ -24,7 +24,7 @@ impl Stores {
     }
 
     fn redis() -> Self {
-        let connector = Box::new(RedisStore::new(Options {
+        let connector = Box::new(RedisStore::new(RedisOptions {
             address: servers::redis().parse().unwrap(),
             namespace: format!("store{:016x}", fastrand::u64(..)),
             sentinel_master: None,
@@ -37,14 +37,14 @@ impl Stores {
 
     pub async fn connect(&self) -> Store {
         let mut backend = self.connector.connect().await.unwrap();
-        STAMP.write(&mut *backend, &[None, None]).await.unwrap();
-        Store::new(backend, STAMP)
+        TOKEN.write(&mut *backend, &[None, None]).await.unwrap();
+        Store::new(backend, TOKEN)
     }
 }
 
 pub async fn earliest(store: &mut Store, queue: Queue) -> Option<Timestamp> {
     store
-        .survey_with_queues()
+        .read_status_with_queues()
         .await
         .unwrap()
         .shards

@@ -4,7 +4,7 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::servers;
-use super::wait::{self, PATIENCE};
+use super::wait::{self, TIMEOUT};
 
 pub struct Group {
     consumer: BaseConsumer,
@@ -32,7 +32,7 @@ impl Group {
         for &(partition, _) in ends {
             partitions.add_partition(topic, partition);
         }
-        self.consumer.committed_offsets(partitions, PATIENCE).ok().map(|committed| {
+        self.consumer.committed_offsets(partitions, TIMEOUT).ok().map(|committed| {
             ends.iter().all(|&(partition, end)| {
                 let offset = committed.find_partition(topic, partition).unwrap().offset();
                 end == 0 || matches!(offset, Offset::Offset(next) if next >= end)
@@ -57,7 +57,7 @@ impl Group {
     #[track_caller]
     pub fn await_shared_by(&self, members: usize) -> Vec<Vec<i32>> {
         wait::until_some(&format!("{members} members to share the work of {}", self.name), || {
-            let list = self.consumer.fetch_group_list(Some(&self.name), PATIENCE).ok()?;
+            let list = self.consumer.fetch_group_list(Some(&self.name), TIMEOUT).ok()?;
             let group = list.groups().first().filter(|group| group.state() == "Stable")?;
             let owned = group.members().iter().map(|member| first_topic(member.assignment()?));
             owned.collect::<Option<Vec<_>>>().filter(|owned| owned.len() == members)

@@ -12,13 +12,13 @@ use super::instance::Instance;
 use super::output::Output;
 use super::reader::Reader;
 use super::record::Record;
-use super::time::{Millis, SECOND};
+use super::time::{Ms, SECOND};
 use super::topics::Topics;
 use super::writer::{Sent, Writer};
 use super::{process, servers};
 
 pub const PARTITIONS: i32 = 3;
-pub const TOLERANCE: Millis = SECOND;
+pub const TOLERANCE: Ms = SECOND;
 pub const SHARDS: usize = 4;
 
 /// Begins the ids of the activities that [`Namespace::all_completions`] registers.
@@ -135,7 +135,7 @@ impl Namespace {
     }
 }
 
-/// Sending. Each call returns when Kafka has the records, and the next is stamped strictly later.
+/// Sending. Each call returns when Kafka has the records, and the next is dated strictly later.
 impl Namespace {
     pub fn send_all(&self, records: impl IntoIterator<Item = Record>) -> Vec<Sent> {
         self.writer.send_all(records)

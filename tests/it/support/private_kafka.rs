@@ -103,7 +103,7 @@ impl PrivateKafka {
     #[track_caller]
     fn await_metadata<T>(&self, what: &str, probe: impl Fn(&Metadata) -> Option<T>) -> T {
         let client: BaseConsumer = servers::client_config(&self.address()).create().unwrap();
-        wait::until_some(what, || probe(&client.fetch_metadata(None, wait::PATIENCE).ok()?))
+        wait::until_some(what, || probe(&client.fetch_metadata(None, wait::TIMEOUT).ok()?))
     }
 
     fn format(brokers: usize, extras: &Extras) -> Self {
@@ -171,7 +171,7 @@ impl PrivateKafka {
     /// False if a port was taken.
     #[track_caller]
     fn await_started(&mut self) -> bool {
-        wait::within(wait::BROKER_PATIENCE, "Kafka to start", || {
+        wait::within(wait::BROKER_TIMEOUT, "Kafka to start", || {
             let exited = self.brokers.iter_mut().any(Process::has_exited);
             let logs: Vec<_> = self.brokers.iter().map(Process::output).collect();
             if logs.iter().any(|log| log.contains("Address already in use")) {

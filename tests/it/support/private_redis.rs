@@ -53,7 +53,7 @@ impl PrivateRedis {
 
     pub fn connection(&self) -> RedisResult<Connection> {
         let connection = redis::Client::open(self.url(None))?.get_connection()?;
-        connection.set_read_timeout(Some(wait::PATIENCE))?;
+        connection.set_read_timeout(Some(wait::TIMEOUT))?;
         Ok(connection)
     }
 

@@ -16,9 +16,14 @@ pub fn spawn(ns: &Namespace, flags: &[&str]) -> Process {
 /// Runs a rebuild that must succeed, and gives its summary.
 #[track_caller]
 pub fn run(ns: &Namespace, flags: &[&str]) -> String {
-    let mut process = spawn(ns, flags);
+    finish(spawn(ns, flags)).stdout()
+}
+
+/// Waits for a rebuild that must succeed.
+#[track_caller]
+pub fn finish(mut process: Process) -> Process {
     assert_eq!(process.await_exit().code(), Some(0), "the exit code of the rebuild");
-    process.stdout()
+    process
 }
 
 /// Runs a rebuild that must fail, and gives what it said.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::time::Millis;
+use super::time::Ms;
 
 #[derive(Clone, Debug, Default)]
 pub struct Record {
@@ -14,7 +14,7 @@ pub struct Record {
     /// By default, the partitioner chooses.
     pub partition: Option<i32>,
     /// By default, the moment of sending.
-    pub time: Option<Millis>,
+    pub time: Option<Ms>,
 }
 
 impl Record {
@@ -53,7 +53,7 @@ impl Record {
         Self { partition: Some(partition), ..self }
     }
 
-    pub fn at(self, time: Millis) -> Self {
+    pub fn at(self, time: Ms) -> Self {
         Self { time: Some(time), ..self }
     }
 }

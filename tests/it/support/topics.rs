@@ -7,7 +7,7 @@ use rdkafka::client::DefaultClientContext;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::servers;
-use super::wait::{self, PATIENCE};
+use super::wait::{self, TIMEOUT};
 
 pub struct Topics(AdminClient<DefaultClientContext>);
 
@@ -39,7 +39,7 @@ impl Topics {
     #[track_caller]
     pub fn partitions(&self, topic: &str) -> Vec<i32> {
         wait::until_some(&format!("the topic {topic}"), || {
-            let metadata = self.0.inner().fetch_metadata(Some(topic), PATIENCE).ok()?;
+            let metadata = self.0.inner().fetch_metadata(Some(topic), TIMEOUT).ok()?;
             let partitions = metadata.topics().first()?.partitions();
             (!partitions.is_empty()).then(|| partitions.iter().map(|p| p.id()).collect())
         })
@@ -50,7 +50,7 @@ impl Topics {
     pub fn end_offsets(&self, topic: &str) -> Vec<(i32, i64)> {
         let end = |partition| {
             let (_, end) = wait::until_some(&format!("the end offset of {topic}"), || {
-                self.0.inner().fetch_watermarks(topic, partition, PATIENCE).ok()
+                self.0.inner().fetch_watermarks(topic, partition, TIMEOUT).ok()
             });
             (partition, end)
         };
@@ -83,7 +83,7 @@ impl Topics {
     }
 
     pub fn starting_with(&self, prefix: &str) -> Vec<String> {
-        let metadata = self.0.inner().fetch_metadata(None, PATIENCE).unwrap();
+        let metadata = self.0.inner().fetch_metadata(None, TIMEOUT).unwrap();
         let names = metadata.topics().iter().map(|topic| topic.name().to_owned());
         names.filter(|name| name.starts_with(prefix)).collect()
     }

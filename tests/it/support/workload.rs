@@ -7,7 +7,7 @@ use super::input::{self, With};
 use super::namespace::{Namespace, PARTITIONS};
 use super::oracle::{Activity, Deadline, Event, Need};
 use super::record::Record;
-use super::time::{self, Millis, rfc3339};
+use super::time::{self, Ms, rfc3339};
 
 /// `EVENTWAIT_TEST_SEED`, or a random seed. It is printed, which a failed test then shows.
 pub fn seed() -> u64 {
@@ -27,18 +27,12 @@ pub struct Workload {
 impl Workload {
     /// Every record and deadline falls within `span` of `start`. A span in the past makes a
     /// backlog, and one that starts now makes continuous load. It must fit the event window.
-    pub fn generate(seed: u64, activities: usize, start: Millis, span: Millis) -> Self {
+    pub fn generate(seed: u64, activities: usize, start: Ms, span: Ms) -> Self {
         Self::labelled("", seed, activities, start, span)
     }
 
     /// Its activity ids and match keys begin with `label`, so that several can share a namespace.
-    pub fn labelled(
-        label: &str,
-        seed: u64,
-        activities: usize,
-        start: Millis,
-        span: Millis,
-    ) -> Self {
+    pub fn labelled(label: &str, seed: u64, activities: usize, start: Ms, span: Ms) -> Self {
         let mut generator = Generator {
             label: label.to_owned(),
             rng: Rng::with_seed(seed),
@@ -60,7 +54,7 @@ impl Workload {
 
     /// Sends each record when its time comes, or at once if that has passed. Gives the longest
     /// that one took to reach Kafka, counted from its timestamp.
-    pub fn play(&self, namespace: &Namespace) -> Millis {
+    pub fn play(&self, namespace: &Namespace) -> Ms {
         let mut rest = self.records.as_slice();
         let mut lateness = 0;
         while let Some(first) = rest.first().and_then(|record| record.time) {
@@ -78,8 +72,8 @@ impl Workload {
 struct Generator {
     label: String,
     rng: Rng,
-    start: Millis,
-    span: Millis,
+    start: Ms,
+    span: Ms,
     keys: usize,
     workload: Workload,
 }
@@ -158,7 +152,7 @@ impl Generator {
         }
     }
 
-    fn since(&mut self, command: &mut Value, registered: Millis) -> Millis {
+    fn since(&mut self, command: &mut Value, registered: Ms) -> Ms {
         let lookback = self.rng.i64(1..=self.span / 6);
         match self.rng.u8(0..4) {
             0 => command["lookback"] = json!(format!("{lookback}ms")),
@@ -168,7 +162,7 @@ impl Generator {
         registered - lookback
     }
 
-    fn deadline(&mut self, command: &mut Value, registered: Millis) -> Deadline {
+    fn deadline(&mut self, command: &mut Value, registered: Ms) -> Deadline {
         let at = self.around(registered);
         let completes = !self.one_in(4);
         let when = if at > registered && self.rng.bool() {
@@ -181,7 +175,7 @@ impl Generator {
     }
 
     /// Gives the time at which each is due.
-    fn reminders(&mut self, command: &mut Value, registered: Millis, at: Millis) -> Vec<Millis> {
+    fn reminders(&mut self, command: &mut Value, registered: Ms, at: Ms) -> Vec<Ms> {
         let wait = (at - registered).max(2);
         // The edges also make for repeats: at the registration, just after it, and the last moment.
         let edges = [wait, wait - 1, 1];
@@ -231,7 +225,7 @@ impl Generator {
         }
     }
 
-    fn add_event(&mut self, name: &str, time: Millis) {
+    fn add_event(&mut self, name: &str, time: Ms) {
         let (id, amount) = (format!("event-{}", self.workload.events.len()), self.rng.u8(0..10));
         let event = input::event(name).with("id", &*id).with("data", json!({"amount": amount}));
         let record = Record::event(event).partition(self.rng.i32(0..PARTITIONS));
@@ -256,7 +250,7 @@ impl Generator {
     }
 
     /// Usually after `time`, and sometimes before it.
-    fn around(&mut self, time: Millis) -> Millis {
+    fn around(&mut self, time: Ms) -> Ms {
         (time + self.rng.i64(-self.span / 10..=self.span / 3)).max(self.start)
     }
 

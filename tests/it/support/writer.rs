@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use super::record::Record;
 use super::servers;
-use super::time::{self, Millis};
-use super::wait::{self, PATIENCE};
+use super::time::{self, Ms};
+use super::wait::{self, TIMEOUT};
 
 /// Where a record was stored, and with what timestamp.
 #[derive(Clone, Debug)]
@@ -19,7 +19,7 @@ pub struct Sent {
     pub topic: String,
     pub partition: i32,
     pub offset: i64,
-    pub time: Millis,
+    pub time: Ms,
 }
 
 impl Sent {
@@ -46,7 +46,7 @@ impl Writer {
             servers::client_config(brokers).set("transactional.id", id),
             namespace,
         );
-        writer.producer.init_transactions(PATIENCE).unwrap();
+        writer.producer.init_transactions(TIMEOUT).unwrap();
         writer.producer.begin_transaction().unwrap();
         writer
     }
@@ -63,20 +63,20 @@ impl Writer {
     }
 
     pub fn commit(self) {
-        self.producer.commit_transaction(PATIENCE).unwrap();
+        self.producer.commit_transaction(TIMEOUT).unwrap();
     }
 
     pub fn abort(self) {
-        self.producer.abort_transaction(PATIENCE).unwrap();
+        self.producer.abort_transaction(TIMEOUT).unwrap();
     }
 
-    /// Sends the records together. Whatever a later call stamps with the clock is strictly later.
+    /// Sends the records together. Whatever a later call dates by the clock is strictly later.
     pub fn send_all(&self, records: impl IntoIterator<Item = Record>) -> Vec<Sent> {
         let pending: Vec<_> = records.into_iter().map(|record| self.enqueue(&record)).collect();
         let last_stamp = time::now();
         let sent = pending.into_iter().map(|(time, receipt)| {
             let (topic, partition, offset) = receipt
-                .recv_timeout(wait::BROKER_PATIENCE)
+                .recv_timeout(wait::BROKER_TIMEOUT)
                 .expect("Kafka to answer")
                 .expect("Kafka to accept");
             Sent { topic, partition, offset, time }
@@ -86,7 +86,7 @@ impl Writer {
         sent
     }
 
-    fn enqueue(&self, record: &Record) -> (Millis, mpsc::Receiver<Receipt>) {
+    fn enqueue(&self, record: &Record) -> (Ms, mpsc::Receiver<Receipt>) {
         let topic = format!("{}.{}", self.namespace, record.topic);
         let time = record.time.unwrap_or_else(time::now);
         let (sender, receipt) = mpsc::channel();

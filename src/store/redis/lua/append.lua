@@ -1,10 +1,10 @@
 -- Adds entries to keys. An entry is a 4-byte length and that many bytes; entries that do not fit
 -- in the key's value go to the spill set, and an empty entry at the value's start says so.
 -- KEYS: meta, keys, spill, queue
--- ARGV: stamp, the largest value, the time at which the entries expire (or ''), the fields, and for
+-- ARGV: token, the largest value, the time at which the entries expire (or ''), the fields, and for
 --   each of them its new entries
--- Reply: each field's value before, packed; or the error RESTAMPED
-if restamped() then return redis.error_reply('RESTAMPED stamp') end
+-- Reply: each field's value before, packed; or the error BADTOKEN
+if token_changed() then return redis.error_reply('BADTOKEN token') end
 local SPILLED, SUBSCRIBER, length = '\0\0\0\0', string.byte('S'), struct.unpack
 local largest, expires, count = tonumber(ARGV[2]), tonumber(ARGV[3]), (#ARGV - 3) / 2
 

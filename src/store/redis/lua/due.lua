@@ -1,8 +1,8 @@
 -- Reads the first members of a queue.
 -- KEYS: meta, queue
--- ARGV: stamp, the latest time, the most members, the bytes after which to stop
--- Reply: the members; or the error RESTAMPED
-if restamped() then return redis.error_reply('RESTAMPED stamp') end
+-- ARGV: token, the latest time, the most members, the bytes after which to stop
+-- Reply: the members; or the error BADTOKEN
+if token_changed() then return redis.error_reply('BADTOKEN token') end
 local limit, budget, members = tonumber(ARGV[3]), tonumber(ARGV[4]), {}
 
 -- Members may be large or tiny, so pages start small and double.

@@ -1,9 +1,9 @@
 -- Removes from keys the entries that are 'H' and a 6-byte time before a bound, and dequeues the
 -- members that listed those keys.
 -- KEYS: meta, keys, spill, queue
--- ARGV: stamp, the bound as the start of such an entry, the number of fields, fields, members
--- Reply: nothing; or the error RESTAMPED
-if restamped() then return redis.error_reply('RESTAMPED stamp') end
+-- ARGV: token, the bound as the start of such an entry, the number of fields, fields, members
+-- Reply: nothing; or the error BADTOKEN
+if token_changed() then return redis.error_reply('BADTOKEN token') end
 local TIMED, bound = struct.unpack('>BI6', ARGV[2])
 local last = 3 + tonumber(ARGV[3])
 

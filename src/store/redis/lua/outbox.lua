@@ -1,9 +1,9 @@
 -- Reads outbox elements.
 -- KEYS: meta, outbox
--- ARGV: stamp, how many of all elements ever pushed to skip, the bytes after which to stop
--- Reply: how many elements came before these, and the elements; or the error RESTAMPED
-local meta = call('HMGET', KEYS[1], 'stamp', 'trimmed')
-if meta[1] ~= ARGV[1] then return redis.error_reply('RESTAMPED stamp') end
+-- ARGV: token, how many of all elements ever pushed to skip, the bytes after which to stop
+-- Reply: how many elements came before these, and the elements; or the error BADTOKEN
+local meta = call('HMGET', KEYS[1], TOKEN, 'trimmed')
+if meta[1] ~= ARGV[1] then return redis.error_reply('BADTOKEN token') end
 local trimmed, budget, elements = tonumber(meta[2] or '0'), tonumber(ARGV[3]), {}
 local before = math.max(trimmed, tonumber(ARGV[2]))
 
@@ -19,5 +19,5 @@ while budget > 0 do
 end
 
 -- WAIT covers only a connection's own writes; this one follows those that made the elements.
-if elements[1] then call('HSET', KEYS[1], 'stamp', ARGV[1]) end
+if elements[1] then call('HSET', KEYS[1], TOKEN, ARGV[1]) end
 return { before, elements }

@@ -1,10 +1,13 @@
 #!lua flags=allow-oom
--- Comes before every script. KEYS[1] is always the shard's meta hash, and ARGV[1] the stamp that
+-- Comes before every script. KEYS[1] is always the shard's meta hash, and ARGV[1] the token that
 -- the caller expects there. Scripts run when Redis is full, or nothing could drain it.
 local call, ARGV = redis.call, ARGV
 
-local function restamped()
-  return call('HGET', KEYS[1], 'stamp') ~= ARGV[1]
+-- The field of the meta hash that holds the token. Its name is part of the stored format.
+local TOKEN = 'stamp'
+
+local function token_changed()
+  return call('HGET', KEYS[1], TOKEN) ~= ARGV[1]
 end
 
 -- unpack fails near 8,000 values. Even, so that pairs stay together.

@@ -1,10 +1,10 @@
 -- Removes the given entries from keys, and dequeues the members that listed them. An event that
 -- followed a removed subscriber may be in no list: it goes too if it is old, and is listed if not.
 -- KEYS: meta, keys, spill, held
--- ARGV: stamp, the latest time that is old, the number of fields, the fields, for each of them the
+-- ARGV: token, the latest time that is old, the number of fields, the fields, for each of them the
 --   packed entries to remove, members
--- Reply: nothing; or the error RESTAMPED
-if restamped() then return redis.error_reply('RESTAMPED stamp') end
+-- Reply: nothing; or the error BADTOKEN
+if token_changed() then return redis.error_reply('BADTOKEN token') end
 local SUBSCRIBER, TIMED = string.byte('SH', 1, 2)
 local through, count, find = tonumber(ARGV[2]), tonumber(ARGV[3]), string.find
 local list, latest = {}, 0

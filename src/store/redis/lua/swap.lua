@@ -1,46 +1,57 @@
--- Writes activities, timers and outbox elements, if the versions are as expected. The first writes
--- are loose: each stands or falls alone. All the rest stands or falls together.
+-- Writes activities, timers and outbox elements, if the versions are as expected. Each of the first
+-- `independent` writes succeeds or fails alone. All the rest succeeds or fails together.
 -- KEYS: meta, activities, queue, outbox, hours, index
--- ARGV: stamp; the numbers of guards, counts, writes, enqueues, dequeues, lists and unlists; those
---   of loose writes and of deletes; a count of swaps at which all versions were as expected, or '';
---   the expected versions, 8 bytes each; then guards (field, offset), counts (hour, change), writes
---   (field, value or '' to delete), enqueues (time, member), dequeues, lists (0, member), unlists,
---   outbox elements
--- Reply: the count of swaps, and the places of the stale writes from 0; or the error RESTAMPED or
+-- ARGV: token, a JSON header, the version that each write expects (8 bytes each), then the sections
+--   below in order, then outbox elements. The header gives the number of items in each section:
+--     guards     field, offset: fail if the checkpoint in that field is past the offset
+--     hours      hour, change: add to the count of activities that wait since that hour
+--     writes     field, value: set a field of activities, or delete it if the value is ''
+--     enqueues   time, member: add to the queue
+--     dequeues   member: remove from the queue
+--     lists      0, member: add to the index
+--     unlists    member: remove from the index
+--   It also has `independent`, the number of `deletes` among the writes, and `as_of`: null, or a
+--   count of swaps at which all versions were as expected.
+-- Reply: the count of swaps, and the places of the stale writes from 0; or the error BADTOKEN or
 --   OVERTAKEN
-if restamped() then return redis.error_reply('RESTAMPED stamp') end
-local count, loose, deletes = tonumber(ARGV[4]), tonumber(ARGV[9]), tonumber(ARGV[10])
-local counts = 13 + 2 * ARGV[2]
-local writes = counts + 2 * ARGV[3]
-local enqueues = writes + 2 * count
-local dequeues = enqueues + 2 * ARGV[5]
-local lists = dequeues + ARGV[6]
-local unlists = lists + 2 * ARGV[7]
-local elements = unlists + ARGV[8]
+if token_changed() then return redis.error_reply('BADTOKEN token') end
+local META, ACTIVITIES, QUEUE, OUTBOX, HOURS, INDEX = unpack(KEYS)
+local header, versions = cjson.decode(ARGV[2]), ARGV[3]
+local count, independent = header.writes, header.independent
 
-for i = 13, counts - 1, 2 do
-  if tonumber(call('HGET', KEYS[1], ARGV[i]) or '0') > tonumber(ARGV[i + 1]) then
+-- Where each section starts in ARGV.
+local guards = 4
+local hours = guards + 2 * header.guards
+local writes = hours + 2 * header.hours
+local enqueues = writes + 2 * header.writes
+local dequeues = enqueues + 2 * header.enqueues
+local lists = dequeues + header.dequeues
+local unlists = lists + 2 * header.lists
+local elements = unlists + header.unlists
+
+for i = guards, hours - 1, 2 do
+  if tonumber(call('HGET', META, ARGV[i]) or '0') > tonumber(ARGV[i + 1]) then
     return redis.error_reply('OVERTAKEN offset')
   end
 end
 
-local swaps, stale, is_stale = call('HINCRBY', KEYS[2], '#', '1'), {}, {}
-if swaps - 1 ~= tonumber(ARGV[11]) then
-  local fields, expected, sub = {}, ARGV[12], string.sub
+local swaps, stale, is_stale = call('HINCRBY', ACTIVITIES, '#', '1'), {}, {}
+if swaps - 1 ~= header.as_of then
+  local fields, sub = {}, string.sub
   for i = 1, count do fields[i] = ARGV[writes + 2 * i - 2] end
-  local olds = get(KEYS[2], fields, 1, count)
+  local olds = get(ACTIVITIES, fields, 1, count)
   for i = 1, count do
-    local expect, old = sub(expected, 8 * i - 7, 8 * i), olds[i]
+    local expect, old = sub(versions, 8 * i - 7, 8 * i), olds[i]
     if expect ~= (old and sub(old, 1, 8) or '--absent') and expect ~= '-----any' then
       stale[#stale + 1], is_stale[i] = i - 1, true
     end
   end
 end
-local stands = not stale[1] or stale[#stale] < loose
+local stands = not stale[1] or stale[#stale] < independent
 
-if stale[1] or deletes > 0 then
+if stale[1] or header.deletes > 0 then
   local set, delete = {}, {}
-  for i = 1, stands and count or loose do
+  for i = 1, stands and count or independent do
     local field, value = ARGV[writes + 2 * i - 2], ARGV[writes + 2 * i - 1]
     if not is_stale[i] and value == '' then
       delete[#delete + 1] = field
@@ -48,21 +59,21 @@ if stale[1] or deletes > 0 then
       set[#set + 1], set[#set + 2] = field, value
     end
   end
-  each('HSET', KEYS[2], set, 1, #set)
-  each('HDEL', KEYS[2], delete, 1, #delete)
+  each('HSET', ACTIVITIES, set, 1, #set)
+  each('HDEL', ACTIVITIES, delete, 1, #delete)
 else
-  each('HSET', KEYS[2], ARGV, writes, enqueues - 1)
+  each('HSET', ACTIVITIES, ARGV, writes, enqueues - 1)
 end
 
 if stands then
-  each('ZADD', KEYS[3], ARGV, enqueues, dequeues - 1)
-  each('ZREM', KEYS[3], ARGV, dequeues, lists - 1)
-  each('ZADD', KEYS[6], ARGV, lists, unlists - 1)
-  each('ZREM', KEYS[6], ARGV, unlists, elements - 1)
-  each('RPUSH', KEYS[4], ARGV, elements, #ARGV)
-  for i = counts, writes - 1, 2 do
-    call('HINCRBY', KEYS[1], 'waiting', ARGV[i + 1])
-    if call('HINCRBY', KEYS[5], ARGV[i], ARGV[i + 1]) == 0 then call('HDEL', KEYS[5], ARGV[i]) end
+  each('ZADD', QUEUE, ARGV, enqueues, dequeues - 1)
+  each('ZREM', QUEUE, ARGV, dequeues, lists - 1)
+  each('ZADD', INDEX, ARGV, lists, unlists - 1)
+  each('ZREM', INDEX, ARGV, unlists, elements - 1)
+  each('RPUSH', OUTBOX, ARGV, elements, #ARGV)
+  for i = hours, writes - 1, 2 do
+    call('HINCRBY', META, 'waiting', ARGV[i + 1])
+    if call('HINCRBY', HOURS, ARGV[i], ARGV[i + 1]) == 0 then call('HDEL', HOURS, ARGV[i]) end
   end
 end
 return { swaps, stale }

@@ -1,10 +1,10 @@
 -- Drops published outbox elements, and queues their activities to be forgotten.
 -- KEYS: meta, outbox, history
--- ARGV: stamp, how many of all elements ever pushed are published, the last one's digest, the
+-- ARGV: token, how many of all elements ever pushed are published, the last one's digest, the
 --   time, then history (time, member)
--- Reply: nothing; or the error RESTAMPED
-local meta = call('HMGET', KEYS[1], 'stamp', 'trimmed')
-if meta[1] ~= ARGV[1] then return redis.error_reply('RESTAMPED stamp') end
+-- Reply: nothing; or the error BADTOKEN
+local meta = call('HMGET', KEYS[1], TOKEN, 'trimmed')
+if meta[1] ~= ARGV[1] then return redis.error_reply('BADTOKEN token') end
 local count = tonumber(ARGV[2]) - tonumber(meta[2] or '0')
 if count > 0 then
   call('LTRIM', KEYS[2], count, '-1')

@@ -2,7 +2,7 @@
 
 use super::{Activity, Case, Event, Verdict};
 use crate::support::output::{self, Output};
-use crate::support::time::{Millis, instant};
+use crate::support::time::{Ms, instant};
 
 impl Case<'_> {
     pub(super) fn judge_completions(&self, completions: &[&Output]) -> Verdict {
@@ -23,12 +23,12 @@ impl Case<'_> {
         }
     }
 
-    fn first_event(&self, record: &str) -> Option<Millis> {
+    fn first_event(&self, record: &str) -> Option<Ms> {
         self.counting.iter().filter(|event| event.name == record).map(|event| event.time).min()
     }
 
     /// When enough wait records had their event.
-    fn satisfied_at(&self) -> Option<Millis> {
+    fn satisfied_at(&self) -> Option<Ms> {
         let records = self.activity.records();
         let mut firsts: Vec<_> = records.iter().filter_map(|r| self.first_event(r)).collect();
         firsts.sort_unstable();
@@ -38,12 +38,12 @@ impl Case<'_> {
         }
     }
 
-    fn cancelled_at(&self) -> Option<Millis> {
+    fn cancelled_at(&self) -> Option<Ms> {
         self.cancelling.iter().map(|event| event.time).chain(self.activity.cancelled).min()
     }
 
     /// The time of the command or event that the completion gives as what cancelled it.
-    fn judge_cancellation(&self, completion: &Output) -> Result<Millis, String> {
+    fn judge_cancellation(&self, completion: &Output) -> Result<Ms, String> {
         let by = &completion.json["cancelled_by"];
         let same = |event: &&&Event| by["id"] == event.id && instant(&by["time"]) == event.time;
         let time = match by.is_null() {
@@ -126,7 +126,7 @@ impl Case<'_> {
         &self,
         completion: &Output,
         reported: &[&Event],
-        decided: Millis,
+        decided: Ms,
     ) -> Verdict {
         let activity = self.activity;
         let satisfied = completion.outcome() == "satisfied";

@@ -18,13 +18,13 @@ mod notices;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::output::Output;
-use super::time::{Millis, instant};
+use super::time::{Ms, instant};
 
 #[derive(Clone, Debug)]
 pub struct Activity {
     pub id: String,
-    pub registered: Millis,
-    pub since: Millis,
+    pub registered: Ms,
+    pub since: Ms,
     pub need: Need,
     /// As `Class/Type/match key`; one may be listed twice.
     pub waits: Vec<String>,
@@ -33,8 +33,8 @@ pub struct Activity {
     pub least: Option<u8>,
     pub deadline: Option<Deadline>,
     /// When each reminder is due. One may be listed twice, or lie before the registration.
-    pub reminders: Vec<Millis>,
-    pub cancelled: Option<Millis>,
+    pub reminders: Vec<Ms>,
+    pub cancelled: Option<Ms>,
     /// Whether a different registration under the same id follows.
     pub conflicts: bool,
 }
@@ -47,7 +47,7 @@ pub enum Need {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Deadline {
-    pub at: Millis,
+    pub at: Ms,
     pub completes: bool,
 }
 
@@ -57,7 +57,7 @@ pub struct Event {
     pub amount: u8,
     pub id: String,
     pub name: String,
-    pub time: Millis,
+    pub time: Ms,
 }
 
 impl Activity {
@@ -76,7 +76,7 @@ impl Activity {
         self.needed() > self.records().len()
     }
 
-    fn completing_deadline(&self) -> Option<Millis> {
+    fn completing_deadline(&self) -> Option<Ms> {
         self.deadline.filter(|deadline| deadline.completes).map(|deadline| deadline.at)
     }
 
@@ -92,7 +92,7 @@ impl Activity {
 pub fn violations(
     activities: &[Activity],
     events: &[Event],
-    slack: Millis,
+    slack: Ms,
     completions: &[Output],
     notices: &[Output],
 ) -> Vec<String> {
@@ -138,7 +138,7 @@ struct Case<'a> {
     activity: &'a Activity,
     counting: Vec<&'a Event>,
     cancelling: Vec<&'a Event>,
-    slack: Millis,
+    slack: Ms,
 }
 
 impl Case<'_> {
@@ -158,7 +158,7 @@ impl Case<'_> {
         self.judge_notices(notices, ended)
     }
 
-    fn clearly_before(&self, earlier: Millis, later: Millis) -> bool {
+    fn clearly_before(&self, earlier: Ms, later: Ms) -> bool {
         earlier + self.slack < later
     }
 }

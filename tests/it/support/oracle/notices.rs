@@ -2,11 +2,11 @@
 
 use super::{Case, Deadline, Verdict, of_type};
 use crate::support::output::Output;
-use crate::support::time::{Millis, instant};
+use crate::support::time::{Ms, instant};
 
 impl Case<'_> {
     /// `ended` is the completion's `completed_at`, if there is one.
-    pub(super) fn judge_notices(&self, notices: &[&Output], ended: Option<Millis>) -> Verdict {
+    pub(super) fn judge_notices(&self, notices: &[&Output], ended: Option<Ms>) -> Verdict {
         let times = |kind| of_type(notices, kind).map(|n| instant(&n.json["due_at"])).collect();
         let (reminded, passed): (Vec<_>, Vec<_>) = (times("reminder"), times("deadline-passed"));
         let deadline = self.activity.deadline.map(|deadline| deadline.at);
@@ -20,7 +20,7 @@ impl Case<'_> {
         self.judge_deadline_notices(passed.len(), ended)
     }
 
-    fn judge_reminders(&self, sent: &[Millis], ended: Option<Millis>) -> Verdict {
+    fn judge_reminders(&self, sent: &[Ms], ended: Option<Ms>) -> Verdict {
         let activity = self.activity;
         require!(sent.is_sorted_by(|a, b| a < b), "reminders are repeated or out of order");
         for &due in sent {
@@ -35,7 +35,7 @@ impl Case<'_> {
         Ok(())
     }
 
-    fn judge_deadline_notices(&self, count: usize, ended: Option<Millis>) -> Verdict {
+    fn judge_deadline_notices(&self, count: usize, ended: Option<Ms>) -> Verdict {
         let allowed = match self.activity.deadline.filter(|deadline| !deadline.completes) {
             None => 0..=0,
             Some(Deadline { at, .. }) => match ended {

@@ -1,0 +1,169 @@
+//! Which partitions there are, and where each begins and ends.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::cluster::TIMEOUT;
+use super::context::{Context, poll_now};
+use super::{BrokerError, Cluster, Offsets};
+use crate::domain::Partition;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OffsetRange {
+    /// At or before the first record.
+    pub start: i64,
+    /// After the last record, committed or not. Absent while the partition has no leader.
+    pub end: Option<i64>,
+}
+
+pub type OffsetRanges = BTreeMap<Partition, OffsetRange>;
+
+pub struct OffsetReader<'a> {
+    cluster: &'a Cluster,
+    client: BaseConsumer<Context>,
+    starts: Offsets,
+}
+
+pub(super) fn list<'a>(
+    offsets: impl IntoIterator<Item = (&'a Partition, Offset)>,
+) -> TopicPartitionList {
+    let mut list = TopicPartitionList::new();
+    for (partition, offset) in offsets {
+        // Only a negative offset is refused, and none is passed.
+        let _ = list.add_partition(&partition.topic, partition.number).set_offset(offset);
+    }
+    list
+}
+
+/// The partitions of a list that have an offset.
+pub(super) fn offsets(list: &TopicPartitionList) -> Offsets {
+    let entry = |element: &rdkafka::topic_partition_list::TopicPartitionListElem| match element
+        .offset()
+    {
+        Offset::Offset(offset) => {
+            Some((Partition { topic: element.topic().into(), number: element.partition() }, offset))
+        }
+        _ => None,
+    };
+    list.elements().iter().filter_map(entry).collect()
+}
+
+impl Cluster {
+    pub fn offset_reader(&self) -> Result<OffsetReader<'_>, BrokerError> {
+        let mut config = self.consumer_config("offsets");
+        // The other level stops at an open transaction, whose records may yet count.
+        config.set("isolation.level", "read_uncommitted");
+        Ok(OffsetReader {
+            cluster: self,
+            client: self.client(&config, Context::default())?,
+            starts: Offsets::new(),
+        })
+    }
+}
+
+impl OffsetReader<'_> {
+    fn explain(&self, doing: &str, error: &KafkaError) -> BrokerError {
+        // With no time to wait, a poll stops at the first log line, short of the error texts.
+        let errors = std::iter::from_fn(|| self.client.poll(Duration::from_millis(10)));
+        errors.take(100).for_each(drop);
+        self.cluster.explain(&self.client, doing, error)
+    }
+
+    /// Each partition of a topic, and whether it has a leader. Absent if there is no such topic.
+    pub(super) fn leaders(
+        &self,
+        topic: &str,
+    ) -> Result<Option<Vec<(Partition, bool)>>, BrokerError> {
+        let fail = |error| self.explain(&format!("look up the topic {topic}"), &error);
+        let metadata = self.client.fetch_metadata(Some(topic), TIMEOUT).map_err(fail)?;
+        let Some(found) = metadata.topics().first() else {
+            return Ok(None);
+        };
+        match found.error().map(RDKafkaErrorCode::from) {
+            Some(RDKafkaErrorCode::UnknownTopicOrPartition | RDKafkaErrorCode::UnknownTopic) => {
+                Ok(None)
+            }
+            Some(code) => Err(fail(KafkaError::MetadataFetch(code))),
+            None => {
+                let partitions = found.partitions().iter();
+                let entry = |number, led| (Partition { topic: topic.into(), number }, led);
+                Ok(Some(partitions.map(|p| entry(p.id(), p.leader() >= 0)).collect()))
+            }
+        }
+    }
+
+    /// For each partition, the first offset at or after a time, or at one of its ends.
+    pub(super) fn find<'p>(
+        &self,
+        partitions: impl Iterator<Item = &'p Partition>,
+        at: Offset,
+    ) -> Result<Offsets, BrokerError> {
+        let query = list(partitions.map(|partition| (partition, at)));
+        if query.count() == 0 {
+            return Ok(Offsets::new());
+        }
+        let fail = |error| self.explain("read offsets", &error);
+        let found = self.client.offsets_for_times(query, TIMEOUT).map_err(fail)?;
+        found.elements().iter().try_for_each(|element| element.error()).map_err(fail)?;
+        Ok(offsets(&found))
+    }
+
+    /// The topics that a pattern matches now, sorted. It asks for all of the cluster's.
+    fn matching(&self) -> Result<Vec<String>, BrokerError> {
+        let topics = &self.cluster.options.topics;
+        if topics.patterns.is_empty() {
+            return Ok(Vec::new());
+        }
+        let all = self.client.fetch_metadata(None, TIMEOUT);
+        let all = all.map_err(|error| self.explain("list the topics", &error))?;
+        let names = all.topics().iter().map(|topic| topic.name());
+        let mut names: Vec<_> = names.filter(|n| topics.is_matched(n)).map(str::to_owned).collect();
+        names.sort();
+        Ok(names)
+    }
+
+    /// The offset ranges of all input. The events' consumer then follows the same topics.
+    pub fn input_ranges(&mut self) -> Result<OffsetRanges, BrokerError> {
+        let (cluster, matched) = (self.cluster, self.matching()?);
+        let ranges = self.ranges(cluster.options.topics.inputs().chain(&matched))?;
+        *cluster.matched.lock() = matched;
+        Ok(ranges)
+    }
+
+    /// Lists the partitions first and asks for their ends second, so that every record the topics
+    /// had when this was called lies within the result.
+    pub fn ranges<'t>(
+        &mut self,
+        topics: impl IntoIterator<Item = &'t String>,
+    ) -> Result<OffsetRanges, BrokerError> {
+        let mut partitions = Vec::new();
+        for topic in topics {
+            partitions.extend(self.leaders(topic)?.ok_or_else(|| {
+                BrokerError::Unavailable(format!(
+                    "the topic {topic} does not exist; create it, or take it out of the settings"
+                ))
+            })?);
+        }
+        let led = || partitions.iter().filter(|(_, led)| *led).map(|(partition, _)| partition);
+        let starts =
+            self.find(led().filter(|p| !self.starts.contains_key(p)), Offset::Beginning)?;
+        self.starts.extend(starts);
+        let ends = self.find(led(), Offset::End)?;
+        while poll_now(&self.client).is_some() {}
+        self.client.context().take_last_error();
+        let range = |p: &Partition| OffsetRange {
+            start: self.starts.get(p).map_or(0, |&s| s),
+            end: ends.get(p).copied(),
+        };
+        Ok(partitions.iter().map(|(partition, _)| (partition.clone(), range(partition))).collect())
+    }
+
+    /// Starts move seldom, so they are asked for again only after this.
+    pub fn forget_starts(&mut self) {
+        self.starts.clear();
+    }
+}

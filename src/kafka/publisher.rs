@@ -1,0 +1,209 @@
+//! A member of the relay's group, with its producer.
+//!
+//! The broker fences by member and generation, and does not check who owns a partition. So the
+//! group is polled and the transaction made on one thread, and never at the same time.
+
+use std::time::Duration;
+
+use rdkafka::consumer::{CommitMode, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::Producer as _;
+use rdkafka::{Offset, TopicPartitionList};
+use tracing::debug;
+
+use super::cluster::{TIMEOUT, is_transient};
+use super::context::{Context, poll_now};
+use super::input::Member;
+use super::producer::Producer;
+use super::{BrokerError, Cluster, Message, MessageSizes, OutboxPosition, Publisher, Record, Role};
+use crate::domain::Timestamp;
+
+struct GroupPublisher<'a> {
+    cluster: &'a Cluster,
+    consumer: Member,
+    producer: Producer<'a>,
+    shards: u16,
+}
+
+impl Cluster {
+    pub fn publisher(&self, shards: u16) -> Result<Box<dyn Publisher + '_>, BrokerError> {
+        let producer = Producer::new(self, self.options.transactions)?;
+        if self.options.transactions {
+            producer.client.init_transactions(TIMEOUT * 2).map_err(|error| {
+                let _ = producer.drain();
+                match producer.explain(&error) {
+                    BrokerError::Unavailable(message) => BrokerError::Unavailable(format!(
+                        "{message}. A single broker needs transaction.state.log.replication.factor \
+                         and .min.isr of 1; for one without transactions, set transactions to false"
+                    )),
+                    other => other,
+                }
+            })?;
+        }
+        let consumer: Member = self.client(&self.member_config(Role::Relay), Context::default())?;
+        let subscribed = consumer.subscribe(&[&self.options.topics.relay]);
+        subscribed.map_err(|error| self.explain(&consumer, "subscribe", &error))?;
+        Ok(Box::new(GroupPublisher { cluster: self, consumer, producer, shards }))
+    }
+}
+
+fn parse(metadata: &str) -> Option<OutboxPosition> {
+    let mut numbers = metadata.strip_prefix("published ")?.split(' ').map(|word| word.parse().ok());
+    let (epoch, count, digest) = (numbers.next()??, numbers.next()??, numbers.next()??);
+    Some(OutboxPosition { epoch, count, digest, until: Timestamp(numbers.next()?? as i64) })
+}
+
+fn is_purge(error: &KafkaError) -> bool {
+    use RDKafkaErrorCode::{PurgeInflight, PurgeQueue};
+    matches!(error.rdkafka_error_code(), Some(PurgeQueue | PurgeInflight))
+}
+
+impl GroupPublisher<'_> {
+    /// Serves the group's events, and says whether one was a rebalance.
+    fn serve(&self) -> Result<bool, BrokerError> {
+        while let Some(event) = poll_now(&self.consumer) {
+            match event {
+                Err(error) if !is_transient(&error) => {
+                    return Err(self.cluster.explain(
+                        &self.consumer,
+                        "share out the shards",
+                        &error,
+                    ));
+                }
+                Err(error) => debug!("polling: {error}"),
+                Ok(_) => {}
+            }
+        }
+        Ok(self.consumer.context().state.lock().rebalanced)
+    }
+
+    fn list(&self, positions: &[(u16, OutboxPosition)]) -> TopicPartitionList {
+        let mut list = TopicPartitionList::new();
+        for (shard, OutboxPosition { epoch, count, digest, until }) in positions {
+            let mut element =
+                list.add_partition(&self.cluster.options.topics.relay, (*shard).into());
+            // Without a real offset, the library reports success and sends nothing.
+            let _ = element.set_offset(Offset::Offset(0));
+            element.set_metadata(format!("published {epoch} {count} {digest} {}", until.0 as u64));
+        }
+        list
+    }
+
+    fn transact(
+        &self,
+        messages: &[Message],
+        positions: TopicPartitionList,
+    ) -> Result<(), BrokerError> {
+        let producer = &self.producer;
+        // An evicted member's metadata names no member, and the broker lets that through
+        // unchecked. So take the metadata first, and then make sure that it was a member's.
+        let membership = self.consumer.group_metadata();
+        let stale = self.consumer.assignment_lost() || self.serve()?;
+        let Some(membership) = membership.filter(|_| !stale) else {
+            return Err(BrokerError::Aborted("the shards are being shared out again".to_owned()));
+        };
+        producer.client.begin_transaction().map_err(|error| producer.explain(&error))?;
+        let prepared = match producer.enqueue(messages) {
+            Ok(()) => producer.send_offsets(positions, membership).ok_or_else(|| {
+                BrokerError::Unavailable(
+                    "the coordinator of the relay's group does not answer".to_owned(),
+                )
+            })?,
+            failed => failed,
+        };
+        // A failed delivery makes the positions fail, and refused positions purge the messages
+        // that are still queued. Only the cause tells a rebalance from an error.
+        let sent = match producer.drain() {
+            Err(purge) if is_purge(&purge) => prepared.and(Err(purge)),
+            delivered => delivered.and(prepared),
+        };
+        let Err(error) = sent.and_then(|()| producer.client.commit_transaction(TIMEOUT)) else {
+            return Ok(());
+        };
+        let aborted = producer.client.abort_transaction(TIMEOUT).is_ok();
+        let fenced = matches!(
+            error.rdkafka_error_code(),
+            Some(
+                RDKafkaErrorCode::IllegalGeneration
+                    | RDKafkaErrorCode::UnknownMemberId
+                    | RDKafkaErrorCode::RebalanceInProgress
+                    | RDKafkaErrorCode::StaleMemberEpoch
+            )
+        );
+        Err(if aborted && fenced {
+            BrokerError::Aborted(error.to_string())
+        } else {
+            producer.explain(&error)
+        })
+    }
+}
+
+impl Publisher for GroupPublisher<'_> {
+    fn sizes(&self) -> MessageSizes {
+        self.producer.sizes
+    }
+
+    fn is_atomic(&self) -> bool {
+        self.cluster.options.transactions
+    }
+
+    fn poll(&mut self) -> Result<Option<Vec<u16>>, BrokerError> {
+        self.serve()?;
+        self.cluster.check_admission(&self.consumer);
+        let state = &mut *self.consumer.context().state.lock();
+        let owned = state.owned.iter().flatten().filter_map(|p| u16::try_from(p.number).ok());
+        let shards = std::mem::take(&mut state.rebalanced)
+            .then(|| owned.filter(|&n| n < self.shards).collect());
+        Ok(shards)
+    }
+
+    fn positions(&mut self, shards: &[u16]) -> Result<Vec<Option<OutboxPosition>>, BrokerError> {
+        let topic = &self.cluster.options.topics.relay;
+        let mut query = TopicPartitionList::new();
+        for &shard in shards {
+            query.add_partition(topic, shard.into());
+        }
+        // A read_committed consumer gets no answer while an open transaction holds a position.
+        let waiting = |error: KafkaError| match error.rdkafka_error_code() {
+            Some(RDKafkaErrorCode::OperationTimedOut | RDKafkaErrorCode::UnstableOffsetCommit) => {
+                BrokerError::Aborted(format!("the relay's positions are not settled: {error}"))
+            }
+            _ => self.cluster.explain(&self.consumer, "read the relay's positions", &error),
+        };
+        let found =
+            self.consumer.committed_offsets(query, Duration::from_secs(1)).map_err(waiting)?;
+        found.elements().iter().try_for_each(|element| element.error()).map_err(waiting)?;
+        let position = |&shard: &u16| {
+            let element = found.find_partition(topic, shard.into())?;
+            matches!(element.offset(), Offset::Offset(_)).then(|| parse(element.metadata()))?
+        };
+        Ok(shards.iter().map(position).collect())
+    }
+
+    fn read_published(
+        &mut self,
+        time: Timestamp,
+        visit: &mut dyn FnMut(Record),
+    ) -> Result<(), BrokerError> {
+        let topics = &self.cluster.options.topics;
+        self.cluster.read_since([&topics.completions, &topics.notices], time)?.for_each(visit)
+    }
+
+    fn publish(
+        &mut self,
+        messages: &[Message],
+        positions: &[(u16, OutboxPosition)],
+    ) -> Result<(), BrokerError> {
+        let positions = self.list(positions);
+        if self.cluster.options.transactions {
+            return self.transact(messages, positions);
+        }
+        let producer = &self.producer;
+        producer
+            .enqueue(messages)
+            .and_then(|()| producer.drain())
+            .map_err(|e| producer.explain(&e))?;
+        let committed = self.consumer.commit(&positions, CommitMode::Sync);
+        committed.map_err(|error| BrokerError::Aborted(error.to_string()))
+    }
+}

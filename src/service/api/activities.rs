@@ -1,0 +1,229 @@
+//! Registering, reading and cancelling one activity, and raising events.
+
+use super::session::{ApiError, ApiResult, ApiSession, invalid};
+use crate::domain::{
+    Activity, Code, Command, Digest, Entry, MessageKind, Millis, Refusal, Source, Timestamp,
+};
+use crate::kafka::{BrokerError, Header, Topic};
+use crate::service::apply::hints::RefusalHint;
+use crate::store::Hint;
+use crate::wire::api::{Accepted, ActivityView, State};
+use crate::wire::json::{self, Node};
+use crate::wire::outgoing::{Content, Shown, body, to_json};
+use crate::wire::sources::Parts;
+use crate::wire::{self, wording::quote};
+
+const MOST_EVENTS: usize = 10_000;
+
+/// A registration that Kafka has, and the service may not have applied yet.
+#[derive(Clone)]
+pub struct SentRegistration {
+    digest: Digest,
+    sent_at: Timestamp,
+    /// Refusals that were there before it.
+    earlier: Vec<Source>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ActivityStatus {
+    Unknown,
+    Waiting,
+    Completed,
+}
+
+pub(super) fn view<'a>(
+    activity_id: &'a str,
+    activity: &'a Activity,
+    namespace: &str,
+) -> ActivityView<'a> {
+    let head = &activity.head;
+    ActivityView {
+        state: if head.is_closed() { State::Completed } else { State::Waiting },
+        since: Shown(head.since()),
+        need: head.need,
+        body: body(&activity.report(activity_id, &MessageKind::Completion), namespace),
+    }
+}
+
+fn command_record(activity_id: &str, value: Vec<u8>, headers: Vec<Header>) -> Content {
+    Content { key: Some(activity_id.into()), value, headers }
+}
+
+/// `registration` with the two fields that the route gives, unless it has them already.
+fn as_command(activity_id: &str, registration: Node) -> Result<Vec<u8>, ApiError> {
+    if registration.kind() != json::Kind::Object {
+        return Err(invalid(format!(
+            "a registration must be a JSON object, not {}",
+            registration.describe()
+        )));
+    }
+    let has = |names: &[&str]| {
+        registration.members().any(|(name, value)| {
+            !value.is_null() && name.string().is_some_and(|name| names.contains(&&*name))
+        })
+    };
+    let mut members = Vec::new();
+    if !has(&["command"]) {
+        members.push(r#""command":"register""#.to_owned());
+    }
+    if !has(&["activity_id", "activity-id", "activityId"]) {
+        members.push(format!(r#""activity_id":{}"#, serde_json::Value::from(activity_id)));
+    }
+    members.extend(
+        registration.members().map(|(name, value)| format!("{}:{}", name.text(), value.minified())),
+    );
+    Ok(format!("{{{}}}", members.join(",")).into_bytes())
+}
+
+impl ApiSession<'_> {
+    /// Sends a registration. There is nothing to wait for if the store has it already.
+    pub async fn register(
+        &mut self,
+        activity_id: &str,
+        body: &[u8],
+        headers: Vec<Header>,
+    ) -> Result<Option<SentRegistration>, ApiError> {
+        let value = as_command(activity_id, json::parse(body)?)?;
+        let digest = match wire::read_command(&value, self.limits())? {
+            Command::Register(register) if register.activity_id == activity_id => register.digest,
+            _ => {
+                return Err(invalid(
+                    "the body names another command or activity_id than the route; leave those fields out",
+                ));
+            }
+        };
+        let config = &self.service.state.config;
+        let store = self.store().await?;
+        let (sent_at, full) = (store.now(), store.memory().await?.exceeds(config.memory_limit));
+        let entry = store.heads(&[activity_id]).await?.pop().unwrap_or_default();
+        if entry.claim(sent_at, &config.rules) == Some(digest) {
+            return Ok(None);
+        }
+        // The worker leaves no hint of a refusal while the store is full.
+        if full {
+            return Err(Refusal::store_full().into());
+        }
+        let earlier = self.refusals(activity_id, sent_at - config.rules.tolerance).await?;
+        self.send(&Topic::Commands, vec![command_record(activity_id, value, headers)])?;
+        Ok(Some(SentRegistration {
+            digest,
+            sent_at,
+            earlier: earlier.into_iter().map(|refused| refused.source).collect(),
+        }))
+    }
+
+    /// Whether the service has accepted the registration. It is an error if it was refused.
+    pub async fn is_registered(
+        &mut self,
+        activity_id: &str,
+        pending: &SentRegistration,
+    ) -> Result<bool, ApiError> {
+        let rules = &self.service.state.config.rules;
+        let entry = self.store().await?.heads(&[activity_id]).await?.pop().unwrap_or_default();
+        if entry.claim(pending.sent_at, rules) == Some(pending.digest) {
+            return Ok(true);
+        }
+        let mut refusals =
+            self.refusals(activity_id, pending.sent_at - rules.tolerance).await?.into_iter();
+        match refusals
+            .find(|r| r.digest == Some(pending.digest) && !pending.earlier.contains(&r.source))
+        {
+            Some(refused) => Err(Refusal::new(Code::named(&refused.error), refused.message).into()),
+            None => Ok(false),
+        }
+    }
+
+    pub(super) async fn refusals(
+        &mut self,
+        activity_id: &str,
+        since: Timestamp,
+    ) -> Result<Vec<RefusalHint>, ApiError> {
+        Ok(self.store().await?.read_hints(&Hint::Refusals(activity_id), since, 256).await?)
+    }
+
+    pub async fn activity_status(&mut self, activity_id: &str) -> Result<ActivityStatus, ApiError> {
+        Ok(match self.store().await?.heads(&[activity_id]).await?.pop().unwrap_or_default() {
+            Entry::Free | Entry::Cancelled(_) => ActivityStatus::Unknown,
+            entry if entry.is_waiting() => ActivityStatus::Waiting,
+            _ => ActivityStatus::Completed,
+        })
+    }
+
+    pub async fn show(&mut self, activity_id: &str) -> ApiResult {
+        let config = &self.service.state.config;
+        match self.store().await?.entry(activity_id).await? {
+            Entry::Activity(activity) => {
+                Ok(to_json(&view(activity_id, &activity, &config.namespace)))
+            }
+            Entry::Restored(restored) => {
+                let completion = self.fetch(&restored.completion)?.value.unwrap_or_default();
+                Ok([br#"{"state":"completed","#, completion.get(1..).unwrap_or_default()].concat())
+            }
+            Entry::Free | Entry::Cancelled(_) => {
+                Err(ApiError::NotFound(not_found(activity_id, config.rules.history)))
+            }
+        }
+    }
+
+    pub fn cancel(
+        &mut self,
+        activity_id: &str,
+        reason: Option<&str>,
+        headers: Vec<Header>,
+    ) -> ApiResult {
+        let value = to_json(
+            &serde_json::json!({"command": "cancel", "activity_id": activity_id, "reason": reason}),
+        );
+        wire::read_command(&value, self.limits())?;
+        self.send(&Topic::Commands, vec![command_record(activity_id, value, headers)])?;
+        Ok(to_json(&Accepted { accepted: 1 }))
+    }
+
+    /// Sends one event or an array of them: all, or none if one is faulty.
+    pub fn raise(&mut self, body: &[u8], headers: &[Header]) -> ApiResult {
+        let root = json::parse(body)?;
+        let is_array = root.kind() == json::Kind::Array;
+        let topic = self.service.kafka.options.topics.name(&Topic::Events);
+        let decoder = self.service.state.config.sources.decoder(topic);
+        if is_array && root.items().nth(MOST_EVENTS).is_some() {
+            return Err(Refusal::new(
+                Code::LimitExceeded,
+                format!("send at most {MOST_EVENTS} events at once"),
+            )
+            .into());
+        }
+        let mut records = Vec::new();
+        for (place, node) in
+            if is_array { root.items().collect() } else { vec![root] }.into_iter().enumerate()
+        {
+            let (value, mut events) = (node.minified().as_bytes().to_vec(), Vec::new());
+            let about = |message: &str| {
+                if is_array { format!("event {place}: {message}") } else { message.to_owned() }
+            };
+            let read = decoder.read(
+                Parts { key: None, value: Some(&value), headers: &[] },
+                self.limits(),
+                &mut events,
+            );
+            read.map_err(|error| Refusal::new(error.refusal.code, about(&error.refusal.message)))?;
+            let event = events
+                .first()
+                .ok_or_else(|| invalid(about(&format!("the source of {topic} would skip it"))))?;
+            let key = format!("{}/{}", event.key.event_class, event.key.event_type);
+            records.push(Content { key: Some(key.into_bytes()), value, headers: headers.to_vec() });
+        }
+        if records.iter().any(|record| record.size() > self.sink.sizes().events) {
+            return Err(BrokerError::TooLarge.into());
+        }
+        let accepted = records.len();
+        self.send(&Topic::Events, records)?;
+        Ok(to_json(&Accepted { accepted }))
+    }
+}
+
+pub(super) fn not_found(activity_id: &str, history: Millis) -> String {
+    format!(
+        "No activity has the id {}: it is not registered yet, or completed more than {history} ago.",
+        quote(activity_id)
+    )
+}

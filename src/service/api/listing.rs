@@ -1,0 +1,115 @@
+//! Listing activities: by filters, or by the key that they wait on.
+
+use super::explain::held;
+use super::session::{ApiResult, ApiSession, duration, page_size};
+use crate::domain::{self, Entry, EventKey, Head, Timestamp};
+use crate::store::Listed;
+use crate::wire::api::{ActivityPage, ActivitySummary, KeyQuery, KeyView, ListQuery, State};
+use crate::wire::outgoing::{Shown, event, to_json};
+
+/// Activities that one page may look at.
+const EXAMINED: usize = 10_000;
+const AT_ONCE: usize = 256;
+const WAITING_SHOWN: usize = 100;
+
+fn head(entry: &Entry) -> Option<&Head> {
+    if let Entry::Activity(activity) = entry { Some(&activity.head) } else { None }
+}
+
+fn summary(activity_id: &str, entry: &Entry) -> ActivitySummary {
+    let head = head(entry);
+    ActivitySummary {
+        activity_id: activity_id.to_owned(),
+        state: if entry.is_waiting() { State::Waiting } else { State::Completed },
+        outcome: match head.map(|head| head.state) {
+            Some(domain::State::Closed { outcome, .. }) => Some(outcome.as_str()),
+            _ => None,
+        },
+        definition: head.and_then(|head| Some(head.definition.as_ref()?.to_string())),
+        registered_at: head.map(|head| Shown(head.registered_at)),
+        deadline: head.and_then(|head| Some(Shown(head.deadline.as_ref()?.at))),
+        satisfied: head.map(|head| head.marked.min(head.need)),
+        need: head.map(|head| head.need),
+    }
+}
+
+impl ApiSession<'_> {
+    pub async fn list(&mut self, query: &ListQuery) -> ApiResult {
+        let limit = page_size(query.limit, 1)?;
+        let older = duration("older_than", query.older_than.as_deref())?;
+        let newer = duration("newer_than", query.newer_than.as_deref())?;
+        let halves: &[Listed] = match query.state {
+            Some(State::Waiting) => &[Listed::Waiting],
+            Some(State::Completed) => &[Listed::Completed],
+            None => &[Listed::Waiting, Listed::Completed],
+        };
+        let store = self.store().await?;
+        let now = store.now();
+        let wanted = |entry: &Entry| {
+            let age = head(entry).map(|head| now.since(head.registered_at));
+            let definition = head(entry).and_then(|head| head.definition.as_deref());
+            Listed::of(entry).is_some_and(|half| halves.contains(&half))
+                && query.definition.as_deref().is_none_or(|name| definition == Some(name))
+                && older.is_none_or(|least| age >= Some(least))
+                && newer.is_none_or(|most| age.is_some_and(|age| age <= most))
+        };
+
+        let mut page = ActivityPage { activities: Vec::new(), next: query.after.clone() };
+        let (mut examined, each) = (0, 1024_usize.div_ceil(store.shards().count()));
+        while examined < EXAMINED {
+            let (ids, more) = store
+                .list(halves, query.prefix.as_deref().unwrap_or(""), page.next.as_deref(), each)
+                .await?;
+            for ids in ids.chunks(AT_ONCE) {
+                for (id, entry) in ids.iter().zip(store.heads(ids).await?) {
+                    if wanted(&entry) {
+                        if page.activities.len() == limit {
+                            return Ok(to_json(&page));
+                        }
+                        page.activities.push(summary(id, &entry));
+                    }
+                    page.next = Some(id.to_string());
+                }
+            }
+            examined += ids.len();
+            if !more {
+                page.next = None;
+                break;
+            }
+        }
+        Ok(to_json(&page))
+    }
+
+    pub async fn who_waits(&mut self, query: &KeyQuery) -> ApiResult {
+        let key = EventKey::new(&query.event_class, &query.event_type, &query.match_key);
+        if key.event_class.is_empty() {
+            return Err(super::invalid("event_class is empty"));
+        }
+        let store = self.store().await?;
+        let found = store.look_up(&[&key]).await?.pop().unwrap_or_default();
+        let mut subscribers: Vec<_> = found.subscribers().collect::<Result<_, _>>()?;
+        subscribers
+            .extend(store.more_subscribers(&[(&key, None)], WAITING_SHOWN + 1).await?.concat());
+        let mut subscribers: Vec<_> =
+            subscribers.into_iter().map(|s| (s.activity_id, s.registration)).collect();
+        subscribers.sort_unstable();
+        subscribers.dedup();
+        let more = subscribers.len() > WAITING_SHOWN;
+        subscribers.truncate(WAITING_SHOWN);
+
+        // A subscription can outlast its activity, and the id be used again.
+        let ids: Vec<_> = subscribers.iter().map(|(id, _)| id).collect();
+        let entries = store.heads(&ids).await?;
+        let waiting =
+            subscribers.iter().zip(entries).filter_map(|((id, registration), mut entry)| {
+                entry.waiting(*registration).is_some().then_some((id, entry))
+            });
+        let waiting: Vec<_> = waiting.collect();
+        let events = held(store, &key, &found, &[Timestamp::MIN]).await?;
+        Ok(to_json(&KeyView {
+            waiting: waiting.iter().map(|(id, entry)| summary(id, entry)).collect(),
+            more,
+            held: events.iter().map(|occurrence| event((&key, occurrence))).collect(),
+        }))
+    }
+}

@@ -1,0 +1,14 @@
+//! Answering HTTP requests.
+//!
+//! A session has its own connections, and each answer does bounded work, so the workers never wait
+//! for one. Writes go through Kafka like anyone else's.
+
+mod activities;
+mod definitions;
+mod explain;
+mod listing;
+mod session;
+mod topics;
+
+pub use activities::{ActivityStatus, SentRegistration};
+pub use session::{ApiError, ApiResult, ApiSession, duration, invalid};

@@ -1,0 +1,149 @@
+//! Applying events: hold each under its key, and only then mark those who wait on that key.
+
+use foldhash::{HashMap, HashMapExt};
+
+use super::batch::BatchContext;
+use super::marks::Deliveries;
+use super::pipeline::{Chunk, StageContext};
+use super::repeats::{DecodedEvent, drop_repeats};
+use super::{hints, pipeline};
+use crate::domain::{Event, EventKey, Occurrence, Refusal};
+use crate::kafka::Record;
+use crate::service::ServiceError;
+use crate::service::state::{InstanceState, Metrics};
+use crate::store::KeyEntries;
+use crate::wire::sources::Parts;
+
+/// Activities marked in one update, and subscribers read in one round trip.
+const AT_ONCE: usize = 4096;
+
+/// The events of a batch by key, each key's sorted.
+type Groups = Vec<(EventKey, Vec<Occurrence>)>;
+
+pub async fn apply(batch: &mut BatchContext<'_>, records: &[Record]) -> Result<(), ServiceError> {
+    let first = async |batch: &mut BatchContext<'_>, chunk: Chunk<'_>| {
+        let mut events = read(batch, chunk);
+        drop_repeats(batch, &mut events).await?;
+        let groups = group(events);
+        Ok((hold(batch, &groups).await?, groups))
+    };
+    pipeline::run(batch, records, first, mark).await
+}
+
+async fn mark(
+    stage: &mut StageContext<'_>,
+    (found, groups): (Vec<KeyEntries>, Groups),
+) -> Result<(), ServiceError> {
+    let state = stage.state;
+    let mut deliveries = Deliveries::new(&state.config.rules);
+    deliveries.reserve(groups.len());
+    let mut spilled = Vec::new();
+    let mut unmatched = Vec::new();
+    for (group, ((key, events), found)) in groups.iter().zip(&found).enumerate() {
+        let mut matched = found.has_more();
+        if matched {
+            spilled.push(((key, None), events));
+        }
+        for subscriber in found.subscribers() {
+            deliveries.push(subscriber?, key, events, found.is_one_subscriber());
+            matched = true;
+        }
+        unmatched.extend((!matched).then_some(group));
+        if deliveries.activities() >= AT_ONCE {
+            deliveries.deliver(stage).await?;
+        }
+    }
+    while !spilled.is_empty() {
+        let (cursors, events): (Vec<_>, Vec<_>) = std::mem::take(&mut spilled).into_iter().unzip();
+        let limit = AT_ONCE.div_ceil(cursors.len()).max(16);
+        let pages = stage.store.more_subscribers(&cursors, limit).await?;
+        for (((key, _), events), page) in cursors.into_iter().zip(events).zip(pages) {
+            if page.len() == limit {
+                spilled.push(((key, page.last().cloned()), events));
+            }
+            page.into_iter().for_each(|subscriber| deliveries.add(subscriber, key, events));
+        }
+        deliveries.deliver(stage).await?;
+    }
+    deliveries.deliver(stage).await?;
+
+    hints::hint_at_events(stage, &groups, &unmatched).await?;
+
+    let unmatched: usize = unmatched.iter().map(|&group| groups[group].1.len()).sum();
+    let count: usize = groups.iter().map(|(_, events)| events.len()).sum();
+    Metrics::add(&state.metrics.events, "result", "matched", count - unmatched);
+    Metrics::add(&state.metrics.events, "result", "unmatched", unmatched);
+    Ok(())
+}
+
+fn decode(state: &InstanceState, record: &Record, events: &mut Vec<Event>) -> Result<(), Refusal> {
+    let Record { source, key, value, headers, .. } = record;
+    let parts = Parts { key: key.as_deref(), value: value.as_deref(), headers };
+    let decoder = state.config.sources.decoder(&source.partition.topic);
+    decoder.read(parts, &state.config.rules.limits, events).map_err(|error| error.refusal)
+}
+
+/// Whether a record has events that count although it gets a dead letter.
+pub fn is_partly_faulty(state: &InstanceState, record: &Record) -> bool {
+    let mut events = Vec::new();
+    decode(state, record, &mut events).is_err() && !events.is_empty()
+}
+
+fn read(batch: &mut BatchContext<'_>, chunk: Chunk<'_>) -> Vec<DecodedEvent> {
+    let (limits, now) = (&batch.state.config.rules.limits, batch.store.now());
+    let (mut events, mut found, mut skipped) =
+        (Vec::with_capacity(chunk.size_hint().0), Vec::new(), 0);
+    for (place, record) in chunk {
+        let mut result = decode(batch.state, record, &mut found);
+        skipped += usize::from(found.is_empty() && result.is_ok() && record.value.is_some());
+        for event in found.drain(..) {
+            match limits.check_time(record.time, now) {
+                Ok(time) => events.push(event.occurred(time, record.source.clone())),
+                Err(refusal) => result = Err(refusal),
+            }
+        }
+        if let Err(refusal) = result {
+            batch.refusals.add(place, refusal, None);
+        }
+    }
+    Metrics::add(&batch.state.metrics.events, "result", "skipped", skipped);
+    events
+}
+
+fn group(events: Vec<DecodedEvent>) -> Groups {
+    let mut places = HashMap::with_capacity(events.len());
+    let mut groups = Groups::with_capacity(events.len());
+    for (key, event, _) in events {
+        let group = *places.entry(key).or_insert_with_key(|key| {
+            groups.push((key.clone(), Vec::with_capacity(1)));
+            groups.len() - 1
+        });
+        groups[group].1.push(event);
+    }
+    for (_, events) in &mut groups {
+        events.sort_by(|a, b| a.order().cmp(&b.order()));
+    }
+    groups
+}
+
+/// Holds the events that a registration may still look back to, and returns what each key had.
+async fn hold(
+    batch: &mut BatchContext<'_>,
+    groups: &Groups,
+) -> Result<Vec<KeyEntries>, ServiceError> {
+    let outside = batch.state.config.rules.outside_window(batch.frontier.commands);
+    let recent = |events: &[Occurrence]| events.partition_point(|event| event.time <= outside);
+    let (mut held, mut old) = (Vec::new(), Vec::new());
+    for (key, events) in groups {
+        match &events[recent(events)..] {
+            [] => old.push(key),
+            events => held.push((key, events)),
+        }
+    }
+    let mut held = batch.store.hold(&held).await?.into_iter();
+    let mut old = batch.store.look_up(&old).await?.into_iter();
+    let found = |(_, events): &(_, Vec<_>)| {
+        if recent(events) == events.len() { old.next() } else { held.next() }
+    };
+    Ok(groups.iter().filter_map(found).collect())
+}

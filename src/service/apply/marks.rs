@@ -1,0 +1,209 @@
+//! Bringing events to the activities that wait for them.
+
+use foldhash::HashMap;
+use tracing::info;
+
+use super::pipeline::StageContext;
+use crate::domain::{
+    Entry, EventKey, Head, Millis, Occurrence, PAGE, RegistrationId, Rules, State, Text,
+};
+use crate::service::ServiceError;
+use crate::service::state::Metrics;
+use crate::store::{CachedEntry, Change, Subscriber};
+use crate::wire::wording::sentence;
+
+/// Every activity gets its own copy of an event's data, so large data is written for a few at a time.
+const DATA_AT_ONCE: usize = 4 << 20;
+
+/// Events, sorted, for one slot.
+struct Delivery<'a> {
+    registration: RegistrationId,
+    slot: u32,
+    key: &'a EventKey,
+    events: &'a [Occurrence],
+    alone: bool,
+}
+
+/// All that one batch has for one `activity_id`.
+struct Marks<'a> {
+    activity_id: Text,
+    rules: &'a Rules,
+    deliveries: Vec<Delivery<'a>>,
+    /// The registration whose held events have now all been looked up.
+    opens: Option<RegistrationId>,
+    cached: Option<CachedEntry>,
+    /// That registration's activity had closed.
+    too_late: bool,
+    near_misses: Vec<(&'a EventKey, Millis)>,
+    filter_errors: Vec<(&'a EventKey, String)>,
+}
+
+impl Marks<'_> {
+    /// About how much event data these marks add.
+    fn data_size(&self) -> usize {
+        let largest =
+            |delivery: &Delivery| delivery.events.iter().take(16).map(|e| e.data.size()).max();
+        self.deliveries.iter().filter_map(largest).sum()
+    }
+}
+
+impl Change for Marks<'_> {
+    fn activity_id(&self) -> &Text {
+        &self.activity_id
+    }
+
+    fn pages(&self, _: &Head) -> Vec<u32> {
+        self.deliveries.iter().map(|delivery| delivery.slot / PAGE).collect()
+    }
+
+    fn guess(&mut self) -> Option<CachedEntry> {
+        self.cached.take()
+    }
+
+    fn apply(&mut self, entry: &mut Entry) {
+        self.near_misses.clear();
+        self.filter_errors.clear();
+        for Delivery { registration, slot, key, events, alone } in &self.deliveries {
+            if let Some(activity) = entry.waiting(*registration) {
+                let marked = activity.mark(*slot, key, events, self.rules);
+                if let Some(slot) = activity.slot_mut(*slot).filter(|slot| slot.mark.is_some()) {
+                    slot.alone |= alone;
+                }
+                self.near_misses.extend(marked.near_miss.map(|gap| (*key, gap)));
+                self.filter_errors.extend(marked.filter_error.map(|error| (*key, error)));
+            }
+        }
+        if let Some(registration) = self.opens {
+            self.too_late = entry
+                .waiting(registration)
+                .map(|activity| activity.head.state = State::Open)
+                .is_none();
+        }
+    }
+}
+
+/// Marks to make, gathered by activity.
+pub struct Deliveries<'a> {
+    rules: &'a Rules,
+    places: HashMap<Text, usize>,
+    changes: Vec<Marks<'a>>,
+}
+
+impl<'a> Deliveries<'a> {
+    pub fn new(rules: &'a Rules) -> Self {
+        Self { rules, places: HashMap::default(), changes: Vec::new() }
+    }
+
+    pub fn reserve(&mut self, activities: usize) {
+        self.places.reserve(activities);
+        self.changes.reserve(activities);
+    }
+
+    fn of(&mut self, activity_id: Text) -> &mut Marks<'a> {
+        let place = *self.places.entry(activity_id).or_insert_with_key(|activity_id| {
+            self.changes.push(Marks {
+                activity_id: activity_id.clone(),
+                rules: self.rules,
+                deliveries: Vec::new(),
+                opens: None,
+                cached: None,
+                too_late: false,
+                near_misses: Vec::new(),
+                filter_errors: Vec::new(),
+            });
+            self.changes.len() - 1
+        });
+        &mut self.changes[place]
+    }
+
+    pub fn add(&mut self, subscriber: Subscriber, key: &'a EventKey, events: &'a [Occurrence]) {
+        self.push(subscriber, key, events, false);
+    }
+
+    /// Like [`Self::add`], told whether the subscriber was all that its key had.
+    pub fn push(
+        &mut self,
+        subscriber: Subscriber,
+        key: &'a EventKey,
+        events: &'a [Occurrence],
+        alone: bool,
+    ) {
+        let Subscriber { activity_id, registration, slot, others } = subscriber;
+        let slots = [slot].into_iter().chain(others);
+        self.of(activity_id).deliveries.extend(slots.map(|slot| Delivery {
+            registration,
+            slot,
+            key,
+            events,
+            alone,
+        }));
+    }
+
+    /// Lets the activity be decided, once these marks are made.
+    pub fn open(
+        &mut self,
+        activity_id: Text,
+        registration: RegistrationId,
+        cached: Option<CachedEntry>,
+    ) {
+        let marks = self.of(activity_id);
+        (marks.opens, marks.cached) = (Some(registration), cached);
+    }
+
+    pub fn activities(&self) -> usize {
+        self.changes.len()
+    }
+
+    /// Makes the marks, and returns the ids that were to be opened but had closed.
+    pub async fn deliver(
+        &mut self,
+        stage: &mut StageContext<'_>,
+    ) -> Result<Vec<Text>, ServiceError> {
+        self.places.clear();
+        let mut changes = std::mem::take(&mut self.changes);
+        let mut rest = &mut changes[..];
+        while !rest.is_empty() {
+            let mut spent = 0;
+            let fits = |marks: &&Marks| {
+                let fits = spent < DATA_AT_ONCE;
+                spent += marks.data_size();
+                fits
+            };
+            let count = rest.iter().take_while(fits).count();
+            let updated;
+            (updated, rest) = {
+                let (now, later) = rest.split_at_mut(count);
+                (stage.store.update(now, stage.frontier, self.rules).await?, later)
+            };
+            stage.state.wake_relays(&mut stage.store, &updated).await?;
+        }
+
+        report(&changes, &stage.state.metrics);
+        Ok(changes
+            .into_iter()
+            .filter(|change| change.too_late)
+            .map(|change| change.activity_id)
+            .collect())
+    }
+}
+
+/// Counts the events that narrowly did not count, and logs the first of each kind.
+fn report(changes: &[Marks], metrics: &Metrics) {
+    let mut near_misses =
+        changes.iter().flat_map(|c| c.near_misses.iter().map(|miss| (&c.activity_id, miss)));
+    if let Some((id, (key, gap))) = near_misses.next() {
+        let others = near_misses.count();
+        metrics.near_misses.inc_by(1 + others as u64);
+        info!(
+            others,
+            "near miss: {key} came {gap} too early for {id:?}; if it should count, register with a lookback"
+        );
+    }
+    let mut errors =
+        changes.iter().flat_map(|c| c.filter_errors.iter().map(|error| (&c.activity_id, error)));
+    if let Some((id, (key, error))) = errors.next() {
+        let others = errors.count();
+        metrics.filter_errors.inc_by(1 + others as u64);
+        info!(others, "{key} does not count for {id:?}, as its filter failed: {}", sentence(error));
+    }
+}

@@ -1,0 +1,45 @@
+//! Noticing that the store has lost writes.
+
+use tracing::warn;
+
+use crate::service::ServiceError;
+use crate::store::{Backend, Mode, Shard, Store, StoreToken};
+
+/// Stops every instance, and returns the error that says why.
+pub async fn declare_lost(store: &mut Store, why: String) -> ServiceError {
+    if let Err(error) = store.set_mode(Mode::Lost).await {
+        warn!("cannot mark the store as lost: {error}");
+    }
+    ServiceError::Lost(why)
+}
+
+/// The tokens of all shards, of which there are `assumed` if the first has no token to say.
+pub async fn read_tokens(
+    backend: &mut dyn Backend,
+    assumed: Shard,
+) -> Result<Vec<Option<StoreToken>>, ServiceError> {
+    let first = StoreToken::read(backend, 1).await?.pop().flatten();
+    Ok(StoreToken::read(backend, first.map_or(assumed, |token| token.shards)).await?)
+}
+
+/// The one token of a store that can serve.
+pub fn serving_token(
+    tokens: &[Option<StoreToken>],
+    least_epoch: u64,
+) -> Result<StoreToken, ServiceError> {
+    let lost = |why: &str| Err(ServiceError::Lost(why.to_owned()));
+    match tokens.first().copied().flatten() {
+        _ if tokens.iter().flatten().any(|token| token.mode == Mode::Rebuilding) => {
+            Err(ServiceError::Rebuilding)
+        }
+        Some(first) if first.mode == Mode::Lost => {
+            lost("an instance found that it went back in time")
+        }
+        Some(first) if first.epoch < least_epoch => lost("it is from before the last rebuild"),
+        Some(first) if tokens.iter().all(|token| *token == Some(first)) => Ok(first),
+        _ if tokens.iter().all(Option::is_none) => {
+            lost("it is empty, and Kafka shows that this namespace has been in use")
+        }
+        _ => lost("some of its shards are empty or out of date"),
+    }
+}

@@ -1,0 +1,90 @@
+//! Opening the store, and refusing one that is not whole.
+
+use std::sync::{Arc, OnceLock};
+
+use tracing::warn;
+
+use crate::curam::Definition;
+use crate::kafka::{Cluster, Creation};
+use crate::service::ServiceError;
+use crate::service::journal::{
+    Journal, JournalRecord, load_definitions, read_tokens, serving_token, verify_definitions,
+};
+use crate::service::state::InstanceState;
+use crate::store::{Backend, Connector, Load, Mode, Shard, Store, StoreToken};
+
+/// All that an instance needs to run.
+pub struct Service {
+    pub state: InstanceState,
+    pub kafka: Cluster,
+    pub connector: Arc<dyn Connector>,
+    pub creation: Creation,
+    /// For a new store.
+    pub shards: Shard,
+    pub definitions: Vec<Definition>,
+    /// The broker is the embedded one, which cannot describe its topics.
+    pub embedded: bool,
+    /// The journal's epoch, once [`Service::prepare`] has succeeded.
+    pub epoch: OnceLock<u64>,
+}
+
+impl Service {
+    /// A new connection to the store, if that can serve.
+    pub async fn connect(&self) -> Result<Store, ServiceError> {
+        let mut backend = self.connector.connect().await?;
+        let tokens = read_tokens(&mut *backend, 1).await?;
+        let token = serving_token(&tokens, self.epoch.get().copied().unwrap_or(0))?;
+        Ok(Store::new(backend, token))
+    }
+
+    /// Creates what a new namespace lacks, and loads the definitions.
+    pub async fn prepare(&self) -> Result<(), ServiceError> {
+        let mut backend = self.connector.connect().await?;
+        self.kafka.ensure_topics(self.creation).await?;
+        // The journal first: its record is written after every shard has its token.
+        let journal = Journal::read(&self.kafka)?;
+        let journaled = journal.store;
+        let mut tokens =
+            read_tokens(&mut *backend, journaled.map_or(self.shards, |(_, shards)| shards)).await?;
+        if journaled.is_none() {
+            tokens = self.create(&mut *backend).await?;
+        }
+        let token = serving_token(&tokens, journaled.map_or(0, |(epoch, _)| epoch))?;
+        let mut store = Store::new(backend, token);
+        let mut sink = self.kafka.sink();
+        if journaled.is_none() {
+            // Workers start after that record, so offsets checkpointed without it are another Kafka's.
+            if !store.read_status().await?.applied.is_empty()
+                && Journal::read(&self.kafka)?.store.is_none()
+            {
+                return Err(ServiceError::Gap(
+                    "Redis has offsets for this namespace, which Kafka has never heard of; \
+                     check that these two belong together"
+                        .to_owned(),
+                ));
+            }
+            sink.send(&[
+                JournalRecord::Store { shards: token.shards, epoch: token.epoch }.message()
+            ])?;
+        }
+        if token.shards != self.shards {
+            warn!("the store keeps the {} shards that it was created with", token.shards);
+        }
+        self.kafka.ensure_relay_topic(token.shards, self.creation).await?;
+        verify_definitions(&mut store, &journal).await?;
+        load_definitions(&mut store, &mut *sink, &self.definitions, Load::UnlessReplaced).await?;
+        let _ = self.epoch.set(token.epoch);
+        Ok(())
+    }
+
+    /// Gives a token to the shards that have none. Instances that start together agree on the first's.
+    async fn create(
+        &self,
+        backend: &mut dyn Backend,
+    ) -> Result<Vec<Option<StoreToken>>, ServiceError> {
+        let new =
+            StoreToken { shards: self.shards, epoch: backend.now().0 as u64, mode: Mode::Serving };
+        let first = new.write(backend, &[None]).await?.pop().flatten().unwrap_or(new);
+        Ok(first.write(backend, &vec![None; first.shards.into()]).await?)
+    }
+}

@@ -1,0 +1,247 @@
+//! The threads of an instance, and starting each worker again after an error.
+
+use std::future::Future;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::thread::{Builder, Scope, ScopedJoinHandle};
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use futures_util::future::select;
+use tokio_util::sync::CancellationToken;
+use tracing::{debug, info};
+
+use super::start::Service;
+use crate::domain::{Millis, Partition, STACK_SIZE};
+use crate::kafka::{BrokerError, Role};
+use crate::service::ServiceError;
+use crate::service::journal::{Journal, verify_definitions};
+use crate::service::state::{OffsetSample, SAMPLER, Spans};
+use crate::service::workers::{Ingest, Relay};
+
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LAST_RETRY: Duration = Duration::from_secs(1);
+/// How often to ask where partitions begin, which only retention changes.
+const STARTS_EVERY: Duration = Duration::from_secs(3);
+
+/// Sleeps, and says whether to go on.
+async fn pause(duration: Duration, stop: &CancellationToken) -> bool {
+    tokio::time::timeout(duration, stop.cancelled()).await.is_err()
+}
+
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.expect("a runtime needs only file descriptors").block_on(future)
+}
+
+fn spawn<'s, F: Future<Output = ()>>(
+    scope: &'s Scope<'s, '_>,
+    name: &str,
+    work: impl FnOnce() -> F + Send + 's,
+) -> ScopedJoinHandle<'s, ()> {
+    let run = || {
+        // A thread that died would leave an instance that looks alive and does part of its work.
+        if catch_unwind(AssertUnwindSafe(|| block_on(work()))).is_err() {
+            std::process::abort();
+        }
+    };
+    let thread = Builder::new().name(name.to_owned()).stack_size(STACK_SIZE);
+    thread.spawn_scoped(scope, run).expect("a thread can start")
+}
+
+impl Service {
+    /// Runs until `stop`, and then drains. It blocks the thread.
+    ///
+    /// A server that cannot be reached within `timeout` of the start is an error. From then on
+    /// the service waits for it, for any length of time.
+    pub fn run(&self, timeout: Millis, stop: &CancellationToken) -> Result<(), ServiceError> {
+        if !block_on(self.start(timeout, stop))? {
+            return Ok(());
+        }
+        // The relay stops last, to publish what the others decided.
+        let stop_relay = &CancellationToken::new();
+        std::thread::scope(|scope| {
+            spawn(scope, SAMPLER, || self.restart_on_error(SAMPLER, stop, || self.sample(stop)));
+            spawn(scope, "relay", || {
+                self.restart_on_error("relay", stop_relay, || self.relay(stop_relay))
+            });
+            let workers = [Role::Commands, Role::Events].map(|role| {
+                let name = role.as_str();
+                spawn(scope, name, move || {
+                    self.restart_on_error(name, stop, move || self.ingest(role, stop))
+                })
+            });
+            spawn(scope, "listener", || stop.run_until_cancelled(self.listen()).map(drop));
+            workers.into_iter().for_each(|worker| drop(worker.join()));
+            stop_relay.cancel();
+        });
+        self.state.spans.iter().for_each(Spans::flush);
+        Ok(())
+    }
+
+    /// False if stopped first.
+    async fn start(&self, timeout: Millis, stop: &CancellationToken) -> Result<bool, ServiceError> {
+        let mut give_up = Some(Instant::now() + Duration::from(timeout));
+        let mut inspected = false;
+        loop {
+            let attempt = async {
+                if !inspected {
+                    self.connector.inspect().await?;
+                    inspected = true;
+                }
+                self.prepare().await
+            };
+            let Err(error) = attempt.await else {
+                return Ok(true);
+            };
+            if error.needs_rebuild() {
+                give_up = None;
+            }
+            if error.is_misconfiguration() || give_up.is_some_and(|time| Instant::now() >= time) {
+                return Err(error);
+            }
+            self.state.health.fail_all(&error);
+            if !pause(LAST_RETRY, stop).await {
+                return Ok(false);
+            }
+        }
+    }
+
+    /// Runs `session` again after each error, until it ends without one.
+    async fn restart_on_error<F>(
+        &self,
+        name: &'static str,
+        stop: &CancellationToken,
+        session: impl Fn() -> F,
+    ) where
+        F: Future<Output = Result<(), ServiceError>>,
+    {
+        let mut delay = FIRST_RETRY;
+        loop {
+            let started = Instant::now();
+            let Err(error) = session().await else { return };
+            self.state.health.fail(name, &error);
+            if error == BrokerError::TooLarge.into() {
+                self.kafka.halve_message_sizes();
+            }
+            delay = if started.elapsed() > LAST_RETRY * 10 {
+                FIRST_RETRY
+            } else {
+                (delay * 2).min(LAST_RETRY)
+            };
+            if !pause(delay, stop).await {
+                return;
+            }
+        }
+    }
+
+    fn heartbeat(&self, name: &'static str, joined: bool) {
+        let problem = (!joined).then(|| "joining its consumer group".to_owned());
+        if self.state.health.heartbeat(name, problem, false)
+            && self.state.health.problems().is_empty()
+        {
+            info!("ready");
+        }
+    }
+
+    /// Records an error before the worker's clients are dropped, which may block for a while.
+    fn recording_error<T>(
+        &self,
+        role: Role,
+        result: Result<T, ServiceError>,
+    ) -> Result<T, ServiceError> {
+        result.inspect_err(|error| self.state.health.fail(role.as_str(), error))
+    }
+
+    pub async fn describe_topics(&self) -> Result<(), ServiceError> {
+        if !self.embedded {
+            self.kafka.learn_message_sizes().await?;
+            self.state.set_retention(self.kafka.shortest_retention().await?);
+        }
+        Ok(())
+    }
+
+    async fn sample(&self, stop: &CancellationToken) -> Result<(), ServiceError> {
+        let mut offset_reader = self.kafka.offset_reader()?;
+        let mut starts_at = Instant::now();
+        loop {
+            if starts_at.elapsed() >= STARTS_EVERY {
+                offset_reader.forget_starts();
+                starts_at = Instant::now();
+            }
+            // The time first: all that Kafka held at that time then lies within the offset ranges.
+            let time = self.connector.now();
+            let mut interval = self.state.config.tick();
+            match offset_reader.input_ranges() {
+                Ok(ranges) => {
+                    interval = self.state.config.sample_interval();
+                    self.state.set_sample(OffsetSample { time, ranges });
+                    self.heartbeat(SAMPLER, true);
+                }
+                Err(error) => self.state.health.fail(SAMPLER, &error.into()),
+            }
+            if !pause(interval.into(), stop).await {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn ingest(&self, role: Role, stop: &CancellationToken) -> Result<(), ServiceError> {
+        let sample = loop {
+            match self.state.sample() {
+                Some(sample) => break sample,
+                None if pause(Duration::from_millis(10), stop).await => {
+                    self.heartbeat(role.as_str(), false)
+                }
+                None => return Ok(()),
+            }
+        };
+        let is_own = |p: &&Partition| {
+            (p.topic == self.state.config.commands_topic) == (role == Role::Commands)
+        };
+        let partitions: Vec<_> = sample.ranges.keys().filter(is_own).cloned().collect();
+        let mut store = self.connect().await?;
+        if role == Role::Commands {
+            verify_definitions(&mut store, &Journal::read(&self.kafka)?).await?;
+        }
+        self.describe_topics().await?;
+        let (input, sink) = (self.kafka.input(role)?, self.kafka.sink());
+        let mut ingest = Ingest::start(role, &self.state, store, input, sink, &partitions).await?;
+        while !stop.is_cancelled() {
+            self.recording_error(role, ingest.step().await)?;
+            self.heartbeat(role.as_str(), ingest.has_joined());
+        }
+        ingest.checkpoint().await
+    }
+
+    async fn relay(&self, stop: &CancellationToken) -> Result<(), ServiceError> {
+        let store = self.connect().await?;
+        self.describe_topics().await?;
+        let publisher = self.kafka.publisher(store.token().shards)?;
+        let mut relay = Relay::new(&self.state, store, publisher);
+        loop {
+            let last = stop.is_cancelled();
+            let until = self.recording_error(Role::Relay, relay.step().await)?;
+            if last {
+                return relay.clear().await;
+            }
+            self.heartbeat(Role::Relay.as_str(), relay.has_joined());
+            let wait = until.since(self.connector.now()).min(self.state.config.tick());
+            if wait > Millis(0) {
+                select(
+                    std::pin::pin!(pause(wait.into(), stop)),
+                    std::pin::pin!(self.state.outbox_grew()),
+                )
+                .await;
+            }
+        }
+    }
+
+    /// Passes on other instances' news of outboxes.
+    async fn listen(&self) {
+        loop {
+            let error = self.connector.listen(&|shards| drop(self.state.wake_relay(shards))).await;
+            debug!("not listening for other instances: {error}");
+            tokio::time::sleep(LAST_RETRY).await;
+        }
+    }
+}

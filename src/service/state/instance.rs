@@ -1,0 +1,128 @@
+//! What the threads of one instance share.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::config::Config;
+use super::frontier::OffsetSample;
+use super::health::Health;
+use super::metrics::Metrics;
+use super::spans::Spans;
+use crate::domain::{Millis, Text, Timestamp};
+use crate::store::{Shard, Store, StoreError, Updated};
+use crate::wire::api::{Figures, Point};
+
+/// Of the history that the status shows.
+const POINTS: usize = 900;
+
+pub struct InstanceState {
+    pub config: Config,
+    pub metrics: Metrics,
+    pub health: Health,
+    pub spans: Option<Spans>,
+    /// Until when the store has a hint of each event class and type.
+    pub hinted_types: Mutex<HashMap<(Text, Text), Timestamp>>,
+    figures: Mutex<(Figures, VecDeque<Point>)>,
+    sample: Mutex<Option<Arc<OffsetSample>>>,
+    /// The input topic that keeps records for the shortest time.
+    retention: Mutex<Option<(String, Millis)>>,
+    outboxes: Mutex<Outboxes>,
+    outbox_grew: Notify,
+}
+
+#[derive(Default)]
+struct Outboxes {
+    owned: Vec<Shard>,
+    grown: BTreeSet<Shard>,
+}
+
+impl InstanceState {
+    pub fn new(config: Config) -> Self {
+        let metrics = Metrics::default();
+        Self {
+            config,
+            health: Health::new(&metrics),
+            metrics,
+            spans: None,
+            hinted_types: Mutex::default(),
+            figures: Mutex::default(),
+            sample: Mutex::default(),
+            retention: Mutex::default(),
+            outboxes: Mutex::default(),
+            outbox_grew: Notify::new(),
+        }
+    }
+
+    pub fn sample(&self) -> Option<Arc<OffsetSample>> {
+        self.sample.lock().clone()
+    }
+
+    pub fn set_sample(&self, sample: OffsetSample) {
+        *self.sample.lock() = Some(Arc::new(sample));
+    }
+
+    pub fn figures(&self) -> Figures {
+        self.figures.lock().0.clone()
+    }
+
+    pub fn history(&self) -> Vec<Point> {
+        self.figures.lock().1.iter().cloned().collect()
+    }
+
+    pub fn set_figures(&self, figures: Figures, point: Option<Point>) {
+        let (latest, history) = &mut *self.figures.lock();
+        *latest = figures;
+        history.extend(point);
+        history.drain(..history.len().saturating_sub(POINTS));
+    }
+
+    pub fn retention(&self) -> Option<(String, Millis)> {
+        self.retention.lock().clone()
+    }
+
+    pub fn set_retention(&self, retention: Option<(String, Millis)>) {
+        *self.retention.lock() = retention;
+    }
+
+    pub fn set_owned(&self, shards: &[Shard]) {
+        *self.outboxes.lock() =
+            Outboxes { owned: shards.to_vec(), grown: shards.iter().copied().collect() };
+    }
+
+    /// Wakes this instance's relay for those of `shards` that it owns, and returns the others.
+    /// Waking only saves time: a relay also finds its work at each tick.
+    pub fn wake_relay(&self, shards: &[Shard]) -> Vec<Shard> {
+        let outboxes = &mut *self.outboxes.lock();
+        let (own, others): (BTreeSet<_>, BTreeSet<_>) =
+            shards.iter().partition(|s| outboxes.owned.contains(s));
+        if !own.is_empty() {
+            outboxes.grown.extend(own);
+            self.outbox_grew.notify_one();
+        }
+        others.into_iter().collect()
+    }
+
+    /// Wakes the relays of the outboxes that an update added to, wherever they run.
+    pub async fn wake_relays(
+        &self,
+        store: &mut Store,
+        updated: &Updated,
+    ) -> Result<(), StoreError> {
+        match &self.wake_relay(&updated.outboxes)[..] {
+            [] => Ok(()),
+            others => store.announce(others).await,
+        }
+    }
+
+    pub fn take_grown(&self) -> Vec<Shard> {
+        std::mem::take(&mut self.outboxes.lock().grown).into_iter().collect()
+    }
+
+    pub async fn outbox_grew(&self) {
+        self.outbox_grew.notified().await;
+    }
+}

@@ -1,0 +1,77 @@
+//! Exporting each wait over OTLP, as a span in the trace of its registration.
+
+use std::time::{Duration, SystemTime};
+
+use opentelemetry::trace::{
+    Span as _, SpanContext, SpanId, TraceContextExt, TraceFlags, TraceId, Tracer, TracerProvider,
+};
+use opentelemetry::{Context, KeyValue};
+use opentelemetry_otlp::{SpanExporter, WithExportConfig};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
+
+use crate::domain::{Outcome, Timestamp, Trace};
+use crate::store::OutboxMessage;
+
+pub struct Spans {
+    provider: SdkTracerProvider,
+    tracer: SdkTracer,
+}
+
+fn parent(trace: &Trace) -> Option<Context> {
+    let [_, trace_id, span_id, flags] = trace.parent.split('-').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    Some(Context::new().with_remote_span_context(SpanContext::new(
+        TraceId::from_hex(trace_id).ok()?,
+        SpanId::from_hex(span_id).ok()?,
+        TraceFlags::new(u8::from_str_radix(flags, 16).ok()?),
+        true,
+        trace.state.as_ref().and_then(|state| state.parse().ok()).unwrap_or_default(),
+    )))
+}
+
+impl Spans {
+    /// Exports in the background, and drops spans rather than wait for the collector.
+    pub fn new(endpoint: &str, namespace: &str) -> Result<Self, String> {
+        let url =
+            format!("{}/v1/traces", endpoint.trim_end_matches('/').trim_end_matches("/v1/traces"));
+        let exporter = SpanExporter::builder()
+            .with_http()
+            .with_endpoint(url)
+            .build()
+            .map_err(|e| e.to_string())?;
+        let resource = Resource::builder()
+            .with_service_name("eventwait")
+            .with_attribute(KeyValue::new("service.namespace", namespace.to_owned()));
+        let provider = SdkTracerProvider::builder()
+            .with_batch_exporter(exporter)
+            .with_resource(resource.build())
+            .build();
+        Ok(Self { tracer: provider.tracer("eventwait"), provider })
+    }
+
+    pub fn record(&self, message: &OutboxMessage, outcome: Outcome, completed_at: Timestamp) {
+        let head = &message.activity.head;
+        let clock =
+            |time: Timestamp| SystemTime::UNIX_EPOCH + Duration::from(time.since(Timestamp(0)));
+        let attributes = [
+            KeyValue::new("eventwait.activity_id", message.activity_id.to_string()),
+            KeyValue::new("eventwait.outcome", outcome.as_str()),
+            KeyValue::new("eventwait.wait_records", i64::from(head.total)),
+        ];
+        let span = self
+            .tracer
+            .span_builder("wait")
+            .with_start_time(clock(head.registered_at))
+            .with_attributes(attributes);
+        let parent = head.trace.as_ref().and_then(parent).unwrap_or_default();
+        self.tracer.build_with_context(span, &parent).end_with_timestamp(clock(completed_at));
+    }
+
+    pub fn flush(&self) {
+        if let Err(error) = self.provider.shutdown() {
+            tracing::warn!("the last spans were not exported: {error}");
+        }
+    }
+}

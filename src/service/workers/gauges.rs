@@ -1,0 +1,191 @@
+//! Showing how the namespace is doing: in metrics, in the status, and in the log.
+
+use tracing::{info, warn};
+
+use crate::domain::{Millis, Partition, Timestamp};
+use crate::service::state::{FrontierTracker, InstanceState, Metrics};
+use crate::store::{Memory, Store, StoreError, StoreStatus};
+use crate::wire::api::{Figures, FrontierStatus, PartitionLag, Point};
+use crate::wire::outgoing::Shown;
+
+const REPEAT: Millis = Millis::seconds(60);
+const RETENTION_EVERY: Millis = Millis::seconds(10);
+const POINT_EVERY: Millis = Millis::seconds(2);
+
+pub struct Gauges {
+    started: Timestamp,
+    warned: Option<Timestamp>,
+    retention_checked: Timestamp,
+    /// The last point of the history, with the offsets of commands and of events applied by then.
+    point: Option<(Timestamp, [i64; 2])>,
+}
+
+fn lag(partition: &Partition, lag: Option<i64>) -> PartitionLag {
+    PartitionLag { topic: partition.topic.to_string(), partition: partition.number, lag }
+}
+
+fn labels(lag: &PartitionLag) -> [(&'static str, String); 2] {
+    [("topic", lag.topic.clone()), ("partition", lag.partition.to_string())]
+}
+
+impl Gauges {
+    pub fn new(now: Timestamp) -> Self {
+        Self { started: now, warned: None, retention_checked: Timestamp::MIN, point: None }
+    }
+
+    pub fn update(
+        &mut self,
+        state: &InstanceState,
+        status: &StoreStatus,
+        tracker: &FrontierTracker,
+        memory: Memory,
+        now: Timestamp,
+    ) {
+        let sample = state.sample();
+        let partitions =
+            sample.iter().flat_map(|sample| &sample.ranges).map(|(partition, range)| {
+                let next = status.applied.get(partition).map_or(range.start, |&next| next);
+                lag(partition, range.end.map(|end| (end - next).max(0)))
+            });
+        let partitions: Vec<_> = partitions.collect();
+        let delay = now.since(tracker.frontier.all.max(self.started));
+        let stalled = delay.0 > (state.config.rules.tolerance.0 * 2).max(3000);
+        let unread = tracker
+            .next()
+            .filter(|_| stalled)
+            .into_iter()
+            .flat_map(|next| next.unread(&status.applied));
+        let figures = Figures {
+            waiting: status.shards.iter().map(|shard| shard.waiting).sum(),
+            lag: partitions.iter().filter_map(|partition| partition.lag).sum(),
+            partitions,
+            frontier: FrontierStatus {
+                delay_seconds: delay.0 as f64 / 1000.0,
+                stalled,
+                held_back_by: unread.map(|(partition, left)| lag(partition, left)).collect(),
+            },
+            outbox: status.shards.iter().map(|shard| shard.outbox).sum(),
+            store_used_bytes: memory.used,
+            store_limit_bytes: memory.limit,
+        };
+        export(&state.metrics, &figures);
+        self.log_stall(&figures.frontier, delay, now);
+        let point = self.next_point(state, status, &figures, now);
+        state.set_figures(figures, point);
+    }
+
+    /// Rates come from the checkpointed offsets, so they cover every instance.
+    fn next_point(
+        &mut self,
+        state: &InstanceState,
+        status: &StoreStatus,
+        figures: &Figures,
+        now: Timestamp,
+    ) -> Option<Point> {
+        if self.point.is_some_and(|(time, _)| now.since(time) < POINT_EVERY) {
+            return None;
+        }
+        let mut applied = [0; 2];
+        for (partition, next) in &status.applied {
+            applied[usize::from(partition.topic != state.config.commands_topic)] += next;
+        }
+        let (then, before) = self.point.replace((now, applied))?;
+        let rate = |kind: usize| {
+            (applied[kind] - before[kind]).max(0) as f64 * 1000.0 / now.since(then).0 as f64
+        };
+        let (lag, waiting) = (figures.lag, figures.waiting);
+        Some(Point {
+            time: Shown(now),
+            commands_per_second: rate(0),
+            events_per_second: rate(1),
+            lag,
+            waiting,
+        })
+    }
+
+    fn log_stall(&mut self, frontier: &FrontierStatus, delay: Millis, now: Timestamp) {
+        if !frontier.stalled {
+            if self.warned.take().is_some() {
+                info!("the frontier has caught up");
+            }
+        } else if self.warned.is_none_or(|warned| now.since(warned) >= REPEAT) {
+            self.warned = Some(now);
+            let cause = |PartitionLag { topic, partition, lag }: &PartitionLag| match lag {
+                Some(left) => format!("{topic}/{partition} ({left} offsets unread)"),
+                None => format!("{topic}/{partition} (no leader)"),
+            };
+            let causes = match &frontier.held_back_by[..] {
+                [] => "Kafka, which does not answer".to_owned(),
+                partitions => partitions.iter().map(cause).collect::<Vec<_>>().join(", "),
+            };
+            warn!(
+                "the frontier is stalled {delay} behind, so deadlines wait. It is held back by \
+                 {causes}; look for a backlog, or a producer's open transaction"
+            );
+        }
+    }
+
+    /// Warns once an activity has waited for four fifths of the time that Kafka keeps input.
+    pub async fn watch_retention(
+        &mut self,
+        state: &InstanceState,
+        store: &mut Store,
+    ) -> Result<(), StoreError> {
+        let now = store.now();
+        if now.since(self.retention_checked) < RETENTION_EVERY {
+            return Ok(());
+        }
+        self.retention_checked = now;
+        let at_risk = state
+            .retention()
+            .zip(store.oldest_waiting().await?)
+            .filter(|((_, retention), oldest)| now.since(*oldest).0 > retention.0 / 5 * 4);
+        if state.metrics.beyond_retention.set(at_risk.is_some().into()) == 0
+            && let Some(((topic, retention), oldest)) = at_risk
+        {
+            warn!(
+                "an activity has waited since about {oldest}, and will outlive the {retention} \
+                 retention of {topic}. If Redis were then lost, `eventwait rebuild` could not \
+                 restore it; raise the retention, or keep snapshots of Redis"
+            );
+        }
+        Ok(())
+    }
+}
+
+fn export(metrics: &Metrics, figures: &Figures) {
+    let frontier = &figures.frontier;
+    metrics.waiting_activities.set(figures.waiting);
+    metrics.outbox_depth.set(figures.outbox as i64);
+    metrics.store_used_bytes.set(figures.store_used_bytes as i64);
+    metrics.store_limit_bytes.set(figures.store_limit_bytes.unwrap_or(0) as i64);
+    metrics.consumer_lag.clear();
+    for partition in &figures.partitions {
+        if let Some(lag) = partition.lag {
+            metrics.consumer_lag.get_or_create(&labels(partition)).set(lag);
+        }
+    }
+    metrics.frontier_delay_seconds.set(frontier.delay_seconds);
+    metrics.frontier_stalled_seconds.clear();
+    for partition in &frontier.held_back_by {
+        metrics
+            .frontier_stalled_seconds
+            .get_or_create(&labels(partition))
+            .set(frontier.delay_seconds);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_partition_without_a_leader_has_no_lag_rather_than_none_left() {
+        let lag = |partition, lag| PartitionLag { topic: "t".into(), partition, lag };
+        let (metrics, partitions) = (Metrics::default(), vec![lag(0, Some(0)), lag(1, None)]);
+        let figures = Figures { partitions, ..Figures::default() };
+        export(&metrics, &figures);
+        let exported = |partition| Some(metrics.consumer_lag.get(&labels(partition))?.get());
+        assert_eq!(Vec::from_iter(figures.partitions.iter().map(exported)), [Some(0), None]);
+    }
+}

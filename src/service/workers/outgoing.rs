@@ -1,0 +1,40 @@
+//! Turning what an outbox holds into Kafka messages and positions.
+
+use crate::domain::{MessageKind, Timestamp};
+use crate::kafka::{Message, MessageSizes, OutboxPosition, Topic};
+use crate::service::apply::to_message;
+use crate::store::{OutboxBatch, OutboxMessage, Shard};
+use crate::wire::outgoing::{Receipt, render};
+
+pub fn position(batch: &OutboxBatch, epoch: u64, now: Timestamp) -> (Shard, OutboxPosition) {
+    let closed_at = batch.messages.iter().filter_map(|message| message.activity.head.closed_at());
+    let until = closed_at.fold(now, Ord::max);
+    (batch.shard, OutboxPosition { epoch, count: batch.position, digest: batch.digest, until })
+}
+
+pub fn compose(
+    message: &OutboxMessage,
+    epoch: u64,
+    shard: Shard,
+    namespace: &str,
+    sizes: MessageSizes,
+) -> Message {
+    let (kind, head) = (&message.kind, &message.activity.head);
+    let receipt = Receipt {
+        epoch,
+        shard,
+        position: message.position,
+        registration: head.registration,
+        digest: head.digest,
+        closed_at: head.closed_at(),
+        kind: kind.clone(),
+    };
+    let (topic, limit) = match kind {
+        MessageKind::Completion => (Topic::Completions, sizes.completions),
+        MessageKind::Reminder(_) | MessageKind::DeadlinePassed => (Topic::Notices, sizes.notices),
+    };
+    to_message(
+        topic,
+        render(&message.activity.report(&message.activity_id, kind), &receipt, namespace, limit),
+    )
+}

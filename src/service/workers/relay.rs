@@ -1,0 +1,241 @@
+//! The owner of some shards: it publishes their outboxes, fires their timers, and sweeps them.
+//!
+//! Each step does a bounded share of each, so no amount of one delays another by much.
+
+use std::collections::BTreeMap;
+
+use tracing::debug;
+
+use super::gauges::Gauges;
+use super::outgoing::{compose, position};
+use super::takeover::take_over;
+use crate::domain::{MessageKind, State, Timestamp};
+use crate::kafka::{BrokerError, Publisher};
+use crate::service::ServiceError;
+use crate::service::state::{FrontierTracker, InstanceState, Metrics};
+use crate::store::{Checkpoint, OutboxBatch, OutboxMessage, Queue, Shard, Store, StoreStatus};
+use crate::wire::outgoing::message_type;
+
+/// The bytes of outbox that one transaction publishes.
+pub const TRANSACTION_BYTES: usize = 1 << 20;
+
+pub struct Relay<'a> {
+    state: &'a InstanceState,
+    store: Store,
+    publisher: Box<dyn Publisher + 'a>,
+    tracker: FrontierTracker,
+    gauges: Gauges,
+    /// The last status and its time, unless this relay has since had work.
+    status: Option<(StoreStatus, Timestamp)>,
+    checked_at: Timestamp,
+    /// Absent until the group has been joined.
+    owned: Option<Vec<Shard>>,
+    /// How many elements of each outbox are published; absent when that must be read again.
+    published: Option<BTreeMap<Shard, u64>>,
+    /// Published, and still in the outboxes. Clearing takes several calls to each shard, so it is
+    /// done for many transactions at once.
+    sent: Vec<OutboxBatch>,
+    /// For each of [`Queue::ALL`], the shards that have something due.
+    due: [Vec<Shard>; 4],
+}
+
+impl<'a> Relay<'a> {
+    pub fn new(state: &'a InstanceState, store: Store, publisher: Box<dyn Publisher + 'a>) -> Self {
+        Self {
+            state,
+            gauges: Gauges::new(store.now()),
+            store,
+            publisher,
+            tracker: FrontierTracker::default(),
+            status: None,
+            checked_at: Timestamp::MIN,
+            owned: None,
+            published: None,
+            sent: Vec::new(),
+            due: Default::default(),
+        }
+    }
+
+    pub fn has_joined(&self) -> bool {
+        self.owned.is_some()
+    }
+
+    /// Returns the time until which there is nothing more to do, unless an outbox grows.
+    pub async fn step(&mut self) -> Result<Timestamp, ServiceError> {
+        if let Some(owned) = self.publisher.poll()? {
+            (self.owned, self.published, self.due) = (Some(owned), None, Default::default());
+            self.status = None;
+        }
+        let (now, tick) = (self.store.now(), self.state.config.tick());
+        if !(self.checked_at..self.checked_at + tick).contains(&now) {
+            self.clear().await?;
+            self.find_work().await?;
+        }
+        self.sweep().await?;
+        match self.publish().await {
+            Err(ServiceError::Kafka(BrokerError::Aborted(why))) => {
+                debug!("the relay will try again: {why}");
+                self.published = None;
+                self.state.set_owned(&[]);
+            }
+            other => other?,
+        }
+        Ok(if self.due.iter().all(Vec::is_empty) { self.checked_at + tick } else { now })
+    }
+
+    /// Clears away what is published. What a relay leaves, the shard's next owner clears.
+    pub async fn clear(&mut self) -> Result<(), ServiceError> {
+        if !self.sent.is_empty() {
+            self.store.clear(&std::mem::take(&mut self.sent), &self.state.config.rules).await?;
+        }
+        Ok(())
+    }
+
+    /// Moves the frontier, and finds what there is to do.
+    async fn find_work(&mut self) -> Result<(), ServiceError> {
+        let (sample, config) = (self.state.sample(), &self.state.config);
+        let current = self.status.take().filter(|(status, at)| {
+            config.is_current(*at, self.store.now())
+                && self.tracker.advance_if_idle(
+                    sample.clone(),
+                    &status.applied,
+                    &config.commands_topic,
+                )
+        });
+        let (status, status_at) = match current {
+            Some(current) => current,
+            None => (self.store.read_status_with_queues().await?, self.store.now()),
+        };
+        self.checked_at = self.store.now();
+        self.tracker.advance(sample, &status.applied, &config.commands_topic);
+        let memory = self.store.memory().await?;
+        self.gauges.update(self.state, &status, &self.tracker, memory, self.checked_at);
+        self.gauges.watch_retention(self.state, &mut self.store).await?;
+
+        let owned = || {
+            self.owned.iter().flatten().map(|&shard| (shard, &status.shards[usize::from(shard)]))
+        };
+        self.due = Queue::ALL.map(|queue| {
+            let through = self.due_through(queue);
+            let is_due = |time: Option<Timestamp>| time.is_some_and(|time| time <= through);
+            owned()
+                .filter(|(_, state)| is_due(state.due[queue as usize]))
+                .map(|(shard, _)| shard)
+                .collect()
+        });
+        self.state.wake_relay(
+            &owned().filter(|(_, state)| state.outbox > 0).map(|(s, _)| s).collect::<Vec<_>>(),
+        );
+        // Were a failover to take back the checkpoints behind this frontier, their records would be
+        // applied again, and miss what had been swept. Writing them again lets us wait for them.
+        if [Queue::Held, Queue::Ids].iter().any(|&queue| !self.due[queue as usize].is_empty()) {
+            let again =
+                |(partition, next)| Checkpoint { partition, seen: Some(next), next, force: false };
+            self.store
+                .save_checkpoints(&status.applied.into_iter().map(again).collect::<Vec<_>>())
+                .await?;
+            self.store.make_durable().await?;
+        } else if self.due.iter().all(Vec::is_empty) && status.shards.iter().all(|s| s.outbox == 0)
+        {
+            self.status = Some((status, status_at));
+        }
+        Ok(())
+    }
+
+    /// The latest time in `queue` that is due.
+    fn due_through(&self, queue: Queue) -> Timestamp {
+        let (rules, frontier) = (&self.state.config.rules, self.tracker.frontier);
+        match queue {
+            Queue::Timers | Queue::History => frontier.all,
+            Queue::Held => rules.outside_window(frontier.commands),
+            // An id must outlast the unread events that may repeat it.
+            Queue::Ids => rules.outside_window(frontier.all),
+        }
+    }
+
+    async fn sweep(&mut self) -> Result<(), ServiceError> {
+        let [held_through, ids_through] =
+            [Queue::Held, Queue::Ids].map(|queue| self.due_through(queue));
+        let (rules, frontier) = (&self.state.config.rules, self.tracker.frontier);
+        let [timers, held, history, ids] = &mut self.due;
+        let updated;
+        (*timers, updated) = self.store.fire_timers(timers, frontier, rules).await?;
+        self.state.wake_relay(&updated.outboxes);
+        *held = self.store.expire(held, Queue::Held, held_through).await?;
+        *ids = self.store.expire(ids, Queue::Ids, ids_through).await?;
+        *history = self.store.forget(history, frontier, rules).await?;
+        Ok(())
+    }
+
+    async fn publish(&mut self) -> Result<(), ServiceError> {
+        let Some(owned) = self.owned.as_ref().filter(|owned| !owned.is_empty()) else {
+            self.state.set_owned(&[]);
+            return Ok(());
+        };
+        let published = match &mut self.published {
+            Some(published) => published,
+            unknown => {
+                let found = take_over(&mut self.store, &mut *self.publisher, owned).await?;
+                self.state.set_owned(owned);
+                unknown.insert(found)
+            }
+        };
+        let shards = self.state.take_grown();
+        let budget = TRANSACTION_BYTES / shards.len().max(1);
+        let batches = self.store.read_outboxes(&shards, &self.sent, budget).await?;
+        if batches.is_empty() {
+            return Ok(());
+        }
+        self.status = None;
+        // What Kafka shows must never be something that a failover takes back.
+        self.store.make_durable().await?;
+
+        let is_new = |batch: &OutboxBatch, position| {
+            published.get(&batch.shard).is_some_and(|&count| position > count)
+        };
+        let messages = batches.iter().flat_map(|b| {
+            b.messages.iter().filter(|m| is_new(b, m.position)).map(|m| (b.shard, m))
+        });
+        let messages: Vec<_> = messages.collect();
+        let epoch = self.store.token().epoch;
+        let positions: Vec<_> = batches
+            .iter()
+            .filter(|batch| is_new(batch, batch.position))
+            .map(|batch| position(batch, epoch, self.store.now()))
+            .collect();
+        if !positions.is_empty() {
+            let sizes = self.publisher.sizes();
+            let namespace = &self.state.config.namespace;
+            let composed: Vec<_> = messages
+                .iter()
+                .map(|(shard, m)| compose(m, epoch, *shard, namespace, sizes))
+                .collect();
+            self.publisher.publish(&composed, &positions)?;
+            published.extend(positions.iter().map(|(shard, position)| (*shard, position.count)));
+            messages.iter().for_each(|(_, message)| count(self.state, message, self.store.now()));
+        }
+
+        self.state
+            .wake_relay(&batches.iter().filter(|b| b.more).map(|b| b.shard).collect::<Vec<_>>());
+        batches.into_iter().for_each(|batch| batch.add_to(&mut self.sent));
+        if self.sent.iter().map(|batch| batch.weight).sum::<usize>() >= TRANSACTION_BYTES / 4 {
+            self.clear().await?;
+        }
+        Ok(())
+    }
+}
+
+fn count(state: &InstanceState, message: &OutboxMessage, now: Timestamp) {
+    let metrics = &state.metrics;
+    match (&message.kind, message.activity.head.state) {
+        (MessageKind::Completion, State::Closed { outcome, decided_at, .. }) => {
+            let completed_at = decided_at.max(message.activity.head.registered_at);
+            metrics
+                .completion_latency_seconds
+                .observe(now.since(completed_at).0.max(0) as f64 / 1000.0);
+            state.spans.iter().for_each(|spans| spans.record(message, outcome, completed_at));
+            Metrics::add(&metrics.completions, "outcome", outcome.as_str(), 1);
+        }
+        (kind, _) => Metrics::add(&metrics.notices, "type", message_type(kind), 1),
+    }
+}

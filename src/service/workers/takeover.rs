@@ -1,0 +1,102 @@
+//! Taking over a shard: finding how much of its outbox is published, and making sure that the
+//! store agrees. A store that went back would reuse positions, and its new messages be skipped.
+
+use std::collections::BTreeMap;
+
+use crate::domain::{Millis, Timestamp};
+use crate::kafka::{BrokerError, OutboxPosition, Publisher};
+use crate::service::ServiceError;
+use crate::service::journal::declare_lost;
+use crate::store::{Shard, Store};
+use crate::wire::outgoing::{RECEIPT_HEADER, Receipt};
+
+/// How far a publishing instance's clock may be behind the store's.
+const CLOCK_MARGIN: Millis = Millis::seconds(3600);
+
+pub async fn take_over(
+    store: &mut Store,
+    publisher: &mut dyn Publisher,
+    shards: &[Shard],
+) -> Result<BTreeMap<Shard, u64>, ServiceError> {
+    // Kafka first: an element is in the store before it is published, so the store must then
+    // have had it.
+    let committed = publisher.positions(shards)?;
+    let epoch = store.token().epoch;
+    let unknown: Vec<_> =
+        shards.iter().zip(&committed).filter(|(_, p)| p.is_none()).map(|(&s, _)| s).collect();
+    let from_output = if unknown.is_empty() {
+        BTreeMap::new()
+    } else {
+        find_in_output(store, publisher, &unknown).await?
+    };
+
+    let status = store.read_status().await?;
+    let (mut counts, mut found) = (BTreeMap::new(), Vec::new());
+    for (&shard, committed) in shards.iter().zip(committed) {
+        let trimmed = status.shards[usize::from(shard)].trimmed;
+        let count = committed
+            .map_or(from_output.get(&shard).map_or(0, |&count| count), |position| position.count);
+        let digest = match count.cmp(&trimmed.count) {
+            std::cmp::Ordering::Less => None,
+            std::cmp::Ordering::Equal => Some(Some(trimmed.digest)),
+            std::cmp::Ordering::Greater => Some(store.digest_at(shard, count).await?),
+        };
+        let agrees = match (committed, digest) {
+            (Some(position), _) if position.epoch != epoch => false,
+            (_, None) => true,
+            (Some(position), Some(digest)) => digest == Some(position.digest),
+            (None, Some(digest)) => digest.is_some(),
+        };
+        if !agrees {
+            // A relay that lost this shard a moment ago may have trimmed since the status was read.
+            if store.read_status().await?.shards[usize::from(shard)].trimmed != trimmed {
+                return Err(
+                    BrokerError::Aborted("an outbox is still being trimmed".to_owned()).into()
+                );
+            }
+            let why = format!(
+                "shard {shard} has published {count} batches, which the store does not know of"
+            );
+            return Err(declare_lost(store, why).await);
+        }
+        // Without transactions, a message in Kafka does not show that those before it are there.
+        let is_complete = committed.is_some() || publisher.is_atomic();
+        let position = match digest.flatten().filter(|_| is_complete) {
+            Some(digest) => OutboxPosition { epoch, count, digest, until: store.now() },
+            None => OutboxPosition {
+                epoch,
+                count: trimmed.count,
+                digest: trimmed.digest,
+                until: store.now(),
+            },
+        };
+        counts.insert(shard, position.count);
+        found.extend(committed.is_none().then_some((shard, position)));
+    }
+    if !found.is_empty() {
+        publisher.publish(&[], &found)?;
+    }
+    Ok(counts)
+}
+
+/// Finds the positions that the group has lost, or never had, from the messages themselves.
+async fn find_in_output(
+    store: &mut Store,
+    publisher: &mut dyn Publisher,
+    shards: &[Shard],
+) -> Result<BTreeMap<Shard, u64>, ServiceError> {
+    let (status, epoch) = (store.read_status().await?, store.token().epoch);
+    let trimmed_at = shards.iter().map(|&shard| status.shards[usize::from(shard)].trimmed.at);
+    // An epoch is the time at which it began, and nothing of it was published before.
+    let since = trimmed_at.min().unwrap_or(Timestamp::MIN).max(Timestamp(epoch as i64));
+    let mut counts = BTreeMap::new();
+    publisher.read_published(since - CLOCK_MARGIN, &mut |record| {
+        if let Some(receipt) =
+            record.header(RECEIPT_HEADER).and_then(Receipt::decode).filter(|r| r.epoch == epoch)
+        {
+            let count = counts.entry(receipt.shard).or_default();
+            *count = receipt.position.max(*count);
+        }
+    })?;
+    Ok(counts)
+}

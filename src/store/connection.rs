@@ -1,0 +1,112 @@
+//! A connection to the store, and sending operations to the shards that they concern.
+
+use super::{Backend, Bytes, Memory, Mode, Op, Reply, Shard, StoreError, StoreToken, Table};
+use crate::domain::Timestamp;
+
+/// One connection to the store, bound to the token that it found there.
+///
+/// After any error but [`StoreError::Overtaken`], drop it: writes since the last [`Store::make_durable`]
+/// may be gone, and only starting again from the checkpointed offsets makes up for that.
+pub struct Store {
+    backend: Box<dyn Backend>,
+    token: StoreToken,
+    pub(super) token_text: String,
+}
+
+impl Store {
+    pub fn new(backend: Box<dyn Backend>, token: StoreToken) -> Self {
+        Self { backend, token_text: token.to_string(), token }
+    }
+
+    /// Another handle on this connection, for calls that overlap with this one's. An error on
+    /// either is one on both.
+    pub fn fork(&self) -> Self {
+        Self {
+            backend: self.backend.fork(),
+            token: self.token,
+            token_text: self.token_text.clone(),
+        }
+    }
+
+    pub fn token(&self) -> StoreToken {
+        self.token
+    }
+
+    /// Changes the mode, which stops every other connection at its next write.
+    pub async fn set_mode(&mut self, mode: Mode) -> Result<(), StoreError> {
+        let expected = vec![Some(self.token); self.token.shards.into()];
+        self.token.mode = mode;
+        self.token_text = self.token.to_string();
+        self.token.write(&mut *self.backend, &expected).await.map(drop)
+    }
+
+    pub fn shards(&self) -> impl Iterator<Item = Shard> + use<> {
+        0..self.token.shards
+    }
+
+    /// The store's clock, which all instances share.
+    pub fn now(&self) -> Timestamp {
+        self.backend.now()
+    }
+
+    /// Waits until this connection's writes would survive a failover.
+    pub async fn make_durable(&mut self) -> Result<(), StoreError> {
+        self.backend.make_durable().await
+    }
+
+    /// The memory use of the fullest node.
+    pub async fn memory(&mut self) -> Result<Memory, StoreError> {
+        self.backend.memory().await
+    }
+
+    /// Tells the relays of other instances that these outboxes have grown.
+    pub async fn announce(&mut self, shards: &[Shard]) -> Result<(), StoreError> {
+        self.backend.announce(shards).await
+    }
+
+    /// The shard of an activity id or an encoded key. The hash is part of the store's format.
+    pub(super) fn shard_of(&self, bytes: &[u8]) -> Shard {
+        (xxhash_rust::xxh3::xxh3_64(bytes) % u64::from(self.token.shards)) as Shard
+    }
+
+    pub(super) async fn call(&mut self, ops: &[(Shard, Op)]) -> Result<Vec<Reply>, StoreError> {
+        if ops.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.backend.call(&self.token_text, ops).await
+    }
+
+    /// Makes one operation of each shard's items, and returns the values in the items' order.
+    pub(super) async fn scatter<T>(
+        &mut self,
+        items: impl IntoIterator<Item = (Shard, T)>,
+        mut op: impl FnMut(Vec<T>) -> Op,
+    ) -> Result<Vec<Option<Bytes>>, StoreError> {
+        let mut groups: Vec<_> = self.shards().map(|_| (Vec::new(), Vec::new())).collect();
+        let mut count = 0;
+        for (shard, item) in items {
+            let (places, group) = &mut groups[usize::from(shard)];
+            places.push(count);
+            group.push(item);
+            count += 1;
+        }
+        let groups = self.shards().zip(groups).filter(|(_, (places, _))| !places.is_empty());
+        let (places, ops): (Vec<_>, Vec<_>) =
+            groups.map(|(shard, (places, items))| (places, (shard, op(items)))).unzip();
+        let mut values = vec![None; count];
+        for (places, reply) in places.into_iter().zip(self.call(&ops).await?) {
+            for (place, value) in places.into_iter().zip(reply.values()?) {
+                values[place] = value;
+            }
+        }
+        Ok(values)
+    }
+
+    pub(super) async fn get(
+        &mut self,
+        table: Table,
+        fields: impl IntoIterator<Item = (Shard, Bytes)>,
+    ) -> Result<Vec<Option<Bytes>>, StoreError> {
+        self.scatter(fields, |fields| Op::Get { table, fields }).await
+    }
+}

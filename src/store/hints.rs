@@ -1,0 +1,74 @@
+//! Hints, which serve only to explain. They age out with the events, and no outcome depends on one.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::codec::{self, decode};
+use super::packed::{pack, timed, unpack};
+use super::{Bytes, Op, Queue, Set, Shard, Store, StoreError, Table};
+use crate::domain::{EventKey, Timestamp};
+
+#[derive(Serialize)]
+pub enum Hint<'a> {
+    /// Of commands with this `activity_id`.
+    Refusals(&'a str),
+    /// The match keys seen that fold to this key's.
+    Spellings(EventKey),
+    /// The classes and types seen.
+    Types,
+}
+
+impl Store {
+    fn locate_hint(&self, hint: &Hint) -> (Shard, Bytes) {
+        // No key's field begins with one zero, and no id's with two.
+        let field = codec::encode(&[0, 0], hint);
+        (self.shard_of(&field), field)
+    }
+
+    /// Keeps each hint for a window after its time.
+    pub async fn add_hints<T: Serialize>(
+        &mut self,
+        hints: &[(Hint<'_>, Timestamp, T)],
+    ) -> Result<(), StoreError> {
+        let mut fields = BTreeMap::new();
+        for (hint, time, content) in hints {
+            let (latest, packed) =
+                fields.entry(self.locate_hint(hint)).or_insert((*time, Vec::new()));
+            *latest = (*time).max(*latest);
+            pack(packed, |bytes| {
+                bytes.extend(timed(*time));
+                codec::append(bytes, content);
+            });
+        }
+        let items = fields
+            .into_iter()
+            .map(|((shard, field), (latest, packed))| (shard, (latest, (field, packed))));
+        self.append_timed(items.collect(), Queue::Held).await.map(drop)
+    }
+
+    /// About `limit` of the hints with a timestamp from `since` on, oldest first.
+    pub async fn read_hints<T: DeserializeOwned>(
+        &mut self,
+        hint: &Hint<'_>,
+        since: Timestamp,
+        limit: usize,
+    ) -> Result<Vec<T>, StoreError> {
+        let ((shard, field), from) = (self.locate_hint(hint), timed(since));
+        let range = |bound: &[u8]| [&field, bound].concat();
+        let scan = Op::Scan { set: Set::Spill, from: range(&from), to: range(b"I"), limit };
+        let get = Op::Get { table: Table::Keys, fields: vec![field.clone()] };
+        let mut replies = self.call(&[(shard, get), (shard, scan)]).await?.into_iter();
+        let mut values = || replies.next().map_or(Ok(Vec::new()), |reply| reply.values());
+        let (packed, spilled) = (values()?, values()?);
+
+        let packed = packed.iter().flatten().flat_map(|packed| unpack(packed));
+        let spilled = spilled.iter().flatten().filter_map(|member| member.get(field.len()..));
+        let mut entries: Vec<_> =
+            packed.chain(spilled).filter(|entry| **entry >= from[..]).collect();
+        entries.sort_unstable();
+        entries.dedup();
+        entries.iter().map(|entry| decode(&entry[from.len()..], "a hint")).collect()
+    }
+}

@@ -1,0 +1,101 @@
+//! The token that every shard carries, and that every write must name.
+
+use std::fmt;
+
+use super::{Backend, Op, Shard, StoreError};
+
+/// The version of all that is stored. A binary refuses any later one.
+pub const FORMAT: u32 = 1;
+pub const MAX_SHARDS: Shard = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StoreToken {
+    pub shards: Shard,
+    /// Grows with each rebuild, so that nothing from before it is trusted after it.
+    pub epoch: u64,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Serving,
+    /// Found to have lost writes.
+    Lost,
+    Rebuilding,
+}
+
+impl Mode {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Serving => "serving",
+            Self::Lost => "lost",
+            Self::Rebuilding => "rebuilding",
+        }
+    }
+}
+
+impl fmt::Display for StoreToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{FORMAT} {} {} {}", self.shards, self.epoch, self.mode.as_str())
+    }
+}
+
+impl StoreToken {
+    pub fn parse(text: &str) -> Result<Self, StoreError> {
+        let mut words = text.split(' ');
+        let format = words.next().and_then(|word| word.parse::<u32>().ok());
+        if let Some(format) = format.filter(|&format| format > FORMAT) {
+            return Err(StoreError::Misconfigured(format!(
+                "the store has format {format}, and this eventwait reads formats up to {FORMAT}; \
+                 run the newer eventwait that wrote it"
+            )));
+        }
+        let mut rest = || {
+            let shards = words.next()?.parse().ok().filter(|n| (1..=MAX_SHARDS).contains(n))?;
+            let epoch = words.next()?.parse().ok()?;
+            let name = words.next()?;
+            let modes = [Mode::Serving, Mode::Lost, Mode::Rebuilding];
+            Some(Self {
+                shards,
+                epoch,
+                mode: modes.into_iter().find(|mode| mode.as_str() == name)?,
+            })
+        };
+        format.and(rest()).ok_or(StoreError::Corrupt("a token"))
+    }
+
+    /// The tokens of the first `shards` shards.
+    pub async fn read(
+        backend: &mut dyn Backend,
+        shards: Shard,
+    ) -> Result<Vec<Option<Self>>, StoreError> {
+        let ops: Vec<_> = (0..shards)
+            .map(|shard| (shard, Op::Status { checkpoints: vec![], queues: false }))
+            .collect();
+        Self::run(backend, &ops).await
+    }
+
+    /// Writes this token to each shard that has the one `expected` for it, and returns what they then have.
+    pub async fn write(
+        self,
+        backend: &mut dyn Backend,
+        expected: &[Option<Self>],
+    ) -> Result<Vec<Option<Self>>, StoreError> {
+        let op = |expect: &Option<Self>| Op::SetToken {
+            expect: expect.map(|token| token.to_string()),
+            token: self.to_string(),
+        };
+        let ops: Vec<_> = (0..).zip(expected.iter().map(op)).collect();
+        let tokens = Self::run(backend, &ops).await?;
+        backend.make_durable().await?;
+        Ok(tokens)
+    }
+
+    async fn run(
+        backend: &mut dyn Backend,
+        ops: &[(Shard, Op)],
+    ) -> Result<Vec<Option<Self>>, StoreError> {
+        let replies = backend.call("", ops).await?.into_iter();
+        replies.map(|reply| reply.status()?.token.as_deref().map(Self::parse).transpose()).collect()
+    }
+}

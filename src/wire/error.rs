@@ -1,0 +1,28 @@
+//! A refusal, and where in the message its cause is.
+
+use super::json::Node;
+use crate::domain::{Code, Refusal, Text};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{refusal}")]
+pub struct ParseError {
+    pub refusal: Refusal,
+    /// A byte offset in the record's value.
+    pub at: usize,
+    /// That of a command, if it is readable and within limits.
+    pub activity_id: Option<Text>,
+}
+
+impl ParseError {
+    pub(super) fn new(code: Code, at: usize, message: impl Into<String>) -> Self {
+        Self { refusal: Refusal::new(code, message), at, activity_id: None }
+    }
+
+    pub(super) fn invalid(node: Node<'_>, message: impl Into<String>) -> Self {
+        Self::new(Code::Invalid, node.at(), message)
+    }
+
+    pub(super) fn past_limit(node: Node<'_>, message: impl Into<String>) -> Self {
+        Self::new(Code::LimitExceeded, node.at(), message)
+    }
+}
