@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Failure, Settings, dev, logging};
 use crate::domain::{Activity, Entry, State, Timestamp};
-use crate::kafka::{Message, Topic};
+use crate::kafka::{Kafka, Message, Topic};
 use crate::service::Service;
 use crate::store::Store;
 
@@ -71,7 +71,7 @@ async fn show(service: &Service) -> anyhow::Result<()> {
     }
 
     let read = async || {
-        Ok(service.kafka.read_since([&topics.completions], Timestamp::MIN)?.next_batch(1)?.pop())
+        Ok(service.kafka.read_since(&[&topics.completions], Timestamp::MIN)?.next_batch(1)?.pop())
     };
     let completion =
         until("the completion", read).await?.value.context("the completion is empty")?;

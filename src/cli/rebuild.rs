@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 
 use super::{Failure, Settings, logging};
-use crate::service::{Rebuild, Summary};
+use crate::service::Summary;
 
 pub fn run(settings: &Settings, accept_gap: bool) -> Result<(), Failure> {
     logging::start(settings.log_format, &settings.log_level)?;
@@ -12,7 +12,7 @@ pub fn run(settings: &Settings, accept_gap: bool) -> Result<(), Failure> {
         .enable_all()
         .build()
         .map_err(anyhow::Error::from)?;
-    let rebuilt = runtime.block_on(Rebuild::run(&service, settings.startup_timeout, accept_gap));
+    let rebuilt = runtime.block_on(service.rebuild(settings.startup_timeout, accept_gap));
     let Summary { waiting, published, unrecoverable } = rebuilt.map_err(|fault| {
         anyhow!("{fault}\nThe rebuild is not finished; it is safe to run it again.")
     })?;

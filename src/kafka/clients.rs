@@ -1,7 +1,104 @@
 //! What the service needs of Kafka, as traits, so that the simulation can stand in for it.
 
-use super::{BrokerError, Message, MessageSizes, Record};
+use std::collections::BTreeMap;
+
+use super::{BrokerError, Message, MessageSizes, Record, Topics};
 use crate::domain::{Millis, Offsets, Partition, Timestamp};
+
+/// A cluster, with the topics of one namespace.
+pub trait Kafka {
+    fn topics(&self) -> &Topics;
+
+    fn input(&self, role: Role) -> Result<Box<dyn Input + '_>, BrokerError>;
+
+    fn publisher(&self, shards: u16) -> Result<Box<dyn Publisher + '_>, BrokerError>;
+
+    fn sink(&self) -> Box<dyn Sink + Send + '_>;
+
+    /// Reads each partition in `ends` from its offset in `from`.
+    fn reader(&self, from: &Offsets, ends: Offsets) -> Result<Box<dyn Reader + '_>, BrokerError>;
+
+    fn ranges(&self, topics: &[&String]) -> Result<OffsetRanges, BrokerError>;
+
+    /// The ranges of commands and of every event topic, including those that match a pattern.
+    fn input_ranges(&self) -> Result<OffsetRanges, BrokerError>;
+
+    /// The first offset with a timestamp from `time` on, for each partition that has one.
+    fn offsets_at(&self, ranges: &OffsetRanges, time: Timestamp) -> Result<Offsets, BrokerError>;
+
+    /// Reads what `topics` now hold, from the first record with a timestamp from `since` on.
+    fn read_since(
+        &self,
+        topics: &[&String],
+        since: Timestamp,
+    ) -> Result<Box<dyn Reader + '_>, BrokerError> {
+        let ranges = self.ranges(topics)?;
+        let from = if since.0 > 0 { self.offsets_at(&ranges, since)? } else { starts(&ranges) };
+        self.reader(&from, ends(&ranges)?)
+    }
+}
+
+/// The three consumer groups.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Commands,
+    Events,
+    Relay,
+}
+
+impl Role {
+    pub const ALL: [Self; 3] = [Self::Commands, Self::Events, Self::Relay];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Commands => "commands",
+            Self::Events => "events",
+            Self::Relay => "relay",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OffsetRange {
+    /// At or before the first record.
+    pub start: i64,
+    /// After the last record, committed or not. Absent while the partition has no leader.
+    pub end: Option<i64>,
+}
+
+pub type OffsetRanges = BTreeMap<Partition, OffsetRange>;
+
+pub fn starts(ranges: &OffsetRanges) -> Offsets {
+    ranges.iter().map(|(partition, range)| (partition.clone(), range.start)).collect()
+}
+
+/// Fails unless every partition has a leader.
+pub fn ends(ranges: &OffsetRanges) -> Result<Offsets, BrokerError> {
+    let end = |(partition, range): (&Partition, &OffsetRange)| match range.end {
+        Some(end) => Ok((partition.clone(), end)),
+        None => Err(BrokerError::Unavailable(format!("the partition {partition} has no leader"))),
+    };
+    ranges.iter().map(end).collect()
+}
+
+/// The committed records between two offsets of each of some partitions.
+pub trait Reader {
+    /// How many offsets lay ahead at the start.
+    fn total(&self) -> i64;
+
+    /// The next records, up to `limit`; none at the end.
+    fn next_batch(&mut self, limit: usize) -> Result<Vec<Record>, BrokerError>;
+
+    fn for_each(&mut self, visit: &mut dyn FnMut(Record)) -> Result<(), BrokerError> {
+        loop {
+            let batch = self.next_batch(1024)?;
+            if batch.is_empty() {
+                return Ok(());
+            }
+            batch.into_iter().for_each(&mut *visit);
+        }
+    }
+}
 
 /// A member of a consumer group that reads input.
 pub trait Input {
@@ -58,15 +155,13 @@ pub trait Publisher {
     /// The shards now owned, if the group has rebalanced. Positions read before are then void.
     fn poll(&mut self) -> Result<Option<Vec<u16>>, BrokerError>;
 
+    /// Waits for the group to make progress.
+    fn idle(&mut self, wait: Millis) {
+        std::thread::sleep(wait.into());
+    }
+
     /// The committed positions, once no transaction that could change them is open.
     fn positions(&mut self, shards: &[u16]) -> Result<Vec<Option<OutboxPosition>>, BrokerError>;
-
-    /// Visits the completions and notices published since `time`.
-    fn read_published(
-        &mut self,
-        time: Timestamp,
-        visit: &mut dyn FnMut(Record),
-    ) -> Result<(), BrokerError>;
 
     /// Publishes the messages and commits the positions, both or neither, unless the shards have
     /// gone to another member.

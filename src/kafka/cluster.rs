@@ -10,7 +10,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
 use super::context::Context;
 use super::handshake::diagnose;
-use super::{BrokerError, MessageSizes, Properties, Topics};
+use super::{BrokerError, MessageSizes, Properties, Role, Topics};
 use crate::domain::{Millis, Timestamp};
 
 /// How long a call to a broker may take.
@@ -22,26 +22,6 @@ pub enum GroupProtocol {
     Classic,
     /// Assignment by the broker, on Kafka 4
     Consumer,
-}
-
-/// The three consumer groups.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
-    Commands,
-    Events,
-    Relay,
-}
-
-impl Role {
-    pub const ALL: [Self; 3] = [Self::Commands, Self::Events, Self::Relay];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Commands => "commands",
-            Self::Events => "events",
-            Self::Relay => "relay",
-        }
-    }
 }
 
 #[derive(Clone)]

@@ -84,7 +84,7 @@ impl ConsumerContext for Context<Mutex<Membership>> {
     }
 }
 
-struct GroupInput<'a> {
+pub struct GroupInput<'a> {
     cluster: &'a Cluster,
     consumer: Member,
     role: Role,
@@ -95,22 +95,20 @@ struct GroupInput<'a> {
     paused: bool,
 }
 
-impl Cluster {
-    pub fn input(&self, role: Role) -> Result<Box<dyn Input + '_>, BrokerError> {
-        let consumer = self.client(&self.member_config(role), Context::default())?;
-        Ok(Box::new(GroupInput {
-            cluster: self,
+impl<'a> GroupInput<'a> {
+    pub fn new(cluster: &'a Cluster, role: Role) -> Result<Self, BrokerError> {
+        let consumer = cluster.client(&cluster.member_config(role), Context::default())?;
+        Ok(Self {
+            cluster,
             consumer,
             role,
             topics: Vec::new(),
             idle_since: None,
             last_batch: None,
             paused: false,
-        }))
+        })
     }
-}
 
-impl GroupInput<'_> {
     fn fail(&self, doing: &str, error: &KafkaError) -> BrokerError {
         self.cluster.explain(&self.consumer, doing, error)
     }

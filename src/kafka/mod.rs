@@ -7,6 +7,7 @@ mod admin;
 mod admission;
 mod clients;
 mod cluster;
+mod connect;
 mod context;
 pub mod embedded;
 mod error;
@@ -21,12 +22,14 @@ mod reader;
 mod record;
 mod topics;
 
-pub use clients::{Input, OutboxPosition, Publisher, Sink};
-pub use cluster::{Cluster, GroupProtocol, KafkaOptions, Role};
+pub use clients::{
+    Input, Kafka, OffsetRange, OffsetRanges, OutboxPosition, Publisher, Reader, Role, Sink, ends,
+    starts,
+};
+pub use cluster::{Cluster, GroupProtocol, KafkaOptions};
 pub use error::BrokerError;
-pub use offsets::{OffsetRange, OffsetRanges, OffsetReader};
+pub use offsets::OffsetReader;
 pub use properties::Properties;
-pub use reader::Reader;
 pub use record::{Header, Message, Record};
 pub use topics::{Creation, MessageSizes, Topic, Topics};
 

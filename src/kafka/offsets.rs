@@ -1,6 +1,5 @@
 //! Which partitions there are, and where each begins and ends.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -9,18 +8,8 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::cluster::TIMEOUT;
 use super::context::{Context, poll_now};
-use super::{BrokerError, Cluster, Offsets};
+use super::{BrokerError, Cluster, OffsetRange, OffsetRanges, Offsets};
 use crate::domain::Partition;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct OffsetRange {
-    /// At or before the first record.
-    pub start: i64,
-    /// After the last record, committed or not. Absent while the partition has no leader.
-    pub end: Option<i64>,
-}
-
-pub type OffsetRanges = BTreeMap<Partition, OffsetRange>;
 
 pub struct OffsetReader<'a> {
     cluster: &'a Cluster,

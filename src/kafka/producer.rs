@@ -125,14 +125,14 @@ impl<'a> Producer<'a> {
 }
 
 /// Connects at the first message, as many a worker never has one to send.
-struct LazyProducer<'a> {
+pub struct LazyProducer<'a> {
     cluster: &'a Cluster,
     producer: Option<Producer<'a>>,
 }
 
-impl Cluster {
-    pub fn sink(&self) -> Box<dyn Sink + Send + '_> {
-        Box::new(LazyProducer { cluster: self, producer: None })
+impl<'a> LazyProducer<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        Self { cluster, producer: None }
     }
 }
 

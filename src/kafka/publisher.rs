@@ -15,20 +15,20 @@ use super::cluster::{TIMEOUT, is_transient};
 use super::context::{Context, poll_now};
 use super::input::Member;
 use super::producer::Producer;
-use super::{BrokerError, Cluster, Message, MessageSizes, OutboxPosition, Publisher, Record, Role};
+use super::{BrokerError, Cluster, Message, MessageSizes, OutboxPosition, Publisher, Role};
 use crate::domain::Timestamp;
 
-struct GroupPublisher<'a> {
+pub struct GroupPublisher<'a> {
     cluster: &'a Cluster,
     consumer: Member,
     producer: Producer<'a>,
     shards: u16,
 }
 
-impl Cluster {
-    pub fn publisher(&self, shards: u16) -> Result<Box<dyn Publisher + '_>, BrokerError> {
-        let producer = Producer::new(self, self.options.transactions)?;
-        if self.options.transactions {
+impl<'a> GroupPublisher<'a> {
+    pub fn join(cluster: &'a Cluster, shards: u16) -> Result<Self, BrokerError> {
+        let producer = Producer::new(cluster, cluster.options.transactions)?;
+        if cluster.options.transactions {
             producer.client.init_transactions(TIMEOUT * 2).map_err(|error| {
                 let _ = producer.drain();
                 match producer.explain(&error) {
@@ -40,10 +40,11 @@ impl Cluster {
                 }
             })?;
         }
-        let consumer: Member = self.client(&self.member_config(Role::Relay), Context::default())?;
-        let subscribed = consumer.subscribe(&[&self.options.topics.relay]);
-        subscribed.map_err(|error| self.explain(&consumer, "subscribe", &error))?;
-        Ok(Box::new(GroupPublisher { cluster: self, consumer, producer, shards }))
+        let consumer: Member =
+            cluster.client(&cluster.member_config(Role::Relay), Context::default())?;
+        let subscribed = consumer.subscribe(&[&cluster.options.topics.relay]);
+        subscribed.map_err(|error| cluster.explain(&consumer, "subscribe", &error))?;
+        Ok(Self { cluster, consumer, producer, shards })
     }
 }
 
@@ -178,15 +179,6 @@ impl Publisher for GroupPublisher<'_> {
             matches!(element.offset(), Offset::Offset(_)).then(|| parse(element.metadata()))?
         };
         Ok(shards.iter().map(position).collect())
-    }
-
-    fn read_published(
-        &mut self,
-        time: Timestamp,
-        visit: &mut dyn FnMut(Record),
-    ) -> Result<(), BrokerError> {
-        let topics = &self.cluster.options.topics;
-        self.cluster.read_since([&topics.completions, &topics.notices], time)?.for_each(visit)
     }
 
     fn publish(

@@ -14,7 +14,7 @@ use rdkafka::types::RDKafkaRespErr;
 use super::cluster::is_transient;
 use super::context::Context;
 use super::offsets::{list, offsets};
-use super::{BrokerError, Cluster, Header, Offsets, Record};
+use super::{BrokerError, Cluster, Header, Offsets, Reader, Record};
 use crate::domain::{Partition, Source, Timestamp};
 
 /// How long reading may stand still. An open transaction holds it up until that times out.
@@ -52,58 +52,39 @@ fn headers(message: &BorrowedMessage) -> Vec<Header> {
     headers
 }
 
-/// The committed records between two offsets of each of some partitions.
-pub struct Reader<'a> {
+pub struct RangeReader<'a> {
     cluster: &'a Cluster,
     consumer: BaseConsumer<Context>,
     /// Of the partitions that are not finished.
     ends: Offsets,
-    /// How many offsets lay ahead at the start.
-    pub total: i64,
+    total: i64,
 }
 
-impl Cluster {
-    /// Reads each partition in `ends` from its offset in `from`.
-    pub fn reader(&self, from: &Offsets, mut ends: Offsets) -> Result<Reader<'_>, BrokerError> {
+impl<'a> RangeReader<'a> {
+    pub fn new(
+        cluster: &'a Cluster,
+        from: &Offsets,
+        mut ends: Offsets,
+    ) -> Result<Self, BrokerError> {
         ends.retain(|partition, end| from.get(partition).is_some_and(|from| from < end));
-        let mut config = self.consumer_config("reader");
+        let mut config = cluster.consumer_config("reader");
         // Assigning takes a group's name, though the group is never joined.
-        config.set("group.id", format!("{}.reader", self.options.namespace));
+        config.set("group.id", format!("{}.reader", cluster.options.namespace));
         config.set("enable.partition.eof", "true");
-        let consumer: BaseConsumer<Context> = self.client(&config, Context::default())?;
+        let consumer: BaseConsumer<Context> = cluster.client(&config, Context::default())?;
         let assigned = consumer.assign(&list(ends.keys().map(|p| (p, Offset::Offset(from[p])))));
-        assigned.map_err(|error| self.explain(&consumer, "read a topic", &error))?;
+        assigned.map_err(|error| cluster.explain(&consumer, "read a topic", &error))?;
         let total = ends.iter().map(|(partition, end)| end - from[partition]).sum();
-        Ok(Reader { cluster: self, consumer, ends, total })
-    }
-
-    /// Reads what `topics` now hold, from the first record with a timestamp at or after `since`.
-    pub fn read_since<'t>(
-        &self,
-        topics: impl IntoIterator<Item = &'t String>,
-        since: Timestamp,
-    ) -> Result<Reader<'_>, BrokerError> {
-        let mut offset_reader = self.offset_reader()?;
-        let ranges = offset_reader.ranges(topics)?;
-        let end = |(partition, range): (&Partition, &super::OffsetRange)| match range.end {
-            Some(end) => Ok((partition.clone(), end)),
-            None => {
-                Err(BrokerError::Unavailable(format!("the partition {partition} has no leader")))
-            }
-        };
-        let ends: Offsets = ranges.iter().map(end).collect::<Result<_, _>>()?;
-        let from = if since.0 > 0 {
-            offset_reader.find(ends.keys(), Offset::Offset(since.0))?
-        } else {
-            ranges.iter().map(|(partition, range)| (partition.clone(), range.start)).collect()
-        };
-        self.reader(&from, ends)
+        Ok(Self { cluster, consumer, ends, total })
     }
 }
 
-impl Reader<'_> {
-    /// The next records, up to `limit`; none at the end.
-    pub fn next_batch(&mut self, limit: usize) -> Result<Vec<Record>, BrokerError> {
+impl Reader for RangeReader<'_> {
+    fn total(&self) -> i64 {
+        self.total
+    }
+
+    fn next_batch(&mut self, limit: usize) -> Result<Vec<Record>, BrokerError> {
         let (mut records, mut bytes, started) = (Vec::new(), 0, Instant::now());
         while !self.ends.is_empty() && records.len() < limit && bytes < 4 << 20 {
             match self.consumer.poll(Duration::from_millis(50)) {
@@ -144,15 +125,5 @@ impl Reader<'_> {
             }
         }
         Ok(records)
-    }
-
-    pub fn for_each(mut self, mut visit: impl FnMut(Record)) -> Result<(), BrokerError> {
-        loop {
-            let batch = self.next_batch(1024)?;
-            if batch.is_empty() {
-                return Ok(());
-            }
-            batch.into_iter().for_each(&mut visit);
-        }
     }
 }

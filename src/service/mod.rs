@@ -26,7 +26,8 @@ mod state;
 mod workers;
 
 pub use error::ServiceError;
-pub use recovery::{Rebuild, Summary};
+pub use journal::{Journal, JournalRecord, open_store};
+pub use recovery::{Rebuild, Summary, take_store};
 pub use runtime::Service;
-pub use state::{Config, InstanceState, OffsetSample, Spans};
+pub use state::{Batching, Config, InstanceState, OffsetSample, Spans};
 pub use workers::{Ingest, Relay};

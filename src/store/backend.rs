@@ -124,7 +124,7 @@ pub enum Op {
     /// Saves checkpoints if the token is right, and returns the status.
     Status {
         checkpoints: Vec<Checkpoint>,
-        /// Without this, the outbox and the queues may be reported as empty.
+        /// Without this, the outbox and the queues are reported as empty.
         queues: bool,
     },
     Get {

@@ -153,19 +153,19 @@ impl MemoryShard {
                 if self.meta.token == *expect {
                     self.meta.token = Some(token.clone());
                 }
-                self.status()
+                self.status(false)
             }
-            Op::Status { checkpoints, .. } => {
+            Op::Status { checkpoints, queues } => {
                 checkpoints
                     .iter()
                     .filter(|_| token_matches)
                     .for_each(|checkpoint| self.checkpoint(checkpoint));
-                self.status()
+                self.status(*queues)
             }
             Op::Get { table, fields } => {
                 let table = if *table == Table::Keys { &self.keys } else { &self.activities };
                 let get = |field: &Bytes| match &field[..] {
-                    SWAPS => Some(self.swaps.to_string().into()),
+                    SWAPS => (self.swaps > 0).then(|| self.swaps.to_string().into()),
                     _ => table.get(field).cloned(),
                 };
                 Reply::Values(fields.iter().map(get).collect())
@@ -248,7 +248,10 @@ impl MemoryShard {
         })
     }
 
-    fn status(&self) -> Reply {
+    fn status(&self, queues: bool) -> Reply {
+        if !queues {
+            return Reply::Status(self.meta.clone());
+        }
         Reply::Status(ShardStatus {
             outbox: self.outbox.len() as u64,
             due: self.queues.each_ref().map(|queue| queue.order.first().map(|(time, _)| *time)),

@@ -4,9 +4,7 @@
 //! expire. Whatever removes the subscriber deals with it, so a removal that waits until the event is
 //! old clears the key in one visit where it would have taken two.
 
-use std::collections::BTreeMap;
-
-use foldhash::{HashMap, HashMapExt};
+use std::collections::{BTreeMap, btree_map};
 
 use super::packed::{pack, unpack};
 use super::{Bytes, Op, Queue, Shard, Store, StoreError, Subscriber};
@@ -23,16 +21,12 @@ impl Store {
         subscriptions: &[(&EventKey, Subscriber)],
     ) -> Result<(), StoreError> {
         for chunk in subscriptions.chunks(AT_ONCE) {
-            let mut places = HashMap::with_capacity(chunk.len());
-            let mut items = Vec::with_capacity(chunk.len());
-            for (key, subscriber) in chunk {
-                let place = *places.entry(*key).or_insert_with(|| {
-                    let (shard, field) = self.locate(key);
-                    items.push((shard, (field, Vec::with_capacity(48))));
-                    items.len() - 1
-                });
-                pack(&mut items[place].1.1, |bytes| subscriber.write(bytes));
-            }
+            let entries = chunk.iter().map(|(key, subscriber)| {
+                let mut entry = Bytes::with_capacity(48);
+                subscriber.write(&mut entry);
+                (self.locate(key), entry)
+            });
+            let items = by_field(entries).map(|((shard, field), packed)| (shard, (field, packed)));
             let op = |entries| Op::Remove { entries, through: Timestamp::MIN, members: Vec::new() };
             self.scatter(items, op).await?;
         }
@@ -81,13 +75,24 @@ impl Store {
 
 /// The operation that carries out lists of removals, and dequeues them.
 pub fn carry_out(members: Vec<Bytes>, through: Timestamp) -> Result<Op, StoreError> {
-    let mut fields = BTreeMap::<Bytes, Bytes>::new();
+    let mut removals = Vec::new();
     for member in &members {
         let mut entries = unpack(&member[REMOVALS.len()..]);
         while let Some(field) = entries.next() {
             let subscriber = entries.next().ok_or(StoreError::Corrupt("a list of removals"))?;
-            pack(fields.entry(field.to_vec()).or_default(), |bytes| bytes.extend(subscriber));
+            removals.push((field.to_vec(), subscriber));
         }
     }
-    Ok(Op::Remove { entries: fields.into_iter().collect(), through, members })
+    Ok(Op::Remove { entries: by_field(removals).collect(), through, members })
+}
+
+/// Packs together the entries of each field, since an operation may name a field only once.
+fn by_field<F: Ord>(
+    entries: impl IntoIterator<Item = (F, impl AsRef<[u8]>)>,
+) -> btree_map::IntoIter<F, Bytes> {
+    let mut fields = BTreeMap::<F, Bytes>::new();
+    for (field, entry) in entries {
+        pack(fields.entry(field).or_default(), |bytes| bytes.extend(entry.as_ref()));
+    }
+    fields.into_iter()
 }

@@ -143,7 +143,7 @@ impl Settings {
                 rules,
                 sources: self.sources(),
                 memory_limit: self.redis.memory_limit,
-                chunk: Config::CHUNK,
+                batching: Default::default(),
             }),
             kafka: Cluster::new(kafka, move || clock.now()),
             connector,

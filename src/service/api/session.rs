@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::domain::{Code, Limits, Millis, Refusal};
-use crate::kafka::{BrokerError, Message, Sink, Topic};
+use crate::kafka::{BrokerError, Kafka, Message, Sink, Topic};
 use crate::service::ServiceError;
 use crate::service::runtime::Service;
 use crate::store::{Store, StoreError};

@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 
 use super::session::{ApiError, ApiResult, ApiSession, invalid, page_size};
 use crate::domain::{Offsets, Partition, Source};
-use crate::kafka::{Message, OffsetRange, Record, Topic};
+use crate::kafka::{Kafka, Message, Record, Topic, ends, starts};
 use crate::wire::api::{Accepted, Completions, DeadLetter, DeadLetters, TailQuery};
 use crate::wire::outgoing::{SOURCE_HEADER, Shown, to_json};
 
@@ -33,12 +33,8 @@ fn place(topic: &str, text: &str) -> Option<Source> {
 impl ApiSession<'_> {
     /// Each partition's first offset and its end.
     fn bounds(&self, topic: &str) -> Result<(Offsets, Offsets), ApiError> {
-        let ranges = self.service.kafka.offset_reader()?.ranges([&topic.to_owned()])?;
-        let bounds = |(partition, range): (Partition, OffsetRange)| match range.end {
-            Some(end) => Ok(((partition.clone(), range.start), (partition, end))),
-            None => Err(ApiError::Unavailable(format!("the partition {partition} has no leader"))),
-        };
-        ranges.into_iter().map(bounds).collect()
+        let ranges = self.service.kafka.ranges(&[&topic.to_owned()])?;
+        Ok((starts(&ranges), ends(&ranges)?))
     }
 
     pub(super) fn fetch(&self, source: &Source) -> Result<Record, ApiError> {

@@ -69,7 +69,7 @@ struct ActivityFactory<'a> {
 struct CommandGroup<'a> {
     factory: ActivityFactory<'a>,
     commands: Vec<&'a ParsedCommand<'a>>,
-    refused: Vec<(usize, Refusal)>,
+    refused: Vec<(&'a ParsedCommand<'a>, Refusal)>,
     opening: Option<Opening>,
 }
 
@@ -127,7 +127,7 @@ impl Change for CommandGroup<'_> {
                         entry.waiting(registration).map(|activity| Opening::new(id, activity));
                 }
                 Admission::Repeat => {}
-                Admission::Refused(refusal) => self.refused.push((parsed.place, refusal)),
+                Admission::Refused(refusal) => self.refused.push((parsed, refusal)),
             }
         }
     }
@@ -205,9 +205,9 @@ impl CommandApplier {
         state.wake_relays(batch.store, &updated).await?;
 
         let (mut openings, mut applied) = (Vec::new(), parsed.len());
-        for mut group in changes {
-            for (place, refusal) in std::mem::take(&mut group.refused) {
-                batch.refusals.add(place, refusal, Some(group.activity_id().clone()));
+        for group in changes {
+            for (parsed, refusal) in group.refused {
+                batch.refusals.add_command(parsed.place, refusal, &parsed.command);
                 applied -= 1;
             }
             openings.extend(group.opening);
@@ -236,9 +236,7 @@ fn read<'a>(batch: &mut BatchContext<'_>, chunk: Chunk<'a>) -> Vec<ParsedCommand
                     replayed,
                 });
             }
-            (Ok(command), Err(refusal)) => {
-                batch.refusals.add(place, refusal, Some(command.activity_id().clone()))
-            }
+            (Ok(command), Err(refusal)) => batch.refusals.add_command(place, refusal, &command),
             (Err(error), _) => batch.refusals.add(place, error.refusal, error.activity_id),
         }
     }

@@ -14,9 +14,6 @@ use crate::service::state::{InstanceState, Metrics};
 use crate::store::KeyEntries;
 use crate::wire::sources::Parts;
 
-/// Activities marked in one update, and subscribers read in one round trip.
-const AT_ONCE: usize = 4096;
-
 /// The events of a batch by key, each key's sorted.
 type Groups = Vec<(EventKey, Vec<Occurrence>)>;
 
@@ -35,6 +32,7 @@ async fn mark(
     (found, groups): (Vec<KeyEntries>, Groups),
 ) -> Result<(), ServiceError> {
     let state = stage.state;
+    let at_once = state.config.batching.activities;
     let mut deliveries = Deliveries::new(&state.config.rules);
     deliveries.reserve(groups.len());
     let mut spilled = Vec::new();
@@ -49,13 +47,13 @@ async fn mark(
             matched = true;
         }
         unmatched.extend((!matched).then_some(group));
-        if deliveries.activities() >= AT_ONCE {
+        if deliveries.activities() >= at_once {
             deliveries.deliver(stage).await?;
         }
     }
     while !spilled.is_empty() {
         let (cursors, events): (Vec<_>, Vec<_>) = std::mem::take(&mut spilled).into_iter().unzip();
-        let limit = AT_ONCE.div_ceil(cursors.len()).max(16);
+        let limit = at_once.div_ceil(cursors.len()).max(at_once / 256);
         let pages = stage.store.more_subscribers(&cursors, limit).await?;
         for (((key, _), events), page) in cursors.into_iter().zip(events).zip(pages) {
             if page.len() == limit {

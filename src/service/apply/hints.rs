@@ -4,11 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::batch::BatchContext;
 use super::pipeline::StageContext;
-use crate::domain::{Command, Digest, EventKey, Millis, Occurrence, Source, Text, Timestamp};
+use crate::domain::{Digest, EventKey, Millis, Occurrence, Source, Text, Timestamp};
 use crate::kafka::Record;
 use crate::service::ServiceError;
 use crate::store::Hint;
-use crate::wire;
 
 /// Classes and types that an instance keeps hints of.
 pub const TYPES: usize = 256;
@@ -80,19 +79,16 @@ pub async fn hint_at_refusals(
     batch: &mut BatchContext<'_>,
     records: &[Record],
 ) -> Result<(), ServiceError> {
-    let (limits, now) = (&batch.state.config.rules.limits, batch.store.now());
-    let hints = batch.refusals.of_commands().map(|(place, refusal, activity_id)| {
-        let Record { source, value, .. } = &records[place];
-        let digest = match wire::read_command(value.as_deref().unwrap_or_default(), limits) {
-            Ok(Command::Register(register)) => Some(register.digest),
-            _ => None,
+    let now = batch.store.now();
+    let hints = batch.refusals.iter().filter_map(|refused| {
+        let hint = RefusalHint {
+            at: now,
+            source: records[refused.place].source.clone(),
+            digest: refused.digest,
+            error: refused.refusal.code.as_str().into(),
+            message: refused.refusal.message.clone(),
         };
-        let (error, message) = (refusal.code.as_str().into(), refusal.message.clone());
-        (
-            Hint::Refusals(activity_id),
-            now,
-            RefusalHint { at: now, source: source.clone(), digest, error, message },
-        )
+        Some((Hint::Refusals(refused.activity_id.as_ref()?), now, hint))
     });
     Ok(batch.store.add_hints(&hints.collect::<Vec<_>>()).await?)
 }

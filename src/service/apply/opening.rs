@@ -8,11 +8,6 @@ use crate::domain::{Activity, EventKey, Occurrence, RegistrationId, Text, Timest
 use crate::service::ServiceError;
 use crate::store::{CachedEntry, Cursor, Subscriber};
 
-/// Subscriptions made in one round trip.
-const AT_ONCE: usize = 8192;
-/// Held events read in one round trip. Each may be as large as a Kafka record.
-const EVENTS_AT_ONCE: usize = 64;
-
 pub struct Opening {
     activity_id: Text,
     registration: RegistrationId,
@@ -54,14 +49,15 @@ pub async fn open(
     stage: &mut StageContext<'_>,
     mut openings: Vec<Opening>,
 ) -> Result<(), ServiceError> {
+    let at_once = stage.state.config.batching.subscriptions;
     let cached: Vec<_> = openings.iter_mut().map(|opening| opening.cached.take()).collect();
     let mut closed = HashSet::default();
     let count = openings.iter().map(|opening| opening.keys.len()).sum();
-    let mut subscriptions = Vec::with_capacity(AT_ONCE.min(count));
+    let mut subscriptions = Vec::with_capacity(at_once.min(count));
     let mut complete = Vec::new();
     for (opening, cached) in openings.iter().zip(cached) {
         for (key, subscriber) in opening.subscriptions() {
-            if subscriptions.len() == AT_ONCE {
+            if subscriptions.len() == at_once {
                 let (subscriptions, complete) =
                     (std::mem::take(&mut subscriptions), std::mem::take(&mut complete));
                 closed.extend(subscribe(stage, subscriptions, complete).await?);
@@ -132,7 +128,7 @@ async fn mark_earliest_spilled(
     subscriptions.sort_by_key(|subscription| (subscription.key, subscription.since));
     let ranges: Vec<_> =
         subscriptions.chunk_by(|a, b| (a.key, a.since) == (b.key, b.since)).collect();
-    for ranges in ranges.chunks(EVENTS_AT_ONCE) {
+    for ranges in ranges.chunks(state.config.batching.held_events) {
         let cursors: Vec<_> =
             ranges.iter().map(|range| (range[0].key, Cursor::From(range[0].since))).collect();
         let firsts = stage.store.more_held(&cursors, 1).await?;
@@ -156,7 +152,11 @@ async fn mark_spilled_through_filters(
         let (key, mut events) = (group[0].key, Vec::new());
         loop {
             let cursor = events.last().map_or(Cursor::From(group[0].since), Cursor::After);
-            events = stage.store.more_held(&[(key, cursor)], EVENTS_AT_ONCE).await?.concat();
+            events = stage
+                .store
+                .more_held(&[(key, cursor)], state.config.batching.held_events)
+                .await?
+                .concat();
             let mut deliveries = Deliveries::new(&state.config.rules);
             for subscription in
                 group.iter().filter(|s| events.last().is_some_and(|last| last.time >= s.since))
@@ -164,7 +164,7 @@ async fn mark_spilled_through_filters(
                 deliveries.add(subscription.subscriber.clone(), key, &events);
             }
             deliveries.deliver(stage).await?;
-            if events.len() < EVENTS_AT_ONCE {
+            if events.len() < state.config.batching.held_events {
                 break;
             }
         }

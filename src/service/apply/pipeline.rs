@@ -1,4 +1,4 @@
-//! Taking the parts of a batch through two stages, so that Redis works on one part while this
+//! Taking the chunks of a batch through two stages, so that Redis works on one chunk while this
 //! thread works on the next.
 
 use futures_util::future::join;
@@ -21,7 +21,7 @@ pub struct StageContext<'a> {
 /// Some records of a batch, each with its place in it.
 pub type Chunk<'r> = std::iter::Zip<std::ops::RangeFrom<usize>, std::slice::Iter<'r, Record>>;
 
-/// Each stage sees the parts in order.
+/// Each stage sees the chunks in order.
 pub async fn run<'a, 'r, T>(
     batch: &mut BatchContext<'a>,
     records: &'r [Record],
@@ -30,7 +30,7 @@ pub async fn run<'a, 'r, T>(
 ) -> Result<(), ServiceError> {
     let (state, frontier) = (batch.state, batch.frontier);
     let mut stage = StageContext { state, store: batch.store.fork(), frontier };
-    let size = state.config.chunk;
+    let size = state.config.batching.chunk;
     let (send, mut receive) = mpsc::channel(1);
     let ahead = async move {
         for (at, chunk) in (0..).step_by(size).zip(records.chunks(size)) {

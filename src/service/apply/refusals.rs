@@ -2,7 +2,7 @@
 
 use tracing::warn;
 
-use crate::domain::{Refusal, Text};
+use crate::domain::{Command, Digest, Refusal, Text};
 use crate::kafka::{BrokerError, Message, Record, Sink, Topic};
 use crate::service::state::{InstanceState, Metrics};
 use crate::store::StoreStatus;
@@ -12,17 +12,36 @@ use crate::wire::read_trace;
 /// A flood of bad input must not become a flood of log lines.
 const LOGGED: usize = 3;
 
-/// The refusals of one batch: the record's place in it, the reason, and the command's id.
+/// The refusals of one batch.
 #[derive(Default)]
-pub struct Refusals(Vec<(usize, Refusal, Option<Text>)>);
+pub struct Refusals(Vec<RefusedRecord>);
+
+pub struct RefusedRecord {
+    /// Of the record in its batch.
+    pub place: usize,
+    pub refusal: Refusal,
+    /// Of a command, if it could be read that far.
+    pub activity_id: Option<Text>,
+    /// Of a registration that could be read.
+    pub digest: Option<Digest>,
+}
 
 pub fn to_message(topic: Topic, Content { key, value, headers }: Content) -> Message {
     Message { topic, key, value, headers, time: None }
 }
 
 impl Refusals {
-    pub fn add(&mut self, record: usize, refusal: Refusal, activity_id: Option<Text>) {
-        self.0.push((record, refusal, activity_id));
+    pub fn add(&mut self, place: usize, refusal: Refusal, activity_id: Option<Text>) {
+        self.0.push(RefusedRecord { place, refusal, activity_id, digest: None });
+    }
+
+    pub fn add_command(&mut self, place: usize, refusal: Refusal, command: &Command) {
+        let digest = match command {
+            Command::Register(register) => Some(register.digest),
+            Command::Cancel(_) => None,
+        };
+        let activity_id = Some(command.activity_id().clone());
+        self.0.push(RefusedRecord { place, refusal, activity_id, digest });
     }
 
     pub fn is_empty(&self) -> bool {
@@ -31,12 +50,11 @@ impl Refusals {
 
     /// Drops those of records that another worker has finished with.
     pub fn drop_applied(&mut self, records: &[Record], status: &StoreStatus) {
-        self.0.retain(|(place, ..)| !status.has_applied(&records[*place].source));
+        self.0.retain(|refused| !status.has_applied(&records[refused.place].source));
     }
 
-    /// Those of commands whose id could be read.
-    pub fn of_commands(&self) -> impl Iterator<Item = (usize, &Refusal, &Text)> {
-        self.0.iter().filter_map(|(place, refusal, id)| Some((*place, refusal, id.as_ref()?)))
+    pub fn iter(&self) -> impl Iterator<Item = &RefusedRecord> {
+        self.0.iter()
     }
 
     pub fn send(
@@ -45,9 +63,9 @@ impl Refusals {
         sink: &mut dyn Sink,
         state: &InstanceState,
     ) -> Result<(), BrokerError> {
-        self.0.sort_by_key(|(place, ..)| *place);
+        self.0.sort_by_key(|refused| refused.place);
         let mut messages = Vec::new();
-        for (place, refusal, activity_id) in &self.0 {
+        for RefusedRecord { place, refusal, activity_id, .. } in &self.0 {
             let Record { source, time, key, value, headers } = records[*place].clone();
             if let Some(id) = activity_id {
                 let trace = read_trace(|name| records[*place].header(name));
@@ -66,7 +84,7 @@ impl Refusals {
             messages.push(to_message(Topic::DeadLetters, letter));
         }
         sink.send(&messages)?;
-        for (number, (place, refusal, _)) in self.0.iter().enumerate() {
+        for (number, RefusedRecord { place, refusal, .. }) in self.0.iter().enumerate() {
             Metrics::add(&state.metrics.dead_letters, "error", refusal.code.as_str(), 1);
             if number < LOGGED {
                 warn!("refused {}: {refusal}", records[*place].source);

@@ -22,6 +22,15 @@ pub async fn read_tokens(
     Ok(StoreToken::read(backend, first.map_or(assumed, |token| token.shards)).await?)
 }
 
+/// Binds a connection to the store's token, if the store can serve.
+pub async fn open_store(
+    mut backend: Box<dyn Backend>,
+    least_epoch: u64,
+) -> Result<Store, ServiceError> {
+    let token = serving_token(&read_tokens(&mut *backend, 1).await?, least_epoch)?;
+    Ok(Store::new(backend, token))
+}
+
 /// The one token of a store that can serve.
 pub fn serving_token(
     tokens: &[Option<StoreToken>],

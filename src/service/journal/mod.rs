@@ -5,5 +5,5 @@ mod loss;
 mod records;
 
 pub use definitions::{load_definitions, verify_definitions};
-pub use loss::{declare_lost, read_tokens, serving_token};
+pub use loss::{declare_lost, open_store, read_tokens, serving_token};
 pub use records::{Journal, JournalRecord};

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::curam::Definition;
 use crate::domain::{RegistrationId, Text, Timestamp};
-use crate::kafka::{BrokerError, Cluster, Message, Topic};
+use crate::kafka::{BrokerError, Kafka, Message, Topic};
 use crate::store::DefinitionId;
 
 /// Part of the stored format: add variants at the end, and change none.
@@ -70,9 +70,9 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn read(kafka: &Cluster) -> Result<Self, BrokerError> {
+    pub fn read(kafka: &dyn Kafka) -> Result<Self, BrokerError> {
         let mut journal = Self::default();
-        kafka.read_since([&kafka.options.topics.journal], Timestamp::MIN)?.for_each(|record| {
+        kafka.read_since(&[&kafka.topics().journal], Timestamp::MIN)?.for_each(&mut |record| {
             // A record that does not decode is from a later release, and of no use to this one.
             match postcard::from_bytes(&record.value.unwrap_or_default()) {
                 Ok(JournalRecord::Store { shards, epoch }) => {

@@ -3,15 +3,14 @@
 use tracing::warn;
 
 use crate::domain::{Offsets, Partition};
-use crate::kafka::{BrokerError, OffsetRanges};
+use crate::kafka::{BrokerError, Kafka, OffsetRanges};
 use crate::service::ServiceError;
-use crate::service::runtime::Service;
 use crate::store::{Checkpoint, Store};
 
 /// Checkpoints for every partition an offset that Kafka has, or fails if that skips something and the
 /// operator has not accepted that. Returns the partitions' ends, and what was skipped.
 pub async fn check(
-    service: &Service,
+    kafka: &dyn Kafka,
     store: &mut Store,
     ranges: &OffsetRanges,
     same_kafka: bool,
@@ -29,7 +28,7 @@ pub async fn check(
         if replaced {
             gaps.push(format!("{partition} is not the partition of which {next} offsets were applied, and is read from its start"));
         } else if next < range.start {
-            let (last, loss) = (range.start - 1, consequence(service, partition));
+            let (last, loss) = (range.start - 1, consequence(kafka, partition));
             gaps.push(format!(
                 "retention removed offsets {next} to {last} of {partition}, so {loss}"
             ));
@@ -52,8 +51,8 @@ pub async fn check(
     Ok((ends, gaps))
 }
 
-fn consequence(service: &Service, partition: &Partition) -> &'static str {
-    if partition.topic == service.kafka.options.topics.commands {
+fn consequence(kafka: &dyn Kafka, partition: &Partition) -> &'static str {
+    if partition.topic == kafka.topics().commands {
         "any activity registered there that was still waiting must be registered again"
     } else {
         "any activity still waiting for an event there needs it raised again"

@@ -1,9 +1,9 @@
 //! Restoring the store from Kafka after it has lost writes.
 
 mod gaps;
+mod progress;
 mod published;
 mod rebuild;
 mod relay;
-mod replay;
 
-pub use rebuild::{Rebuild, Summary};
+pub use rebuild::{Rebuild, Summary, take_store};

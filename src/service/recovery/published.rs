@@ -3,14 +3,13 @@
 use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::rebuild::Rebuild;
-use super::replay::ProgressLog;
+use super::progress::ProgressLog;
 use crate::domain::{
-    Entry, Frontier, MessageKind, Millis, RegistrationId, Restored, State, Text, Timestamp,
+    Entry, Frontier, MessageKind, Millis, RegistrationId, Restored, Rules, State, Text, Timestamp,
 };
-use crate::kafka::{BrokerError, Cluster, Record};
+use crate::kafka::{BrokerError, Kafka, Record};
 use crate::service::ServiceError;
-use crate::store::{Change, OutboxMessage};
+use crate::store::{Change, OutboxMessage, Store};
 use crate::wire::outgoing::{RECEIPT_HEADER, Receipt, SOURCE_HEADER};
 
 /// How far the clock that dated a completion may be from the store's.
@@ -62,7 +61,7 @@ impl Published {
         last.or(self.closed_before.get(&id)).is_some_and(|&closed_at| time <= closed_at + history)
     }
 
-    fn note_closed(&mut self, activity_id: &str, closed_at: Timestamp) {
+    fn add_completion(&mut self, activity_id: &str, closed_at: Timestamp) {
         let id = hash(activity_id);
         let last = self.closed.entry(id).or_insert(closed_at);
         if *last != closed_at {
@@ -147,56 +146,56 @@ impl Change for RestoreHistory {
     }
 }
 
-impl Rebuild<'_> {
-    pub(super) async fn read_published(&mut self) -> Result<(), ServiceError> {
-        let (kafka, rules) = (&self.service.kafka, &self.service.state.config.rules);
-        let topics = &kafka.options.topics;
-        let mut reader = kafka.read_since([&topics.completions], Timestamp::MIN)?;
+impl Published {
+    pub async fn read(
+        &mut self,
+        kafka: &dyn Kafka,
+        store: &mut Store,
+        rules: &Rules,
+        keep_alive: &mut dyn FnMut() -> Result<(), ServiceError>,
+    ) -> Result<(), ServiceError> {
+        let topics = kafka.topics();
+        let mut reader = kafka.read_since(&[&topics.completions], Timestamp::MIN)?;
         let mut progress = ProgressLog::new("reading completions");
-        while let Some(records) = progress.next(&mut reader)? {
+        while let Some(records) = progress.next(&mut *reader)? {
             let found = completions(&records);
-            found
-                .iter()
-                .for_each(|(id, found)| self.published_before.note_closed(id, found.closed_at));
+            found.iter().for_each(|(id, found)| self.add_completion(id, found.closed_at));
             let end = |(activity_id, completion)| EndActivity {
                 activity_id,
                 completion,
                 outdated: false,
             };
             let mut ends: Vec<_> = HashMap::from_iter(found).into_iter().map(end).collect();
-            self.store.update(&mut ends, Frontier::UNKNOWN, rules).await?;
+            store.update(&mut ends, Frontier::UNKNOWN, rules).await?;
             let outdated = ends.into_iter().filter(|end| end.outdated);
-            self.published_before
-                .outdated
-                .extend(outdated.map(|end| (end.activity_id, end.completion)));
-            self.publisher.keep_membership()?;
+            self.outdated.extend(outdated.map(|end| (end.activity_id, end.completion)));
+            keep_alive()?;
         }
 
         let mut reader =
-            kafka.read_since([&topics.notices, &topics.dead_letters], Timestamp::MIN)?;
+            kafka.read_since(&[&topics.notices, &topics.dead_letters], Timestamp::MIN)?;
         let mut progress = ProgressLog::new("reading notices and dead letters");
-        while let Some(records) = progress.next(&mut reader)? {
+        while let Some(records) = progress.next(&mut *reader)? {
             for record in &records {
                 if record.source.partition.topic == topics.dead_letters {
-                    self.published_before.refused.extend(record.header(SOURCE_HEADER).map(hash));
+                    self.refused.extend(record.header(SOURCE_HEADER).map(hash));
                 } else if let Some((id, receipt)) = receipt(record) {
-                    let closed_at = self.published_before.closed.get(&hash(&id));
+                    let closed_at = self.closed.get(&hash(&id));
                     if closed_at
                         .zip(record.time)
                         .is_none_or(|(&closed_at, time)| closed_at < time + CLOCK_MARGIN)
                     {
-                        self.published_before
-                            .noticed
+                        self.noticed
                             .entry((hash(&id), receipt.registration))
                             .or_default()
                             .push(receipt.kind);
                     }
                 }
             }
-            self.publisher.keep_membership()?;
+            keep_alive()?;
         }
-        let now = self.store.now();
-        self.published_before.retained_from = [
+        let now = store.now();
+        self.retained_from = [
             retained_from(kafka, &topics.completions, now)?,
             retained_from(kafka, &topics.notices, now)?,
         ];
@@ -205,44 +204,47 @@ impl Rebuild<'_> {
 
     /// Puts back the activities that closed from `since` on, so that repeats and conflicts are
     /// still told apart.
-    pub(super) async fn restore_history(&mut self, since: Timestamp) -> Result<(), ServiceError> {
-        let (kafka, rules) = (&self.service.kafka, &self.service.state.config.rules);
+    pub async fn restore_history(
+        &mut self,
+        since: Timestamp,
+        kafka: &dyn Kafka,
+        store: &mut Store,
+        rules: &Rules,
+        keep_alive: &mut dyn FnMut() -> Result<(), ServiceError>,
+    ) -> Result<(), ServiceError> {
         // However long ago these closed: ending them just now must not keep their ids taken.
-        let outdated = std::mem::take(&mut self.published_before.outdated).into_iter();
+        let outdated = std::mem::take(&mut self.outdated).into_iter();
         let mut outdated: Vec<_> =
             outdated.map(|(id, restored)| RestoreHistory(id, restored)).collect();
         for changes in outdated.chunks_mut(4096) {
-            self.store.update(changes, Frontier::UNKNOWN, rules).await?;
-            self.publisher.keep_membership()?;
+            store.update(changes, Frontier::UNKNOWN, rules).await?;
+            keep_alive()?;
         }
 
-        let mut reader =
-            kafka.read_since([&kafka.options.topics.completions], since - CLOCK_MARGIN)?;
+        let mut reader = kafka.read_since(&[&kafka.topics().completions], since - CLOCK_MARGIN)?;
         let mut progress = ProgressLog::new("restoring the history");
-        while let Some(records) = progress.next(&mut reader)? {
+        while let Some(records) = progress.next(&mut *reader)? {
             let recent = HashMap::from_iter(completions(&records))
                 .into_iter()
                 .filter(|(_, restored)| restored.closed_at >= since);
             let mut changes: Vec<_> =
                 recent.map(|(id, restored)| RestoreHistory(id, restored)).collect();
-            self.store.update(&mut changes, Frontier::UNKNOWN, rules).await?;
-            self.publisher.keep_membership()?;
+            store.update(&mut changes, Frontier::UNKNOWN, rules).await?;
+            keep_alive()?;
         }
-        self.published_before.restored_from = Some(since);
+        self.restored_from = Some(since);
         Ok(())
     }
 }
 
 /// The time from which every partition of `topic` is whole, if retention has cut any.
 fn retained_from(
-    kafka: &Cluster,
+    kafka: &dyn Kafka,
     topic: &String,
     now: Timestamp,
 ) -> Result<Option<Timestamp>, BrokerError> {
     let mut retained_from = None;
-    for (partition, range) in
-        kafka.offset_reader()?.ranges([topic])?.into_iter().filter(|(_, e)| e.start > 0)
-    {
+    for (partition, range) in kafka.ranges(&[topic])?.into_iter().filter(|(_, e)| e.start > 0) {
         let bounds = [range.start, range.end.unwrap_or(range.start)];
         let [from, to] = bounds.map(|offset| [(partition.clone(), offset)].into());
         let first = kafka.reader(&from, to)?.next_batch(1)?.pop();

@@ -4,26 +4,27 @@
 //! twice is the output topics themselves: they are read first, and decide what is left to send.
 //! Each step can be repeated, and instances stay out until the last, so it may stop anywhere.
 
-use std::time::{Duration, Instant};
-
 use tracing::info;
 
 use super::gaps;
+use super::progress::ProgressLog;
 use super::published::Published;
 use super::relay::RebuildRelay;
-use crate::domain::{Frontier, Millis, Offsets, Timestamp};
-use crate::kafka::Role;
+use crate::domain::{Frontier, Offsets, Timestamp};
+use crate::kafka::{Kafka, Role};
 use crate::service::ServiceError;
-use crate::service::apply::CommandApplier;
+use crate::service::apply::{BatchContext, CommandApplier, Refusals, events};
 use crate::service::journal::{Journal, JournalRecord, read_tokens};
-use crate::service::runtime::Service;
-use crate::store::{Load, Mode, Store, StoreError, StoreToken};
+use crate::service::state::InstanceState;
+use crate::store::{Backend, Checkpoint, Load, Mode, Shard, Store, StoreError, StoreToken};
+use crate::wire;
 
 pub struct Rebuild<'a> {
-    pub(super) service: &'a Service,
-    pub(super) store: Store,
-    pub(super) published_before: Published,
-    pub(super) publisher: RebuildRelay<'a>,
+    state: &'a InstanceState,
+    kafka: &'a dyn Kafka,
+    store: Store,
+    published: Published,
+    relay: RebuildRelay<'a>,
 }
 
 pub struct Summary {
@@ -34,28 +35,22 @@ pub struct Summary {
 }
 
 impl<'a> Rebuild<'a> {
-    /// Waits for `timeout` for a store that is not yet usable.
+    /// `store` is from [`take_store`].
     pub async fn run(
-        service: &'a Service,
-        timeout: Millis,
+        state: &'a InstanceState,
+        kafka: &'a dyn Kafka,
+        mut store: Store,
+        journal: Journal,
         accept_gap: bool,
     ) -> Result<Summary, ServiceError> {
-        let (kafka, rules) = (&service.kafka, &service.state.config.rules);
-        retry_while_unavailable(timeout, async || Ok(service.connector.inspect().await?)).await?;
-        kafka.ensure_topics(service.creation).await?;
-        service.describe_topics().await?;
-        let (mut store, journal) = retry_while_unavailable(timeout, async || {
-            let journal = Journal::read(kafka)?;
-            Ok((take(service, &journal).await?, journal))
-        })
-        .await?;
+        let rules = &state.config.rules;
         let StoreToken { shards, epoch, .. } = store.token();
 
         // The time first, as for any frontier.
         let time = store.now();
-        let ranges = kafka.offset_reader()?.input_ranges()?;
+        let ranges = kafka.input_ranges()?;
         let (ends, mut unrecoverable) =
-            gaps::check(service, &mut store, &ranges, journal.store.is_some(), accept_gap).await?;
+            gaps::check(kafka, &mut store, &ranges, journal.store.is_some(), accept_gap).await?;
         kafka.sink().send(&[JournalRecord::Store { shards, epoch }.message()])?;
         for (name, id) in &journal.names {
             if let Some(definition) = journal.contents.get(id) {
@@ -63,23 +58,21 @@ impl<'a> Rebuild<'a> {
             }
         }
 
-        kafka.ensure_relay_topic(shards, service.creation).await?;
-        let publisher = RebuildRelay::join(service, shards).await?;
-        let mut rebuild =
-            Self { service, store, published_before: Published::default(), publisher };
-        rebuild.read_published().await?;
-        rebuild.publish().await?;
-        rebuild.restore_history(time - rules.history).await?;
+        let mut relay = RebuildRelay::join(&state.config, kafka, &mut store).await?;
+        let mut published = Published::default();
+        published.read(kafka, &mut store, rules, &mut || relay.keep_membership()).await?;
+        relay.drain(&mut store, &published).await?;
+        let since = time - rules.history;
+        published
+            .restore_history(since, kafka, &mut store, rules, &mut || relay.keep_membership())
+            .await?;
+        let mut rebuild = Self { state, kafka, store, published, relay };
 
-        let (commands, events): (Offsets, Offsets) = ends
-            .into_iter()
-            .partition(|(partition, _)| partition.topic == kafka.options.topics.commands);
+        let (commands, events): (Offsets, Offsets) =
+            ends.into_iter().partition(|(partition, _)| partition.topic == kafka.topics().commands);
         let mut resolved = commands.clone();
-        resolved.extend(
-            kafka
-                .input(Role::Commands)?
-                .committed(&commands.keys().cloned().collect::<Vec<_>>())?,
-        );
+        let partitions: Vec<_> = commands.keys().cloned().collect();
+        resolved.extend(kafka.input(Role::Commands)?.committed(&partitions)?);
         rebuild
             .replay(Some(CommandApplier::replaying(journal, resolved)), commands, Frontier::UNKNOWN)
             .await?;
@@ -88,16 +81,14 @@ impl<'a> Rebuild<'a> {
         info!("firing the timers that are due");
         let mut busy: Vec<_> = rebuild.store.shards().collect();
         while !busy.is_empty() {
-            (busy, _) = rebuild
-                .store
-                .fire_timers(&busy, Frontier { commands: time, all: time }, rules)
-                .await?;
+            let frontier = Frontier { commands: time, all: time };
+            (busy, _) = rebuild.store.fire_timers(&busy, frontier, rules).await?;
             rebuild.publish().await?;
         }
 
         let status = rebuild.store.read_status().await?;
         rebuild.store.make_durable().await?;
-        let (published, withheld) = rebuild.publisher.finish(&status, epoch).await?;
+        let (published, withheld) = rebuild.relay.finish(&mut rebuild.store, &status).await?;
         rebuild.store.set_mode(Mode::Serving).await?;
         unrecoverable.extend(withheld);
         Ok(Summary {
@@ -107,33 +98,85 @@ impl<'a> Rebuild<'a> {
         })
     }
 
-    pub(super) async fn publish(&mut self) -> Result<(), ServiceError> {
-        self.publisher.drain(&mut self.store, &self.published_before).await
+    async fn publish(&mut self) -> Result<(), ServiceError> {
+        self.relay.drain(&mut self.store, &self.published).await
     }
-}
 
-/// Tries again while the store is unavailable. One that needs a rebuild often is: it may be loading
-/// its snapshot, and after that, or a promotion, it seems for a while to lack a replica.
-async fn retry_while_unavailable<T>(
-    timeout: Millis,
-    attempt: impl AsyncFn() -> Result<T, ServiceError>,
-) -> Result<T, ServiceError> {
-    let give_up = Instant::now() + Duration::from(timeout);
-    loop {
-        match attempt().await {
-            Err(ServiceError::Store(StoreError::Unavailable(why))) if Instant::now() < give_up => {
-                info!("{why}");
-                tokio::time::sleep(Duration::from_secs(1)).await;
+    /// Replays commands, or events if there is no `commands`, up to `ends`.
+    async fn replay(
+        &mut self,
+        mut commands: Option<CommandApplier>,
+        ends: Offsets,
+        frontier: Frontier,
+    ) -> Result<(), ServiceError> {
+        let (state, rules) = (self.state, &self.state.config.rules);
+        let mut status = self.store.read_status().await?;
+        let mut reader = self.kafka.reader(&status.applied, ends.clone())?;
+        let mut progress = ProgressLog::new(if commands.is_some() {
+            "replaying commands"
+        } else {
+            "replaying events"
+        });
+        let mut sink = self.kafka.sink();
+        let checkpoints = |offsets: Offsets| -> Vec<_> {
+            offsets
+                .into_iter()
+                .map(|(partition, next)| Checkpoint { partition, seen: None, next, force: false })
+                .collect()
+        };
+        while let Some(mut records) = progress.next(&mut *reader)? {
+            if self.store.memory().await?.exceeds(100) {
+                return Err(StoreError::Misconfigured(
+                    "Redis is full; raise its maxmemory".to_owned(),
+                )
+                .into());
             }
-            result => return result,
+            let reached =
+                records.iter().map(|r| (r.source.partition.clone(), r.source.offset + 1)).collect();
+            // What was refused stays so, though the reason, such as a full store, may have passed.
+            records.retain(|record| {
+                !self.published.has_refused(record)
+                    || (commands.is_none() && events::is_partly_faulty(state, record))
+            });
+            let (store, sink) = (&mut self.store, &mut *sink);
+            let mut batch = BatchContext {
+                state,
+                store,
+                sink,
+                status: &status,
+                frontier,
+                refusals: Refusals::default(),
+            };
+            if let Some(commands) = &mut commands {
+                records.retain(|record| {
+                    let command = record
+                        .value
+                        .as_ref()
+                        .and_then(|value| wire::read_command(value, &rules.limits).ok());
+                    command.zip(record.time).is_none_or(|(c, time)| {
+                        !self.published.has_forgotten(c.activity_id(), time, rules.history)
+                    })
+                });
+                commands.apply(&mut batch, &records).await?;
+            } else {
+                events::apply(&mut batch, &records).await?;
+            }
+            batch.send_refusals(&records).await?;
+            status = self.store.save_checkpoints(&checkpoints(reached)).await?;
+            self.publish().await?;
         }
+        self.store.save_checkpoints(&checkpoints(ends)).await?;
+        Ok(())
     }
 }
 
 /// Gives the store a token with a new epoch, which stops every instance, and any other rebuild.
-async fn take(service: &Service, journal: &Journal) -> Result<Store, ServiceError> {
-    let mut backend = service.connector.connect().await?;
-    let (journaled, shards) = journal.store.unwrap_or((0, service.shards));
+pub async fn take_store(
+    mut backend: Box<dyn Backend>,
+    journal: &Journal,
+    shards: Shard,
+) -> Result<Store, ServiceError> {
+    let (journaled, shards) = journal.store.unwrap_or((0, shards));
     let mut tokens = read_tokens(&mut *backend, shards).await?;
     let last = tokens.iter().flatten().map(|token| token.epoch).fold(journaled, Ord::max);
     let epoch = (backend.now().0 as u64).max(last + 1);

@@ -1,19 +1,17 @@
 //! The relay of a rebuild: it owns every shard, and publishes only what Kafka does not have.
 
-use std::time::Duration;
-
 use tracing::{info, warn};
 
 use super::published::Published;
 use crate::domain::{MessageKind, Millis, Timestamp};
-use crate::kafka::{BrokerError, Message, OutboxPosition, Publisher};
+use crate::kafka::{BrokerError, Kafka, Message, OutboxPosition, Publisher};
 use crate::service::ServiceError;
-use crate::service::runtime::Service;
-use crate::service::workers::{TRANSACTION_BYTES, compose, position};
+use crate::service::state::Config;
+use crate::service::workers::{compose, position};
 use crate::store::{Shard, Store, StoreStatus};
 
 pub struct RebuildRelay<'a> {
-    service: &'a Service,
+    config: &'a Config,
     publisher: Box<dyn Publisher + 'a>,
     shards: Vec<Shard>,
     owned: usize,
@@ -25,23 +23,27 @@ pub struct RebuildRelay<'a> {
 
 impl<'a> RebuildRelay<'a> {
     /// Returns once no other relay can publish any more, so that the output topics stand still.
-    pub async fn join(service: &'a Service, shards: Shard) -> Result<Self, ServiceError> {
+    pub async fn join(
+        config: &'a Config,
+        kafka: &'a dyn Kafka,
+        store: &mut Store,
+    ) -> Result<Self, ServiceError> {
         info!("waiting for the instances to hand over their shards");
-        let publisher = service.kafka.publisher(shards)?;
-        let mut publisher = Self {
-            service,
-            publisher,
-            shards: (0..shards).collect(),
+        let mut relay = Self {
+            config,
+            publisher: kafka.publisher(store.token().shards)?,
+            shards: store.shards().collect(),
             owned: 0,
             until: Timestamp::MIN,
             published: 0,
             withheld: 0,
         };
-        let positions = publisher.as_owner(|publisher, shards| publisher.positions(shards)).await?;
-        let now = service.connector.now();
+        let positions =
+            relay.as_owner(store, |publisher, shards| publisher.positions(shards)).await?;
+        let now = store.now();
         let untils = positions.iter().map(|position| position.map_or(now, |known| known.until));
-        publisher.until = untils.max().unwrap_or(now);
-        Ok(publisher)
+        relay.until = untils.max().unwrap_or(now);
+        Ok(relay)
     }
 
     /// Keeps its place in the group.
@@ -54,26 +56,30 @@ impl<'a> RebuildRelay<'a> {
 
     async fn as_owner<T>(
         &mut self,
+        store: &mut Store,
         act: impl Fn(&mut dyn Publisher, &[Shard]) -> Result<T, BrokerError>,
     ) -> Result<T, ServiceError> {
         loop {
             self.keep_membership()?;
+            // This fails if another rebuild has begun, which may have published in the meantime.
+            store.read_status().await?;
             if self.owned == self.shards.len() {
                 match act(&mut *self.publisher, &self.shards) {
                     Err(BrokerError::Aborted(_)) => {}
                     done => return Ok(done?),
                 }
             }
-            tokio::time::sleep(Duration::from_millis(50)).await;
+            self.publisher.idle(Millis(50));
         }
     }
 
     async fn publish(
         &mut self,
+        store: &mut Store,
         messages: &[Message],
         positions: &[(Shard, OutboxPosition)],
     ) -> Result<(), ServiceError> {
-        self.as_owner(|publisher, _| publisher.publish(messages, positions)).await
+        self.as_owner(store, |publisher, _| publisher.publish(messages, positions)).await
     }
 
     /// Empties every outbox.
@@ -82,13 +88,17 @@ impl<'a> RebuildRelay<'a> {
         store: &mut Store,
         published_before: &Published,
     ) -> Result<(), ServiceError> {
-        let (config, epoch) = (&self.service.state.config, store.token().epoch);
+        let (config, epoch) = (self.config, store.token().epoch);
         // A replay may let another of two close records decide.
         let unpublished = self.until + Millis(2 * config.rules.tolerance.0 + 1);
         loop {
             self.keep_membership()?;
             let batches = store
-                .read_outboxes(&self.shards, &[], TRANSACTION_BYTES / self.shards.len())
+                .read_outboxes(
+                    &self.shards,
+                    &[],
+                    config.batching.transaction_bytes.div_ceil(self.shards.len()),
+                )
                 .await?;
             if batches.is_empty() {
                 return Ok(());
@@ -132,7 +142,7 @@ impl<'a> RebuildRelay<'a> {
                         (shard, OutboxPosition { until: self.until, ..position })
                     })
                     .collect();
-                self.publish(&messages, &positions).await?;
+                self.publish(store, &messages, &positions).await?;
                 self.published += messages.len();
             }
             store.clear(&batches, &config.rules).await?;
@@ -143,10 +153,10 @@ impl<'a> RebuildRelay<'a> {
     /// messages it published, and a line about those that it could not judge.
     pub async fn finish(
         mut self,
+        store: &mut Store,
         status: &StoreStatus,
-        epoch: u64,
     ) -> Result<(usize, Option<String>), ServiceError> {
-        let until = self.until.max(self.service.connector.now());
+        let (epoch, until) = (store.token().epoch, self.until.max(store.now()));
         let trimmed = status.shards.iter().map(|shard| shard.trimmed);
         let positions = trimmed.map(|trimmed| OutboxPosition {
             epoch,
@@ -154,7 +164,7 @@ impl<'a> RebuildRelay<'a> {
             digest: trimmed.digest,
             until,
         });
-        self.publish(&[], &(0..).zip(positions).collect::<Vec<_>>()).await?;
+        self.publish(store, &[], &(0..).zip(positions).collect::<Vec<_>>()).await?;
         let withheld = (self.withheld > 0).then(|| {
             format!(
                 "{} activities ended before the oldest completion that retention has left. They are \

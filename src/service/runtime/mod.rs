@@ -1,5 +1,6 @@
 //! Starting an instance, and keeping its threads running.
 
+mod rebuild;
 mod start;
 mod supervise;
 

@@ -5,10 +5,11 @@ use std::sync::{Arc, OnceLock};
 use tracing::warn;
 
 use crate::curam::Definition;
-use crate::kafka::{Cluster, Creation};
+use crate::kafka::{Cluster, Creation, Kafka};
 use crate::service::ServiceError;
 use crate::service::journal::{
-    Journal, JournalRecord, load_definitions, read_tokens, serving_token, verify_definitions,
+    Journal, JournalRecord, load_definitions, open_store, read_tokens, serving_token,
+    verify_definitions,
 };
 use crate::service::state::InstanceState;
 use crate::store::{Backend, Connector, Load, Mode, Shard, Store, StoreToken};
@@ -31,10 +32,16 @@ pub struct Service {
 impl Service {
     /// A new connection to the store, if that can serve.
     pub async fn connect(&self) -> Result<Store, ServiceError> {
-        let mut backend = self.connector.connect().await?;
-        let tokens = read_tokens(&mut *backend, 1).await?;
-        let token = serving_token(&tokens, self.epoch.get().copied().unwrap_or(0))?;
-        Ok(Store::new(backend, token))
+        open_store(self.connector.connect().await?, self.epoch.get().copied().unwrap_or(0)).await
+    }
+
+    /// Learns the topics' limits.
+    pub(super) async fn describe_topics(&self) -> Result<(), ServiceError> {
+        if !self.embedded {
+            self.kafka.learn_message_sizes().await?;
+            self.state.set_retention(self.kafka.shortest_retention().await?);
+        }
+        Ok(())
     }
 
     /// Creates what a new namespace lacks, and loads the definitions.

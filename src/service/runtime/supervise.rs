@@ -12,7 +12,7 @@ use tracing::{debug, info};
 
 use super::start::Service;
 use crate::domain::{Millis, Partition, STACK_SIZE};
-use crate::kafka::{BrokerError, Role};
+use crate::kafka::{BrokerError, Kafka, Role};
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, verify_definitions};
 use crate::service::state::{OffsetSample, SAMPLER, Spans};
@@ -152,14 +152,6 @@ impl Service {
         result.inspect_err(|error| self.state.health.fail(role.as_str(), error))
     }
 
-    pub async fn describe_topics(&self) -> Result<(), ServiceError> {
-        if !self.embedded {
-            self.kafka.learn_message_sizes().await?;
-            self.state.set_retention(self.kafka.shortest_retention().await?);
-        }
-        Ok(())
-    }
-
     async fn sample(&self, stop: &CancellationToken) -> Result<(), ServiceError> {
         let mut offset_reader = self.kafka.offset_reader()?;
         let mut starts_at = Instant::now();
@@ -216,8 +208,7 @@ impl Service {
     async fn relay(&self, stop: &CancellationToken) -> Result<(), ServiceError> {
         let store = self.connect().await?;
         self.describe_topics().await?;
-        let publisher = self.kafka.publisher(store.token().shards)?;
-        let mut relay = Relay::new(&self.state, store, publisher);
+        let mut relay = Relay::start(&self.state, store, &self.kafka)?;
         loop {
             let last = stop.is_cancelled();
             let until = self.recording_error(Role::Relay, relay.step().await)?;

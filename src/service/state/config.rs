@@ -11,14 +11,38 @@ pub struct Config {
     pub sources: Sources,
     /// The percentage of Redis's `maxmemory` above which registrations are refused.
     pub memory_limit: u64,
-    /// The records of a batch that go through the store together.
+    pub batching: Batching,
+}
+
+/// How much work goes into one step. No outcome depends on these. Less means more calls to Redis,
+/// and more means more memory. The simulation makes them small, to reach every boundary.
+#[derive(Clone, Copy, Debug)]
+pub struct Batching {
+    /// Records of a batch that go through the store together.
     pub chunk: usize,
+    /// Activities marked in one update, and subscribers read in one round trip.
+    pub activities: usize,
+    /// Subscriptions made in one round trip.
+    pub subscriptions: usize,
+    /// Held events read in one round trip. Each may be as large as a Kafka record.
+    pub held_events: usize,
+    /// Bytes of outbox that one transaction publishes.
+    pub transaction_bytes: usize,
+}
+
+impl Default for Batching {
+    fn default() -> Self {
+        Self {
+            chunk: 4096,
+            activities: 4096,
+            subscriptions: 8192,
+            held_events: 64,
+            transaction_bytes: 1 << 20,
+        }
+    }
 }
 
 impl Config {
-    /// Fewer would mean more calls to Redis, and more would mean more memory.
-    pub const CHUNK: usize = 4096;
-
     /// How often the frontier moves. Three ticks must fit well within the tolerance, or ordered
     /// decisions would wait in normal running.
     pub fn tick(&self) -> Millis {

@@ -7,7 +7,7 @@ mod instance;
 mod metrics;
 mod spans;
 
-pub use config::Config;
+pub use config::{Batching, Config};
 pub use frontier::{FrontierTracker, OffsetSample};
 pub use health::SAMPLER;
 pub use instance::InstanceState;

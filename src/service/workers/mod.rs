@@ -8,4 +8,4 @@ mod takeover;
 
 pub use ingest::Ingest;
 pub use outgoing::{compose, position};
-pub use relay::{Relay, TRANSACTION_BYTES};
+pub use relay::Relay;

@@ -10,18 +10,16 @@ use super::gauges::Gauges;
 use super::outgoing::{compose, position};
 use super::takeover::take_over;
 use crate::domain::{MessageKind, State, Timestamp};
-use crate::kafka::{BrokerError, Publisher};
+use crate::kafka::{BrokerError, Kafka, Publisher};
 use crate::service::ServiceError;
 use crate::service::state::{FrontierTracker, InstanceState, Metrics};
 use crate::store::{Checkpoint, OutboxBatch, OutboxMessage, Queue, Shard, Store, StoreStatus};
 use crate::wire::outgoing::message_type;
 
-/// The bytes of outbox that one transaction publishes.
-pub const TRANSACTION_BYTES: usize = 1 << 20;
-
 pub struct Relay<'a> {
     state: &'a InstanceState,
     store: Store,
+    kafka: &'a dyn Kafka,
     publisher: Box<dyn Publisher + 'a>,
     tracker: FrontierTracker,
     gauges: Gauges,
@@ -40,12 +38,17 @@ pub struct Relay<'a> {
 }
 
 impl<'a> Relay<'a> {
-    pub fn new(state: &'a InstanceState, store: Store, publisher: Box<dyn Publisher + 'a>) -> Self {
-        Self {
+    pub fn start(
+        state: &'a InstanceState,
+        store: Store,
+        kafka: &'a dyn Kafka,
+    ) -> Result<Self, ServiceError> {
+        Ok(Self {
             state,
+            kafka,
+            publisher: kafka.publisher(store.token().shards)?,
             gauges: Gauges::new(store.now()),
             store,
-            publisher,
             tracker: FrontierTracker::default(),
             status: None,
             checked_at: Timestamp::MIN,
@@ -53,7 +56,7 @@ impl<'a> Relay<'a> {
             published: None,
             sent: Vec::new(),
             due: Default::default(),
-        }
+        })
     }
 
     pub fn has_joined(&self) -> bool {
@@ -175,13 +178,15 @@ impl<'a> Relay<'a> {
         let published = match &mut self.published {
             Some(published) => published,
             unknown => {
-                let found = take_over(&mut self.store, &mut *self.publisher, owned).await?;
+                let found =
+                    take_over(&mut self.store, self.kafka, &mut *self.publisher, owned).await?;
                 self.state.set_owned(owned);
                 unknown.insert(found)
             }
         };
         let shards = self.state.take_grown();
-        let budget = TRANSACTION_BYTES / shards.len().max(1);
+        let bytes = self.state.config.batching.transaction_bytes;
+        let budget = bytes.div_ceil(shards.len().max(1));
         let batches = self.store.read_outboxes(&shards, &self.sent, budget).await?;
         if batches.is_empty() {
             return Ok(());
@@ -218,7 +223,7 @@ impl<'a> Relay<'a> {
         self.state
             .wake_relay(&batches.iter().filter(|b| b.more).map(|b| b.shard).collect::<Vec<_>>());
         batches.into_iter().for_each(|batch| batch.add_to(&mut self.sent));
-        if self.sent.iter().map(|batch| batch.weight).sum::<usize>() >= TRANSACTION_BYTES / 4 {
+        if self.sent.iter().map(|batch| batch.weight).sum::<usize>() >= bytes / 4 {
             self.clear().await?;
         }
         Ok(())

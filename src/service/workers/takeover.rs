@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use crate::domain::{Millis, Timestamp};
-use crate::kafka::{BrokerError, OutboxPosition, Publisher};
+use crate::kafka::{BrokerError, Kafka, OutboxPosition, Publisher};
 use crate::service::ServiceError;
 use crate::service::journal::declare_lost;
 use crate::store::{Shard, Store};
@@ -15,6 +15,7 @@ const CLOCK_MARGIN: Millis = Millis::seconds(3600);
 
 pub async fn take_over(
     store: &mut Store,
+    kafka: &dyn Kafka,
     publisher: &mut dyn Publisher,
     shards: &[Shard],
 ) -> Result<BTreeMap<Shard, u64>, ServiceError> {
@@ -27,7 +28,7 @@ pub async fn take_over(
     let from_output = if unknown.is_empty() {
         BTreeMap::new()
     } else {
-        find_in_output(store, publisher, &unknown).await?
+        find_in_output(store, kafka, &unknown).await?
     };
 
     let status = store.read_status().await?;
@@ -82,7 +83,7 @@ pub async fn take_over(
 /// Finds the positions that the group has lost, or never had, from the messages themselves.
 async fn find_in_output(
     store: &mut Store,
-    publisher: &mut dyn Publisher,
+    kafka: &dyn Kafka,
     shards: &[Shard],
 ) -> Result<BTreeMap<Shard, u64>, ServiceError> {
     let (status, epoch) = (store.read_status().await?, store.token().epoch);
@@ -90,7 +91,8 @@ async fn find_in_output(
     // An epoch is the time at which it began, and nothing of it was published before.
     let since = trimmed_at.min().unwrap_or(Timestamp::MIN).max(Timestamp(epoch as i64));
     let mut counts = BTreeMap::new();
-    publisher.read_published(since - CLOCK_MARGIN, &mut |record| {
+    let topics = [&kafka.topics().completions, &kafka.topics().notices];
+    kafka.read_since(&topics, since - CLOCK_MARGIN)?.for_each(&mut |record| {
         if let Some(receipt) =
             record.header(RECEIPT_HEADER).and_then(Receipt::decode).filter(|r| r.epoch == epoch)
         {

@@ -1,129 +1,85 @@
-//! Kafka's groups, offsets and transactions. Like the real broker, it fences a member that was
-//! evicted, and does not check who owns a partition.
+//! Kafka's topics, as one worker reaches them.
 
-use eventwait::domain::{Millis, Partition, Timestamp};
+use std::collections::VecDeque;
+
+use eventwait::domain::{Partition, Timestamp};
 use eventwait::kafka::{
-    BrokerError, Input, Message, MessageSizes, Offsets, OutboxPosition, Publisher, Record, Sink,
+    BrokerError, Input, Kafka, Message, MessageSizes, OffsetRange, OffsetRanges, Offsets,
+    Publisher, Reader, Record, Role, Sink, Topic, Topics,
 };
 
-use super::world::{Member, State, World};
+use super::group::{GroupMember, away};
+use super::world::World;
+use crate::support::PARTITIONS;
 
-pub struct Client {
-    world: World,
-    worker: usize,
-    member: Option<Member>,
-    partitions: Vec<Partition>,
-    /// What it believes that it owns, with the next offset of each.
-    owned: Offsets,
-    resume: Offsets,
+pub struct SimulatedKafka {
+    pub world: World,
+    pub worker: usize,
 }
 
-fn away() -> BrokerError {
-    BrokerError::Unavailable("a simulated failure".to_owned())
-}
-
-impl Client {
-    pub fn new(world: &World, worker: usize, topic: &str, partitions: i32) -> Box<Self> {
-        let partitions =
-            (0..partitions).map(|number| Partition { topic: topic.into(), number }).collect();
-        let (owned, resume) = Default::default();
-        Box::new(Self { world: world.clone(), worker, member: None, partitions, owned, resume })
+impl Kafka for SimulatedKafka {
+    fn topics(&self) -> &Topics {
+        &self.world.topics
     }
 
-    pub fn partitions(&self) -> Vec<Partition> {
-        self.partitions.clone()
+    fn input(&self, role: Role) -> Result<Box<dyn Input + '_>, BrokerError> {
+        let topic = if role == Role::Commands { &Topic::Commands } else { &Topic::Events };
+        Ok(GroupMember::new(&self.world, self.worker, self.topics().name(topic), PARTITIONS))
     }
 
-    fn is_member(&self, state: &State) -> bool {
-        self.member.is_some_and(|member| state.members.contains_key(&member))
+    fn publisher(&self, shards: u16) -> Result<Box<dyn Publisher + '_>, BrokerError> {
+        Ok(GroupMember::new(&self.world, self.worker, &self.topics().relay, shards.into()))
     }
 
-    /// Rejoins if evicted, and gives up or takes partitions. True if anything changed.
-    fn rebalance(&mut self, state: &mut State) -> bool {
-        let mut changed = !self.is_member(state);
-        if changed {
-            state.next_member += 1;
-            state.members.insert(state.next_member, self.worker);
-            self.member = Some(state.next_member);
-            self.owned.clear();
-        }
-        for partition in &self.partitions {
-            if self.owned.contains_key(partition) && state.injects_failure() {
-                self.owned.remove(partition);
-                state.owners.remove(partition);
-                changed = true;
-            } else if !state.owners.contains_key(partition)
-                && (state.failure_odds == 0 || state.rng.bool())
-            {
-                self.owned
-                    .insert(partition.clone(), self.resume.get(partition).map_or(0, |&next| next));
-                state.owners.insert(partition.clone(), self.member.unwrap());
-                changed = true;
-            }
-        }
-        changed
-    }
-}
-
-impl Drop for Client {
-    fn drop(&mut self) {
-        self.world.state().evict(self.worker);
-    }
-}
-
-impl Input for Client {
-    fn committed(&mut self, partitions: &[Partition]) -> Result<Offsets, BrokerError> {
-        Ok(self
-            .world
-            .state()
-            .committed
-            .clone()
-            .into_iter()
-            .filter(|(p, _)| partitions.contains(p))
-            .collect())
+    fn sink(&self) -> Box<dyn Sink + Send + '_> {
+        Box::new(self.world.clone())
     }
 
-    fn resume_from(&mut self, offsets: &Offsets) {
-        self.resume.clone_from(offsets);
-    }
-
-    fn poll(&mut self, _: Millis) -> Result<Vec<Record>, BrokerError> {
-        let world = self.world.clone();
-        let (now, state) = (world.now(), &mut *world.state());
-        self.rebalance(state);
-        let mut records = Vec::new();
-        for (partition, next) in &mut self.owned {
-            let most = if state.failure_odds == 0 { usize::MAX } else { state.rng.usize(0..6) };
-            let arrived =
-                state.log[partition][*next as usize..].iter().take_while(|(at, _)| *at <= now);
-            for (_, record) in arrived.take(most) {
-                records.extend(record.clone());
-                *next += 1;
-            }
-        }
-        if records.is_empty() {
-            state.idle.insert(self.worker);
-        }
-        Ok(records)
-    }
-
-    fn idle(&mut self, _: Millis) -> Result<Vec<Record>, BrokerError> {
-        self.world.state().idle.insert(self.worker);
-        Ok(Vec::new())
-    }
-
-    fn owned(&self) -> Option<Vec<Partition>> {
-        self.member.map(|_| self.owned.keys().cloned().collect())
-    }
-
-    fn positions(&self) -> Offsets {
-        self.owned.clone()
-    }
-
-    fn commit(&mut self, offsets: &Offsets) {
+    fn reader(&self, from: &Offsets, ends: Offsets) -> Result<Box<dyn Reader + '_>, BrokerError> {
         let state = &mut *self.world.state();
-        let accepted = self.is_member(state) && !state.injects_failure();
-        state.committed.extend(offsets.clone().into_iter().filter(|_| accepted));
+        let mut partitions: Vec<_> = from.iter().filter(|(p, _)| ends.contains_key(p)).collect();
+        state.rng.shuffle(&mut partitions);
+        let entries = partitions.into_iter().flat_map(|(partition, &from)| {
+            state.log[partition].get(from as usize..ends[partition] as usize).unwrap_or_default()
+        });
+        let records = entries.filter_map(|(_, record)| record.clone()).collect();
+        Ok(Box::new(LogReader { records, batch: state.rng.usize(1..20) }))
+    }
+
+    fn ranges(&self, topics: &[&String]) -> Result<OffsetRanges, BrokerError> {
+        Ok(self.world.ranges(topics))
+    }
+
+    fn input_ranges(&self) -> Result<OffsetRanges, BrokerError> {
+        self.ranges(&self.topics().inputs().collect::<Vec<_>>())
+    }
+
+    fn offsets_at(&self, ranges: &OffsetRanges, time: Timestamp) -> Result<Offsets, BrokerError> {
+        let state = self.world.state();
+        let first = |(partition, range): (&Partition, &OffsetRange)| {
+            let entries = &state.log[partition][range.start as usize..range.end? as usize];
+            let mut records = entries.iter().filter_map(|(_, record)| record.as_ref());
+            Some((
+                partition.clone(),
+                records.find(|record| record.time >= Some(time))?.source.offset,
+            ))
+        };
+        Ok(ranges.iter().filter_map(first).collect())
+    }
+}
+
+struct LogReader {
+    records: VecDeque<Record>,
+    batch: usize,
+}
+
+impl Reader for LogReader {
+    fn total(&self) -> i64 {
+        self.records.len() as i64
+    }
+
+    fn next_batch(&mut self, limit: usize) -> Result<Vec<Record>, BrokerError> {
+        Ok(self.records.drain(..limit.min(self.batch).min(self.records.len())).collect())
     }
 }
 
@@ -133,55 +89,10 @@ impl Sink for World {
     }
 
     fn send(&mut self, messages: &[Message]) -> Result<(), BrokerError> {
-        let state = &mut *self.state();
-        if state.injects_failure() {
+        if !messages.is_empty() && self.state().injects_failure() {
             return Err(away());
         }
-        state.published.extend_from_slice(messages);
+        self.append(messages);
         Ok(())
-    }
-}
-
-impl Publisher for Client {
-    fn sizes(&self) -> MessageSizes {
-        MessageSizes::default()
-    }
-
-    fn poll(&mut self) -> Result<Option<Vec<u16>>, BrokerError> {
-        let changed = self.rebalance(&mut self.world.clone().state());
-        Ok(changed.then(|| self.owned.keys().map(|partition| partition.number as u16).collect()))
-    }
-
-    fn positions(&mut self, shards: &[u16]) -> Result<Vec<Option<OutboxPosition>>, BrokerError> {
-        let state = self.world.state();
-        Ok(shards.iter().map(|shard| state.positions.get(shard).copied()).collect())
-    }
-
-    fn read_published(
-        &mut self,
-        _: Timestamp,
-        visit: &mut dyn FnMut(Record),
-    ) -> Result<(), BrokerError> {
-        for Message { headers, .. } in self.world.state().published.clone() {
-            let source =
-                eventwait::domain::Source { partition: self.partitions[0].clone(), offset: 0 };
-            visit(Record { source, time: None, key: None, value: None, headers });
-        }
-        Ok(())
-    }
-
-    fn publish(
-        &mut self,
-        messages: &[Message],
-        positions: &[(u16, OutboxPosition)],
-    ) -> Result<(), BrokerError> {
-        let state = &mut *self.world.state();
-        if !self.is_member(state) || state.injects_failure() {
-            return Err(BrokerError::Aborted("fenced".to_owned()));
-        }
-        state.published.extend_from_slice(messages);
-        state.positions.extend(positions.iter().copied());
-        // The commit went through, and its answer is lost.
-        if state.injects_failure() { Err(away()) } else { Ok(()) }
     }
 }

@@ -4,16 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use eventwait::domain::{Partition, Source, Timestamp};
-use eventwait::kafka::{Message, OffsetRange, OffsetRanges, Offsets, OutboxPosition, Record};
+use eventwait::kafka::{
+    Message, OffsetRange, OffsetRanges, Offsets, OutboxPosition, Record, Topic, Topics,
+};
 use fastrand::Rng;
 
+use super::coverage::Reached;
+use super::plan::{NAMESPACE, START, TOLERANCE};
 use crate::support::time::Ms;
 use crate::support::{self, PARTITIONS};
 
 /// One stay of one worker in its group.
 pub type Member = u64;
 
-pub struct State {
+pub struct WorldState {
     pub rng: Rng,
     /// One in this many calls fails; 0 for none.
     pub failure_odds: u32,
@@ -21,28 +25,30 @@ pub struct State {
     pub log: BTreeMap<Partition, Vec<(Ms, Option<Record>)>>,
     pub committed: Offsets,
     pub positions: BTreeMap<u16, OutboxPosition>,
-    pub published: Vec<Message>,
     /// The worker of each member that the group has not evicted.
     pub members: BTreeMap<Member, usize>,
     pub owners: BTreeMap<Partition, Member>,
     pub next_member: Member,
     /// Workers that found nothing to do, until time moves.
     pub idle: BTreeSet<usize>,
+    pub reached: Reached,
 }
 
 #[derive(Clone)]
 pub struct World {
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<WorldState>>,
     now: Arc<Mutex<Ms>>,
+    pub topics: Arc<Topics>,
 }
 
 impl World {
-    /// Each record reaches its partition within `tolerance` of its timestamp.
-    pub fn new(mut rng: Rng, records: &[support::Record], start: Ms, tolerance: Ms) -> Self {
+    /// Each record reaches its partition within the tolerance of its timestamp.
+    pub fn new(mut rng: Rng, records: &[support::Record]) -> Self {
         let mut log = BTreeMap::<_, Vec<(Ms, Option<Record>)>>::new();
-        for (topic, number) in
-            ["commands", "events"].into_iter().flat_map(|t| (0..PARTITIONS).map(move |n| (t, n)))
-        {
+        let topics = Topics::of(NAMESPACE);
+        let inputs = topics.inputs().flat_map(|topic| (0..PARTITIONS).map(move |n| (topic, n)));
+        let others = [&topics.completions, &topics.notices, &topics.dead_letters, &topics.journal];
+        for (topic, number) in inputs.chain(others.map(|topic| (topic, 0))) {
             log.insert(Partition { topic: topic.into(), number }, Vec::new());
         }
         for record in records {
@@ -50,13 +56,13 @@ impl World {
                 record.key.iter().flatten().map(|&byte| i32::from(byte)).sum::<i32>() % PARTITIONS
             };
             let partition = Partition {
-                topic: (&record.topic).into(),
+                topic: format!("{NAMESPACE}.{}", record.topic).into(),
                 number: record.partition.unwrap_or_else(by_key),
             };
             let entries = log.get_mut(&partition).unwrap();
             let time = record.time.unwrap();
             let arrival =
-                (time + rng.i64(0..=tolerance)).max(entries.last().map_or(0, |(last, _)| *last));
+                (time + rng.i64(0..=TOLERANCE)).max(entries.last().map_or(0, |(last, _)| *last));
             let source = Source { partition, offset: entries.len() as i64 };
             let (key, value) = (record.key.clone(), record.value.clone());
             entries.push((
@@ -65,22 +71,26 @@ impl World {
             ));
             entries.extend((rng.u8(..4) == 0).then_some((arrival, None)));
         }
-        let state = State {
+        let state = WorldState {
             rng,
             failure_odds: 0,
             log,
             committed: Offsets::new(),
             positions: BTreeMap::new(),
-            published: Vec::new(),
+            reached: Reached::new(),
             members: BTreeMap::new(),
             owners: BTreeMap::new(),
             next_member: 0,
             idle: BTreeSet::new(),
         };
-        Self { state: Arc::new(Mutex::new(state)), now: Arc::new(Mutex::new(start)) }
+        Self {
+            state: Arc::new(Mutex::new(state)),
+            now: Arc::new(Mutex::new(START)),
+            topics: Arc::new(topics),
+        }
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
+    pub fn state(&self) -> MutexGuard<'_, WorldState> {
         self.state.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
@@ -93,21 +103,43 @@ impl World {
         self.state().idle.clear();
     }
 
-    pub fn one_in(&self, n: u32) -> bool {
-        self.state().rng.u32(..n) == 0
+    pub fn append(&self, messages: &[Message]) {
+        let (now, state) = (self.now(), &mut *self.state());
+        for Message { topic, key, value, headers, .. } in messages.iter().cloned() {
+            let partition = self.only_partition(&topic);
+            let entries = state.log.get_mut(&partition).unwrap();
+            let source = Source { partition, offset: entries.len() as i64 };
+            let (time, value) = (Some(Timestamp(now)), Some(value));
+            entries.push((now, Some(Record { source, time, key, value, headers })));
+        }
     }
 
-    pub fn ranges(&self) -> OffsetRanges {
+    /// What the service has written to a topic.
+    pub fn written(&self, topic: &Topic) -> Vec<Record> {
+        let entries = &self.state().log[&self.only_partition(topic)];
+        entries.iter().filter_map(|(_, record)| record.clone()).collect()
+    }
+
+    fn only_partition(&self, topic: &Topic) -> Partition {
+        Partition { topic: self.topics.name(topic).into(), number: 0 }
+    }
+
+    pub fn ranges(&self, topics: &[&String]) -> OffsetRanges {
         let (now, state) = (self.now(), self.state());
         let range = |entries: &[(Ms, _)]| OffsetRange {
             start: 0,
             end: Some(entries.partition_point(|(at, _)| *at <= now) as i64),
         };
-        state.log.iter().map(|(partition, entries)| (partition.clone(), range(entries))).collect()
+        state
+            .log
+            .iter()
+            .filter(|(p, _)| topics.iter().any(|topic| p.topic == *topic))
+            .map(|(partition, entries)| (partition.clone(), range(entries)))
+            .collect()
     }
 }
 
-impl State {
+impl WorldState {
     pub fn injects_failure(&mut self) -> bool {
         self.failure_odds > 0 && self.rng.u32(..self.failure_odds) == 0
     }

@@ -17,6 +17,18 @@ pub fn seed() -> u64 {
     seed
 }
 
+/// How large the parts of a workload may be.
+#[derive(Clone, Copy, Debug)]
+pub struct Sizes {
+    pub activities: usize,
+    /// The most wait records in an activity.
+    pub waits: usize,
+    /// Distinct match keys. The fewer there are, the more activities and events share each.
+    pub keys: usize,
+    /// The most bytes added to an event's data.
+    pub padding: usize,
+}
+
 pub struct Workload {
     pub activities: Vec<Activity>,
     pub events: Vec<Event>,
@@ -33,15 +45,20 @@ impl Workload {
 
     /// Its activity ids and match keys begin with `label`, so that several can share a namespace.
     pub fn labelled(label: &str, seed: u64, activities: usize, start: Ms, span: Ms) -> Self {
+        let sizes = Sizes { activities, waits: 4, keys: 4 * activities, padding: 0 };
+        Self::sized(label, seed, sizes, start, span)
+    }
+
+    pub fn sized(label: &str, seed: u64, sizes: Sizes, start: Ms, span: Ms) -> Self {
         let mut generator = Generator {
             label: label.to_owned(),
             rng: Rng::with_seed(seed),
             start,
             span,
-            keys: 4 * activities,
+            sizes,
             workload: Self { activities: Vec::new(), events: Vec::new(), records: Vec::new() },
         };
-        for number in 0..activities {
+        for number in 0..sizes.activities {
             generator.add_activity(format!("{label}activity-{number}"));
         }
         generator.workload.records.sort_by_key(|record| record.time);
@@ -74,14 +91,14 @@ struct Generator {
     rng: Rng,
     start: Ms,
     span: Ms,
-    keys: usize,
+    sizes: Sizes,
     workload: Workload,
 }
 
 impl Generator {
     fn add_activity(&mut self, id: String) {
         let registered = self.start + self.rng.i64(0..=self.span * 2 / 3);
-        let count = if self.one_in(25) { 0 } else { self.rng.usize(1..=4) };
+        let count = if self.one_in(25) { 0 } else { self.rng.usize(1..=self.sizes.waits) };
         let mut waits: Vec<_> = (0..count).map(|_| self.key()).collect();
         if count > 0 && self.one_in(10) {
             waits.push(waits[0].clone());
@@ -227,7 +244,9 @@ impl Generator {
 
     fn add_event(&mut self, name: &str, time: Ms) {
         let (id, amount) = (format!("event-{}", self.workload.events.len()), self.rng.u8(0..10));
-        let event = input::event(name).with("id", &*id).with("data", json!({"amount": amount}));
+        let data =
+            json!({"amount": amount, "text": "x".repeat(self.rng.usize(..=self.sizes.padding))});
+        let event = input::event(name).with("id", &*id).with("data", data);
         let record = Record::event(event).partition(self.rng.i32(0..PARTITIONS));
         // As from a producer that tries again: later, and to the same partition.
         let again = time + self.rng.i64(1..=self.span / 6);
@@ -244,7 +263,7 @@ impl Generator {
 
     /// Mostly from a pool in which some activities meet by chance; sometimes one that many share.
     fn key(&mut self) -> String {
-        let pool = if self.one_in(10) { 2 } else { self.keys };
+        let pool = if self.one_in(10) { 2 } else { self.sizes.keys };
         let kind = self.rng.choice(["Task/Close", "Task/Open", "Case/Close"]).unwrap();
         format!("{kind}/{}{}", self.label, self.rng.usize(0..pool))
     }

@@ -1,0 +1,46 @@
+//! The real cluster's clients, behind the traits that the service uses.
+
+use rdkafka::Offset;
+
+use super::input::GroupInput;
+use super::producer::LazyProducer;
+use super::publisher::GroupPublisher;
+use super::reader::RangeReader;
+use super::{
+    BrokerError, Cluster, Input, Kafka, OffsetRanges, Publisher, Reader, Role, Sink, Topics,
+};
+use crate::domain::{Offsets, Timestamp};
+
+impl Kafka for Cluster {
+    fn topics(&self) -> &Topics {
+        &self.options.topics
+    }
+
+    fn input(&self, role: Role) -> Result<Box<dyn Input + '_>, BrokerError> {
+        Ok(Box::new(GroupInput::new(self, role)?))
+    }
+
+    fn publisher(&self, shards: u16) -> Result<Box<dyn Publisher + '_>, BrokerError> {
+        Ok(Box::new(GroupPublisher::join(self, shards)?))
+    }
+
+    fn sink(&self) -> Box<dyn Sink + Send + '_> {
+        Box::new(LazyProducer::new(self))
+    }
+
+    fn reader(&self, from: &Offsets, ends: Offsets) -> Result<Box<dyn Reader + '_>, BrokerError> {
+        Ok(Box::new(RangeReader::new(self, from, ends)?))
+    }
+
+    fn ranges(&self, topics: &[&String]) -> Result<OffsetRanges, BrokerError> {
+        self.offset_reader()?.ranges(topics.iter().copied())
+    }
+
+    fn input_ranges(&self) -> Result<OffsetRanges, BrokerError> {
+        self.offset_reader()?.input_ranges()
+    }
+
+    fn offsets_at(&self, ranges: &OffsetRanges, time: Timestamp) -> Result<Offsets, BrokerError> {
+        self.offset_reader()?.find(ranges.keys(), Offset::Offset(time.0.max(0)))
+    }
+}

@@ -1,0 +1,49 @@
+//! Counting the schedules that reach each hard case, so that none goes untested unseen.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+macro_rules! cases {
+    ($($(#[$doc:meta])* $name:ident,)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum HardCase {
+            $($(#[$doc])* $name,)+
+        }
+
+        const ALL: &[HardCase] = &[$(HardCase::$name),+];
+    };
+}
+
+cases! {
+    /// An activity had pages in fields of their own.
+    Paging,
+    SpilledSubscribers,
+    SpilledEvents,
+    /// A registration was refused as `store-full`.
+    FullStore,
+    Failover,
+    /// A rebuild finished.
+    Rebuild,
+    /// A rebuild crashed or failed part-way.
+    InterruptedRebuild,
+}
+
+pub type Reached = BTreeSet<HardCase>;
+
+/// In fewer schedules, a case might be missed by chance.
+const ENOUGH: u64 = 200;
+
+#[derive(Default)]
+pub struct Coverage(BTreeMap<HardCase, u64>);
+
+impl Coverage {
+    pub fn add(&mut self, reached: &Reached) {
+        reached.iter().for_each(|&case| *self.0.entry(case).or_default() += 1);
+    }
+
+    pub fn check(&self, schedules: u64) {
+        println!("of {schedules} schedules, this many reached each case: {:?}", self.0);
+        for case in ALL.iter().filter(|_| schedules >= ENOUGH) {
+            assert!(self.0.contains_key(case), "no schedule reached {case:?}");
+        }
+    }
+}
