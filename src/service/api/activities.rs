@@ -7,7 +7,7 @@ use crate::domain::{
 use crate::kafka::{BrokerError, Header, Topic};
 use crate::service::apply::hints::RefusalHint;
 use crate::store::Hint;
-use crate::wire::api::{Accepted, ActivityView, State};
+use crate::wire::api::{Accepted, ActivityView, PublicState};
 use crate::wire::json::{self, Node};
 use crate::wire::outgoing::{Content, Shown, body, to_json};
 use crate::wire::sources::Parts;
@@ -38,7 +38,7 @@ pub(super) fn view<'a>(
 ) -> ActivityView<'a> {
     let head = &activity.head;
     ActivityView {
-        state: if head.is_closed() { State::Completed } else { State::Waiting },
+        state: if head.is_closed() { PublicState::Completed } else { PublicState::Waiting },
         since: Shown(head.since()),
         need: head.need,
         body: body(&activity.report(activity_id, &MessageKind::Completion), namespace),

@@ -4,7 +4,7 @@ use super::explain::held;
 use super::session::{ApiResult, ApiSession, duration, page_size};
 use crate::domain::{self, Entry, EventKey, Head, Timestamp};
 use crate::store::Listed;
-use crate::wire::api::{ActivityPage, ActivitySummary, KeyQuery, KeyView, ListQuery, State};
+use crate::wire::api::{ActivityPage, ActivitySummary, KeyQuery, KeyView, ListQuery, PublicState};
 use crate::wire::outgoing::{Shown, event, to_json};
 
 /// Activities that one page may look at.
@@ -20,7 +20,7 @@ fn summary(activity_id: &str, entry: &Entry) -> ActivitySummary {
     let head = head(entry);
     ActivitySummary {
         activity_id: activity_id.to_owned(),
-        state: if entry.is_waiting() { State::Waiting } else { State::Completed },
+        state: if entry.is_waiting() { PublicState::Waiting } else { PublicState::Completed },
         outcome: match head.map(|head| head.state) {
             Some(domain::State::Closed { outcome, .. }) => Some(outcome.as_str()),
             _ => None,
@@ -39,8 +39,8 @@ impl ApiSession<'_> {
         let older = duration("older_than", query.older_than.as_deref())?;
         let newer = duration("newer_than", query.newer_than.as_deref())?;
         let halves: &[Listed] = match query.state {
-            Some(State::Waiting) => &[Listed::Waiting],
-            Some(State::Completed) => &[Listed::Completed],
+            Some(PublicState::Waiting) => &[Listed::Waiting],
+            Some(PublicState::Completed) => &[Listed::Completed],
             None => &[Listed::Waiting, Listed::Completed],
         };
         let store = self.store().await?;

@@ -9,7 +9,7 @@ use crate::wire::outgoing::{Body, Event, Place, Shown};
 /// The completion's shape: as it was sent, or as it would be now.
 #[derive(Serialize, JsonSchema)]
 pub struct ActivityView<'a> {
-    pub state: State,
+    pub state: PublicState,
     /// From when events count.
     pub since: Shown<Timestamp>,
     /// How many wait records must be satisfied.
@@ -20,7 +20,8 @@ pub struct ActivityView<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum State {
+#[schemars(rename = "State")]
+pub enum PublicState {
     Waiting,
     Completed,
 }
@@ -42,7 +43,7 @@ pub struct CancelQuery {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ListQuery {
-    pub state: Option<State>,
+    pub state: Option<PublicState>,
     /// What the `activity_id` begins with.
     pub prefix: Option<String>,
     pub definition: Option<String>,
@@ -68,7 +69,7 @@ pub struct ActivityPage {
 #[derive(Serialize, JsonSchema)]
 pub struct ActivitySummary {
     pub activity_id: String,
-    pub state: State,
+    pub state: PublicState,
     pub outcome: Option<&'static str>,
     pub definition: Option<String>,
     pub registered_at: Option<Shown<Timestamp>>,
