@@ -11,7 +11,9 @@
 //! | `store` | Redis, and its twin in memory |
 //! | `kafka` | consumers, producers and topics |
 //! | `service` | the workers that join all these |
-//! | `http`, `cli` | the ways in |
+//! | `http` | the HTTP API, the console, probes and metrics |
+//! | `settings` | flags, variables and the settings file, and the service that they describe |
+//! | `cli` | the command line |
 //!
 //! Each imports only from those above it.
 
@@ -23,5 +25,6 @@ pub mod domain;
 mod http;
 pub mod kafka;
 pub mod service;
+mod settings;
 pub mod store;
 pub mod wire;

@@ -5,10 +5,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail};
 use tokio_util::sync::CancellationToken;
 
-use super::{Failure, Settings, dev, logging};
+use super::error::Failure;
+use super::{dev, logging};
 use crate::domain::{Activity, Entry, State, Timestamp};
 use crate::kafka::{Kafka, Message, Topic};
 use crate::service::Service;
+use crate::settings::Settings;
 use crate::store::Store;
 
 const ID: &str = "case-17/approvals";

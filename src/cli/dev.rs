@@ -4,11 +4,13 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use super::{Failure, Settings, logging, serve};
+use super::error::Failure;
+use super::{logging, serve};
 use crate::curam;
 use crate::domain::Timestamp;
 use crate::kafka::embedded::Broker;
 use crate::service::Service;
+use crate::settings::Settings;
 use crate::store::memory::MemoryStore;
 
 const EXAMPLE: &[u8] = include_bytes!("../../examples/definitions/approvals.xml");
@@ -16,7 +18,7 @@ const EXAMPLE: &[u8] = include_bytes!("../../examples/definitions/approvals.xml"
 #[derive(clap::Args)]
 pub struct Args {
     /// Where to answer HTTP
-    #[arg(long, default_value = "127.0.0.1:8080", value_name = "ADDR", value_parser = super::settings::socket_address)]
+    #[arg(long, default_value = "127.0.0.1:8080", value_name = "ADDR", value_parser = crate::settings::socket_address)]
     http: SocketAddr,
 
     /// An XML file of event waits, or a directory of them, to load beside the example

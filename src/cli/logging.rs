@@ -4,15 +4,10 @@ use std::io::{IsTerminal, stderr};
 
 use tracing_subscriber::EnvFilter;
 
-use super::Failure;
+use super::error::Failure;
+use crate::settings::LogFormat;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-}
-
-pub fn start(format: Format, level: &str) -> Result<(), Failure> {
+pub fn start(format: LogFormat, level: &str) -> Result<(), Failure> {
     // A bare word that is no level would be taken for a module's name, and silence everything.
     let bad =
         || Failure::Usage(format!("log_level {level:?} is not one of error, warn, info and debug"));
@@ -23,8 +18,8 @@ pub fn start(format: Format, level: &str) -> Result<(), Failure> {
         .with_writer(stderr)
         .with_env_filter(EnvFilter::try_new(level).map_err(|_| bad())?);
     match format {
-        Format::Text => logs.with_ansi(stderr().is_terminal()).with_target(false).init(),
-        Format::Json => logs.json().flatten_event(true).init(),
+        LogFormat::Text => logs.with_ansi(stderr().is_terminal()).with_target(false).init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
     }
     Ok(())
 }

@@ -4,18 +4,19 @@ mod check;
 mod client;
 mod demo;
 mod dev;
+mod error;
 mod logging;
 mod rebuild;
 mod serve;
-mod settings;
 mod show_settings;
 
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use self::settings::{RuleSettings, Settings};
+use self::error::Failure;
 use crate::domain::STACK_SIZE;
+use crate::settings::{self, RuleSettings, Settings};
 
 /// Waits for Kafka events on behalf of workflows, and publishes one completion for each wait.
 #[derive(Parser)]
@@ -69,22 +70,6 @@ enum Command {
     /// Print a script that completes this command in a shell
     #[command(after_help = "Example:\n  source <(eventwait shell-completions bash)")]
     ShellCompletions { shell: clap_complete::Shell },
-}
-
-/// Why a command failed.
-#[derive(Debug, thiserror::Error)]
-enum Failure {
-    /// The flags or settings are wrong: exit code 2.
-    #[error("{0}")]
-    Usage(String),
-    /// Exit code 3.
-    #[error("{0}")]
-    NotFound(String),
-    /// A reader such as `head` has had enough, which is no failure.
-    #[error("the output was closed")]
-    ReaderLeft,
-    #[error("{0:#}")]
-    Other(#[from] anyhow::Error),
 }
 
 pub fn main() -> ExitCode {

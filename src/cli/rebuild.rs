@@ -2,8 +2,10 @@
 
 use anyhow::anyhow;
 
-use super::{Failure, Settings, logging};
+use super::error::Failure;
+use super::logging;
 use crate::service::Summary;
+use crate::settings::Settings;
 
 pub fn run(settings: &Settings, accept_gap: bool) -> Result<(), Failure> {
     logging::start(settings.log_format, &settings.log_level)?;

@@ -7,10 +7,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::{Failure, Settings, logging};
+use super::error::Failure;
+use super::logging;
 use crate::domain::STACK_SIZE;
 use crate::http::{self, Access};
 use crate::service::{Service, Spans};
+use crate::settings::Settings;
 
 pub fn run(settings: &Settings) -> Result<(), Failure> {
     logging::start(settings.log_format, &settings.log_level)?;

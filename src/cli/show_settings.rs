@@ -3,7 +3,8 @@
 use clap::ArgMatches;
 
 use super::client::print::{line, table};
-use super::{Failure, Settings};
+use super::error::Failure;
+use crate::settings::Settings;
 use crate::wire::wording::printable;
 
 pub fn run(given: &ArgMatches, json: bool) -> Result<(), Failure> {

@@ -15,10 +15,10 @@ use self::inputs::Input;
 use self::messages::Checker;
 use self::report::Report;
 use self::sample::Sample;
-use super::Failure;
-use super::settings::Settings;
+use super::error::Failure;
 use crate::curam::{Names, Severity};
 use crate::domain::{Rules, Timestamp};
+use crate::settings::Settings;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

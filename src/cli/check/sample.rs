@@ -1,9 +1,9 @@
 //! What a record has besides its value: a topic, and so a source, a key and headers.
 
-use crate::cli::Failure;
-use crate::cli::settings::Settings;
+use crate::cli::error::Failure;
 use crate::domain::{Event, Limits};
 use crate::kafka::Header;
+use crate::settings::Settings;
 use crate::wire::ParseError;
 use crate::wire::sources::{Decoder, Parts};
 use crate::wire::wording::{quote, suggestion};

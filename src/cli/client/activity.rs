@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use super::connection::{Answer, Connection, segment};
 use super::print::{items, key, line, table, text};
 use super::{Key, NOT_SATISFIED, STILL_WAITING, read};
-use crate::cli::Failure;
+use crate::cli::error::Failure;
 use crate::domain::Millis;
 use crate::wire::outgoing::to_json;
 

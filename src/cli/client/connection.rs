@@ -11,9 +11,9 @@ use ureq::http::Request;
 use ureq::typestate::AgentScope;
 
 use super::print::{line, text};
-use crate::cli::Failure;
-use crate::cli::settings::secret;
+use crate::cli::error::Failure;
 use crate::domain::Secret;
+use crate::settings::secret;
 
 const TIMEOUT: Duration = Duration::from_secs(100);
 const LARGEST_ANSWER: u64 = 256 << 20;

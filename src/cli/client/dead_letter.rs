@@ -4,7 +4,7 @@ use clap::Subcommand;
 
 use super::connection::{Connection, segment};
 use super::print::{items, table, text};
-use crate::cli::Failure;
+use crate::cli::error::Failure;
 
 #[derive(Subcommand)]
 pub enum Verb {

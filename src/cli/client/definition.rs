@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::connection::{Connection, segment};
 use super::print::{items, key, table, text};
-use crate::cli::Failure;
+use crate::cli::error::Failure;
 
 #[derive(Subcommand)]
 pub enum Verb {

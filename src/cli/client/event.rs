@@ -10,7 +10,7 @@ use super::activity::summaries;
 use super::connection::Connection;
 use super::print::{items, text};
 use super::{Key, read};
-use crate::cli::Failure;
+use crate::cli::error::Failure;
 use crate::wire::outgoing::to_json;
 
 #[derive(Subcommand)]

@@ -15,7 +15,7 @@ use std::path::Path;
 use anyhow::Context;
 use clap::Subcommand;
 
-use super::Failure;
+use super::error::Failure;
 
 /// The activity ended, but was not satisfied.
 pub const NOT_SATISFIED: u8 = 4;

@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Write, stdout};
 
 use serde_json::Value;
 
-use crate::cli::Failure;
+use crate::cli::error::Failure;
 use crate::wire::wording::printable;
 
 pub fn line(text: &str) -> Result<(), Failure> {

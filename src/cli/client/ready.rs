@@ -7,7 +7,7 @@ use anyhow::Context;
 
 use super::connection::agent;
 use super::print::line;
-use crate::cli::Failure;
+use crate::cli::error::Failure;
 use crate::wire::wording::printable;
 
 const TIMEOUT: Duration = Duration::from_secs(4);

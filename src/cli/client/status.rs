@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::connection::Connection;
 use super::print::{items, text};
-use crate::cli::Failure;
+use crate::cli::error::Failure;
 
 /// A line for each partition that has stalled the frontier.
 pub fn stalls(frontier: &Value) -> impl Iterator<Item = String> {

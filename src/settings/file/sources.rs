@@ -3,48 +3,14 @@
 use regex::Regex;
 use toml::Value;
 
-use super::build::kafka_name;
+use super::mapping;
 use super::table::{Fields, list, text};
-use super::{Settings, mapping};
-use crate::cli::Failure;
-use crate::kafka::Topics;
+use crate::settings::parsers::kafka_name;
 use crate::wire::sources::{Decoder, Format, Mapping, Only, Sources};
 use crate::wire::wording::{quote, suggestion};
 
 const KEYS: [&str; 6] = ["topics", "pattern", "format", "only", "kafka_connect", "events"];
 const FORMATS: [&str; 3] = ["auto", "cloudevents", "mapping"];
-
-impl Settings {
-    /// The topics of `event_topics`, or the default one.
-    fn plain_topics(&self) -> Vec<String> {
-        match &self.kafka.event_topics[..] {
-            [] => Topics::of(&self.namespace).events,
-            given => given.to_vec(),
-        }
-    }
-
-    /// The sources of the file, and the plain topics, which are named so that no pattern applies.
-    pub fn sources(&self) -> Sources {
-        let mut sources = self.sources.clone();
-        sources.named.extend(self.plain_topics().into_iter().map(|name| (name, Decoder::AUTO)));
-        sources
-    }
-
-    pub(super) fn add_source_topics(&self, topics: &mut Topics) -> Result<(), Failure> {
-        for (name, decoder) in &self.sources.named {
-            if !topics.events.contains(name) {
-                topics.events.push(name.clone());
-            } else if !matches!(decoder.format, Format::Auto) {
-                return Err(Failure::Usage(format!(
-                    "a source gives the topic {name} a format, but as one of event_topics it takes \
-                     native events; set event_topics to other topics"
-                )));
-            }
-        }
-        topics.patterns = self.sources.patterns.iter().map(|(regex, _)| regex.clone()).collect();
-        Ok(())
-    }
-}
 
 pub fn read(value: &Value) -> Result<Sources, String> {
     let tables = value.as_array().ok_or("begin each source with [[sources]], in two brackets")?;

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
+use super::error::SettingsError;
 use super::secrets::{pem, secret};
-use crate::cli::Failure;
 use crate::domain::Secret;
 use crate::kafka::Properties;
 use crate::store::redis::Address;
@@ -153,8 +153,8 @@ fn name(value: impl ValueEnum) -> String {
     value.to_possible_value().expect("no variant is skipped").get_name().to_owned()
 }
 
-fn refuse<T>(message: impl Into<String>) -> Result<T, Failure> {
-    Err(Failure::Usage(message.into()))
+fn refuse<T>(message: impl Into<String>) -> Result<T, SettingsError> {
+    Err(SettingsError::Invalid(message.into()))
 }
 
 fn is_encrypted(key: &Secret) -> bool {
@@ -174,7 +174,7 @@ impl Tls {
         server: &str,
         files: [&Option<PathBuf>; 3],
         off: Option<&str>,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, SettingsError> {
         let [ca, cert, key] = ["ca", "cert", "key"].map(|part| format!("{server}_{part}_file"));
         if let Some((remedy, place)) = off.zip(files.iter().position(|file| file.is_some())) {
             let unused = [ca, cert, key][place].clone();
@@ -191,7 +191,7 @@ impl Tls {
 }
 
 impl KafkaSecurity {
-    pub fn properties(&self) -> Result<Properties, Failure> {
+    pub fn properties(&self) -> Result<Properties, SettingsError> {
         let mut properties = Properties::default();
         properties.set("security.protocol", &*name(self.kafka_security_protocol));
         self.add_sasl(&mut properties)?;
@@ -212,7 +212,7 @@ impl KafkaSecurity {
             .then_some("set kafka_security_protocol to ssl or sasl_ssl")
     }
 
-    fn add_sasl(&self, properties: &mut Properties) -> Result<(), Failure> {
+    fn add_sasl(&self, properties: &mut Properties) -> Result<(), SettingsError> {
         let protocol = self.kafka_security_protocol;
         let sasl = matches!(protocol, Protocol::SaslPlaintext | Protocol::SaslSsl);
         let mechanism = self.kafka_sasl_mechanism.map(|mechanism| name(mechanism).as_str().into());
@@ -239,7 +239,7 @@ impl KafkaSecurity {
         Ok(())
     }
 
-    fn add_tls(&self, properties: &mut Properties) -> Result<(), Failure> {
+    fn add_tls(&self, properties: &mut Properties) -> Result<(), SettingsError> {
         let files = [&self.kafka_ca_file, &self.kafka_cert_file, &self.kafka_key_file];
         let tls = Tls::read("kafka", files, self.without_tls())?;
         // Paths and not contents, so that each new client reads the files as they then are.
@@ -267,7 +267,7 @@ impl KafkaSecurity {
 }
 
 impl RedisSecurity {
-    pub fn secure(&self, address: Address) -> Result<Address, Failure> {
+    pub fn secure(&self, address: Address) -> Result<Address, SettingsError> {
         let password = secret("redis_password", &self.redis_password, &self.redis_password_file)?;
         let username = self.redis_username.as_deref().filter(|name| !name.is_empty());
         let address = address.with_credentials(username, password.as_ref()).or_else(refuse)?;
@@ -278,55 +278,5 @@ impl RedisSecurity {
             return refuse("redis_key_file is encrypted; decrypt it with `openssl pkey`");
         }
         address.with_certificates(authorities, identity).or_else(refuse)
-    }
-}
-
-/// The `name=value` pairs of the variable. A comma that no name follows is part of a value.
-pub fn properties_in_variable(text: &str) -> Vec<String> {
-    let mut pairs = Vec::<String>::new();
-    for piece in text.split(',').filter(|_| !text.trim().is_empty()) {
-        match pairs.last_mut() {
-            Some(pair) if Properties::split(piece).is_none() => pair.extend([",", piece]),
-            _ => pairs.push(piece.to_owned()),
-        }
-    }
-    pairs
-}
-
-/// The `name=value` pairs of the file's table, in which TOML has nested each unquoted dotted key.
-pub fn properties_in_table(prefix: &str, table: toml::Table) -> Result<Vec<String>, String> {
-    let mut pairs = Vec::new();
-    for (key, value) in table {
-        let name = format!("{prefix}{key}");
-        match value {
-            toml::Value::Table(inner) => {
-                pairs.extend(properties_in_table(&format!("{name}."), inner)?);
-            }
-            toml::Value::String(text) => pairs.push(format!("{name}={text}")),
-            toml::Value::Array(_) => {
-                return Err(format!("kafka_properties: write the list {name} as one string"));
-            }
-            other => pairs.push(format!("{name}={other}")),
-        }
-    }
-    Ok(pairs)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_comma_in_the_variable_separates_properties_and_may_be_in_a_value() {
-        let pairs = properties_in_variable("debug=broker,security,client.rack=a,b=c, linger.ms=5");
-        assert_eq!(pairs, ["debug=broker,security", "client.rack=a,b=c", " linger.ms=5"]);
-        assert_eq!(properties_in_variable(""), [""; 0]);
-    }
-
-    #[test]
-    fn dotted_keys_in_the_file_may_be_quoted_or_not() {
-        let table = "check.crcs = true\n'client.rack' = 'a'\nfetch.wait.max.ms = 5".parse();
-        let pairs = properties_in_table("", table.unwrap()).unwrap();
-        assert_eq!(pairs, ["check.crcs=true", "client.rack=a", "fetch.wait.max.ms=5"]);
     }
 }

@@ -2,6 +2,7 @@
 
 use toml::{Table, Value};
 
+use crate::settings::values::command;
 use crate::wire::wording::{quote, suggestion};
 
 pub struct Fields<'a>(&'a Table);
@@ -13,7 +14,7 @@ impl<'a> Fields<'a> {
         let Some(key) = table.keys().find(|key| !known.contains(&key.as_str())) else {
             return Ok(Self(table));
         };
-        let remedy = if super::layers::command().get_arguments().any(|arg| arg.get_id() == key) {
+        let remedy = if command().get_arguments().any(|arg| arg.get_id() == key) {
             "; move that setting above the first [[sources]]".to_owned()
         } else {
             suggestion(key, known).unwrap_or_else(|| format!("; the keys are {}", known.join(", ")))

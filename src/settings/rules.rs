@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use clap::{Args, value_parser};
 
-use crate::cli::Failure;
+use super::error::SettingsError;
 use crate::domain::{Limits, Millis, Rules};
 
 const LEAST_TOLERANCE: Millis = Millis(200);
@@ -82,12 +82,14 @@ pub struct RuleSettings {
 }
 
 impl RuleSettings {
-    pub fn rules(&self) -> Result<Rules, Failure> {
+    pub fn rules(&self) -> Result<Rules, SettingsError> {
         if self.tolerance < LEAST_TOLERANCE {
-            return Err(Failure::Usage(format!("tolerance must be at least {LEAST_TOLERANCE}")));
+            return Err(SettingsError::Invalid(format!(
+                "tolerance must be at least {LEAST_TOLERANCE}"
+            )));
         }
         if self.default_lookback > self.event_window {
-            return Err(Failure::Usage(format!(
+            return Err(SettingsError::Invalid(format!(
                 "default_lookback ({}) reaches past the event_window ({}); shorten it, or widen the window",
                 self.default_lookback, self.event_window
             )));

@@ -1,11 +1,12 @@
 //! Who may use the HTTP API.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::Args;
 
+use super::error::SettingsError;
 use super::secrets::secret;
-use crate::cli::Failure;
 use crate::domain::Secret;
 use crate::http::Access;
 
@@ -14,7 +15,7 @@ const LEAST_LENGTH: usize = 16;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "HTTP security")]
-pub struct Tokens {
+pub struct HttpTokens {
     /// A bearer token that may read
     #[arg(
         long,
@@ -58,39 +59,39 @@ fn token(
     key: &str,
     value: &Option<Secret>,
     file: &Option<PathBuf>,
-) -> Result<Option<Secret>, Failure> {
+) -> Result<Option<Secret>, SettingsError> {
     let token = secret(key, value, file)?.map(|token| Secret::from(token.expose().trim()));
     if token
         .as_ref()
         .map(Secret::expose)
         .is_some_and(|t| t.len() < LEAST_LENGTH || !t.bytes().all(|b| b.is_ascii_graphic()))
     {
-        return Err(Failure::Usage(format!(
+        return Err(SettingsError::Invalid(format!(
             "{key} must be at least {LEAST_LENGTH} ASCII characters without spaces; `openssl rand -hex 32` makes one"
         )));
     }
     Ok(token)
 }
 
-impl super::Settings {
-    pub fn access(&self) -> Result<Access, Failure> {
-        let given = &self.tokens;
+impl HttpTokens {
+    /// `address` is where the API listens.
+    pub fn access(&self, address: SocketAddr) -> Result<Access, SettingsError> {
         let read_token =
-            token("http_read_token", &given.http_read_token, &given.http_read_token_file)?;
+            token("http_read_token", &self.http_read_token, &self.http_read_token_file)?;
         let write_token =
-            token("http_write_token", &given.http_write_token, &given.http_write_token_file)?;
+            token("http_write_token", &self.http_write_token, &self.http_write_token_file)?;
         if read_token.is_some() && read_token == write_token {
-            return Err(Failure::Usage(
+            return Err(SettingsError::Invalid(
                 "http_read_token is the same as http_write_token, and so could write".to_owned(),
             ));
         }
-        Ok(Access { read_token, write_token, loopback: self.http.ip().is_loopback() })
+        Ok(Access { read_token, write_token, loopback: address.ip().is_loopback() })
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::cli::Settings;
+    use crate::settings::Settings;
 
     #[test]
     fn beyond_loopback_the_api_is_off_until_there_is_a_token() {

@@ -1,26 +1,15 @@
 //! Every setting, once. Each is a flag, an `EVENTWAIT_*` variable and a key in the file.
 
-mod build;
-mod http;
-mod layers;
-mod mapping;
-mod rules;
-mod secrets;
-mod security;
-mod sources;
-mod table;
-
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
-use clap::{ArgAction, Args, value_parser};
+use clap::{ArgAction, Args, Command, ValueEnum, value_parser};
 
-pub use build::socket_address;
-pub use rules::RuleSettings;
-pub use secrets::{secret, without_stray_word};
-
-use super::logging;
+use super::parsers;
+use super::rules::RuleSettings;
+use super::security::{KafkaSecurity, RedisSecurity};
+use super::tokens::HttpTokens;
 use crate::domain::{Millis, Secret};
 use crate::kafka::GroupProtocol;
 use crate::wire::sources::Sources;
@@ -28,7 +17,7 @@ use crate::wire::sources::Sources;
 #[derive(Args, Clone)]
 pub struct Settings {
     /// Instances with the same namespace share the work; it begins topic, group and key names
-    #[arg(long, env = "EVENTWAIT_NAMESPACE", default_value = "eventwait", value_name = "NAME", value_parser = build::kafka_name)]
+    #[arg(long, env = "EVENTWAIT_NAMESPACE", default_value = "eventwait", value_name = "NAME", value_parser = parsers::kafka_name)]
     pub namespace: String,
 
     /// An XML file of event waits, or a directory of them, to load at start
@@ -36,7 +25,7 @@ pub struct Settings {
     pub definitions: Option<PathBuf>,
 
     /// Where to answer HTTP
-    #[arg(long, env = "EVENTWAIT_HTTP", default_value = "127.0.0.1:8080", value_name = "ADDR", value_parser = build::socket_address)]
+    #[arg(long, env = "EVENTWAIT_HTTP", default_value = "127.0.0.1:8080", value_name = "ADDR", value_parser = parsers::socket_address)]
     pub http: SocketAddr,
 
     /// How long start-up tries a server that does not answer
@@ -54,30 +43,30 @@ pub struct Settings {
         value_name = "FORMAT",
         help = "How to write logs"
     )]
-    pub log_format: logging::Format,
+    pub log_format: LogFormat,
 
     /// The least level to log: error, warn, info or debug
     #[arg(long, env = "EVENTWAIT_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
     pub log_level: String,
 
     /// An OTLP/HTTP collector to send a span for each wait to, such as http://localhost:4318
-    #[arg(long, env = "EVENTWAIT_OTLP_ENDPOINT", value_name = "URL", value_parser = build::collector)]
+    #[arg(long, env = "EVENTWAIT_OTLP_ENDPOINT", value_name = "URL", value_parser = parsers::collector)]
     pub otlp_endpoint: Option<String>,
 
     #[command(flatten)]
-    tokens: http::Tokens,
+    pub(super) tokens: HttpTokens,
 
     #[command(flatten)]
     pub kafka: KafkaSettings,
 
     #[command(flatten)]
-    pub kafka_security: security::KafkaSecurity,
+    pub kafka_security: KafkaSecurity,
 
     #[command(flatten)]
     pub redis: RedisSettings,
 
     #[command(flatten)]
-    pub redis_security: security::RedisSecurity,
+    pub redis_security: RedisSecurity,
 
     #[command(flatten)]
     pub rules: RuleSettings,
@@ -85,6 +74,17 @@ pub struct Settings {
     /// Only the file can give these.
     #[arg(skip)]
     pub(super) sources: Sources,
+}
+
+/// A parser for the settings alone. Each argument's id is its key in the file.
+pub fn command() -> Command {
+    Settings::augment_args(Command::new("eventwait").no_binary_name(true))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Args, Clone)]
@@ -95,23 +95,23 @@ pub struct KafkaSettings {
     pub kafka: Vec<String>,
 
     /// Topics to read events from [default: NAMESPACE.events]
-    #[arg(long, env = "EVENTWAIT_EVENT_TOPICS", value_name = "TOPIC", value_delimiter = ',', value_parser = build::kafka_name)]
+    #[arg(long, env = "EVENTWAIT_EVENT_TOPICS", value_name = "TOPIC", value_delimiter = ',', value_parser = parsers::kafka_name)]
     pub event_topics: Vec<String>,
 
     /// [default: NAMESPACE.commands]
-    #[arg(long, env = "EVENTWAIT_COMMANDS_TOPIC", value_name = "TOPIC", value_parser = build::kafka_name)]
+    #[arg(long, env = "EVENTWAIT_COMMANDS_TOPIC", value_name = "TOPIC", value_parser = parsers::kafka_name)]
     pub commands_topic: Option<String>,
 
     /// [default: NAMESPACE.completions]
-    #[arg(long, env = "EVENTWAIT_COMPLETIONS_TOPIC", value_name = "TOPIC", value_parser = build::kafka_name)]
+    #[arg(long, env = "EVENTWAIT_COMPLETIONS_TOPIC", value_name = "TOPIC", value_parser = parsers::kafka_name)]
     pub completions_topic: Option<String>,
 
     /// [default: NAMESPACE.notices]
-    #[arg(long, env = "EVENTWAIT_NOTICES_TOPIC", value_name = "TOPIC", value_parser = build::kafka_name)]
+    #[arg(long, env = "EVENTWAIT_NOTICES_TOPIC", value_name = "TOPIC", value_parser = parsers::kafka_name)]
     pub notices_topic: Option<String>,
 
     /// [default: NAMESPACE.dead-letters]
-    #[arg(long, env = "EVENTWAIT_DEAD_LETTERS_TOPIC", value_name = "TOPIC", value_parser = build::kafka_name)]
+    #[arg(long, env = "EVENTWAIT_DEAD_LETTERS_TOPIC", value_name = "TOPIC", value_parser = parsers::kafka_name)]
     pub dead_letters_topic: Option<String>,
 
     /// Create the topics that are missing
@@ -205,14 +205,14 @@ mod tests {
 
     #[test]
     fn the_manual_has_each_setting_with_its_default_and_no_other() {
-        let rows = include_str!("../../../docs/settings.md").lines().filter_map(|line| {
+        let rows = include_str!("../../docs/settings.md").lines().filter_map(|line| {
             let mut cells = line.strip_prefix("| `")?.split('|').map(|cell| cell.trim());
             let (key, default) = (cells.next()?.strip_suffix('`')?, cells.next()?);
             // A default in words is one that the flag's parser does not hold.
             let literal = default.strip_prefix('`').and_then(|rest| rest.strip_suffix('`'));
             Some((key.to_owned(), literal.map(str::to_owned)))
         });
-        let command = super::layers::command();
+        let command = super::command();
         let settings = command.get_arguments().map(|arg| {
             let key = arg.get_id().to_string();
             assert_eq!(arg.get_env().unwrap(), &*format!("EVENTWAIT_{}", key.to_uppercase()));

@@ -1,0 +1,28 @@
+//! Every setting, from where it is given to the parts of a service that it configures.
+//!
+//! | file | job |
+//! |---|---|
+//! | `values`, with `rules`, `security` and `tokens` | each setting, its default and its help |
+//! | `arguments` | flags and `EVENTWAIT_*` variables |
+//! | `file` | the TOML file |
+//! | `loading` | which of those wins |
+//! | `build` | the service that the settings describe |
+
+mod arguments;
+mod build;
+mod error;
+mod file;
+mod loading;
+mod parsers;
+mod rules;
+mod secrets;
+mod security;
+mod tokens;
+mod values;
+
+pub use arguments::without_stray_word;
+pub use error::SettingsError;
+pub use parsers::socket_address;
+pub use rules::RuleSettings;
+pub use secrets::secret;
+pub use values::{LogFormat, Settings};
