@@ -70,7 +70,8 @@ impl Settings {
                 )));
             }
         }
-        topics.patterns = self.sources.patterns.iter().map(|(regex, _)| regex.clone()).collect();
+        topics.patterns =
+            self.sources.patterns.iter().map(|(pattern, _)| pattern.regex().clone()).collect();
         Ok(())
     }
 

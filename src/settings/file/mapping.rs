@@ -74,10 +74,7 @@ fn selector(value: &Value, is_data: bool) -> Result<Selector, String> {
 }
 
 fn place(fields: &Fields<'_>, is_data: bool) -> Result<Place, String> {
-    let pointer = |given: &str| {
-        let parsed = given.parse::<Pointer>();
-        parsed.map_err(|remedy| format!("{} is not a JSON pointer; {remedy}", quote(given)))
-    };
+    let pointer = |given: &str| Pointer::try_from(given.to_owned());
     Ok(match fields.one_of(&PLACES)? {
         None => return Err(format!("say where it comes from, with one of {}", PLACES.join(", "))),
         Some(("pointer", value)) => Place::Value(pointer(text("pointer", value)?)?),

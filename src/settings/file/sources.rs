@@ -1,12 +1,11 @@
 //! The `[[sources]]` tables of the settings file.
 
-use regex::Regex;
 use toml::Value;
 
 use super::mapping;
 use super::table::{Fields, list, text};
 use crate::settings::parsers::kafka_name;
-use crate::wire::sources::{Decoder, Format, Mapping, Only, Sources};
+use crate::wire::sources::{Decoder, Format, Mapping, Only, Sources, TopicPattern};
 use crate::wire::wording::{quote, suggestion};
 
 const KEYS: [&str; 6] = ["topics", "pattern", "format", "only", "kafka_connect", "events"];
@@ -46,21 +45,14 @@ fn add(table: &Value, sources: &mut Sources) -> Result<(), String> {
     Ok(())
 }
 
-fn pattern(given: &str) -> Result<Regex, String> {
-    // Alone first, since "a)|(b" would be valid once wrapped, and escape the anchors.
-    let whole = Regex::new(given.trim()).and_then(|alone| Regex::new(&format!("^(?:{alone})$")));
-    whole.map_err(|error| {
-        let error = error.to_string();
-        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        format!(r"pattern is not a regular expression ({cause}); write it like 'shop\..*'")
-    })
+fn pattern(given: &str) -> Result<TopicPattern, String> {
+    TopicPattern::try_from(given.to_owned()).map_err(|why| why.replacen("it", "pattern", 1))
 }
 
 fn only(fields: &Fields<'_>) -> Result<Option<Only>, String> {
-    let parsed = fields.texts("only")?.map(Only::parse).transpose();
-    parsed.map_err(|entry| {
-        format!(r#"only has {}; write each entry as "Class/Type" or "Class/*""#, quote(entry))
-    })
+    let parse =
+        |entries: Vec<&str>| Only::try_from(Vec::from_iter(entries.into_iter().map(str::to_owned)));
+    fields.texts("only")?.map(parse).transpose()
 }
 
 fn format(fields: &Fields<'_>) -> Result<Format, String> {

@@ -3,7 +3,8 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::{Only, Parts, binary, media_type};
+use super::record::media_type;
+use super::{Only, Parts, binary};
 use crate::domain::{Code, Event, EventKey, Json, Limits, Text};
 use crate::wire::ParseError;
 use crate::wire::fields::{Shape, either};

@@ -1,12 +1,14 @@
 //! Makes events out of any JSON, by rules from the settings.
 
+use serde::{Deserialize, Serialize};
+
 use super::select::{Selected, Selector, View};
 use super::{Only, Parts};
 use crate::domain::{Code, Event, EventKey, Limits, Text};
 use crate::wire::values::identifier;
 use crate::wire::{ParseError, json};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mapping {
     /// Keys and values may be in the envelope of Kafka Connect's JSON converter.
     pub kafka_connect: bool,
@@ -14,7 +16,7 @@ pub struct Mapping {
 }
 
 /// Makes at most one event of a record. Each field lists alternatives.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rule {
     pub event_class: Vec<Selector>,
     pub event_type: Vec<Selector>,
@@ -28,13 +30,14 @@ pub struct Rule {
     pub optional: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Condition {
     pub selector: Selector,
     pub test: Test,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Test {
     Exists(bool),
     Equals(Vec<Text>),

@@ -1,25 +1,43 @@
 //! The classes and types that matter on a shared topic.
 
+use serde::{Deserialize, Serialize};
+
 use crate::domain::Text;
+use crate::wire::wording::quote;
 
 /// Each entry is a class with one of its types, or with all of them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Vec<String>", into = "Vec<String>")]
 pub struct Only(Vec<(Text, Option<Text>)>);
 
-impl Only {
-    /// Reads entries such as `Order/*` and `Payment/Settled`. The error is the one that is neither.
-    pub fn parse<'a>(entries: impl IntoIterator<Item = &'a str>) -> Result<Self, &'a str> {
+/// Reads entries such as `Order/*` and `Payment/Settled`.
+impl TryFrom<Vec<String>> for Only {
+    type Error = String;
+
+    fn try_from(entries: Vec<String>) -> Result<Self, String> {
         let is_name = |part: &str| !part.is_empty() && part.trim() == part && !part.contains('*');
-        let entry = |text: &'a str| match text.rsplit_once('/') {
+        let entry = |text: &String| match text.rsplit_once('/') {
             Some((class, "*")) if is_name(class) => Ok((class.into(), None)),
             Some((class, kind)) if is_name(class) && is_name(kind) => {
                 Ok((class.into(), Some(kind.into())))
             }
-            _ => Err(text),
+            _ => Err(format!(
+                r#"only has {}; write each entry as "Class/Type" or "Class/*""#,
+                quote(text)
+            )),
         };
-        entries.into_iter().map(entry).collect::<Result<_, _>>().map(Self)
+        entries.iter().map(entry).collect::<Result<_, _>>().map(Self)
     }
+}
 
+impl From<Only> for Vec<String> {
+    fn from(Only(entries): Only) -> Self {
+        let texts = entries.into_iter();
+        texts.map(|(class, kind)| format!("{class}/{}", kind.as_deref().unwrap_or("*"))).collect()
+    }
+}
+
+impl Only {
     /// Whether an event could be wanted, going by the parts that are known.
     pub(super) fn admits(&self, class: Option<&str>, kind: Option<&str>) -> bool {
         self.0.iter().any(|(wanted_class, wanted_kind)| {

@@ -2,29 +2,38 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
 
 use crate::wire::json::{self, Kind, Node};
 use crate::wire::wording::quote;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct Pointer {
     written: String,
     steps: Vec<String>,
 }
 
-impl FromStr for Pointer {
-    type Err = &'static str;
+impl TryFrom<String> for Pointer {
+    type Error = String;
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        if !text.is_empty() && !text.starts_with('/') {
-            return Err(r#"write it like "/after/id", or "" for the whole"#);
+    fn try_from(written: String) -> Result<Self, String> {
+        let refuse = |remedy| Err(format!("{} is not a JSON pointer; {remedy}", quote(&written)));
+        if !written.is_empty() && !written.starts_with('/') {
+            return refuse(r#"write it like "/after/id", or "" for the whole"#);
         }
-        if text.split('~').skip(1).any(|rest| !rest.starts_with(['0', '1'])) {
-            return Err("within a name, write ~0 for ~ and ~1 for /");
+        if written.split('~').skip(1).any(|rest| !rest.starts_with(['0', '1'])) {
+            return refuse("within a name, write ~0 for ~ and ~1 for /");
         }
-        let steps = text.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~"));
-        Ok(Self { written: text.to_owned(), steps: steps.collect() })
+        let unescape = |step: &str| step.replace("~1", "/").replace("~0", "~");
+        Ok(Self { steps: written.split('/').skip(1).map(unescape).collect(), written })
+    }
+}
+
+impl From<Pointer> for String {
+    fn from(pointer: Pointer) -> Self {
+        pointer.written
     }
 }
 

@@ -5,13 +5,16 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Parts, Pointer, binary};
 use crate::domain::{Code, Text};
 use crate::wire::ParseError;
 use crate::wire::json::{self, Kind, Node};
 use crate::wire::wording::quote;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Place {
     /// JSON text.
     Constant(String),
@@ -33,7 +36,7 @@ impl fmt::Display for Place {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Selector {
     pub place: Place,
     /// A string that holds JSON stands for that JSON.

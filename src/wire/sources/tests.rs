@@ -1,5 +1,6 @@
 use super::*;
-use crate::domain::{Code, EventKey};
+use crate::domain::{Code, Event, EventKey, Limits};
+use crate::wire::ParseError;
 
 const BINARY: [(&str, &str); 5] = [
     ("ce_specversion", "1.0"),
@@ -110,7 +111,7 @@ fn binary_formats_are_named() {
 
 #[test]
 fn only_skips_what_is_recognisably_something_else_before_validating_it() {
-    let only = Only::parse(["Order/*", "Payment/Settled"]).ok();
+    let only = Only::try_from(vec!["Order/*".to_owned(), "Payment/Settled".to_owned()]).ok();
     let decoder = Decoder { format: Format::Auto, only };
     let read = |key, headers: &[_], value: &[u8]| read(&decoder, key, headers, Some(value));
     let deep = format!(
@@ -139,9 +140,9 @@ fn only_skips_what_is_recognisably_something_else_before_validating_it() {
 fn a_pointer_follows_escapes_indexes_and_json_in_strings() {
     let root =
         crate::wire::json::parse(br#"{"a/b": [0, {"~": 1.0}], "s": "{\"x\": 2}", "n": null}"#);
-    let find = |text: &str| text.parse::<Pointer>().unwrap().find(root.clone().unwrap());
+    let find = |text: &str| Pointer::try_from(text.to_owned()).unwrap().find(root.clone().unwrap());
     assert_eq!(find("/a~1b/1/~0").unwrap(), "1.0");
     assert_eq!(find("/s/x").unwrap(), "2");
     assert_eq!([find("/n"), find("/n/x"), find("/a~1b/2"), find("/s/y")], [const { None }; 4]);
-    assert!("a.b".parse::<Pointer>().is_err() && "/a~".parse::<Pointer>().is_err());
+    assert!(["a.b", "/a~"].iter().all(|&text| Pointer::try_from(text.to_owned()).is_err()));
 }

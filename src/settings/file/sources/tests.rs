@@ -104,3 +104,57 @@ fn only_skips_by_header_without_reading_the_value() {
     assert_eq!(map(&source("A/C"), "", b"Obj\x01"), [""; 0]);
     assert!(map(&source("A/B"), "", b"Obj\x01")[0].starts_with("malformed: not JSON: it looks"));
 }
+
+#[test]
+fn the_stored_json_of_sources_keeps_its_names_and_reads_back() {
+    let sources = parse(
+        r#"topics = "plain"
+        [[sources]]
+        topics = "cloud"
+        format = "cloudevents"
+        only = ["Order/*", "a/b/Paid"]
+        [[sources]]
+        pattern = 'shop\..*'
+        format = "mapping"
+        kafka_connect = true
+        [[sources.events]]
+        event_class = "Order"
+        event_type = { header = "op", translate = { c = "Created" } }
+        match_key = [{ key = "/a~1b" }, { key = true }]
+        data = { pointer = "/after", parse_json = true }
+        when = [{ key = true, equals = 7 }, { key = true, not_equals = "x" }, { key = true, exists = true }]
+        optional = true"#,
+    );
+    let stored = r#"{
+        "named": [
+            ["plain", {"format": "auto", "only": null}],
+            ["cloud", {"format": "cloudevents", "only": ["Order/*", "a/b/Paid"]}]],
+        "patterns": [["shop\\..*", {
+            "format": {"mapping": {"kafka_connect": true, "rules": [{
+                "event_class": [
+                    {"place": {"constant": "\"Order\""}, "parse_json": false, "translate": null}],
+                "event_type": [
+                    {"place": {"header": "op"}, "parse_json": false, "translate": {"c": "\"Created\""}}],
+                "match_key": [
+                    {"place": {"in_key": "/a~1b"}, "parse_json": false, "translate": null},
+                    {"place": "key", "parse_json": false, "translate": null}],
+                "id": [],
+                "raised_by": [],
+                "data": [{"place": {"value": "/after"}, "parse_json": true, "translate": null}],
+                "when": [
+                    {"selector": {"place": "key", "parse_json": false, "translate": null},
+                     "test": {"equals": ["7"]}},
+                    {"selector": {"place": "key", "parse_json": false, "translate": null},
+                     "test": {"not_equals": ["x"]}},
+                    {"selector": {"place": "key", "parse_json": false, "translate": null},
+                     "test": {"exists": true}}],
+                "optional": true}]}},
+            "only": null}]]}"#;
+    let sources = sources.unwrap();
+    assert_eq!(serde_json::to_string(&sources).unwrap(), stored.replace([' ', '\n'], ""));
+
+    let read_back: Sources = serde_json::from_str(stored).unwrap();
+    assert_eq!(read_back, sources);
+    let is_mapped = |topic| matches!(read_back.decoder(topic).format, Format::Mapping(_));
+    assert_eq!(["shop.orders", "myshop.orders"].map(is_mapped), [true, false]);
+}

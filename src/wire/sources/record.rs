@@ -1,0 +1,25 @@
+//! A Kafka record, as the formats see it.
+
+/// The parts of a record that may hold an event.
+#[derive(Clone, Copy, Debug)]
+pub struct Parts<'a> {
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: &'a [(String, Option<Vec<u8>>)],
+}
+
+impl<'a> Parts<'a> {
+    /// The last header of that name. Bridges from HTTP change the case of names, so it is ignored.
+    pub(super) fn header(self, name: &str) -> Option<&'a [u8]> {
+        self.headers.iter().rfind(|(given, _)| given.eq_ignore_ascii_case(name))?.1.as_deref()
+    }
+
+    /// The `content-type` header, without its parameters.
+    pub(super) fn media_type(self) -> Option<String> {
+        self.header("content-type").map(|value| media_type(&String::from_utf8_lossy(value)))
+    }
+}
+
+pub(super) fn media_type(content_type: &str) -> String {
+    content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+}
