@@ -2,17 +2,80 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Deserializer};
 use toml::Value;
 
-use super::table::{Fields, expected, filled, text};
+use super::table::{self, expected, one_or_many};
 use crate::domain::Text;
 use crate::wire::sources::{Condition, Place, Pointer, Rule, Selector, Test};
 use crate::wire::wording::quote;
 
-const RULE: [&str; 8] =
-    ["event_class", "event_type", "match_key", "id", "raised_by", "data", "when", "optional"];
-const PLACES: [&str; 4] = ["pointer", "header", "key", "constant"];
-const TESTS: [&str; 3] = ["equals", "not_equals", "exists"];
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct EventTable {
+    #[serde(deserialize_with = "identifier")]
+    event_class: Vec<Selector>,
+    #[serde(deserialize_with = "identifier")]
+    event_type: Vec<Selector>,
+    #[serde(deserialize_with = "identifier")]
+    match_key: Vec<Selector>,
+    #[serde(deserialize_with = "identifier")]
+    id: Vec<Selector>,
+    #[serde(deserialize_with = "identifier")]
+    raised_by: Vec<Selector>,
+    #[serde(deserialize_with = "data")]
+    data: Vec<Selector>,
+    #[serde(deserialize_with = "conditions")]
+    when: Vec<Condition>,
+    optional: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct SelectorTable {
+    pointer: Option<Pointer>,
+    header: Option<String>,
+    key: Option<Value>,
+    constant: Option<Value>,
+    parse_json: bool,
+    translate: Option<Value>,
+}
+
+/// It repeats the first four keys, as serde cannot refuse unknown keys beside a flattened struct.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ConditionTable {
+    pointer: Option<Pointer>,
+    header: Option<String>,
+    key: Option<Value>,
+    constant: Option<Value>,
+    #[serde(deserialize_with = "scalars")]
+    equals: Option<Vec<Text>>,
+    #[serde(deserialize_with = "scalars")]
+    not_equals: Option<Vec<Text>>,
+    exists: Option<bool>,
+}
+
+fn identifier<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Selector>, D::Error> {
+    one_or_many(input, |value| selector(value, false))
+}
+
+fn data<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Selector>, D::Error> {
+    one_or_many(input, |value| selector(value, true))
+}
+
+fn conditions<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Condition>, D::Error> {
+    one_or_many(input, condition)
+}
+
+fn scalars<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<Text>>, D::Error> {
+    let scalar = |value: &Value| match value {
+        Value::String(text) => Ok(text.into()),
+        Value::Integer(_) | Value::Boolean(_) => Ok(value.to_string().into()),
+        _ => Err(expected("it", "a string, an integer, true or false", value.type_str())),
+    };
+    one_or_many(input, scalar).map(Some)
+}
 
 pub fn rules(tables: &[Value]) -> Result<Vec<Rule>, String> {
     if tables.is_empty() {
@@ -22,68 +85,77 @@ pub fn rules(tables: &[Value]) -> Result<Vec<Rule>, String> {
     (1..).zip(tables).map(read).collect()
 }
 
-fn rule(table: &Value) -> Result<Rule, String> {
-    let fields = Fields::new(table, &RULE)?;
-    let field = |key| each(&fields, key, |value| selector(value, key == "data"));
-    let needed = |key| match field(key)? {
-        none if none.is_empty() => {
+fn rule(value: &Value) -> Result<Rule, String> {
+    let EventTable { event_class, event_type, match_key, id, raised_by, data, when, optional } =
+        table::read(value)?;
+    match ["event_class", "event_type", "match_key"].iter().find(|key| value.get(key).is_none()) {
+        Some(key) => {
             Err(format!(r#"it needs {key}; add a constant, or {key} = {{ pointer = "/…" }}"#))
         }
-        alternatives => Ok(alternatives),
-    };
-    Ok(Rule {
-        event_class: needed("event_class")?,
-        event_type: needed("event_type")?,
-        match_key: needed("match_key")?,
-        id: field("id")?,
-        raised_by: field("raised_by")?,
-        data: field("data")?,
-        when: each(&fields, "when", condition)?,
-        optional: fields.flag("optional")?.unwrap_or(false),
-    })
-}
-
-/// Reads a key that takes one value or a list of them.
-fn each<T>(
-    fields: &Fields<'_>,
-    key: &str,
-    read: impl Fn(&Value) -> Result<T, String>,
-) -> Result<Vec<T>, String> {
-    let values = fields.get(key).map_or(Ok(&[][..]), |value| filled(key, value))?;
-    values.iter().map(|value| read(value).map_err(|why| format!("{key}: {why}"))).collect()
+        None => {
+            Ok(Rule { event_class, event_type, match_key, id, raised_by, data, when, optional })
+        }
+    }
 }
 
 /// Only `data` may be any JSON; the other fields are identifiers.
 fn selector(value: &Value, is_data: bool) -> Result<Selector, String> {
-    if let Some(text) = value.as_str().filter(|text| text.starts_with(['/', '$'])) {
-        let text = quote(text);
-        return Err(format!(
-            r#"{text} would be a constant; write {{ pointer = "/…" }}, or {{ constant = {text} }}"#
-        ));
-    }
-    if !value.is_table() {
-        let place = Place::Constant(constant(value, is_data)?);
-        return Ok(Selector { place, parse_json: false, translate: None });
-    }
-    let fields = Fields::new(value, &[&PLACES[..], &["parse_json", "translate"]].concat())?;
-    Ok(Selector {
-        place: place(&fields, is_data)?,
-        parse_json: fields.flag("parse_json")?.unwrap_or(false),
-        translate: fields.get("translate").map(|table| translation(table, is_data)).transpose()?,
-    })
+    let given = match value {
+        Value::Table(_) => table::read(value)?,
+        Value::String(text) if text.starts_with(['/', '$']) => {
+            let text = quote(text);
+            return Err(format!(
+                r#"{text} would be a constant; write {{ pointer = "/…" }}, or {{ constant = {text} }}"#
+            ));
+        }
+        _ => SelectorTable { constant: Some(value.clone()), ..Default::default() },
+    };
+    given.into_selector(is_data)
 }
 
-fn place(fields: &Fields<'_>, is_data: bool) -> Result<Place, String> {
-    let pointer = |given: &str| Pointer::try_from(given.to_owned());
-    Ok(match fields.one_of(&PLACES)? {
-        None => return Err(format!("say where it comes from, with one of {}", PLACES.join(", "))),
-        Some(("pointer", value)) => Place::Value(pointer(text("pointer", value)?)?),
-        Some(("header", value)) => Place::Header(text("header", value)?.trim().to_owned()),
-        Some(("key", Value::Boolean(true))) => Place::Key,
-        Some(("key", Value::String(given))) => Place::InKey(pointer(given)?),
-        Some(("key", _)) => return Err("key must be true, or a JSON pointer".to_owned()),
-        Some((_, value)) => Place::Constant(constant(value, is_data)?),
-    })
+impl SelectorTable {
+    fn into_selector(self, is_data: bool) -> Result<Selector, String> {
+        let in_key = |key| match key {
+            Value::Boolean(true) => Ok(Place::Key),
+            Value::String(pointer) => pointer.try_into().map(Place::InKey),
+            _ => Err("key must be true, or a JSON pointer".to_owned()),
+        };
+        let places = [
+            ("pointer", self.pointer.map(|pointer| Ok(Place::Value(pointer)))),
+            ("header", self.header.map(|name| Ok(Place::Header(name.trim().to_owned())))),
+            ("key", self.key.map(in_key)),
+            ("constant", self.constant.map(|value| constant(&value, is_data).map(Place::Constant))),
+        ];
+        Ok(Selector {
+            place: one_of("where it comes from", places)??,
+            parse_json: self.parse_json,
+            translate: self.translate.map(|table| translation(&table, is_data)).transpose()?,
+        })
+    }
+}
+
+fn condition(value: &Value) -> Result<Condition, String> {
+    let ConditionTable { pointer, header, key, constant, equals, not_equals, exists } =
+        table::read(value)?;
+    let tests = [
+        ("equals", equals.map(Test::Equals)),
+        ("not_equals", not_equals.map(Test::NotEquals)),
+        ("exists", exists.map(Test::Exists)),
+    ];
+    let test = one_of("what must hold", tests)?;
+    let place = SelectorTable { pointer, header, key, constant, ..Default::default() };
+    Ok(Condition { selector: place.into_selector(false)?, test })
+}
+
+/// The value of the one key that is given, among keys that exclude each other.
+fn one_of<T, const N: usize>(what: &str, keys: [(&str, Option<T>); N]) -> Result<T, String> {
+    let names = keys.each_ref().map(|(name, _)| *name).join(", ");
+    let mut given = keys.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    match (given.next(), given.next()) {
+        (None, _) => Err(format!("say {what}, with one of {names}")),
+        (Some((a, _)), Some((b, _))) => Err(format!("it has both {a} and {b}; keep one")),
+        (Some((_, value)), None) => Ok(value),
+    }
 }
 
 /// The value as JSON text.
@@ -93,7 +165,7 @@ fn constant(value: &Value, is_data: bool) -> Result<String, String> {
             Err("a constant is empty; fill it in".to_owned())
         }
         _ if is_data || value.is_str() || value.is_integer() => Ok(json(value).to_string()),
-        _ => Err(expected("a constant", "a string or an integer", value)),
+        _ => Err(expected("a constant", "a string or an integer", value.type_str())),
     }
 }
 
@@ -113,24 +185,4 @@ fn translation(value: &Value, is_data: bool) -> Result<BTreeMap<Text, String>, S
     let table = value.as_table().filter(|table| !table.is_empty());
     let table = table.ok_or(r#"translate must be a table, such as { c = "Created" }"#)?;
     table.iter().map(|(from, to)| Ok((from.into(), constant(to, is_data)?))).collect()
-}
-
-fn condition(value: &Value) -> Result<Condition, String> {
-    let fields = Fields::new(value, &[&PLACES[..], &TESTS].concat())?;
-    let texts = |key, values| -> Result<Vec<Text>, String> {
-        let scalar = |value: &Value| match value {
-            Value::String(text) => Ok(text.into()),
-            Value::Integer(_) | Value::Boolean(_) => Ok(json(value).to_string().into()),
-            _ => Err(expected(key, "a string, an integer, true or false", value)),
-        };
-        filled(key, values)?.iter().map(scalar).collect()
-    };
-    let test = match fields.one_of(&TESTS)? {
-        None => return Err(format!("say what must hold, with one of {}", TESTS.join(", "))),
-        Some((key @ "equals", values)) => Test::Equals(texts(key, values)?),
-        Some((key @ "not_equals", values)) => Test::NotEquals(texts(key, values)?),
-        Some((key, _)) => Test::Exists(fields.flag(key)? == Some(true)),
-    };
-    let selector = Selector { place: place(&fields, false)?, parse_json: false, translate: None };
-    Ok(Condition { selector, test })
 }

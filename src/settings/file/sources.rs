@@ -1,79 +1,91 @@
 //! The `[[sources]]` tables of the settings file.
 
+use serde::{Deserialize, Deserializer};
 use toml::Value;
 
 use super::mapping;
-use super::table::{Fields, list, text};
+use super::table::{self, expected, one_or_many};
 use crate::settings::parsers::kafka_name;
 use crate::wire::sources::{Decoder, Format, Mapping, Only, Sources, TopicPattern};
 use crate::wire::wording::{quote, suggestion};
 
-const KEYS: [&str; 6] = ["topics", "pattern", "format", "only", "kafka_connect", "events"];
 const FORMATS: [&str; 3] = ["auto", "cloudevents", "mapping"];
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct SourceTable {
+    #[serde(deserialize_with = "strings")]
+    topics: Vec<String>,
+    pattern: Option<TopicPattern>,
+    format: Option<String>,
+    #[serde(deserialize_with = "strings")]
+    only: Vec<String>,
+    kafka_connect: Option<bool>,
+    #[serde(deserialize_with = "tables")]
+    events: Vec<Value>,
+}
+
+fn strings<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    one_or_many(input, |item| {
+        item.as_str().map(str::to_owned).ok_or_else(|| expected("it", "a string", item.type_str()))
+    })
+}
+
+/// They are read later, so that an error can give its table's number.
+fn tables<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Value>, D::Error> {
+    one_or_many(input, |table| Ok(table.clone()))
+}
 
 pub fn read(value: &Value) -> Result<Sources, String> {
     let tables = value.as_array().ok_or("begin each source with [[sources]], in two brackets")?;
     let mut sources = Sources::default();
     for (number, table) in (1..).zip(tables) {
-        let topics = table.get("topics").or(table.get("pattern")).map(list);
-        let first = topics.and_then(|topics| topics.first()?.as_str());
+        let topics = table.get("topics").or(table.get("pattern"));
+        let first = topics.and_then(|topics| topics.get(0).unwrap_or(topics).as_str());
         let name = first.map(|first| format!(" ({})", quote(first))).unwrap_or_default();
-        add(table, &mut sources).map_err(|why| format!("source {number}{name}: {why}"))?;
+        let added = table::read(table).and_then(|source| add(source, &mut sources));
+        added.map_err(|why| format!("source {number}{name}: {why}"))?;
     }
     Ok(sources)
 }
 
-fn add(table: &Value, sources: &mut Sources) -> Result<(), String> {
-    let fields = Fields::new(table, &KEYS)?;
-    let decoder = Decoder { format: format(&fields)?, only: only(&fields)? };
-    match (fields.texts("topics")?, fields.get("pattern")) {
-        (Some(topics), None) => {
-            for topic in topics {
-                let name = kafka_name(topic).map_err(|remedy| {
-                    format!("{} is no topic's name; {remedy}, or give a pattern", quote(topic))
-                })?;
-                if sources.named.iter().any(|(known, _)| *known == name) {
-                    return Err(format!("the topic {name} is named twice; keep it in one source"));
-                }
-                sources.named.push((name, decoder.clone()));
-            }
+fn add(source: SourceTable, sources: &mut Sources) -> Result<(), String> {
+    let format = format(&source)?;
+    let only = (!source.only.is_empty()).then(|| Only::try_from(source.only)).transpose()?;
+    let decoder = Decoder { format, only };
+    match (source.pattern, source.topics.is_empty()) {
+        (None, true) => return Err(r#"add topics = ["…"] or pattern = '…'"#.to_owned()),
+        (Some(_), false) => return Err("it has both topics and pattern; keep one".to_owned()),
+        (pattern, _) => sources.patterns.extend(pattern.map(|pattern| (pattern, decoder.clone()))),
+    }
+    for topic in &source.topics {
+        let name = kafka_name(topic).map_err(|remedy| {
+            format!("{} is no topic's name; {remedy}, or give a pattern", quote(topic))
+        })?;
+        if sources.named.iter().any(|(known, _)| *known == name) {
+            return Err(format!("the topic {name} is named twice; keep it in one source"));
         }
-        (None, Some(given)) => sources.patterns.push((pattern(text("pattern", given)?)?, decoder)),
-        (None, None) => return Err(r#"add topics = ["…"] or pattern = '…'"#.to_owned()),
-        (Some(_), Some(_)) => return Err("it has both topics and pattern; keep one".to_owned()),
+        sources.named.push((name, decoder.clone()));
     }
     Ok(())
 }
 
-fn pattern(given: &str) -> Result<TopicPattern, String> {
-    TopicPattern::try_from(given.to_owned()).map_err(|why| why.replacen("it", "pattern", 1))
-}
-
-fn only(fields: &Fields<'_>) -> Result<Option<Only>, String> {
-    let parse =
-        |entries: Vec<&str>| Only::try_from(Vec::from_iter(entries.into_iter().map(str::to_owned)));
-    fields.texts("only")?.map(parse).transpose()
-}
-
-fn format(fields: &Fields<'_>) -> Result<Format, String> {
-    let name = fields.get("format").map_or(Ok("auto"), |value| text("format", value))?.trim();
-    let format = match name {
-        "auto" => Format::Auto,
-        "cloudevents" => Format::CloudEvents,
-        "mapping" => {
-            let rules = mapping::rules(fields.get("events").map(list).unwrap_or_default())?;
-            let kafka_connect = fields.flag("kafka_connect")?.unwrap_or(false);
-            return Ok(Format::Mapping(Mapping { kafka_connect, rules }));
+fn format(source: &SourceTable) -> Result<Format, String> {
+    let misplaced = |key| Err(format!(r#"{key} belongs to a mapping; set format = "mapping""#));
+    match source.format.as_deref().map_or("auto", str::trim) {
+        "mapping" => Ok(Format::Mapping(Mapping {
+            kafka_connect: source.kafka_connect.unwrap_or(false),
+            rules: mapping::rules(&source.events)?,
+        })),
+        name if !FORMATS.contains(&name) => {
+            let all = format!("; the formats are {}", FORMATS.join(", "));
+            let remedy = suggestion(name, FORMATS).unwrap_or(all);
+            Err(format!("the format {} is unknown{remedy}", quote(name)))
         }
-        _ => {
-            let remedy = suggestion(name, FORMATS)
-                .unwrap_or_else(|| format!("; the formats are {}", FORMATS.join(", ")));
-            return Err(format!("the format {} is unknown{remedy}", quote(name)));
-        }
-    };
-    match ["events", "kafka_connect"].into_iter().find(|key| fields.get(key).is_some()) {
-        Some(key) => Err(format!(r#"{key} belongs to a mapping; set format = "mapping""#)),
-        None => Ok(format),
+        _ if !source.events.is_empty() => misplaced("events"),
+        _ if source.kafka_connect.is_some() => misplaced("kafka_connect"),
+        "cloudevents" => Ok(Format::CloudEvents),
+        _ => Ok(Format::Auto),
     }
 }
 

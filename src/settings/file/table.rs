@@ -1,70 +1,60 @@
-//! Reads a TOML table. Errors name keys and kinds of value, since a value may be a secret.
+//! Reads a TOML table with serde, and words its errors for the person who wrote the file.
+//!
+//! An error names keys and kinds of value, since a value may be a secret. A message that begins
+//! with "it" gets its key as the subject: "it is an empty list" becomes "topics is an empty list".
 
-use toml::{Table, Value};
+use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error};
+use toml::Value;
+use toml::de::ValueDeserializer;
 
 use crate::settings::values::command;
 use crate::wire::wording::{quote, suggestion};
 
-pub struct Fields<'a>(&'a Table);
+pub fn read<T: DeserializeOwned>(table: &Value) -> Result<T, String> {
+    // Through its text, because deserializing from a `Value` turns each date into a string.
+    let text = table.as_table().map(|_| table.to_string());
+    let text = text.ok_or_else(|| expected("it", "a table", table.type_str()))?;
+    let parsed = ValueDeserializer::parse(&text).map_err(|error| error.message().to_owned())?;
+    serde_path_to_error::deserialize(parsed)
+        .map_err(|error| reword(&error.path().to_string(), error.inner().message()))
+}
 
-impl<'a> Fields<'a> {
-    /// Refuses a key that is not one of `known`.
-    pub fn new(value: &'a Value, known: &[&str]) -> Result<Self, String> {
-        let table = value.as_table().ok_or_else(|| expected("it", "a table", value))?;
-        let Some(key) = table.keys().find(|key| !known.contains(&key.as_str())) else {
-            return Ok(Self(table));
-        };
+fn reword(key: &str, message: &str) -> String {
+    let (found, wanted) = message.rsplit_once(", expected ").unwrap_or_default();
+    if found.starts_with("unknown field") {
+        let known: Vec<_> = wanted.split('`').skip(1).step_by(2).collect();
         let remedy = if command().get_arguments().any(|arg| arg.get_id() == key) {
             "; move that setting above the first [[sources]]".to_owned()
         } else {
-            suggestion(key, known).unwrap_or_else(|| format!("; the keys are {}", known.join(", ")))
+            suggestion(key, &known).unwrap_or(format!("; the keys are {}", known.join(", ")))
         };
-        Err(format!("the key {} is unknown here{remedy}", quote(key)))
-    }
-
-    pub fn get(&self, key: &str) -> Option<&'a Value> {
-        self.0.get(key)
-    }
-
-    /// The one of `keys` that is given, where they exclude each other.
-    pub fn one_of<'k>(&self, keys: &[&'k str]) -> Result<Option<(&'k str, &'a Value)>, String> {
-        let mut given = keys.iter().filter_map(|&key| Some((key, self.get(key)?)));
-        match (given.next(), given.next()) {
-            (Some((a, _)), Some((b, _))) => Err(format!("it has both {a} and {b}; keep one")),
-            (first, _) => Ok(first),
-        }
-    }
-
-    pub fn flag(&self, key: &str) -> Result<Option<bool>, String> {
-        let flag =
-            |value: &Value| value.as_bool().ok_or_else(|| expected(key, "true or false", value));
-        self.get(key).map(flag).transpose()
-    }
-
-    /// One string, or a list of at least one.
-    pub fn texts(&self, key: &str) -> Result<Option<Vec<&'a str>>, String> {
-        let texts = |value| filled(key, value)?.iter().map(|item| text(key, item)).collect();
-        self.get(key).map(texts).transpose()
+        format!("the key {} is unknown here{remedy}", quote(key))
+    } else if let Some(found) = found.strip_prefix("invalid type: ") {
+        // The first word is the kind of value, and the value itself follows.
+        let kind = match found.split(' ').next().unwrap_or_default() {
+            "floating" => "float",
+            "sequence" => "array",
+            "map" => "table or date",
+            kind => kind,
+        };
+        expected(key, &wanted.replace("a boolean", "true or false"), kind)
+    } else {
+        message.strip_prefix("it ").map_or(format!("{key}: {message}"), |is| format!("{key} {is}"))
     }
 }
 
-/// The items of an array. Any other value is a list of one.
-pub fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+pub fn expected(key: &str, wanted: &str, found: &str) -> String {
+    format!("{key} must be {wanted}, not a TOML {found}")
 }
 
-/// Like [`list`], but refuses an empty one.
-pub fn filled<'a>(key: &str, value: &'a Value) -> Result<&'a [Value], String> {
-    match list(value) {
-        [] => Err(format!("{key} is an empty list; add to it, or leave it out")),
-        items => Ok(items),
+/// Reads a key that takes one value, or a list of at least one.
+pub fn one_or_many<'de, D: Deserializer<'de>, T>(
+    input: D,
+    read: impl Fn(&Value) -> Result<T, String>,
+) -> Result<Vec<T>, D::Error> {
+    let value = Value::deserialize(input)?;
+    match value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice) {
+        [] => Err(Error::custom("it is an empty list; add to it, or leave it out")),
+        items => items.iter().map(|item| read(item).map_err(Error::custom)).collect(),
     }
-}
-
-pub fn text<'a>(key: &str, value: &'a Value) -> Result<&'a str, String> {
-    value.as_str().ok_or_else(|| expected(key, "a string", value))
-}
-
-pub fn expected(key: &str, expected: &str, found: &Value) -> String {
-    format!("{key} must be {expected}, not a TOML {}", found.type_str())
 }

@@ -40,6 +40,14 @@ fn a_wrong_source_is_refused_with_its_name_and_the_remedy() {
         (event("match_key = { pointer = '/a', key = true }"), "both pointer and key"),
         (event("match_key = 1.5"), "a string or an integer, not a TOML float"),
         (event("match_key = 1\nwhen = { pointer = '/a' }"), "when: say what must hold"),
+        (event("match_key = 2020-01-01"), "a string or an integer, not a TOML datetime"),
+        (
+            event("match_key = { heder = 'a' }"),
+            r#"match_key: the key "heder" is unknown here; did"#,
+        ),
+        (event("match_key = { header = ['secret'] }"), "header must be a string, not a TOML array"),
+        (event("optional = 'secret, expected x'"), "must be true or false, not a TOML string"),
+        (event("match_key = 1\nwhen = 'secret'"), "event 1: when must be a table, not a TOML"),
     ] {
         let error = parse(&source).unwrap_err();
         assert!(error.contains(expected) && !error.contains("secret"), "{error}");
