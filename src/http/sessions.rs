@@ -1,4 +1,5 @@
-//! A few desks for all requests, so that no number of callers can crowd out the workers.
+//! A small pool of API sessions. It bounds the threads and connections that requests can take, so
+//! that no number of callers can starve the workers.
 
 use std::sync::Arc;
 
@@ -13,13 +14,13 @@ const SESSIONS: usize = 8;
 
 pub struct SessionPool {
     service: &'static Service,
-    free: Arc<Mutex<Vec<ApiSession<'static>>>>,
-    turns: Arc<Semaphore>,
+    idle: Arc<Mutex<Vec<ApiSession<'static>>>>,
+    permits: Arc<Semaphore>,
 }
 
 impl SessionPool {
     pub fn new(service: &'static Service) -> Self {
-        Self { service, free: Arc::default(), turns: Arc::new(Semaphore::new(SESSIONS)) }
+        Self { service, idle: Arc::default(), permits: Arc::new(Semaphore::new(SESSIONS)) }
     }
 
     /// Runs `work` on a thread that may block. It runs to its end even if the caller goes away.
@@ -27,17 +28,16 @@ impl SessionPool {
         &self,
         work: impl AsyncFnOnce(&mut ApiSession<'static>) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
-        let (service, free) = (self.service, self.free.clone());
-        let turn = self.turns.clone().acquire_owned().await;
+        let (service, idle) = (self.service, self.idle.clone());
+        let permit = self.permits.clone().acquire_owned().await;
         let done = tokio::task::spawn_blocking(move || {
-            let free = || free.lock();
-            let taken = free().pop();
+            let taken = idle.lock().pop();
             let mut session = taken.unwrap_or_else(|| ApiSession::new(service));
             let result = Handle::current().block_on(work(&mut session));
             if !matches!(result, Err(ApiError::Unavailable(_))) {
-                free().push(session);
+                idle.lock().push(session);
             }
-            drop(turn);
+            drop(permit);
             result
         });
         done.await.unwrap_or_else(|_| {

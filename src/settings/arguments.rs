@@ -10,17 +10,13 @@ use super::error::SettingsError;
 use super::values::command;
 use crate::domain::Secret;
 use crate::kafka::Properties;
+use crate::wire::wording::nearest;
 
 /// `--key=value`.
 pub fn flag(key: &str, value: impl Into<OsString>) -> OsString {
     let mut flag = OsString::from(format!("--{}=", key.replace('_', "-")));
     flag.push(value.into());
     flag
-}
-
-pub fn closest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let distances = known.map(|name| (strsim::damerau_levenshtein(word, name), name));
-    distances.min().filter(|(distance, _)| *distance <= 2).map(|(_, name)| name)
 }
 
 /// Whether a flag or a variable gives the setting. A command may take only some of the settings.
@@ -58,13 +54,16 @@ fn properties_in_variable(text: &str) -> Vec<String> {
     pairs
 }
 
-/// Other variables with the prefix are let be: Kubernetes sets some for a Service of this name.
+/// Other variables with the prefix are ignored: Kubernetes sets some for a Service of this name.
 fn refuse_misspelt_variables(command: &Command) -> Result<(), SettingsError> {
     let known = || command.get_arguments().filter_map(|arg| arg.get_env()?.to_str());
     for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
-        if let Some(meant) =
-            closest(&name, known()).filter(|meant| name.starts_with("EVENTWAIT_") && name != *meant)
-        {
+        if !name.starts_with("EVENTWAIT_") || known().any(|known| known == name) {
+            continue;
+        }
+        // The variable stops the service from starting, so the match must be closer than usual.
+        let close = known().filter(|known| strsim::damerau_levenshtein(&name, known) <= 2);
+        if let Some(meant) = nearest(&name, close) {
             return Err(SettingsError::Invalid(format!(
                 "the variable {name} is unknown; did you mean {meant}?"
             )));

@@ -21,6 +21,11 @@ pub fn cut(text: &str) -> String {
 
 /// `; did you mean "…"?` if one of `known` is close to `given`.
 pub fn suggestion(given: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
+    nearest(given, known).map(|name| format!("; did you mean {}?", quote(&name)))
+}
+
+/// The name in `known` that `given` is most likely a misspelling of. Case, `_` and `-` do not count.
+pub fn nearest(given: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
     // Edit distance is quadratic, so both the names and their number are bounded.
     const CANDIDATES: usize = 1000;
     let fold = |name: &str| -> String {
@@ -32,9 +37,9 @@ pub fn suggestion(given: &str, known: impl IntoIterator<Item = impl AsRef<str>>)
         .into_iter()
         .take(CANDIDATES)
         .filter(|name| name.as_ref() != given)
-        .map(|name| (strsim::osa_distance(&folded, &fold(name.as_ref())), quote(name.as_ref())))
+        .map(|name| (strsim::osa_distance(&folded, &fold(name.as_ref())), name.as_ref().to_owned()))
         .min()?;
-    (distance <= (folded.len() / 3).clamp(1, 3)).then(|| format!("; did you mean {nearest}?"))
+    (distance <= (folded.len() / 3).clamp(1, 3)).then_some(nearest)
 }
 
 /// A library's message, which may hold users' text: on one line, inert, and of a sane length.

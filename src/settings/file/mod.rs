@@ -13,8 +13,9 @@ use std::path::Path;
 use clap::Command;
 use toml::{Table, Value};
 
-use super::arguments::{closest, first_paragraph, flag};
+use super::arguments::{first_paragraph, flag};
 use crate::wire::sources::Sources;
+use crate::wire::wording::nearest;
 
 /// With those that end in `_file`, the settings whose value is a path, relative to the file.
 const PATHS: [&str; 1] = ["definitions"];
@@ -64,13 +65,10 @@ fn flags_for(
     let known =
         || command.get_arguments().map(|arg| arg.get_id().as_str()).filter(|&key| key != "config");
     if !known().any(|known| known == key) {
-        let remedy =
-            match closest(&key.to_lowercase().replace('-', "_"), known().chain(["sources"])) {
-                Some(meant) => format!("did you mean {meant}?"),
-                None => {
-                    "the keys are the flags of `eventwait serve --help`, with _ for -".to_owned()
-                }
-            };
+        let remedy = match nearest(key, known().chain(["sources"])) {
+            Some(meant) => format!("did you mean {meant}?"),
+            None => "the keys are the flags of `eventwait serve --help`, with _ for -".to_owned(),
+        };
         return Err(format!("the key {key:?} is unknown; {remedy}"));
     }
     let one = |value| match value {
