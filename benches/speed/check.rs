@@ -38,8 +38,8 @@ pub fn check(stage: &Stage, from: &Offsets, completing: &[&Activity]) -> Offsets
     let mut due: HashMap<_, _> = completing.iter().map(|&one| (one.id(), one)).collect();
     let mut last = HashMap::new();
     read(stage, from, |partition, offset, key, value| {
-        if let Err(fault) = judge(key, value, &mut due) {
-            panic!("a completion {fault}: {:.2000}", String::from_utf8_lossy(value));
+        if let Err(problem) = judge(key, value, &mut due) {
+            panic!("a completion {problem}: {:.2000}", String::from_utf8_lossy(value));
         }
         last.insert(partition, offset + 1);
     });
@@ -51,7 +51,7 @@ pub fn check(stage: &Stage, from: &Offsets, completing: &[&Activity]) -> Offsets
 }
 
 fn judge(key: &[u8], value: &[u8], due: &mut HashMap<String, &Activity>) -> Result<(), String> {
-    let require = |holds: bool, fault: &str| if holds { Ok(()) } else { Err(fault.to_owned()) };
+    let require = |holds: bool, problem: &str| if holds { Ok(()) } else { Err(problem.to_owned()) };
     let Completion { activity_id, outcome, satisfied, total, events, missing } =
         serde_json::from_slice(value).map_err(|error| format!("is malformed ({error})"))?;
     let activity = due.remove(activity_id).ok_or("is a repeat, or of what must still wait")?;

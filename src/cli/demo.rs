@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail};
 use tokio_util::sync::CancellationToken;
 
-use super::error::Failure;
+use super::error::CliError;
 use super::{dev, logging};
 use crate::domain::{Activity, Entry, State, Timestamp};
 use crate::kafka::{Kafka, Message, Topic};
@@ -26,7 +26,7 @@ const EVENTS: [(&str, &str); 4] = [
 ];
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-pub fn run() -> Result<(), Failure> {
+pub fn run() -> Result<(), CliError> {
     let settings = Settings::defaults();
     logging::start(settings.log_format, "warn")?;
     let (_broker, service) = dev::embedded(&settings)?;

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use super::error::Failure;
+use super::error::CliError;
 use super::{logging, serve};
 use crate::curam;
 use crate::domain::Timestamp;
@@ -16,7 +16,7 @@ use crate::store::memory::MemoryStore;
 const EXAMPLE: &[u8] = include_bytes!("../../examples/definitions/approvals.xml");
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct DevArgs {
     /// Where to answer HTTP
     #[arg(long, default_value = "127.0.0.1:8080", value_name = "ADDR", value_parser = crate::settings::socket_address)]
     http: SocketAddr,
@@ -27,7 +27,7 @@ pub struct Args {
 }
 
 /// A service with the example loaded, and the broker that must outlive it.
-pub fn embedded(settings: &Settings) -> Result<(Broker, Service), Failure> {
+pub fn embedded(settings: &Settings) -> Result<(Broker, Service), CliError> {
     let broker =
         Broker::start(&settings.namespace, settings.redis.shards).map_err(anyhow::Error::from)?;
     let clock =
@@ -39,7 +39,7 @@ pub fn embedded(settings: &Settings) -> Result<(Broker, Service), Failure> {
     Ok((broker, service))
 }
 
-pub fn run(args: &Args) -> Result<(), Failure> {
+pub fn run(args: &DevArgs) -> Result<(), CliError> {
     let mut settings = Settings::defaults();
     (settings.http, settings.definitions) = (args.http, args.definitions.clone());
     logging::start(settings.log_format, &settings.log_level)?;

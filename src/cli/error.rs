@@ -3,7 +3,7 @@
 use crate::settings::SettingsError;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum CliError {
     /// The flags or settings are wrong: exit code 2.
     #[error("{0}")]
     Usage(String),
@@ -17,7 +17,7 @@ pub enum Failure {
     Other(#[from] anyhow::Error),
 }
 
-impl From<SettingsError> for Failure {
+impl From<SettingsError> for CliError {
     fn from(error: SettingsError) -> Self {
         match error {
             SettingsError::Invalid(message) => Self::Usage(message),

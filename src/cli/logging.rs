@@ -4,13 +4,14 @@ use std::io::{IsTerminal, stderr};
 
 use tracing_subscriber::EnvFilter;
 
-use super::error::Failure;
+use super::error::CliError;
 use crate::settings::LogFormat;
 
-pub fn start(format: LogFormat, level: &str) -> Result<(), Failure> {
+pub fn start(format: LogFormat, level: &str) -> Result<(), CliError> {
     // A bare word that is no level would be taken for a module's name, and silence everything.
-    let bad =
-        || Failure::Usage(format!("log_level {level:?} is not one of error, warn, info and debug"));
+    let bad = || {
+        CliError::Usage(format!("log_level {level:?} is not one of error, warn, info and debug"))
+    };
     for directive in level.split(',').filter(|directive| !directive.contains('=')) {
         directive.trim().parse::<tracing::level_filters::LevelFilter>().map_err(|_| bad())?;
     }

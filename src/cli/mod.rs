@@ -14,7 +14,7 @@ use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use self::error::Failure;
+use self::error::CliError;
 use crate::domain::STACK_SIZE;
 use crate::settings::{self, RuleSettings, Settings};
 
@@ -23,11 +23,11 @@ use crate::settings::{self, RuleSettings, Settings};
 #[command(name = "eventwait", version, max_term_width = 100)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     /// Run the service on Kafka and Redis
     #[command(
         after_help = "Example:\n  eventwait serve --kafka localhost:9092 --redis redis://localhost"
@@ -47,17 +47,17 @@ enum Command {
     /// Run an approval from start to finish, on an embedded broker and store
     Demo,
     /// Run the service on an embedded broker and store that keep nothing
-    Dev(dev::Args),
+    Dev(dev::DevArgs),
     /// Check definitions, commands and events, offline
     #[command(after_help = "Example:\n  eventwait check definitions/ register.json")]
     Check {
         #[command(flatten)]
-        args: check::Args,
+        args: check::CheckArgs,
         #[command(flatten)]
         rules: RuleSettings,
     },
     #[command(flatten)]
-    Client(Box<client::Command>),
+    Client(Box<client::ClientCommand>),
     /// Print the settings that `serve` would run with, and where each comes from
     #[command(after_help = "Example:\n  eventwait settings --config eventwait.toml")]
     Settings {
@@ -79,35 +79,37 @@ pub fn main() -> ExitCode {
     let result = thread.expect("a thread can start").join();
     result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).unwrap_or_else(|failure| {
         let code = match failure {
-            Failure::ReaderLeft => return ExitCode::SUCCESS,
-            Failure::Other(_) => 1,
-            Failure::Usage(_) => 2,
-            Failure::NotFound(_) => 3,
+            CliError::ReaderLeft => return ExitCode::SUCCESS,
+            CliError::Other(_) => 1,
+            CliError::Usage(_) => 2,
+            CliError::NotFound(_) => 3,
         };
         eprintln!("error: {failure}");
         ExitCode::from(code)
     })
 }
 
-fn run(matches: &ArgMatches) -> Result<ExitCode, Failure> {
+fn run(matches: &ArgMatches) -> Result<ExitCode, CliError> {
     let cli = Cli::from_arg_matches(matches).unwrap_or_else(|error| error.exit());
     let mut given = matches;
     while let Some((_, inner)) = given.subcommand() {
         given = inner;
     }
     match cli.command {
-        Command::Serve(_) => serve::run(&Settings::load(given)?)?,
-        Command::Rebuild { accept_gap, .. } => rebuild::run(&Settings::load(given)?, accept_gap)?,
-        Command::Client(command) => return client::run(*command).map(ExitCode::from),
-        Command::Settings { json, .. } => show_settings::run(given, json)?,
-        Command::ShellCompletions { shell } => {
+        CliCommand::Serve(_) => serve::run(&Settings::load(given)?)?,
+        CliCommand::Rebuild { accept_gap, .. } => {
+            rebuild::run(&Settings::load(given)?, accept_gap)?
+        }
+        CliCommand::Client(command) => return client::run(*command).map(ExitCode::from),
+        CliCommand::Settings { json, .. } => show_settings::run(given, json)?,
+        CliCommand::ShellCompletions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "eventwait", &mut script);
             client::print::line(&String::from_utf8_lossy(&script))?;
         }
-        Command::Demo => demo::run()?,
-        Command::Dev(args) => dev::run(&args)?,
-        Command::Check { args, .. } => return check::run(&args, &Settings::load(given)?),
+        CliCommand::Demo => demo::run()?,
+        CliCommand::Dev(args) => dev::run(&args)?,
+        CliCommand::Check { args, .. } => return check::run(&args, &Settings::load(given)?),
     }
     Ok(ExitCode::SUCCESS)
 }

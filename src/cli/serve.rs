@@ -7,20 +7,20 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::error::Failure;
+use super::error::CliError;
 use super::logging;
 use crate::domain::STACK_SIZE;
 use crate::http::{self, Access};
 use crate::service::{Service, Spans};
 use crate::settings::Settings;
 
-pub fn run(settings: &Settings) -> Result<(), Failure> {
+pub fn run(settings: &Settings) -> Result<(), CliError> {
     logging::start(settings.log_format, &settings.log_level)?;
     let mut service = settings.service(settings.kafka_options()?, settings.redis_store()?)?;
     let spans =
         settings.otlp_endpoint.as_ref().map(|endpoint| Spans::new(endpoint, &settings.namespace));
     service.state.spans =
-        spans.transpose().map_err(|why| Failure::Usage(format!("otlp_endpoint: {why}")))?;
+        spans.transpose().map_err(|why| CliError::Usage(format!("otlp_endpoint: {why}")))?;
     let access = settings.access()?;
     if access.is_off() {
         warn!(

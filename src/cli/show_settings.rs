@@ -3,11 +3,11 @@
 use clap::ArgMatches;
 
 use super::client::print::{line, table};
-use super::error::Failure;
+use super::error::CliError;
 use crate::settings::Settings;
 use crate::wire::wording::printable;
 
-pub fn run(given: &ArgMatches, json: bool) -> Result<(), Failure> {
+pub fn run(given: &ArgMatches, json: bool) -> Result<(), CliError> {
     let in_force = Settings::in_force(given)?;
     if json {
         let entry = |(key, values, from): &(String, Vec<String>, &str)| {

@@ -21,11 +21,11 @@ const SEARCHED: usize = 512;
 pub struct Wdos<'a> {
     root: Node<'a>,
     lists: HashMap<usize, Rc<[Node<'a>]>>,
-    objects: HashMap<usize, HashMap<Cow<'a, str>, Member<'a>>>,
+    objects: HashMap<usize, HashMap<Cow<'a, str>, WdoMember<'a>>>,
 }
 
 #[derive(Clone, Copy)]
-enum Member<'a> {
+enum WdoMember<'a> {
     Once(Node<'a>),
     Repeated,
 }
@@ -49,10 +49,10 @@ impl fmt::Display for Path<'_> {
 /// What a reference leads to.
 pub struct Value<'v> {
     path: Path<'v>,
-    content: Content<'v>,
+    content: ValueOrigin<'v>,
 }
 
-enum Content<'v> {
+enum ValueOrigin<'v> {
     Given(Node<'v>),
     Constant(&'v Text),
 }
@@ -60,15 +60,15 @@ enum Content<'v> {
 impl Value<'_> {
     pub fn match_key(&self, limits: &Limits) -> Result<Text, Refusal> {
         match self.content {
-            Content::Given(node) => identifier(node, self.path, limits).map_err(|f| f.refusal),
-            Content::Constant(text) => Ok(text.clone()),
+            ValueOrigin::Given(node) => identifier(node, self.path, limits).map_err(|f| f.refusal),
+            ValueOrigin::Constant(text) => Ok(text.clone()),
         }
     }
 
     pub fn whole_number(&self, role: &str) -> Result<u32, Refusal> {
         let number = match self.content {
-            Content::Given(node) => whole_number(node).ok_or_else(|| node.describe()),
-            Content::Constant(text) => text.parse().map_err(|_| quote(text)),
+            ValueOrigin::Given(node) => whole_number(node).ok_or_else(|| node.describe()),
+            ValueOrigin::Constant(text) => text.parse().map_err(|_| quote(text)),
         };
         number.map_err(|found| {
             let path = self.path;
@@ -80,7 +80,7 @@ impl Value<'_> {
 
 impl<'a> Wdos<'a> {
     pub fn new(wdos: &'a str) -> Result<Self, Refusal> {
-        let root = json::parse(wdos.as_bytes()).map_err(|fault| fault.refusal)?;
+        let root = json::parse(wdos.as_bytes()).map_err(|error| error.refusal)?;
         if root.kind() != Kind::Object {
             return Err(wrong_kind("wdos", "an object with a member for each WDO", root));
         }
@@ -98,7 +98,7 @@ impl<'a> Wdos<'a> {
         let (items, chosen) = match select {
             Select::Record => {
                 return visit(match constant {
-                    Some(text) => Value { path, content: Content::Constant(text) },
+                    Some(text) => Value { path, content: ValueOrigin::Constant(text) },
                     None => self.of_record(wdo, attribute)?,
                 });
             }
@@ -124,7 +124,7 @@ impl<'a> Wdos<'a> {
         range.into_iter().try_for_each(|index| {
             let path = Path { item: Some(index), ..path };
             visit(match constant {
-                Some(text) => Value { path, content: Content::Constant(text) },
+                Some(text) => Value { path, content: ValueOrigin::Constant(text) },
                 None => self.attribute(items[index], path, attribute)?,
             })
         })
@@ -168,7 +168,7 @@ impl<'a> Wdos<'a> {
             }
         }
         let path = Path { attribute: Some(name), ..path };
-        Ok(Value { path, content: Content::Given(self.member(record, name, path)?) })
+        Ok(Value { path, content: ValueOrigin::Given(self.member(record, name, path)?) })
     }
 
     fn list(&mut self, wdo: &str) -> Result<Rc<[Node<'a>]>, Refusal> {
@@ -192,13 +192,13 @@ impl<'a> Wdos<'a> {
         };
         let found = if object.text().len() <= SEARCHED {
             let named = present().filter(|(given, _)| given == name);
-            named.map(|(_, value)| Member::Once(value)).reduce(|_, _| Member::Repeated)
+            named.map(|(_, value)| WdoMember::Once(value)).reduce(|_, _| WdoMember::Repeated)
         } else {
             self.objects.entry(object.at()).or_insert_with(|| by_name(present())).get(name).copied()
         };
         match found {
-            Some(Member::Once(value)) => Ok(value),
-            Some(Member::Repeated) => {
+            Some(WdoMember::Once(value)) => Ok(value),
+            Some(WdoMember::Repeated) => {
                 let message = format!("{path} is given twice, which is ambiguous; keep one");
                 Err(Refusal::new(Code::Invalid, message))
             }
@@ -213,12 +213,12 @@ impl<'a> Wdos<'a> {
 
 fn by_name<'a>(
     members: impl Iterator<Item = (Cow<'a, str>, Node<'a>)>,
-) -> HashMap<Cow<'a, str>, Member<'a>> {
+) -> HashMap<Cow<'a, str>, WdoMember<'a>> {
     let mut index = HashMap::default();
     for (name, value) in members {
         match index.entry(name) {
-            Entry::Vacant(entry) => _ = entry.insert(Member::Once(value)),
-            Entry::Occupied(mut entry) => _ = entry.insert(Member::Repeated),
+            Entry::Vacant(entry) => _ = entry.insert(WdoMember::Once(value)),
+            Entry::Occupied(mut entry) => _ = entry.insert(WdoMember::Repeated),
         }
     }
     index

@@ -32,9 +32,9 @@ pub fn decode<'a>(bytes: &'a [u8], findings: &mut Findings) -> Cow<'a, str> {
 }
 
 /// The elements in document order. Being flat, it is built and dropped without recursion.
-pub struct Tree(Vec<Entry>);
+pub struct Tree(Vec<ElementData>);
 
-struct Entry {
+struct ElementData {
     name: Text,
     attributes: Box<[(Text, Text)]>,
     text: Text,
@@ -45,7 +45,7 @@ struct Entry {
 }
 
 impl Tree {
-    /// Stops at the first fault, as nothing after it can be trusted.
+    /// Stops at the first error, as nothing after it can be trusted.
     pub fn parse(text: &str, limits: &Limits, findings: &mut Findings) -> Option<Self> {
         Self::build(text, limits).map_err(|(at, message)| findings.error(at, message)).ok()
     }
@@ -53,7 +53,7 @@ impl Tree {
     fn build(text: &str, limits: &Limits) -> Result<Self, (usize, String)> {
         let mut reader = Reader::from_str(text);
         reader.config_mut().expand_empty_elements = true;
-        let mut entries: Vec<Entry> = Vec::new();
+        let mut entries: Vec<ElementData> = Vec::new();
         let mut open: Vec<usize> = Vec::new();
         loop {
             let at = reader.buffer_position() as usize;
@@ -73,7 +73,7 @@ impl Tree {
                     return Err((at, message.to_owned()));
                 }
                 Event::Start(tag) => {
-                    let entry = Entry::new(&tag, at, open.last().copied());
+                    let entry = ElementData::new(&tag, at, open.last().copied());
                     open.push(entries.len());
                     entries.push(entry.map_err(|message| (at, message))?);
                     continue;
@@ -96,7 +96,7 @@ impl Tree {
             }
         }
         match open.last().map(|&index| &entries[index]) {
-            Some(Entry { at, name, .. }) => {
+            Some(ElementData { at, name, .. }) => {
                 Err((*at, format!("{} is never closed; is the file cut short?", quote(name))))
             }
             None if entries.is_empty() => {
@@ -111,7 +111,7 @@ impl Tree {
     }
 }
 
-impl Entry {
+impl ElementData {
     fn new(tag: &BytesStart<'_>, at: usize, parent: Option<usize>) -> Result<Self, String> {
         let mut attributes = Vec::new();
         for attribute in tag.attributes() {
@@ -160,7 +160,7 @@ pub struct Element<'a> {
 }
 
 impl<'a> Element<'a> {
-    fn entry(self) -> &'a Entry {
+    fn entry(self) -> &'a ElementData {
         &self.tree.0[self.index]
     }
 

@@ -9,8 +9,8 @@ use axum::middleware::Next;
 use axum::response::Response;
 use subtle::ConstantTimeEq;
 
-use super::Shared;
-use super::problem::{Failure, fail};
+use super::SharedState;
+use super::problem::{HttpError, fail};
 use crate::domain::Secret;
 
 pub struct Access {
@@ -22,7 +22,7 @@ pub struct Access {
 
 /// Whether the caller may write.
 #[derive(Clone, Copy)]
-pub struct Writer(pub bool);
+pub struct CanWrite(pub bool);
 
 fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
@@ -51,7 +51,7 @@ impl Access {
         !self.loopback && self.read_token.is_none() && self.write_token.is_none()
     }
 
-    fn judge(&self, headers: &HeaderMap) -> Result<Writer, Failure> {
+    fn authorize(&self, headers: &HeaderMap) -> Result<CanWrite, HttpError> {
         let forbidden = |detail: &str| Err(fail(StatusCode::FORBIDDEN, detail));
         if is_foreign(headers) {
             return forbidden("a page of another origin may not use this API");
@@ -68,7 +68,7 @@ impl Access {
                     "without a token, the API answers only as localhost or a loopback address",
                 );
             }
-            return Ok(Writer(true));
+            return Ok(CanWrite(true));
         }
         let given =
             text(headers, header::AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
@@ -85,21 +85,21 @@ impl Access {
                 StatusCode::UNAUTHORIZED,
                 "give a valid token, as Authorization: Bearer TOKEN",
             )),
-            (writes, _) => Ok(Writer(writes)),
+            (writes, _) => Ok(CanWrite(writes)),
         }
     }
 }
 
 pub async fn admit(
-    State(api): Shared,
+    State(api): SharedState,
     mut request: Request,
     next: Next,
-) -> Result<Response, Failure> {
-    let writer = api.access.judge(request.headers())?;
-    if !writer.0 && !request.method().is_safe() {
+) -> Result<Response, HttpError> {
+    let can_write = api.access.authorize(request.headers())?;
+    if !can_write.0 && !request.method().is_safe() {
         return Err(fail(StatusCode::FORBIDDEN, "this token may only read"));
     }
-    request.extensions_mut().insert(writer);
+    request.extensions_mut().insert(can_write);
     Ok(next.run(request).await)
 }
 
@@ -113,8 +113,9 @@ mod tests {
     fn an_api_that_is_off_refuses_even_a_caller_that_says_localhost() {
         let headers = HeaderMap::from_iter([(header::HOST, "localhost".parse().unwrap())]);
         for (loopback, refusal) in [(true, None), (false, Some(StatusCode::FORBIDDEN))] {
-            let verdict = Access { read_token: None, write_token: None, loopback }.judge(&headers);
-            assert_eq!(verdict.err().map(|failure| failure.into_response().status()), refusal);
+            let result =
+                Access { read_token: None, write_token: None, loopback }.authorize(&headers);
+            assert_eq!(result.err().map(|failure| failure.into_response().status()), refusal);
         }
     }
 }

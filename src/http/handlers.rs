@@ -8,9 +8,9 @@ use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
-use super::guard::Writer;
-use super::problem::{Failure, fail};
-use super::{Api, Shared};
+use super::guard::CanWrite;
+use super::problem::{HttpError, fail};
+use super::{HttpState, SharedState};
 use crate::domain::{Millis, Trace};
 use crate::kafka::Header;
 use crate::service::api::{ActivityStatus, ApiResult, ApiSession, duration, invalid};
@@ -24,17 +24,17 @@ const LONGEST_WAIT: Millis = Millis::seconds(60);
 /// How long the service may take to apply a registration.
 const APPLYING: Duration = Duration::from_secs(30);
 
-type Reply = Result<Response, Failure>;
+type HttpResult = Result<Response, HttpError>;
 
 pub fn json(status: StatusCode, body: Vec<u8>) -> Response {
     (status, [(header::CONTENT_TYPE, "application/json")], body).into_response()
 }
 
 async fn answer(
-    api: &Api,
+    api: &HttpState,
     status: StatusCode,
     work: impl AsyncFnOnce(&mut ApiSession<'static>) -> ApiResult + Send + 'static,
-) -> Reply {
+) -> HttpResult {
     Ok(json(status, api.sessions.run(work).await?))
 }
 
@@ -58,11 +58,11 @@ async fn look_again(started: Instant, timeout: Duration) -> bool {
 }
 
 pub async fn register(
-    State(api): Shared,
+    State(api): SharedState,
     Path(id): Path<String>,
     headers: HeaderMap,
     body: Bytes,
-) -> Reply {
+) -> HttpResult {
     let (own, trace, started) = (id.clone(), trace(&headers), Instant::now());
     let pending =
         api.sessions.run(async move |session| session.register(&own, &body, trace).await).await?;
@@ -85,10 +85,10 @@ pub async fn register(
 }
 
 pub async fn show(
-    State(api): Shared,
+    State(api): SharedState,
     Path(id): Path<String>,
     Query(query): Query<WaitQuery>,
-) -> Reply {
+) -> HttpResult {
     if let Some(wait) = duration("wait", query.wait.as_deref())? {
         if wait > LONGEST_WAIT {
             return Err(invalid(format!(
@@ -111,69 +111,73 @@ pub async fn show(
 }
 
 pub async fn cancel(
-    State(api): Shared,
+    State(api): SharedState,
     Path(id): Path<String>,
     Query(query): Query<CancelQuery>,
     headers: HeaderMap,
-) -> Reply {
+) -> HttpResult {
     answer(&api, StatusCode::ACCEPTED, async move |session| {
         session.cancel(&id, query.reason.as_deref(), trace(&headers))
     })
     .await
 }
 
-pub async fn explain(State(api): Shared, Path(id): Path<String>) -> Reply {
+pub async fn explain(State(api): SharedState, Path(id): Path<String>) -> HttpResult {
     answer(&api, StatusCode::OK, async move |session| session.explain(&id).await).await
 }
 
-pub async fn list(State(api): Shared, Query(query): Query<ListQuery>) -> Reply {
+pub async fn list(State(api): SharedState, Query(query): Query<ListQuery>) -> HttpResult {
     answer(&api, StatusCode::OK, async move |session| session.list(&query).await).await
 }
 
-pub async fn who_waits(State(api): Shared, Query(query): Query<KeyQuery>) -> Reply {
+pub async fn who_waits(State(api): SharedState, Query(query): Query<KeyQuery>) -> HttpResult {
     answer(&api, StatusCode::OK, async move |session| session.who_waits(&query).await).await
 }
 
-pub async fn raise(State(api): Shared, headers: HeaderMap, body: Bytes) -> Reply {
+pub async fn raise(State(api): SharedState, headers: HeaderMap, body: Bytes) -> HttpResult {
     answer(&api, StatusCode::ACCEPTED, async move |session| session.raise(&body, &trace(&headers)))
         .await
 }
 
-pub async fn definitions(State(api): Shared) -> Reply {
+pub async fn definitions(State(api): SharedState) -> HttpResult {
     answer(&api, StatusCode::OK, async |session| session.definitions().await).await
 }
 
-pub async fn load_definitions(State(api): Shared, Path(name): Path<String>, body: Bytes) -> Reply {
+pub async fn load_definitions(
+    State(api): SharedState,
+    Path(name): Path<String>,
+    body: Bytes,
+) -> HttpResult {
     answer(&api, StatusCode::OK, async move |session| session.load_definitions(&name, &body).await)
         .await
 }
 
-pub async fn completions(State(api): Shared, Query(query): Query<TailQuery>) -> Reply {
+pub async fn completions(State(api): SharedState, Query(query): Query<TailQuery>) -> HttpResult {
     answer(&api, StatusCode::OK, async move |session| session.completions(&query)).await
 }
 
-pub async fn dead_letters(State(api): Shared, Query(query): Query<TailQuery>) -> Reply {
+pub async fn dead_letters(State(api): SharedState, Query(query): Query<TailQuery>) -> HttpResult {
     answer(&api, StatusCode::OK, async move |session| session.dead_letters(&query)).await
 }
 
-pub async fn replay(State(api): Shared, Path(id): Path<String>) -> Reply {
+pub async fn replay(State(api): SharedState, Path(id): Path<String>) -> HttpResult {
     answer(&api, StatusCode::ACCEPTED, async move |session| session.replay(&id)).await
 }
 
 /// Needs neither server, so it answers during an outage too.
 pub async fn status(
-    State(api): Shared,
-    Extension(writer): Extension<Writer>,
+    State(api): SharedState,
+    Extension(can_write): Extension<CanWrite>,
     Query(query): Query<StatusQuery>,
 ) -> Response {
-    let shared = &api.service.state;
+    let instance = &api.service.state;
     let status = Status {
-        namespace: shared.config.namespace.clone(),
+        namespace: instance.config.namespace.clone(),
         version: env!("CARGO_PKG_VERSION"),
-        troubles: shared.health.problems(),
-        can_write: writer.0,
-        figures: shared.figures(),
-        history: if query.history == Some(true) { shared.history() } else { Vec::new() },
+        troubles: instance.health.problems(),
+        can_write: can_write.0,
+        figures: instance.figures(),
+        history: if query.history == Some(true) { instance.history() } else { Vec::new() },
     };
     json(StatusCode::OK, to_json(&status))
 }

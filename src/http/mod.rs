@@ -23,25 +23,29 @@ pub use server::serve;
 use self::sessions::SessionPool;
 use crate::service::Service;
 
-struct Api {
+struct HttpState {
     service: &'static Service,
     access: Access,
     sessions: SessionPool,
 }
 
-type Shared = State<Arc<Api>>;
+type SharedState = State<Arc<HttpState>>;
 
 pub fn router(service: &'static Service, access: Access) -> Router {
-    let api = Arc::new(Api { service, access, sessions: SessionPool::new(service) });
+    let api = Arc::new(HttpState { service, access, sessions: SessionPool::new(service) });
     routes::router(service)
         .route_layer(middleware::from_fn_with_state(api.clone(), guard::admit))
         .route(
             "/healthz",
-            get(async |State(api): Shared| verdict(&api.service.state.health.stuck_loops())),
+            get(async |State(api): SharedState| {
+                probe_response(&api.service.state.health.stuck_loops())
+            }),
         )
         .route(
             "/readyz",
-            get(async |State(api): Shared| verdict(&api.service.state.health.problems())),
+            get(async |State(api): SharedState| {
+                probe_response(&api.service.state.health.problems())
+            }),
         )
         .route("/metrics", get(metrics))
         .merge(openapi::router())
@@ -51,14 +55,14 @@ pub fn router(service: &'static Service, access: Access) -> Router {
         .with_state(api)
 }
 
-fn verdict(problems: &[String]) -> (StatusCode, String) {
+fn probe_response(problems: &[String]) -> (StatusCode, String) {
     match problems {
         [] => (StatusCode::OK, "ok\n".to_owned()),
         _ => (StatusCode::SERVICE_UNAVAILABLE, problems.join("\n") + "\n"),
     }
 }
 
-async fn metrics(State(api): Shared) -> impl IntoResponse {
+async fn metrics(State(api): SharedState) -> impl IntoResponse {
     let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     ([(header::CONTENT_TYPE, content_type)], api.service.state.metrics.encode())
 }

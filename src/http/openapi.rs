@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::handlers::json;
 use super::problem;
-use super::routes::{self, Body, Route};
+use super::routes::{self, RequestBody, Route};
 use crate::wire::api::Problem;
 use crate::wire::api::schemas::MESSAGES;
 use crate::wire::outgoing::to_json;
@@ -51,9 +51,9 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
     let parameters = parameters(route, generator);
     let mut operation = json!({"operationId": route.name, "summary": route.summary, "parameters": parameters, "responses": responses});
     let content = match route.body {
-        Body::None => return operation,
-        Body::Json(describe) => json!({"application/json": {"schema": describe(generator)}}),
-        Body::Xml => json!({"application/xml": {"schema": {"type": "string"}}}),
+        RequestBody::None => return operation,
+        RequestBody::Json(describe) => json!({"application/json": {"schema": describe(generator)}}),
+        RequestBody::Xml => json!({"application/xml": {"schema": {"type": "string"}}}),
     };
     operation["requestBody"] = json!({"required": true, "content": content});
     operation

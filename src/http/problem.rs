@@ -28,9 +28,9 @@ const HEADERS: [(&str, &str); 5] = [
     ("cache-control", "no-store"),
 ];
 
-pub struct Failure(StatusCode, &'static str, String);
+pub struct HttpError(StatusCode, &'static str, String);
 
-pub fn fail(status: StatusCode, detail: impl Into<String>) -> Failure {
+pub fn fail(status: StatusCode, detail: impl Into<String>) -> HttpError {
     let code = match status {
         StatusCode::UNAUTHORIZED => "unauthorized",
         StatusCode::FORBIDDEN => "forbidden",
@@ -40,12 +40,12 @@ pub fn fail(status: StatusCode, detail: impl Into<String>) -> Failure {
         _ if status.is_client_error() => Code::Invalid.as_str(),
         _ => "unavailable",
     };
-    Failure(status, code, detail.into())
+    HttpError(status, code, detail.into())
 }
 
-impl From<ApiError> for Failure {
-    fn from(denial: ApiError) -> Self {
-        let refusal = match denial {
+impl From<ApiError> for HttpError {
+    fn from(error: ApiError) -> Self {
+        let refusal = match error {
             ApiError::NotFound(detail) => return fail(StatusCode::NOT_FOUND, detail),
             ApiError::Unavailable(detail) => return fail(StatusCode::SERVICE_UNAVAILABLE, detail),
             ApiError::Refused(refusal) => refusal,
@@ -62,7 +62,7 @@ impl From<ApiError> for Failure {
     }
 }
 
-impl IntoResponse for Failure {
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         let Self(status, code, detail) = self;
         let title = status.canonical_reason().unwrap_or_default();
@@ -73,7 +73,7 @@ impl IntoResponse for Failure {
     }
 }
 
-pub async fn no_such_route() -> Failure {
+pub async fn no_such_route() -> HttpError {
     fail(
         StatusCode::NOT_FOUND,
         "there is no such route; /openapi.json lists them. Write a slash in an id as %2F",

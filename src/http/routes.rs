@@ -9,7 +9,7 @@ use axum::http::Method;
 use axum::routing::{MethodFilter, MethodRouter, on};
 use schemars::{JsonSchema, SchemaGenerator};
 
-use super::{Api, handlers};
+use super::{HttpState, handlers};
 use crate::service::Service;
 use crate::wire::api::schemas::{Describe, EventsInput, Registration};
 use crate::wire::api::{self, Accepted, ActivityView, Definitions, TailQuery};
@@ -17,7 +17,7 @@ use crate::wire::api::{self, Accepted, ActivityView, Definitions, TailQuery};
 /// Of a JSON body. Kafka's own limit on a record usually comes first.
 const BODY_SIZE: usize = 8 << 20;
 
-pub enum Body {
+pub enum RequestBody {
     None,
     Json(Describe),
     Xml,
@@ -29,10 +29,10 @@ pub struct Route {
     pub name: &'static str,
     pub summary: &'static str,
     pub query: Option<Describe>,
-    pub body: Body,
+    pub body: RequestBody,
     pub statuses: &'static [u16],
     pub response: Describe,
-    handler: MethodRouter<Arc<Api>>,
+    handler: MethodRouter<Arc<HttpState>>,
 }
 
 impl Route {
@@ -40,7 +40,7 @@ impl Route {
         method: Method,
         path: &'static str,
         name: &'static str,
-        handler: impl Handler<T, Arc<Api>>,
+        handler: impl Handler<T, Arc<HttpState>>,
     ) -> Self {
         let handler = on(MethodFilter::try_from(method.clone()).expect("a usual method"), handler);
         let response = SchemaGenerator::subschema_for::<Accepted>;
@@ -50,7 +50,7 @@ impl Route {
             name,
             summary: "",
             query: None,
-            body: Body::None,
+            body: RequestBody::None,
             statuses: &[202],
             response,
             handler,
@@ -65,7 +65,7 @@ impl Route {
         Self { query: Some(T::json_schema), ..self }
     }
 
-    fn takes(self, body: Body) -> Self {
+    fn takes(self, body: RequestBody) -> Self {
         Self { body, ..self }
     }
 
@@ -81,7 +81,7 @@ pub fn all() -> Vec<Route> {
             .does(
                 "Register an activity, and answer once it is applied: 201 if new, 200 if a repeat",
             )
-            .takes(Body::Json(SchemaGenerator::subschema_for::<Registration>))
+            .takes(RequestBody::Json(SchemaGenerator::subschema_for::<Registration>))
             .gives::<ActivityView>(&[200, 201]),
         Route::new(Method::GET, ACTIVITY, "showActivity", handlers::show)
             .does("Show an activity, or wait for it to complete")
@@ -104,7 +104,7 @@ pub fn all() -> Vec<Route> {
             .gives::<api::ActivityPage>(&[200]),
         Route::new(Method::POST, "/v1/events", "raiseEvents", handlers::raise)
             .does("Raise one event, or an array of them")
-            .takes(Body::Json(SchemaGenerator::subschema_for::<EventsInput>)),
+            .takes(RequestBody::Json(SchemaGenerator::subschema_for::<EventsInput>)),
         Route::new(Method::GET, "/v1/events/explain", "explainKey", handlers::who_waits)
             .does("Say who waits on an event key")
             .query::<api::KeyQuery>()
@@ -119,7 +119,7 @@ pub fn all() -> Vec<Route> {
             handlers::load_definitions,
         )
         .does("Load an XML file, under the name that would be its stem")
-        .takes(Body::Xml)
+        .takes(RequestBody::Xml)
         .gives::<Definitions>(&[200]),
         Route::new(Method::GET, "/v1/completions", "listCompletions", handlers::completions)
             .does("Read the latest completions, or follow them")
@@ -143,11 +143,11 @@ pub fn all() -> Vec<Route> {
     ]
 }
 
-pub fn router(service: &Service) -> Router<Arc<Api>> {
+pub fn router(service: &Service) -> Router<Arc<HttpState>> {
     all().into_iter().fold(Router::new(), |router, route| {
         let limit = match route.body {
-            Body::Xml => service.state.config.rules.limits.definition_size,
-            Body::Json(_) | Body::None => BODY_SIZE,
+            RequestBody::Xml => service.state.config.rules.limits.definition_size,
+            RequestBody::Json(_) | RequestBody::None => BODY_SIZE,
         };
         router.route(route.path, route.handler.layer(DefaultBodyLimit::max(limit)))
     })

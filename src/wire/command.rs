@@ -39,9 +39,9 @@ const DEADLINE: Shape<4> =
 /// Reads a record of the commands topic.
 pub fn read_command(value: &[u8], limits: &Limits) -> Result<Command, ParseError> {
     let root = json::parse(value)?;
-    command(root, limits).map_err(|fault| {
+    command(root, limits).map_err(|error| {
         let id = SUBJECT.read_known(root).ok().and_then(|[id]| activity_id(root, id, limits).ok());
-        ParseError { activity_id: id, ..fault }
+        ParseError { activity_id: id, ..error }
     })
 }
 

@@ -16,7 +16,7 @@ const LONGEST_INTEGER: usize = 512;
 pub fn of(register: &Register) -> Digest {
     let Register { activity_id, template, context, since, deadline, cancel_on, digest: _ } =
         register;
-    let mut parts = Parts(Vec::with_capacity(256));
+    let mut parts = HashInput(Vec::with_capacity(256));
     parts.add(b'i', activity_id.as_bytes());
     match template {
         Template::Inline(waits) => {
@@ -53,9 +53,9 @@ pub fn of(register: &Register) -> Digest {
 }
 
 /// Tagged byte strings, each with its length, so that no two sequences run together.
-struct Parts(Vec<u8>);
+struct HashInput(Vec<u8>);
 
-impl Parts {
+impl HashInput {
     fn add(&mut self, tag: u8, bytes: &[u8]) {
         self.0.push(tag);
         self.0.extend((bytes.len() as u64).to_le_bytes());
@@ -76,7 +76,7 @@ impl Parts {
 }
 
 fn record_hashes(records: &[WaitRecord]) -> Vec<Digest> {
-    let mut parts = Parts(Vec::new());
+    let mut parts = HashInput(Vec::new());
     let hash = |WaitRecord { key, filter }: &WaitRecord| {
         parts.0.clear();
         parts.add(b'c', key.event_class.as_bytes());

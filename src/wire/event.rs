@@ -32,7 +32,7 @@ pub(super) fn split_key(key: Option<&[u8]>) -> Option<(&str, &str)> {
     str::from_utf8(key?).ok()?.split_once('/')
 }
 
-/// The class and type that a record names, however faulty the rest of it is.
+/// The class and type that a record names, however invalid the rest of it is.
 pub(super) fn names(key: Option<&[u8]>, root: Node<'_>) -> (Option<Text>, Option<Text>) {
     let [class, kind, ..] = EVENT.peek(root);
     let (key_class, key_type) = split_key(key).unzip();

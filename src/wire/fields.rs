@@ -82,7 +82,7 @@ impl<const N: usize> Shape<N> {
         ParseError::invalid(name, format!("{} has no field {}{remedy}", self.what, quote(&given)))
     }
 
-    /// The fault for a field that is absent. It points at a likely misspelling, if there is one.
+    /// The error for a field that is absent. It points at a likely misspelling, if there is one.
     pub fn absent(&self, object: Node<'_>, field: &str, remedy: &str) -> ParseError {
         let misspelt = object.members().take(100).find_map(|(name, _)| {
             let given = name.string().filter(|given| self.position(given).is_none())?;

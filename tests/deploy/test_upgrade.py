@@ -231,11 +231,11 @@ def test_an_explanation_finds_near_misses_among_earlier_events(upgraded):
 
 def test_a_refused_command_stays_refused(upgraded):
     assert upgraded.activity("refused") is None
-    # A rebuild passes over what was refused, and so leaves no note of it.
+    # A rebuild passes over what was refused, and so keeps no hint of it.
     if not upgraded.is_rebuilt:
         [old] = [n for n in map(payload, upgraded.old("notices")) if n["activity_id"] == "refused"]
-        note = {name: old[name] for name in ("error", "message", "source")}
-        assert_has(upgraded.get("activities/refused/explain")["refusals"], [note])
+        hint = {name: old[name] for name in ("error", "message", "source")}
+        assert_has(upgraded.get("activities/refused/explain")["refusals"], [hint])
 
 
 def test_nothing_is_published_twice(upgraded):

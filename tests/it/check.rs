@@ -13,7 +13,7 @@ const REGISTRATION: &str = r#"{"command": "register", "activity_id": "case-17",
           "ChildDetails": [{"identifier": 900}, {"identifier": 901}]}}"#;
 const EVENT: &str = r#"{"event_class": "A", "event_type": "B", "match_key": "ü"}"#;
 
-struct Run {
+struct CheckRun {
     code: i32,
     out: String,
     err: String,
@@ -26,23 +26,23 @@ fn command(args: &[&str]) -> Command {
     command
 }
 
-fn finish(command: &mut Command, input: impl AsRef<[u8]>) -> Run {
+fn finish(command: &mut Command, input: impl AsRef<[u8]>) -> CheckRun {
     let mut child = command.spawn().unwrap();
     child.stdin.take().unwrap().write_all(input.as_ref()).unwrap();
     let output = child.wait_with_output().unwrap();
-    Run {
+    CheckRun {
         code: output.status.code().unwrap(),
         out: String::from_utf8(output.stdout).unwrap(),
         err: String::from_utf8(output.stderr).unwrap(),
     }
 }
 
-fn check(args: &[&str], input: impl AsRef<[u8]>) -> Run {
+fn check(args: &[&str], input: impl AsRef<[u8]>) -> CheckRun {
     finish(&mut command(args), input)
 }
 
 #[track_caller]
-fn assert_reports(run: &Run, code: i32, start: &str, cause: &str) {
+fn assert_reports(run: &CheckRun, code: i32, start: &str, cause: &str) {
     assert_eq!(run.code, code, "{}", run.err);
     let found = run.err.lines().any(|line| line.starts_with(start) && line.contains(cause));
     assert!(found, "{}", run.err);
@@ -74,7 +74,7 @@ fn a_directory_is_reported_as_json_with_each_file_once() {
 }
 
 #[test]
-fn each_faulty_line_is_reported_and_the_others_are_still_read() {
+fn each_invalid_line_is_reported_and_the_others_are_still_read() {
     let typo = r#"{"command": "cancel", "activity_id": "ü", "raeson": "x"}"#;
     let run = check(&["-"], format!("\u{feff}{{oops\r\n{EVENT}\r\n\r\n{typo}\r\n"));
     assert_reports(&run, 1, "stdin:1:2: error: not JSON", "[malformed]");
@@ -83,12 +83,12 @@ fn each_faulty_line_is_reported_and_the_others_are_still_read() {
 }
 
 #[test]
-fn a_fault_in_an_array_is_placed_in_the_file() {
+fn an_error_in_an_array_is_placed_in_the_file() {
     let run = check(&["--json", "-"], format!("[{EVENT},\n {}]", EVENT.replace("\"ü\"", "1.5")));
     let report: Value = serde_json::from_str(&run.out).unwrap();
-    let fault = &report["diagnostics"][0];
+    let error = &report["diagnostics"][0];
     assert_eq!((run.code, &report["valid"]), (1, &json!(false)));
-    assert_eq!((&fault["line"], &fault["column"]), (&json!(2), &json!(55)));
+    assert_eq!((&error["line"], &error["column"]), (&json!(2), &json!(55)));
 }
 
 #[test]

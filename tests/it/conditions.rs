@@ -56,7 +56,7 @@ fn cancel_on_competes_by_time_and_names_the_event_that_cancelled() {
 }
 
 #[test]
-fn an_event_that_both_satisfies_and_cancels_cancels_however_crowded_its_key() {
+fn an_event_that_both_satisfies_and_cancels_cancels_however_many_wait_on_its_key() {
     let ns = Namespace::new();
     let _instance = ns.start(&[]);
     let both = |n| {
@@ -135,8 +135,11 @@ fn a_filter_that_cannot_work_is_refused_and_one_that_costs_too_much_is_false() {
         (filtered("long", "A/B/1", &format!("'{}' == ''", noise(3000))), "limit-exceeded", "2048"),
         (register("many", &[]).with("events", many), "limit-exceeded", "256"),
     ] {
-        let letter = ns.dead_letter(&ns.command(command));
-        assert!(letter.error() == error && letter.explanation().contains(cause), "{letter:?}");
+        let dead_letter = ns.dead_letter(&ns.command(command));
+        assert!(
+            dead_letter.error() == error && dead_letter.explanation().contains(cause),
+            "{dead_letter:?}"
+        );
     }
 
     ns.command(filtered(

@@ -57,10 +57,13 @@ fn each_kind_of_bad_input_gets_its_code_and_a_message_that_names_the_cause() {
     ns.send(Record::event(event("Pay/Done/1")).partition(0));
 
     for ((_, code, cause), sent) in cases.iter().zip(&sent) {
-        let letter = ns.dead_letter(sent);
-        assert_eq!(letter.error(), *code, "{letter:?}");
-        assert!(letter.explanation().contains(cause), "{cause:?} is not named in {letter:?}");
-        assert_ne!(letter.explanation(), "");
+        let dead_letter = ns.dead_letter(sent);
+        assert_eq!(dead_letter.error(), *code, "{dead_letter:?}");
+        assert!(
+            dead_letter.explanation().contains(cause),
+            "{cause:?} is not named in {dead_letter:?}"
+        );
+        assert_ne!(dead_letter.explanation(), "");
     }
     // A refused command leaves no trace under its id.
     ns.satisfied("bad");
@@ -76,13 +79,16 @@ fn a_dead_letter_keeps_the_key_value_and_headers_unchanged() {
         .header("hop", "1")
         .header("hop", "2");
 
-    let letter = ns.dead_letter(&ns.send(record.clone()));
+    let dead_letter = ns.dead_letter(&ns.send(record.clone()));
     let keyless = ns.dead_letter(&ns.send(Record::raw("commands", "?")));
 
     let (mut added, kept): (Vec<_>, Vec<_>) =
-        letter.headers.into_iter().partition(|(name, _)| name.starts_with("eventwait-"));
+        dead_letter.headers.into_iter().partition(|(name, _)| name.starts_with("eventwait-"));
     added.sort();
-    assert_eq!((letter.key, Some(letter.value), kept), (record.key, record.value, record.headers));
+    assert_eq!(
+        (dead_letter.key, Some(dead_letter.value), kept),
+        (record.key, record.value, record.headers)
+    );
     let added: Vec<_> = added.into_iter().map(|(name, _)| name).collect();
     assert_eq!(
         added,
@@ -140,14 +146,17 @@ fn a_dead_letter_too_large_for_its_topic_is_cut_and_marked() {
     let fitting = ns.send_all(vec![Record::raw("events", &*small); 10]);
 
     for sent in &oversized {
-        let letter = ns.dead_letter(sent);
-        assert_eq!(letter.error(), "malformed");
-        assert!(letter.header("eventwait-truncated").is_some(), "{letter:?}");
+        let dead_letter = ns.dead_letter(sent);
+        assert_eq!(dead_letter.error(), "malformed");
+        assert!(dead_letter.header("eventwait-truncated").is_some(), "{dead_letter:?}");
     }
     let cut = ns.dead_letter(&oversized[0]).value;
     assert!(!cut.is_empty() && large.as_bytes().starts_with(&cut));
     for sent in &fitting {
-        let letter = ns.dead_letter(sent);
-        assert_eq!((letter.text(), letter.header("eventwait-truncated")), (&*small, None));
+        let dead_letter = ns.dead_letter(sent);
+        assert_eq!(
+            (dead_letter.text(), dead_letter.header("eventwait-truncated")),
+            (&*small, None)
+        );
     }
 }

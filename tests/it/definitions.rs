@@ -67,9 +67,12 @@ fn absent_data_refuses_a_registration_and_only_an_explicit_empty_list_is_empty()
         (wdos.clone().with("Context_Loop", json!({"loopCount": 1})), "Leads"),
         (wdos.clone().with("Context_Loop", json!({})), "loopCount"),
     ] {
-        let letter = ns.dead_letter(&ns.command(register_from("case", "sign-off", wdos)));
-        assert_eq!(letter.error(), "missing-data", "{letter:?}");
-        assert!(letter.explanation().contains(cause), "{cause:?} is not named in {letter:?}");
+        let dead_letter = ns.dead_letter(&ns.command(register_from("case", "sign-off", wdos)));
+        assert_eq!(dead_letter.error(), "missing-data", "{dead_letter:?}");
+        assert!(
+            dead_letter.explanation().contains(cause),
+            "{cause:?} is not named in {dead_letter:?}"
+        );
     }
 
     ns.command(register_from("case", "sign-off", wdos));

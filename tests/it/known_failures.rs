@@ -1,4 +1,4 @@
-//! Faults reported in public against other systems that do this job, each with the right result.
+//! Bugs reported in public against other systems that do this job, each with the right result.
 
 use crate::support::*;
 

@@ -13,9 +13,13 @@ fn names(text: &str, setting: &str) -> bool {
 
 #[track_caller]
 fn assert_refused_by(ns: &Namespace, setting: &str, record: Record) {
-    let letter = ns.dead_letter(&ns.send(record));
-    assert_eq!(letter.error(), "limit-exceeded", "{letter:?}");
-    assert!(names(letter.explanation(), setting), "no {setting} in {:?}", letter.explanation());
+    let dead_letter = ns.dead_letter(&ns.send(record));
+    assert_eq!(dead_letter.error(), "limit-exceeded", "{dead_letter:?}");
+    assert!(
+        names(dead_letter.explanation(), setting),
+        "no {setting} in {:?}",
+        dead_letter.explanation()
+    );
 }
 
 fn register_keys(id: &str, count: usize) -> Value {
@@ -205,7 +209,7 @@ fn a_definition_file_past_a_limit_stops_start_up() {
 }
 
 #[test]
-fn a_crowd_that_gets_more_data_than_one_step_may_carry_gets_all_of_it() {
+fn many_activities_that_get_more_data_than_one_step_may_carry_get_all_of_it() {
     let ns = Namespace::new();
     let _instance = ns.start(&[]);
     let (held, live) = (input::noise(50_000), input::noise(50_000));
@@ -213,7 +217,7 @@ fn a_crowd_that_gets_more_data_than_one_step_may_carry_gets_all_of_it() {
     ns.send(Record::event(event("Doc/Filed/1").with("data", &*held)).at(time - SECOND));
     ns.settle();
     let member = |n| {
-        let command = register(&format!("crowd-{n}"), &["Doc/Filed/1", "Doc/Signed/1"]);
+        let command = register(&format!("many-{n}"), &["Doc/Filed/1", "Doc/Signed/1"]);
         Record::command(command.with("lookback", "1m")).at(time + n)
     };
     ns.send_all((0..250).map(member));
@@ -221,7 +225,7 @@ fn a_crowd_that_gets_more_data_than_one_step_may_carry_gets_all_of_it() {
 
     ns.send(Record::event(event("Doc/Signed/1").with("data", &*live)).at(time + SECOND));
 
-    for completion in ns.await_completions("crowd-", 250) {
+    for completion in ns.await_completions("many-", 250) {
         let events = completion.list("events");
         assert!(
             events[0]["data"] == held && events[1]["data"] == live,

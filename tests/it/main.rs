@@ -1,7 +1,7 @@
 //! Black-box tests: the built binary, on real Kafka and Redis, through a client of their own.
 //!
 //! Only `simulation` and `stores` use the `eventwait` library, since they test its insides.
-//! Elsewhere a fault shared by both sides would go unseen.
+//! Elsewhere a bug shared by both sides would go unseen.
 //! Run them with `scripts/test`; see `docs/testing.md`.
 
 mod support;

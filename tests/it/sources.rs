@@ -174,9 +174,9 @@ fn avro_and_protobuf_get_dead_letters_that_say_so() {
             "Protobuf, by",
         ),
     ] {
-        let letter = ns.dead_letter(&ns.send(record));
-        assert_eq!(letter.error(), "malformed");
-        let message = letter.explanation();
+        let dead_letter = ns.dead_letter(&ns.send(record));
+        assert_eq!(dead_letter.error(), "malformed");
+        let message = dead_letter.explanation();
         assert!(message.contains(expected) && message.contains("publish a JSON copy"), "{message}");
     }
 }

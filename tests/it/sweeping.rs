@@ -91,7 +91,7 @@ fn when_all_has_ended_and_aged_out_only_the_meta_key_of_each_shard_is_left() {
         register("cancelled", &["Never/Comes/1"]).with("deadline", distant),
         register("withdrawn", &["Never/Comes/2"]).with("cancel_on", json!([event(many[0])])),
     ];
-    commands.extend((0..200).map(|n| register(&format!("crowd-{n}"), &["Gate/Open/1"])));
+    commands.extend((0..200).map(|n| register(&format!("many-{n}"), &["Gate/Open/1"])));
     let activities = commands.len();
     ns.send_all(commands.into_iter().map(Record::command));
     ns.send_all(["cancelled", "never-registered"].map(|id| Record::command(cancel(id))));

@@ -14,13 +14,13 @@ const EXTENSIONS: [&str; 4] = ["xml", "json", "jsonl", "ndjson"];
 /// A file is read whole, so an endless one has to be cut off somewhere.
 const MAX_FILE_MIB: u64 = 256;
 
-pub enum Input {
+pub enum InputFile {
     Definitions { file: String, loaded: Loaded },
     Messages { file: String, bytes: Vec<u8> },
 }
 
 /// Reads each file once, however often it is named.
-pub fn read(paths: &[PathBuf], limits: &Limits) -> Vec<Result<Input, Diagnostic>> {
+pub fn read(paths: &[PathBuf], limits: &Limits) -> Vec<Result<InputFile, Diagnostic>> {
     let mut seen = HashSet::new();
     let mut inputs = Vec::new();
     for path in paths {
@@ -51,11 +51,11 @@ fn files(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
     Ok(files)
 }
 
-fn read_file(path: &Path, limits: &Limits) -> Result<Input, Diagnostic> {
+fn read_file(path: &Path, limits: &Limits) -> Result<InputFile, Diagnostic> {
     let is_stdin = path == "-";
     let file = if is_stdin { "stdin".to_owned() } else { path.to_string_lossy().into_owned() };
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("xml")) {
-        return Ok(Input::Definitions { file, loaded: curam::load(path, limits) });
+        return Ok(InputFile::Definitions { file, loaded: curam::load(path, limits) });
     }
     let bytes = if is_stdin { bounded(io::stdin()) } else { File::open(path).and_then(bounded) };
     let bytes = bytes.map_err(|error| Diagnostic::unreadable(Path::new(&file), &error))?;
@@ -65,9 +65,9 @@ fn read_file(path: &Path, limits: &Limits) -> Result<Input, Diagnostic> {
     }
     let (start, ..) = UTF_8.decode(&bytes[..bytes.len().min(1024)]);
     Ok(if start.trim_start().starts_with('<') {
-        Input::Definitions { loaded: curam::parse(&file, &bytes, limits), file }
+        InputFile::Definitions { loaded: curam::parse(&file, &bytes, limits), file }
     } else {
-        Input::Messages { file, bytes }
+        InputFile::Messages { file, bytes }
     })
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use encoding_rs::UTF_8;
 
-use super::sample::Sample;
+use super::sample::SampleRecord;
 use super::split::split;
 use crate::curam::{Definition, Diagnostic, Findings};
 use crate::domain::{
@@ -15,7 +15,7 @@ use crate::wire::wording::{quote, suggestion};
 use crate::wire::{self, ParseError, json};
 
 /// What the service would make of a message that it accepts.
-pub enum Message {
+pub enum CheckedMessage {
     Event(Event),
     /// An event of a topic that was named, which is shown in full.
     Sourced(Event),
@@ -27,7 +27,7 @@ pub enum Message {
 
 pub struct Checker<'a> {
     definitions: HashMap<&'a Text, &'a Definition>,
-    sample: &'a Sample<'a>,
+    sample: &'a SampleRecord<'a>,
     rules: &'a Rules,
     now: Timestamp,
     registered: HashMap<Text, Digest>,
@@ -38,7 +38,7 @@ pub struct Checker<'a> {
 impl<'a> Checker<'a> {
     pub fn new(
         definitions: impl Iterator<Item = &'a Definition>,
-        sample: &'a Sample<'a>,
+        sample: &'a SampleRecord<'a>,
         rules: &'a Rules,
         now: Timestamp,
     ) -> Self {
@@ -46,17 +46,21 @@ impl<'a> Checker<'a> {
         Self { definitions, sample, rules, now, registered: HashMap::new(), warnings: vec![] }
     }
 
-    pub fn check_file(&mut self, file: &str, bytes: &[u8]) -> (Vec<Message>, Vec<Diagnostic>) {
+    pub fn check_file(
+        &mut self,
+        file: &str,
+        bytes: &[u8],
+    ) -> (Vec<CheckedMessage>, Vec<Diagnostic>) {
         let mut findings = Findings::default();
         let (text, encoding, lossy) = UTF_8.decode(bytes);
         let is_binary = lossy || text.contains('\0');
         if self.sample.is_record() && (is_binary || text.trim().is_empty()) {
             // The file is the value as it stands, and an empty one is a null value.
             let mut messages = Vec::new();
-            if let Err(fault) = self.check_events(is_binary.then_some(bytes), &mut messages) {
-                findings.error(0, format!("{} [{}]", fault.refusal.message, fault.refusal.code));
+            if let Err(error) = self.check_events(is_binary.then_some(bytes), &mut messages) {
+                findings.error(0, format!("{} [{}]", error.refusal.message, error.refusal.code));
             }
-            if !is_binary && matches!(messages[..], [Message::Skipped]) {
+            if !is_binary && matches!(messages[..], [CheckedMessage::Skipped]) {
                 messages.clear();
                 findings.error(0, "the file has no message; write the record's value in it");
             }
@@ -95,12 +99,12 @@ impl<'a> Checker<'a> {
     fn check_events(
         &mut self,
         value: Option<&[u8]>,
-        messages: &mut Vec<Message>,
+        messages: &mut Vec<CheckedMessage>,
     ) -> Result<(), ParseError> {
         let (limits, mut events) = (&self.rules.limits, Vec::new());
         let result = self.sample.read(value, limits, &mut events);
         if result.is_ok() && events.is_empty() {
-            messages.push(Message::Skipped);
+            messages.push(CheckedMessage::Skipped);
         }
         for event in events {
             if event.data.as_ref().is_some_and(|data| data.len() > limits.event_data_size) {
@@ -112,16 +116,20 @@ impl<'a> Checker<'a> {
                 self.warnings.push(("data", warning));
             }
             self.warn_of_lookalikes([&event.key]);
-            let message = if self.sample.is_record() { Message::Sourced } else { Message::Event };
+            let message = if self.sample.is_record() {
+                CheckedMessage::Sourced
+            } else {
+                CheckedMessage::Event
+            };
             messages.push(message(event));
         }
         result
     }
 
-    fn check_command(&mut self, value: &[u8]) -> Result<Message, ParseError> {
+    fn check_command(&mut self, value: &[u8]) -> Result<CheckedMessage, ParseError> {
         let limits = &self.rules.limits;
         let register = match wire::read_command(value, limits)? {
-            Command::Cancel(cancel) => return Ok(Message::Cancel(cancel)),
+            Command::Cancel(cancel) => return Ok(CheckedMessage::Cancel(cancel)),
             Command::Register(register) => *register,
         };
         let activity = self.register(&register).map_err(|(field, refusal)| ParseError {
@@ -130,7 +138,7 @@ impl<'a> Checker<'a> {
             activity_id: None,
         })?;
         self.warn_of_lookalikes(activity.slots().map(|(_, slot)| &slot.key));
-        Ok(Message::Register(Box::new((register, activity))))
+        Ok(CheckedMessage::Register(Box::new((register, activity))))
     }
 
     /// Keys compare exactly, so one that only looks like another fails to match without a trace.

@@ -11,23 +11,23 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::SystemTime;
 
-use self::inputs::Input;
+use self::inputs::InputFile;
 use self::messages::Checker;
-use self::report::Report;
-use self::sample::Sample;
-use super::error::Failure;
+use self::report::CheckReport;
+use self::sample::SampleRecord;
+use super::error::CliError;
 use crate::curam::{Names, Severity};
 use crate::domain::{Rules, Timestamp};
 use crate::settings::Settings;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct CheckArgs {
     /// Definitions (XML), commands or events (JSON or JSON Lines), directories of them, or - for
     /// standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
 
-    /// Print one JSON object with the results and the faults
+    /// Print one JSON object with the results and the errors
     #[arg(long)]
     json: bool,
 
@@ -39,8 +39,8 @@ pub struct Args {
     record: sample::RecordArgs,
 }
 
-pub fn run(args: &Args, settings: &Settings) -> Result<ExitCode, Failure> {
-    let (rules, sample) = (settings.rules.rules()?, Sample::new(&args.record, settings)?);
+pub fn run(args: &CheckArgs, settings: &Settings) -> Result<ExitCode, CliError> {
+    let (rules, sample) = (settings.rules.rules()?, SampleRecord::new(&args.record, settings)?);
     let elapsed = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let report = check(args, &sample, &rules, Timestamp(elapsed.as_millis() as i64));
     let mut out = BufWriter::new(io::stdout().lock());
@@ -61,21 +61,26 @@ pub fn run(args: &Args, settings: &Settings) -> Result<ExitCode, Failure> {
     })
 }
 
-fn check(args: &Args, sample: &Sample<'_>, rules: &Rules, now: Timestamp) -> Report {
-    let mut report = Report::default();
+fn check(
+    args: &CheckArgs,
+    sample: &SampleRecord<'_>,
+    rules: &Rules,
+    now: Timestamp,
+) -> CheckReport {
+    let mut report = CheckReport::default();
     let mut names = Names::default();
     // Messages wait until every definition is in, so that the order of the paths does not matter.
     let mut message_files = Vec::new();
     for input in inputs::read(&args.paths, &rules.limits) {
         match input {
-            Ok(Input::Definitions { file, mut loaded }) => {
+            Ok(InputFile::Definitions { file, mut loaded }) => {
                 names.claim(&file, &mut loaded);
                 report
                     .definitions
                     .extend(loaded.definitions.into_iter().map(|d| (file.clone(), d)));
                 report.diagnostics.extend(loaded.diagnostics);
             }
-            Ok(Input::Messages { file, bytes }) => message_files.push((file, bytes)),
+            Ok(InputFile::Messages { file, bytes }) => message_files.push((file, bytes)),
             Err(diagnostic) => report.diagnostics.push(diagnostic),
         }
     }

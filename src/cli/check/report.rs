@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::messages::Message;
+use super::messages::CheckedMessage;
 use crate::curam::{Definition, Diagnostic, Severity};
 use crate::domain::{Activity, Due, Event, EventKey, Need, Register, Since, Text};
 use crate::wire::wording::printable;
@@ -16,13 +16,13 @@ const LISTED: usize = 50;
 
 /// Definitions and messages come with the name of their file.
 #[derive(Default)]
-pub struct Report {
+pub struct CheckReport {
     pub definitions: Vec<(String, Definition)>,
-    pub messages: Vec<(String, Vec<Message>)>,
+    pub messages: Vec<(String, Vec<CheckedMessage>)>,
     pub diagnostics: Vec<Diagnostic>,
 }
 
-impl Report {
+impl CheckReport {
     pub fn is_valid(&self) -> bool {
         self.count(Severity::Error) == 0
     }
@@ -59,8 +59,8 @@ impl Report {
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
         let definitions = self.definitions.iter().map(|(file, d)| definition_json(file, d));
         let messages = (self.messages.iter())
-            .flat_map(|(file, messages)| messages.iter().map(move |m| Entry::new(file, m)));
-        let document = Document {
+            .flat_map(|(file, messages)| messages.iter().map(move |m| MessageJson::new(file, m)));
+        let document = ReportJson {
             valid: self.is_valid(),
             definitions: definitions.collect(),
             messages: messages.collect(),
@@ -72,15 +72,15 @@ impl Report {
 }
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct ReportJson<'a> {
     valid: bool,
     definitions: Vec<Value>,
-    messages: Vec<Entry<'a>>,
+    messages: Vec<MessageJson<'a>>,
     diagnostics: &'a [Diagnostic],
 }
 
 #[derive(Serialize)]
-struct Entry<'a> {
+struct MessageJson<'a> {
     #[serde(flatten)]
     fields: Value,
     /// Apart from the fields, since a `Value` would round its numbers.
@@ -88,10 +88,12 @@ struct Entry<'a> {
     data: Option<&'a RawValue>,
 }
 
-impl<'a> Entry<'a> {
-    fn new(file: &str, message: &'a Message) -> Self {
+impl<'a> MessageJson<'a> {
+    fn new(file: &str, message: &'a CheckedMessage) -> Self {
         let data = match message {
-            Message::Sourced(Event { data: Some(data), .. }) => serde_json::from_str(data).ok(),
+            CheckedMessage::Sourced(Event { data: Some(data), .. }) => {
+                serde_json::from_str(data).ok()
+            }
             _ => None,
         };
         Self { fields: message_json(file, message), data }
@@ -129,17 +131,21 @@ fn describe_definition(definition: &Definition) -> (String, Vec<String>) {
     (heading, events.chain(reminders).collect())
 }
 
-fn describe_message(message: &Message) -> (String, Vec<String>) {
+fn describe_message(message: &CheckedMessage) -> (String, Vec<String>) {
     match message {
-        Message::Event(event) => (format!("event {}", event.key), Vec::new()),
-        Message::Sourced(event) => {
+        CheckedMessage::Event(event) => (format!("event {}", event.key), Vec::new()),
+        CheckedMessage::Sourced(event) => {
             let labels = labels(event).map(|(name, text)| format!("{name} {text:?}"));
             let data = event.data.iter().map(|data| format!("data {data}"));
             (format!("event {}", event.key), labels.chain(data).collect())
         }
-        Message::Skipped => ("skipped: its source finds no event in it".to_owned(), Vec::new()),
-        Message::Cancel(cancel) => (format!("cancel of {:?}", cancel.activity_id), Vec::new()),
-        Message::Register(pair) => describe_registration(&pair.0, &pair.1),
+        CheckedMessage::Skipped => {
+            ("skipped: its source finds no event in it".to_owned(), Vec::new())
+        }
+        CheckedMessage::Cancel(cancel) => {
+            (format!("cancel of {:?}", cancel.activity_id), Vec::new())
+        }
+        CheckedMessage::Register(pair) => describe_registration(&pair.0, &pair.1),
     }
 }
 
@@ -190,19 +196,21 @@ fn definition_json(file: &str, definition: &Definition) -> Value {
     })
 }
 
-fn message_json(file: &str, message: &Message) -> Value {
+fn message_json(file: &str, message: &CheckedMessage) -> Value {
     let (register, activity) = match message {
-        Message::Event(event) => return json!({"file": file, "type": "event", "event": event.key}),
-        Message::Sourced(event) => {
+        CheckedMessage::Event(event) => {
+            return json!({"file": file, "type": "event", "event": event.key});
+        }
+        CheckedMessage::Sourced(event) => {
             let mut json = json!({"file": file, "type": "event", "event": event.key});
             labels(event).for_each(|(name, text)| json[name] = text.as_str().into());
             return json;
         }
-        Message::Skipped => return json!({"file": file, "type": "skipped"}),
-        Message::Cancel(cancel) => {
+        CheckedMessage::Skipped => return json!({"file": file, "type": "skipped"}),
+        CheckedMessage::Cancel(cancel) => {
             return json!({"file": file, "type": "cancel", "activity_id": cancel.activity_id});
         }
-        Message::Register(pair) => &**pair,
+        CheckedMessage::Register(pair) => &**pair,
     };
     let (waits, cancels) = keys(activity);
     let head = &activity.head;

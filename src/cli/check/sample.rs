@@ -1,6 +1,6 @@
 //! What a record has besides its value: a topic, and so a source, a key and headers.
 
-use crate::cli::error::Failure;
+use crate::cli::error::CliError;
 use crate::domain::{Event, Limits};
 use crate::kafka::Header;
 use crate::settings::Settings;
@@ -28,13 +28,13 @@ fn header(text: &str) -> Result<Header, &'static str> {
     Ok((name.to_owned(), Some(value.into())))
 }
 
-pub struct Sample<'a> {
+pub struct SampleRecord<'a> {
     args: &'a RecordArgs,
     decoder: Decoder,
 }
 
-impl<'a> Sample<'a> {
-    pub fn new(args: &'a RecordArgs, settings: &Settings) -> Result<Self, Failure> {
+impl<'a> SampleRecord<'a> {
+    pub fn new(args: &'a RecordArgs, settings: &Settings) -> Result<Self, CliError> {
         let topics = settings.topics()?;
         let decoder = match &args.topic {
             None => Decoder::AUTO,
@@ -48,7 +48,7 @@ impl<'a> Sample<'a> {
                         .to_owned()
                 });
                 let topic = quote(topic);
-                return Err(Failure::Usage(format!("no source reads the topic {topic}{remedy}")));
+                return Err(CliError::Usage(format!("no source reads the topic {topic}{remedy}")));
             }
         };
         Ok(Self { args, decoder })

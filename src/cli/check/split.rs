@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use crate::wire::json::{self, Kind};
 
 /// Each message with its byte offset. What is not JSON comes back as a message too, so that
-/// reading it reports the fault.
+/// reading it reports the error.
 pub fn split(text: &str) -> Vec<(usize, &str)> {
     let mut messages = Vec::new();
     let mut values = Deserializer::from_str(text).into_iter::<&RawValue>();
@@ -31,7 +31,7 @@ pub fn split(text: &str) -> Vec<(usize, &str)> {
     messages
 }
 
-/// Whether a file with a fault has a message on each line, so that the other lines can still be
+/// Whether a file with an error has a message on each line, so that the other lines can still be
 /// checked. A document that spans lines starts an array or indents what it holds.
 fn is_json_lines(text: &str) -> bool {
     let is_message = |line: &str| line.starts_with('{') && json::parse(line.as_bytes()).is_ok();
@@ -64,7 +64,7 @@ mod tests {
     }
 
     #[test]
-    fn a_broken_document_is_one_fault() {
+    fn a_broken_document_is_one_error() {
         for text in ["{\n \"events\": [\n  {}\n ],\n}", "[\n{},\n{}\n"] {
             assert_eq!(split(text), [(0, text)]);
         }

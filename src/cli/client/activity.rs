@@ -8,15 +8,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::connection::{Answer, Connection, segment};
+use super::connection::{ApiClient, ApiResponse, segment};
 use super::print::{items, key, line, table, text};
-use super::{Key, NOT_SATISFIED, STILL_WAITING, read};
-use crate::cli::error::Failure;
+use super::{KeyArg, NOT_SATISFIED, STILL_WAITING, read};
+use crate::cli::error::CliError;
 use crate::domain::Millis;
 use crate::wire::outgoing::to_json;
 
 #[derive(Subcommand)]
-pub enum Verb {
+pub enum ActivityCommand {
     /// Register an activity
     #[command(after_help = "Examples:
   eventwait activity register order-9 --event Payment/Settled/p-1 --deadline 2d --wait
@@ -26,10 +26,10 @@ With --wait, the exit code is 0 if it was satisfied, 4 if it ended otherwise, an
     Register {
         id: String,
         /// The whole registration as JSON, or - for standard input
-        #[arg(long, value_name = "FILE", conflicts_with = "Flags", required_unless_present_any = ["events", "definition"])]
+        #[arg(long, value_name = "FILE", conflicts_with = "RegisterArgs", required_unless_present_any = ["events", "definition"])]
         file: Option<PathBuf>,
         #[command(flatten)]
-        flags: Box<Flags>,
+        flags: Box<RegisterArgs>,
         #[command(flatten)]
         wait: Wait,
     },
@@ -59,10 +59,10 @@ With --wait, the exit code is 0 if it was satisfied, 4 if it ended otherwise, an
 }
 
 #[derive(clap::Args, Serialize)]
-pub struct Flags {
+pub struct RegisterArgs {
     /// An event to wait for; may be repeated
     #[arg(long = "event", value_name = "CLASS/TYPE/KEY")]
-    events: Option<Vec<Key>>,
+    events: Option<Vec<KeyArg>>,
     /// all, any, or a number of the events
     #[arg(long)]
     need: Option<String>,
@@ -74,7 +74,7 @@ pub struct Flags {
     wdos: Option<Box<RawValue>>,
     /// An event that cancels it; may be repeated
     #[arg(long, value_name = "CLASS/TYPE/KEY")]
-    cancel_on: Option<Vec<Key>>,
+    cancel_on: Option<Vec<KeyArg>>,
     /// Count events from this long before now
     #[arg(long, value_name = "DURATION")]
     lookback: Option<String>,
@@ -119,7 +119,7 @@ pub struct List {
 }
 
 #[derive(Subcommand)]
-pub enum CompletionVerb {
+pub enum CompletionCommand {
     /// Print completions as they are published
     #[command(
         after_help = "Example:\n  eventwait completion follow --last 10 --json | jq .outcome"
@@ -138,24 +138,24 @@ fn path(id: &str) -> String {
     format!("activities/{}", segment(id))
 }
 
-pub fn run(verb: Verb, api: &Connection) -> Result<u8, Failure> {
-    match verb {
-        Verb::Register { id, file, flags, wait } => {
+pub fn run(command: ActivityCommand, api: &ApiClient) -> Result<u8, CliError> {
+    match command {
+        ActivityCommand::Register { id, file, flags, wait } => {
             let body = file.map_or_else(|| Ok(to_json(&flags)), |file| read(&file))?;
             return show(api, &id, api.call("PUT", &path(&id), &[], &body)?, &wait);
         }
-        Verb::Show { id, wait } => {
+        ActivityCommand::Show { id, wait } => {
             let first = api.get(&path(&id), &[("wait", wait.step(Duration::ZERO).as_deref())])?;
             let waited =
                 Wait { wait: wait.wait.map(|span| Millis((span.0 - LONGEST_STEP.0).max(0))) };
             return show(api, &id, first, &waited);
         }
-        Verb::Cancel { id, reason } => {
+        ActivityCommand::Cancel { id, reason } => {
             let answer = api.call("DELETE", &path(&id), &[("reason", reason.as_deref())], &[])?;
             api.print(&answer, |_| vec![format!("The cancel of {id:?} is sent.")])?;
         }
-        Verb::List(filters) => list(api, &filters)?,
-        Verb::Explain { id } => {
+        ActivityCommand::List(filters) => list(api, &filters)?,
+        ActivityCommand::Explain { id } => {
             api.print(&api.get(&format!("{}/explain", path(&id)), &[])?, explanation)?
         }
     }
@@ -172,7 +172,7 @@ impl Wait {
     }
 }
 
-fn show(api: &Connection, id: &str, mut answer: Answer, wait: &Wait) -> Result<u8, Failure> {
+fn show(api: &ApiClient, id: &str, mut answer: ApiResponse, wait: &Wait) -> Result<u8, CliError> {
     let started = Instant::now();
     while let Some(step) =
         wait.step(started.elapsed()).filter(|_| answer.value["state"] == "waiting")
@@ -236,10 +236,10 @@ fn explanation(explanation: &Value) -> Vec<String> {
             text(&refusal["message"])
         )
     });
-    let notes: Vec<_> =
+    let remarks: Vec<_> =
         misses.chain(refusals).chain(super::status::stalls(&explanation["frontier"])).collect();
-    lines.extend((!notes.is_empty()).then(String::new));
-    lines.extend(notes);
+    lines.extend((!remarks.is_empty()).then(String::new));
+    lines.extend(remarks);
     lines
 }
 
@@ -259,7 +259,7 @@ pub fn summaries(activities: &[Value]) -> Vec<String> {
 }
 
 /// Goes on through pages that come back short.
-fn list(api: &Connection, filters: &List) -> Result<(), Failure> {
+fn list(api: &ApiClient, filters: &List) -> Result<(), CliError> {
     let (mut found, mut next) = (Vec::new(), filters.after.clone());
     loop {
         let limit = (filters.limit - found.len()).to_string();
@@ -280,7 +280,7 @@ fn list(api: &Connection, filters: &List) -> Result<(), Failure> {
         }
     }
     let value = serde_json::json!({"activities": found, "next": next});
-    api.print(&Answer { raw: value.to_string(), value }, |_| {
+    api.print(&ApiResponse { raw: value.to_string(), value }, |_| {
         let more = next.map(|id| format!("There may be more: add --after {id:?}"));
         summaries(&found).into_iter().chain(more).collect()
     })
@@ -293,9 +293,9 @@ struct Page<'a> {
 }
 
 pub fn follow(
-    CompletionVerb::Follow { last, count }: CompletionVerb,
-    api: &Connection,
-) -> Result<(), Failure> {
+    CompletionCommand::Follow { last, count }: CompletionCommand,
+    api: &ApiClient,
+) -> Result<(), CliError> {
     let mut left = count.unwrap_or(usize::MAX);
     let mut answer = api.get("completions", &[("limit", Some(&last.to_string()))])?;
     loop {

@@ -11,7 +11,7 @@ use ureq::http::Request;
 use ureq::typestate::AgentScope;
 
 use super::print::{line, text};
-use crate::cli::error::Failure;
+use crate::cli::error::CliError;
 use crate::domain::Secret;
 use crate::settings::secret;
 
@@ -20,7 +20,7 @@ const LARGEST_ANSWER: u64 = 256 << 20;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection and output")]
-pub struct Connection {
+pub struct ApiClient {
     /// Where any instance answers HTTP
     #[arg(long, global = true, env = "EVENTWAIT_URL", default_value = "http://127.0.0.1:8080")]
     url: url::Url,
@@ -38,7 +38,7 @@ pub struct Connection {
     pub json: bool,
 }
 
-pub struct Answer {
+pub struct ApiResponse {
     /// As it came, with every digit.
     pub raw: String,
     pub value: Value,
@@ -53,14 +53,14 @@ pub fn agent(timeout: Duration) -> ConfigBuilder<AgentScope> {
     config.http_status_as_error(false).timeout_global(Some(timeout)).max_redirects(0)
 }
 
-impl Connection {
+impl ApiClient {
     pub fn call(
         &self,
         method: &str,
         path: &str,
         query: &[(&str, Option<&str>)],
         body: &[u8],
-    ) -> Result<Answer, Failure> {
+    ) -> Result<ApiResponse, CliError> {
         let given =
             query.iter().filter_map(|(name, value)| Some(format!("{name}={}", segment((*value)?))));
         let base = self.url.as_str().trim_end_matches('/');
@@ -71,7 +71,7 @@ impl Connection {
             request = request.header("authorization", format!("Bearer {}", token.expose().trim()));
         }
         let unusable = |_| {
-            Failure::Usage("give --url as http://HOST:PORT, and a token on one line".to_owned())
+            CliError::Usage("give --url as http://HOST:PORT, and a token on one line".to_owned())
         };
         let request = request.body(body).map_err(unusable)?;
 
@@ -91,25 +91,25 @@ impl Connection {
             anyhow!("{at} answered {status}, and not as eventwait does; check --url")
         })?;
         if status.is_success() {
-            return Ok(Answer { raw, value });
+            return Ok(ApiResponse { raw, value });
         }
         if self.json {
             line(&raw)?;
         }
         let message = format!("{}: {}", text(&value["code"]), text(&value["detail"]));
-        Err(if status == 404 { Failure::NotFound(message) } else { anyhow!(message).into() })
+        Err(if status == 404 { CliError::NotFound(message) } else { anyhow!(message).into() })
     }
 
-    pub fn get(&self, path: &str, query: &[(&str, Option<&str>)]) -> Result<Answer, Failure> {
+    pub fn get(&self, path: &str, query: &[(&str, Option<&str>)]) -> Result<ApiResponse, CliError> {
         self.call("GET", path, query, &[])
     }
 
     /// Prints the answer as JSON, or as the lines that `for_people` makes of it.
     pub fn print(
         &self,
-        answer: &Answer,
+        answer: &ApiResponse,
         for_people: impl FnOnce(&Value) -> Vec<String>,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), CliError> {
         if self.json {
             line(&answer.raw)
         } else {

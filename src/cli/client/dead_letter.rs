@@ -2,12 +2,12 @@
 
 use clap::Subcommand;
 
-use super::connection::{Connection, segment};
+use super::connection::{ApiClient, segment};
 use super::print::{items, table, text};
-use crate::cli::error::Failure;
+use crate::cli::error::CliError;
 
 #[derive(Subcommand)]
-pub enum Verb {
+pub enum DeadLetterCommand {
     /// List the latest dead letters
     #[command(
         after_help = "Example:\n  eventwait dead-letter list --json | jq -r '.dead_letters[].value'"
@@ -26,19 +26,19 @@ pub enum Verb {
     },
 }
 
-pub fn run(verb: Verb, api: &Connection) -> Result<(), Failure> {
-    match verb {
-        Verb::List { limit } => {
+pub fn run(command: DeadLetterCommand, api: &ApiClient) -> Result<(), CliError> {
+    match command {
+        DeadLetterCommand::List { limit } => {
             api.print(&api.get("dead-letters", &[("limit", Some(&limit.to_string()))])?, |page| {
                 let rows = items(&page["dead_letters"]).iter();
-                let rows = rows.map(|letter| {
+                let rows = rows.map(|dead_letter| {
                     ["id", "refused_at", "source", "error", "message"]
-                        .map(|name| text(&letter[name]))
+                        .map(|name| text(&dead_letter[name]))
                 });
                 table(["ID", "REFUSED", "SOURCE", "ERROR", "MESSAGE"], rows, "No dead letters.")
             })
         }
-        Verb::Replay { ids } => ids.iter().try_for_each(|id| {
+        DeadLetterCommand::Replay { ids } => ids.iter().try_for_each(|id| {
             let answer =
                 api.call("POST", &format!("dead-letters/{}/replay", segment(id)), &[], &[])?;
             api.print(&answer, |_| vec![format!("Replayed {id}.")])

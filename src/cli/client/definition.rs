@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use serde_json::Value;
 
-use super::connection::{Connection, segment};
+use super::connection::{ApiClient, segment};
 use super::print::{items, key, table, text};
-use crate::cli::error::Failure;
+use crate::cli::error::CliError;
 
 #[derive(Subcommand)]
-pub enum Verb {
+pub enum DefinitionCommand {
     /// Load XML files, each under its stem; waiting activities are not changed
     #[command(after_help = "Example:\n  eventwait definition load definitions/*.xml")]
     Load {
@@ -35,14 +35,14 @@ fn describe(answer: &Value) -> Vec<String> {
     lines.into_iter().chain(items(&answer["warnings"]).iter().map(text)).collect()
 }
 
-pub fn run(verb: Verb, api: &Connection) -> Result<(), Failure> {
-    let Verb::Load { files } = verb else {
+pub fn run(command: DefinitionCommand, api: &ApiClient) -> Result<(), CliError> {
+    let DefinitionCommand::Load { files } = command else {
         return api.print(&api.get("definitions", &[])?, describe);
     };
     for file in files {
         let stem = file.file_stem().and_then(|stem| stem.to_str()).filter(|stem| *stem != "-");
         let stem = stem.ok_or_else(|| {
-            Failure::Usage("a definition is named after its file; give a file".to_owned())
+            CliError::Usage("a definition is named after its file; give a file".to_owned())
         })?;
         api.print(
             &api.call("PUT", &format!("definitions/{}", segment(stem)), &[], &super::read(&file)?)?,

@@ -7,14 +7,14 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::activity::summaries;
-use super::connection::Connection;
+use super::connection::ApiClient;
 use super::print::{items, text};
-use super::{Key, read};
-use crate::cli::error::Failure;
+use super::{KeyArg, read};
+use crate::cli::error::CliError;
 use crate::wire::outgoing::to_json;
 
 #[derive(Subcommand)]
-pub enum Verb {
+pub enum EventCommand {
     /// Raise an event
     #[command(after_help = "Examples:
   eventwait event raise Task/Close/42 --data '{\"result\": \"ok\"}'
@@ -24,26 +24,26 @@ pub enum Verb {
         #[arg(
             long,
             value_name = "FILE",
-            conflicts_with = "Event",
+            conflicts_with = "EventArgs",
             required_unless_present = "key"
         )]
         file: Option<PathBuf>,
         #[command(flatten)]
-        event: Event,
+        event: EventArgs,
     },
     /// Say who waits on a key, and which events are held for it
     #[command(after_help = "Example:\n  eventwait event explain Task/Close/42")]
     Explain {
         #[arg(value_name = "CLASS/TYPE/KEY")]
-        key: Key,
+        key: KeyArg,
     },
 }
 
 #[derive(clap::Args, Serialize)]
-pub struct Event {
+pub struct EventArgs {
     #[arg(value_name = "CLASS/TYPE/KEY")]
     #[serde(flatten)]
-    key: Option<Key>,
+    key: Option<KeyArg>,
     /// Passed on in completions
     #[arg(long, value_name = "JSON", value_parser = super::json)]
     data: Option<Box<RawValue>>,
@@ -55,14 +55,14 @@ pub struct Event {
     raised_by: Option<String>,
 }
 
-pub fn run(verb: Verb, api: &Connection) -> Result<(), Failure> {
-    match verb {
-        Verb::Raise { file, event } => {
+pub fn run(command: EventCommand, api: &ApiClient) -> Result<(), CliError> {
+    match command {
+        EventCommand::Raise { file, event } => {
             let body = file.map_or_else(|| Ok(to_json(&event)), |file| read(&file))?;
             let answer = api.call("POST", "events", &[], &body)?;
             api.print(&answer, |answer| vec![format!("Events raised: {}", answer["accepted"])])
         }
-        Verb::Explain { key: Key { event_class, event_type, match_key } } => {
+        EventCommand::Explain { key: KeyArg { event_class, event_type, match_key } } => {
             let query = [
                 ("event_class", Some(&*event_class)),
                 ("event_type", Some(&event_type)),

@@ -15,50 +15,56 @@ use std::path::Path;
 use anyhow::Context;
 use clap::Subcommand;
 
-use super::error::Failure;
+use super::error::CliError;
 
 /// The activity ended, but was not satisfied.
 pub const NOT_SATISFIED: u8 = 4;
 pub const STILL_WAITING: u8 = 5;
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum ClientCommand {
     /// Register, cancel, show, list and explain activities
-    Activity(Noun<activity::Verb>),
+    Activity(WithClient<activity::ActivityCommand>),
     /// Raise events, and see who waits on a key
-    Event(Noun<event::Verb>),
+    Event(WithClient<event::EventCommand>),
     /// Follow completions
-    Completion(Noun<activity::CompletionVerb>),
+    Completion(WithClient<activity::CompletionCommand>),
     /// Load and list definitions
-    Definition(Noun<definition::Verb>),
+    Definition(WithClient<definition::DefinitionCommand>),
     /// List dead letters, and replay them
-    DeadLetter(Noun<dead_letter::Verb>),
+    DeadLetter(WithClient<dead_letter::DeadLetterCommand>),
     /// Show lag, the frontier and the store's use; exits 1 if the instance is not ready
     #[command(after_help = "Example:\n  eventwait status --url https://eventwait.example --json")]
-    Status(connection::Connection),
+    Status(connection::ApiClient),
     /// Exit 0 if an instance is ready, and 1 with the causes if not; needs no token
     #[command(after_help = "Example:\n  eventwait ready --url http://eventwait:8080")]
-    Ready(ready::Args),
+    Ready(ready::ReadyArgs),
 }
 
 #[derive(clap::Args)]
-pub struct Noun<V: Subcommand> {
+pub struct WithClient<V: Subcommand> {
     #[command(subcommand)]
-    verb: V,
+    command: V,
     #[command(flatten)]
-    connection: connection::Connection,
+    connection: connection::ApiClient,
 }
 
 /// Returns the exit code.
-pub fn run(command: Command) -> Result<u8, Failure> {
+pub fn run(command: ClientCommand) -> Result<u8, CliError> {
     match command {
-        Command::Activity(noun) => activity::run(noun.verb, &noun.connection),
-        Command::Event(noun) => event::run(noun.verb, &noun.connection).map(|()| 0),
-        Command::Completion(noun) => activity::follow(noun.verb, &noun.connection).map(|()| 0),
-        Command::Definition(noun) => definition::run(noun.verb, &noun.connection).map(|()| 0),
-        Command::DeadLetter(noun) => dead_letter::run(noun.verb, &noun.connection).map(|()| 0),
-        Command::Status(connection) => status::run(&connection),
-        Command::Ready(args) => ready::run(&args),
+        ClientCommand::Activity(given) => activity::run(given.command, &given.connection),
+        ClientCommand::Event(given) => event::run(given.command, &given.connection).map(|()| 0),
+        ClientCommand::Completion(given) => {
+            activity::follow(given.command, &given.connection).map(|()| 0)
+        }
+        ClientCommand::Definition(given) => {
+            definition::run(given.command, &given.connection).map(|()| 0)
+        }
+        ClientCommand::DeadLetter(given) => {
+            dead_letter::run(given.command, &given.connection).map(|()| 0)
+        }
+        ClientCommand::Status(connection) => status::run(&connection),
+        ClientCommand::Ready(args) => ready::run(&args),
     }
 }
 
@@ -75,13 +81,13 @@ fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
 
 /// An event key as typed: `Class/Type/key`, where only the key may have more slashes.
 #[derive(Clone, serde::Serialize)]
-pub struct Key {
+pub struct KeyArg {
     event_class: String,
     event_type: String,
     match_key: String,
 }
 
-impl std::str::FromStr for Key {
+impl std::str::FromStr for KeyArg {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {

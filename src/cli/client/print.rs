@@ -4,12 +4,12 @@ use std::io::{ErrorKind, Write, stdout};
 
 use serde_json::Value;
 
-use crate::cli::error::Failure;
+use crate::cli::error::CliError;
 use crate::wire::wording::printable;
 
-pub fn line(text: &str) -> Result<(), Failure> {
+pub fn line(text: &str) -> Result<(), CliError> {
     writeln!(stdout(), "{text}").map_err(|error| match error.kind() {
-        ErrorKind::BrokenPipe => Failure::ReaderLeft,
+        ErrorKind::BrokenPipe => CliError::ReaderLeft,
         _ => anyhow::Error::from(error).into(),
     })
 }

@@ -7,13 +7,13 @@ use anyhow::Context;
 
 use super::connection::agent;
 use super::print::line;
-use crate::cli::error::Failure;
+use crate::cli::error::CliError;
 use crate::wire::wording::printable;
 
 const TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ReadyArgs {
     /// Where the instance answers HTTP [default: on this machine, at --http]
     #[arg(long)]
     url: Option<url::Url>,
@@ -32,7 +32,7 @@ fn local(mut listener: SocketAddr) -> SocketAddr {
     listener
 }
 
-pub fn run(args: &Args) -> Result<u8, Failure> {
+pub fn run(args: &ReadyArgs) -> Result<u8, CliError> {
     let config = agent(TIMEOUT);
     let (base, config) = match &args.url {
         Some(url) => (url.as_str().trim_end_matches('/').to_owned(), config),

@@ -3,9 +3,9 @@
 use bytesize::ByteSize;
 use serde_json::Value;
 
-use super::connection::Connection;
+use super::connection::ApiClient;
 use super::print::{items, text};
-use crate::cli::error::Failure;
+use crate::cli::error::CliError;
 
 /// A line for each partition that has stalled the frontier.
 pub fn stalls(frontier: &Value) -> impl Iterator<Item = String> {
@@ -21,7 +21,7 @@ pub fn stalls(frontier: &Value) -> impl Iterator<Item = String> {
     })
 }
 
-pub fn run(api: &Connection) -> Result<u8, Failure> {
+pub fn run(api: &ApiClient) -> Result<u8, CliError> {
     let answer = api.get("status", &[])?;
     let troubles = items(&answer.value["troubles"]);
     api.print(&answer, |status| {

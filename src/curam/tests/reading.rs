@@ -70,7 +70,7 @@ fn assert_reports(severity: Severity, (from, to, line, cause): (&str, &str, usiz
 }
 
 #[test]
-fn a_fault_is_an_error_at_its_line() {
+fn an_error_is_reported_at_its_line() {
     for row in [
         (r#"events="true""#, r#"events="yes""#, 36, r#"write "true" or "false""#),
         (r#" event-type="Done""#, "", 38, "needs the attribute event-type"),

@@ -51,10 +51,10 @@ export function cancel(id) {
   });
 }
 
-export function replay(letter) {
-  const note = dim(`This sends the record at ${letter.source} again, with its original timestamp.`);
+export function replay(deadLetter) {
+  const note = dim(`This sends the record at ${deadLetter.source} again, with its original timestamp.`);
   ask("Replay the dead letter", "Replay", note, async () => {
-    await call("POST", `dead-letters/${letter.id}/replay`);
+    await call("POST", `dead-letters/${deadLetter.id}/replay`);
     toast("The record is sent again.");
   });
 }

@@ -61,10 +61,10 @@ export const deadLetters = () => ({
   every: 15000,
   fixed: h("h1", {}, "Latest dead letters"),
   load: () => get("dead-letters"),
-  show: ({ dead_letters: letters }) => card("", table(["When", "Error", "Cause", ""], letters.toReversed().map((letter) => [
-    time(letter.refused_at),
-    badge("bad", letter.error),
-    [h("p", {}, letter.message), h("details", { "data-key": letter.id }, h("summary", {}, letter.source), h("pre", {}, letter.value))],
-    h("button", { class: "writes", "data-key": `replay ${letter.id}`, click: () => replay(letter) }, "Replay"),
+  show: ({ dead_letters: deadLetters }) => card("", table(["When", "Error", "Cause", ""], deadLetters.toReversed().map((deadLetter) => [
+    time(deadLetter.refused_at),
+    badge("bad", deadLetter.error),
+    [h("p", {}, deadLetter.message), h("details", { "data-key": deadLetter.id }, h("summary", {}, deadLetter.source), h("pre", {}, deadLetter.value))],
+    h("button", { class: "writes", "data-key": `replay ${deadLetter.id}`, click: () => replay(deadLetter) }, "Replay"),
   ]), "Nothing has been refused.")),
 });

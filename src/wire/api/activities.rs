@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::Timestamp;
-use crate::wire::outgoing::{Body, Event, Place, Shown};
+use crate::wire::outgoing::{RecordPosition, ReportBody, ReportedEvent, Shown};
 
 /// The completion's shape: as it was sent, or as it would be now.
 #[derive(Serialize, JsonSchema)]
@@ -15,7 +15,7 @@ pub struct ActivityView<'a> {
     /// How many wait records must be satisfied.
     pub need: u32,
     #[serde(flatten)]
-    pub body: Body<'a>,
+    pub body: ReportBody<'a>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -98,7 +98,7 @@ pub struct NearMiss<'a> {
     pub missing: usize,
     pub reason: Reason,
     pub message: String,
-    pub event: Event<'a>,
+    pub event: ReportedEvent<'a>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -119,7 +119,7 @@ pub struct RecentRefusal<'a> {
     pub refused_at: Shown<Timestamp>,
     pub error: &'a str,
     pub message: &'a str,
-    pub source: Place<'a>,
+    pub source: RecordPosition<'a>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -137,7 +137,7 @@ pub struct KeyView<'a> {
     /// There are more than these.
     pub more: bool,
     /// Some of the events held for it.
-    pub held: Vec<Event<'a>>,
+    pub held: Vec<ReportedEvent<'a>>,
 }
 
 /// Kafka has the records.

@@ -1,13 +1,13 @@
 //! JSON Schemas of the Kafka messages.
 //!
 //! Output is described by the types that write it. Input is read field by field, to keep digits
-//! and say where a fault is, so these types only describe it; a test holds them to the readers.
+//! and say where an error is, so these types only describe it; a test holds them to the readers.
 #![expect(dead_code, reason = "the fields exist for their schemas")]
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value};
 
-use crate::wire::outgoing::{Body, CommandRefused};
+use crate::wire::outgoing::{CommandRefused, ReportBody};
 
 pub type Describe = fn(&mut SchemaGenerator) -> Schema;
 
@@ -15,7 +15,7 @@ pub type Describe = fn(&mut SchemaGenerator) -> Schema;
 pub const MESSAGES: [(&str, Describe); 4] = [
     ("event", SchemaGenerator::root_schema_for::<EventInput>),
     ("command", SchemaGenerator::root_schema_for::<CommandInput>),
-    ("completion", SchemaGenerator::root_schema_for::<Body>),
+    ("completion", SchemaGenerator::root_schema_for::<ReportBody>),
     ("notice", SchemaGenerator::root_schema_for::<Notice>),
 ];
 
@@ -68,7 +68,7 @@ enum CommandInput {
 pub struct Registration {
     events: Option<Vec<WaitEntry>>,
     /// With `events`; `all` by default.
-    need: Option<Need>,
+    need: Option<NeedInput>,
     definition: Option<String>,
     wdos: Option<Map<String, Value>>,
     cancel_on: Option<Vec<WaitEntry>>,
@@ -83,7 +83,8 @@ pub struct Registration {
 
 #[derive(JsonSchema)]
 #[serde(untagged)]
-enum Need {
+#[schemars(rename = "Need")]
+enum NeedInput {
     Named(#[schemars(extend("enum" = ["all", "any"]))] String),
     Quorum(std::num::NonZeroU32),
 }
@@ -117,6 +118,6 @@ struct DeadlineInput {
 #[derive(JsonSchema)]
 #[serde(untagged)]
 enum Notice<'a> {
-    Timed(Box<Body<'a>>),
+    Timed(Box<ReportBody<'a>>),
     Refused(CommandRefused<'a>),
 }

@@ -90,11 +90,11 @@ fn a_wrong_field_is_refused_at_its_place_with_the_cause_and_the_activity_id() {
         (r#""events": [], "deadline": {"after": "1s", "complete": ^"no"}"#, "true or false"),
     ] {
         let marked = registration(fields);
-        let fault = read(&marked.replace('^', "")).unwrap_err();
-        assert_eq!(fault.refusal.code, Code::Invalid, "{fields}");
-        assert_eq!(Some(fault.at), marked.find('^'), "{fields}");
-        assert_eq!(fault.activity_id.as_deref(), Some("a-1"));
-        assert!(fault.refusal.message.contains(cause), "{fault}");
+        let error = read(&marked.replace('^', "")).unwrap_err();
+        assert_eq!(error.refusal.code, Code::Invalid, "{fields}");
+        assert_eq!(Some(error.at), marked.find('^'), "{fields}");
+        assert_eq!(error.activity_id.as_deref(), Some("a-1"));
+        assert!(error.refusal.message.contains(cause), "{error}");
     }
 }
 
@@ -119,10 +119,10 @@ fn input_past_a_limit_is_refused_with_its_name() {
             "100 reminders",
         ),
     ] {
-        let fault = read(&registration(&fields)).unwrap_err();
-        assert_eq!(fault.refusal.code, Code::LimitExceeded);
-        assert_eq!(fault.activity_id.as_deref(), Some("a-1"));
-        assert!(fault.refusal.message.contains(limit), "{fault}");
+        let error = read(&registration(&fields)).unwrap_err();
+        assert_eq!(error.refusal.code, Code::LimitExceeded);
+        assert_eq!(error.activity_id.as_deref(), Some("a-1"));
+        assert!(error.refusal.message.contains(limit), "{error}");
     }
 }
 

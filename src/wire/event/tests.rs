@@ -14,7 +14,7 @@ fn read(key: &str, value: &str) -> Result<Event, ParseError> {
 
 fn match_key(json: &str) -> Result<Text, Code> {
     let event = read("A/B", &format!(r#"{{"match_key": {json}}}"#));
-    event.map(|event| event.key.match_key).map_err(|fault| fault.refusal.code)
+    event.map(|event| event.key.match_key).map_err(|error| error.refusal.code)
 }
 
 #[test]
@@ -45,8 +45,8 @@ fn the_record_key_supplies_only_what_the_value_lacks() {
     assert_eq!(key("A/B/C", r#"{"match_key": 1}"#), EventKey::new("A", "B/C", "1"));
     assert_eq!(key("A/B", r#"{"match_key": 1, "event_type": "X"}"#), EventKey::new("A", "X", "1"));
     for record_key in ["", "A", "A/", "/B"] {
-        let fault = read(record_key, r#"{"match_key": 1}"#).unwrap_err();
-        assert!(fault.refusal.message.contains("Class/Type"), "{fault}");
+        let error = read(record_key, r#"{"match_key": 1}"#).unwrap_err();
+        assert!(error.refusal.message.contains("Class/Type"), "{error}");
     }
     let whole = br#"{"event_class": "A", "event_type": "B", "match_key": 1}"#;
     let event = read_event(Some(b"\xff\0/"), whole, &Limits::default()).unwrap();
@@ -82,15 +82,15 @@ fn identifiers_are_bounded_in_bytes() {
     for json in [format!("\"{}x\"", "ü".repeat(256)), "9".repeat(513), "1e999999999".into()] {
         assert_eq!(match_key(&json), Err(Code::LimitExceeded));
     }
-    let fault = read(&format!("A/{}", "b".repeat(513)), r#"{"match_key": 1}"#).unwrap_err();
-    assert!(fault.refusal.message.contains("max_id_size"), "{fault}");
+    let error = read(&format!("A/{}", "b".repeat(513)), r#"{"match_key": 1}"#).unwrap_err();
+    assert!(error.refusal.message.contains("max_id_size"), "{error}");
 }
 
 #[test]
 fn a_field_given_twice_is_ambiguous() {
     for second in ["match_key", "matchKey", "primaryEventData"] {
-        let fault = read("A/B", &format!(r#"{{"match_key": 1, "{second}": 2}}"#)).unwrap_err();
-        assert!(fault.refusal.message.ends_with("keep one"), "{fault}");
+        let error = read("A/B", &format!(r#"{{"match_key": 1, "{second}": 2}}"#)).unwrap_err();
+        assert!(error.refusal.message.ends_with("keep one"), "{error}");
     }
 }
 
@@ -103,9 +103,9 @@ fn an_empty_id_identifies_nothing() {
 
 #[test]
 fn a_misspelt_required_field_is_pointed_out() {
-    let fault = read("A/B", r#"{"id": 1, "MatchKey": 1}"#).unwrap_err();
-    assert_eq!(fault.at, 10);
-    assert!(fault.refusal.message.ends_with(r#""MatchKey"; did you mean "match_key"?"#));
+    let error = read("A/B", r#"{"id": 1, "MatchKey": 1}"#).unwrap_err();
+    assert_eq!(error.at, 10);
+    assert!(error.refusal.message.ends_with(r#""MatchKey"; did you mean "match_key"?"#));
 }
 
 #[test]

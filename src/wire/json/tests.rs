@@ -55,7 +55,7 @@ fn damaged_json_is_read_rightly_or_refused_at_a_place_within_it() {
             (Ok(root), Ok(value)) => {
                 assert_eq!(rebuild(root, str::from_utf8(&bytes).unwrap()), value);
             }
-            (Err(fault), Err(_)) => assert!(fault.at <= bytes.len()),
+            (Err(error), Err(_)) => assert!(error.at <= bytes.len()),
             (ours, theirs) => panic!("{ours:?} against {theirs:?}"),
         }
     }
@@ -64,8 +64,8 @@ fn damaged_json_is_read_rightly_or_refused_at_a_place_within_it() {
 #[test]
 fn a_syntax_error_is_placed_at_its_byte() {
     let text = "\u{feff}{\"ü\": 1,\r\n \"b\": oops}";
-    let fault = parse(text.as_bytes()).unwrap_err();
-    assert_eq!((fault.refusal.code, fault.at), (Code::Malformed, text.find("oops").unwrap()));
+    let error = parse(text.as_bytes()).unwrap_err();
+    assert_eq!((error.refusal.code, error.at), (Code::Malformed, text.find("oops").unwrap()));
     assert_eq!(parse(b"{\"a\": \"\xfc\"}").unwrap_err().at, 7);
 }
 
@@ -88,8 +88,8 @@ fn nesting_is_allowed_up_to_the_limit_and_refused_at_any_depth_past_it() {
     let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
     assert_eq!(check(&format!("[{0},{0},\"[[\"]", nested(63))), Ok(()));
     for depth in [65, 500_000] {
-        let fault = check(&nested(depth)).unwrap_err();
-        assert_eq!((fault.refusal.code, fault.at), (Code::LimitExceeded, 64));
-        assert!(fault.refusal.message.contains("max_nesting"));
+        let error = check(&nested(depth)).unwrap_err();
+        assert_eq!((error.refusal.code, error.at), (Code::LimitExceeded, 64));
+        assert!(error.refusal.message.contains("max_nesting"));
     }
 }

@@ -50,7 +50,7 @@ pub struct CommandRefused<'a> {
     activity_id: &'a str,
     error: &'static str,
     message: &'a str,
-    source: super::report::Place<'a>,
+    source: super::report::RecordPosition<'a>,
 }
 
 pub fn refusal_notice(

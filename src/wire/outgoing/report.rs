@@ -23,13 +23,14 @@ impl<T: Display> Serialize for Shown<T> {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Place<'a> {
+#[schemars(rename = "Place")]
+pub struct RecordPosition<'a> {
     topic: &'a str,
     partition: i32,
     offset: i64,
 }
 
-impl<'a> From<&'a Source> for Place<'a> {
+impl<'a> From<&'a Source> for RecordPosition<'a> {
     fn from(source: &'a Source) -> Self {
         Self {
             topic: &source.partition.topic,
@@ -40,7 +41,8 @@ impl<'a> From<&'a Source> for Place<'a> {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Event<'a> {
+#[schemars(rename = "Event")]
+pub struct ReportedEvent<'a> {
     event_class: &'a str,
     event_type: &'a str,
     match_key: &'a str,
@@ -53,7 +55,7 @@ pub struct Event<'a> {
     data: Option<&'a RawValue>,
     #[serde(default, skip_serializing_if = "Not::not")]
     data_omitted: bool,
-    source: Place<'a>,
+    source: RecordPosition<'a>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -66,7 +68,8 @@ struct Missing<'a> {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Reminder<'a> {
+#[schemars(rename = "Reminder")]
+struct ReportedReminder<'a> {
     before: Shown<Millis>,
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<&'a str>,
@@ -75,7 +78,7 @@ struct Reminder<'a> {
 /// A completion, a reminder or a `deadline-passed` notice.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Report")]
-pub struct Body<'a> {
+pub struct ReportBody<'a> {
     id: String,
     #[serde(rename = "type")]
     kind: &'static str,
@@ -92,16 +95,16 @@ pub struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     deadline: Option<Shown<Timestamp>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    reminder: Option<Reminder<'a>>,
+    reminder: Option<ReportedReminder<'a>>,
     next_since: Shown<Timestamp>,
     satisfied: usize,
     total: u32,
-    events: Vec<Event<'a>>,
+    events: Vec<ReportedEvent<'a>>,
     missing: Vec<Missing<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    cancelled_by: Option<Event<'a>>,
+    cancelled_by: Option<ReportedEvent<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     context: Option<&'a RawValue>,
     #[serde(default, skip_serializing_if = "Not::not")]
@@ -118,8 +121,8 @@ fn raw(json: &str) -> Option<&RawValue> {
     serde_json::from_str(json).ok()
 }
 
-pub fn event<'a>((key, event): (&'a EventKey, &'a Occurrence)) -> Event<'a> {
-    Event {
+pub fn event<'a>((key, event): (&'a EventKey, &'a Occurrence)) -> ReportedEvent<'a> {
+    ReportedEvent {
         event_class: &key.event_class,
         event_type: &key.event_type,
         match_key: &key.match_key,
@@ -140,10 +143,10 @@ pub fn message_type(kind: &MessageKind) -> &'static str {
     }
 }
 
-pub fn body<'a>(report: &Report<'a>, namespace: &str) -> Body<'a> {
+pub fn body<'a>(report: &Report<'a>, namespace: &str) -> ReportBody<'a> {
     let head = report.head;
     let is_notice = *report.kind != MessageKind::Completion;
-    Body {
+    ReportBody {
         id: message_id(&(
             namespace,
             report.activity_id,
@@ -165,7 +168,7 @@ pub fn body<'a>(report: &Report<'a>, namespace: &str) -> Body<'a> {
         deadline: head.deadline.as_ref().map(|deadline| Shown(deadline.at)),
         reminder: match report.kind {
             MessageKind::Reminder(r) => {
-                Some(Reminder { before: Shown(r.before), id: r.id.as_deref() })
+                Some(ReportedReminder { before: Shown(r.before), id: r.id.as_deref() })
             }
             MessageKind::Completion | MessageKind::DeadlinePassed => None,
         },
@@ -190,7 +193,7 @@ pub fn body<'a>(report: &Report<'a>, namespace: &str) -> Body<'a> {
     }
 }
 
-impl Body<'_> {
+impl ReportBody<'_> {
     /// Leaves out the least useful thing that is left, given that `size` bytes must become `room`.
     /// False if nothing more can go.
     fn shrink(&mut self, size: usize, room: usize) -> bool {

@@ -25,7 +25,7 @@ pub fn read(
         Err(_) if only.is_some_and(|only| is_labelled_otherwise(record, native, only)) => {
             return Ok(None);
         }
-        Err(fault) => return Err(binary::explain(record, fault)),
+        Err(error) => return Err(binary::explain(record, error)),
     };
     if structured.is_some_and(|t| t.starts_with(cloudevents::BATCH_MEDIA_TYPE))
         || (root.kind() == Kind::Array && root.items().next().is_some_and(event::is_cloudevent))
@@ -55,7 +55,7 @@ fn is_labelled_otherwise(record: Parts<'_>, native: bool, only: &Only) -> bool {
     }
 }
 
-/// An event of a wanted class that lacks its type is more likely faulty than foreign.
+/// An event of a wanted class that lacks its type is more likely invalid than foreign.
 fn is_wanted(record: Parts<'_>, root: Node<'_>, only: &Only) -> bool {
     let (class, kind) = event::names(record.key, root);
     class.is_some() && only.admits(class.as_deref(), kind.as_deref())

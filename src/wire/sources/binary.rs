@@ -8,8 +8,8 @@ use crate::wire::wording::quote;
 const REMEDY: &str = "eventwait reads JSON, so publish a JSON copy to another topic, send \
                       CloudEvents in binary mode, or map the event from headers and the key";
 
-/// A better fault than `fault`, which came from parsing the value, if its format is recognised.
-pub fn explain(record: Parts<'_>, fault: ParseError) -> ParseError {
+/// A clearer error than `error`, which came from parsing the value, if its format is recognised.
+pub fn explain(record: Parts<'_>, error: ParseError) -> ParseError {
     let value = record.value.unwrap_or_default();
     let declared = record.media_type().and_then(|media_type| {
         let formats = [("avro", "Avro"), ("proto", "Protobuf")];
@@ -20,7 +20,7 @@ pub fn explain(record: Parts<'_>, fault: ParseError) -> ParseError {
         Some(what) => {
             ParseError::new(Code::Malformed, 0, format!("not JSON: it looks like {what}; {REMEDY}"))
         }
-        None => fault,
+        None => error,
     }
 }
 

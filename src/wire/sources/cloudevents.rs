@@ -101,7 +101,7 @@ pub fn read_structured(root: Node<'_>, limits: &Limits) -> Result<Event, ParseEr
             let bytes = node.string().and_then(|text| STANDARD.decode(&*text).ok());
             let bytes = bytes.ok_or_else(|| expected(node, "data_base64", "a string in base64"))?;
             let declared = content_type.and_then(Node::string).map(|text| media_type(&text));
-            data(&bytes, declared, limits).map_err(|fault| ParseError { at: node.at(), ..fault })?
+            data(&bytes, declared, limits).map_err(|error| ParseError { at: node.at(), ..error })?
         }
     };
     Ok(event)

@@ -25,8 +25,8 @@ pub struct Decoder {
 impl Decoder {
     pub const AUTO: Self = Self { format: Format::Auto, only: None };
 
-    /// Adds the record's events to `events`; none if it is to be skipped. A fault is that of the
-    /// first faulty event, and the others are added all the same.
+    /// Adds the record's events to `events`; none if it is to be skipped. The error is that of the
+    /// first invalid event, and the others are added all the same.
     pub fn read(
         &self,
         record: Parts<'_>,

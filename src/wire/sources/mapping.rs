@@ -26,7 +26,7 @@ pub struct Rule {
     pub data: Vec<Selector>,
     /// All must hold.
     pub when: Vec<Condition>,
-    /// A record that lacks the class, type or match key is not at fault.
+    /// A record that lacks the class, type or match key is skipped, and is no error.
     pub optional: bool,
 }
 
@@ -68,7 +68,7 @@ impl Mapping {
             return Ok(());
         }
         let (record, before) = (View::new(record, self.kafka_connect), events.len());
-        let mut first_fault = None;
+        let mut first_error = None;
         for (number, rule) in (1..).zip(&self.rules) {
             match rule.apply(&record, only, limits) {
                 // An occurrence is known by its key and its record, so there can be only one.
@@ -76,17 +76,17 @@ impl Mapping {
                     events.push(event);
                 }
                 Ok(_) => {}
-                Err(mut fault) => {
-                    if fault.refusal.code != Code::Malformed {
-                        let cause = &fault.refusal.message;
-                        fault.refusal.message = format!("event {number} of the mapping: {cause}");
-                        fault.at = 0;
+                Err(mut error) => {
+                    if error.refusal.code != Code::Malformed {
+                        let cause = &error.refusal.message;
+                        error.refusal.message = format!("event {number} of the mapping: {cause}");
+                        error.at = 0;
                     }
-                    first_fault.get_or_insert(fault);
+                    first_error.get_or_insert(error);
                 }
             }
         }
-        first_fault.map_or(Ok(()), Err)
+        first_error.map_or(Ok(()), Err)
     }
 }
 

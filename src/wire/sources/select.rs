@@ -124,7 +124,7 @@ impl<'a> View<'a> {
     fn value(&self) -> Result<Node<'a>, ParseError> {
         let parse = || match json::parse(self.record.value.unwrap_or_default()) {
             Ok(root) => Ok(self.payload(root)),
-            Err(fault) => Err(binary::explain(self.record, fault)),
+            Err(error) => Err(binary::explain(self.record, error)),
         };
         self.value.get_or_init(parse).clone()
     }

@@ -76,7 +76,7 @@ fn data_that_is_not_json_becomes_a_string() {
 }
 
 #[test]
-fn a_faulty_cloudevent_is_refused_with_its_cause() {
+fn an_invalid_cloudevent_is_refused_with_its_cause() {
     for (place, (name, _)) in BINARY.iter().enumerate().skip(1) {
         let mut headers = BINARY.to_vec();
         headers.remove(place);

@@ -142,9 +142,9 @@ fn a_dead_letter_is_replayed_with_its_original_timestamp() {
     ns.dead_letter(&sent);
 
     let page = api.get("/v1/dead-letters");
-    let [letter] = &page["dead_letters"].as_array().unwrap()[..] else { panic!("{page}") };
+    let [dead_letter] = &page["dead_letters"].as_array().unwrap()[..] else { panic!("{page}") };
     assert_eq!(
-        (&letter["error"], &letter["headers"]),
+        (&dead_letter["error"], &dead_letter["headers"]),
         (&json!("unknown-definition"), &json!({"mine": "x"}))
     );
     assert_eq!(
@@ -154,7 +154,11 @@ fn a_dead_letter_is_replayed_with_its_original_timestamp() {
 
     api.call("PUT", "/v1/definitions/approvals", APPROVALS).expect(200);
     assert_eq!(column(&api.get("/v1/definitions")["definitions"], "name"), ["approvals"]);
-    api.call("POST", &format!("/v1/dead-letters/{}/replay", letter["id"].as_str().unwrap()), "")
-        .expect(202);
+    api.call(
+        "POST",
+        &format!("/v1/dead-letters/{}/replay", dead_letter["id"].as_str().unwrap()),
+        "",
+    )
+    .expect(202);
     assert_eq!(ns.satisfied("case").json["registered_at"], rfc3339(time));
 }

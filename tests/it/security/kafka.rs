@@ -78,22 +78,26 @@ impl Broker {
     }
 
     /// A namespace in which `user` may do what the manual lists for `serve`.
-    fn case(&self, user: Option<&str>) -> Case<'_> {
+    fn case(&self, user: Option<&str>) -> SecuredNamespace<'_> {
         let ns = Namespace::on(&self.kafka.address(), &format!("t{:016x}", fastrand::u64(..)));
         if let Some(user) = user {
             grant(&self.kafka.address(), user, &ns.name, Needs::Serve);
         }
-        Case { broker: self, redis: SecuredRedis::start(&ns, &self.certificates, &[]), ns }
+        SecuredNamespace {
+            broker: self,
+            redis: SecuredRedis::start(&ns, &self.certificates, &[]),
+            ns,
+        }
     }
 }
 
-struct Case<'a> {
+struct SecuredNamespace<'a> {
     broker: &'a Broker,
     ns: Namespace,
     redis: SecuredRedis,
 }
 
-impl Case<'_> {
+impl SecuredNamespace<'_> {
     fn serve(&self, listener: &str, protocol: &str) -> Command {
         let Broker { kafka, certificates } = self.broker;
         let mut command =

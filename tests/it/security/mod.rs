@@ -39,7 +39,7 @@ fn assert_fails(command: &mut Command, code: i32, words: &[&str]) {
     }
 }
 
-/// For a fault that no retry helps: a process that did retry would outlast the test's timeout.
+/// For an error that no retry helps: a process that did retry would outlast the test's timeout.
 #[track_caller]
 fn assert_gives_up_at_once(command: &mut Command, words: &[&str]) {
     assert_fails(command.args(["--startup-timeout", "1h"]), 1, words);

@@ -262,7 +262,7 @@ impl Namespace {
             &format!("the dead letter of {source}"),
             |seen| {
                 seen.iter()
-                    .find(|letter| letter.header("eventwait-source") == Some(&source))
+                    .find(|dead_letter| dead_letter.header("eventwait-source") == Some(&source))
                     .cloned()
             },
         )

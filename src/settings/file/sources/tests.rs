@@ -9,13 +9,13 @@ fn parse(source: &str) -> Result<Sources, String> {
     read(&format!("[[sources]]\n{source}").parse::<toml::Table>().unwrap()["sources"])
 }
 
-/// The events of a record as `Class/Type/key`, and then its fault.
+/// The events of a record as `Class/Type/key`, and then its error.
 fn map(source: &str, key: &str, value: &[u8]) -> Vec<String> {
     let headers = [("kind".to_owned(), Some(b"B".to_vec()))];
     let record = Parts { key: Some(key.as_bytes()), value: Some(value), headers: &headers };
     let (sources, mut events) = (parse(&format!("{MAPPING}{source}")).unwrap(), Vec::new());
-    let fault = sources.decoder("t").read(record, &Limits::default(), &mut events).err();
-    events.iter().map(|event| event.key.to_string()).chain(fault.map(|f| f.to_string())).collect()
+    let error = sources.decoder("t").read(record, &Limits::default(), &mut events).err();
+    events.iter().map(|event| event.key.to_string()).chain(error.map(|f| f.to_string())).collect()
 }
 
 #[test]
@@ -77,11 +77,11 @@ fn a_key_is_read_whole_or_by_pointer_and_keeps_its_digits() {
 }
 
 #[test]
-fn a_faulty_event_leaves_the_others_and_a_repeated_one_counts_once() {
+fn an_invalid_event_leaves_the_others_and_a_repeated_one_counts_once() {
     let rules = ["/a", "/b", "/b"].map(|to| format!("{EVENT}match_key = {{ pointer = '{to}' }}\n"));
-    let [event, fault] = &map(&rules.concat(), "", br#"{"a": 1.5, "b": 2}"#)[..] else { panic!() };
+    let [event, error] = &map(&rules.concat(), "", br#"{"a": 1.5, "b": 2}"#)[..] else { panic!() };
     assert_eq!(event, "A/B/2");
-    assert!(fault.contains(r#"event 1 of the mapping: match_key, from "/a" in the value, is"#));
+    assert!(error.contains(r#"event 1 of the mapping: match_key, from "/a" in the value, is"#));
 }
 
 #[test]
