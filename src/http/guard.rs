@@ -1,6 +1,7 @@
 //! Who may use the API.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
@@ -9,7 +10,6 @@ use axum::middleware::Next;
 use axum::response::Response;
 use subtle::ConstantTimeEq;
 
-use super::SharedState;
 use super::problem::{HttpError, fail};
 use crate::domain::Secret;
 
@@ -91,11 +91,11 @@ impl Access {
 }
 
 pub async fn admit(
-    State(api): SharedState,
+    State(access): State<Arc<Access>>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, HttpError> {
-    let can_write = api.access.authorize(request.headers())?;
+    let can_write = access.authorize(request.headers())?;
     if !can_write.0 && !request.method().is_safe() {
         return Err(fail(StatusCode::FORBIDDEN, "this token may only read"));
     }

@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 
 use super::guard::CanWrite;
 use super::problem::{HttpError, fail};
-use super::{HttpState, SharedState};
+use super::state::{HttpState, SharedState};
 use crate::domain::{Millis, Trace};
 use crate::kafka::Header;
 use crate::service::api::{ActivityStatus, ApiResult, ApiSession, duration, invalid};

@@ -8,6 +8,7 @@ mod problem;
 mod routes;
 mod server;
 mod sessions;
+mod state;
 
 use std::sync::Arc;
 
@@ -21,20 +22,13 @@ pub use guard::Access;
 pub use server::serve;
 
 use self::sessions::SessionPool;
+use self::state::{HttpState, SharedState};
 use crate::service::Service;
 
-struct HttpState {
-    service: &'static Service,
-    access: Access,
-    sessions: SessionPool,
-}
-
-type SharedState = State<Arc<HttpState>>;
-
 pub fn router(service: &'static Service, access: Access) -> Router {
-    let api = Arc::new(HttpState { service, access, sessions: SessionPool::new(service) });
+    let api = Arc::new(HttpState { service, sessions: SessionPool::new(service) });
     routes::router(service)
-        .route_layer(middleware::from_fn_with_state(api.clone(), guard::admit))
+        .route_layer(middleware::from_fn_with_state(Arc::new(access), guard::admit))
         .route(
             "/healthz",
             get(async |State(api): SharedState| {

@@ -9,7 +9,8 @@ use axum::http::Method;
 use axum::routing::{MethodFilter, MethodRouter, on};
 use schemars::{JsonSchema, SchemaGenerator};
 
-use super::{HttpState, handlers};
+use super::handlers;
+use super::state::HttpState;
 use crate::service::Service;
 use crate::wire::api::schemas::{Describe, EventsInput, Registration};
 use crate::wire::api::{self, Accepted, ActivityView, Definitions, TailQuery};

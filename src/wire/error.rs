@@ -1,6 +1,5 @@
 //! A refusal, and where in the message its cause is.
 
-use super::json::Node;
 use crate::domain::{Code, Refusal, Text};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -16,13 +15,5 @@ pub struct ParseError {
 impl ParseError {
     pub(super) fn new(code: Code, at: usize, message: impl Into<String>) -> Self {
         Self { refusal: Refusal::new(code, message), at, activity_id: None }
-    }
-
-    pub(super) fn invalid(node: Node<'_>, message: impl Into<String>) -> Self {
-        Self::new(Code::Invalid, node.at(), message)
-    }
-
-    pub(super) fn past_limit(node: Node<'_>, message: impl Into<String>) -> Self {
-        Self::new(Code::LimitExceeded, node.at(), message)
     }
 }

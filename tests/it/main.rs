@@ -2,6 +2,7 @@
 //!
 //! Only `simulation` and `stores` use the `eventwait` library, since they test its insides.
 //! Elsewhere a bug shared by both sides would go unseen.
+//! `shape` reads the source, and runs nothing.
 //! Run them with `scripts/test`; see `docs/testing.md`.
 
 mod support;
@@ -36,6 +37,7 @@ mod reminders;
 mod saga;
 mod security;
 mod settings;
+mod shape;
 mod simulation;
 mod sources;
 mod start_up;

@@ -9,11 +9,15 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::connection::{ApiClient, ApiResponse, segment};
+use super::input::{self, KeyArg, read};
 use super::print::{items, key, line, table, text};
-use super::{KeyArg, NOT_SATISFIED, STILL_WAITING, read};
 use crate::cli::error::CliError;
 use crate::domain::Millis;
 use crate::wire::outgoing::to_json;
+
+/// The activity ended, but was not satisfied.
+const NOT_SATISFIED: u8 = 4;
+const STILL_WAITING: u8 = 5;
 
 #[derive(Subcommand)]
 pub enum ActivityCommand {
@@ -70,7 +74,7 @@ pub struct RegisterArgs {
     #[arg(long, value_name = "NAME")]
     definition: Option<String>,
     /// The data that the definition reads
-    #[arg(long, value_name = "JSON", value_parser = super::json)]
+    #[arg(long, value_name = "JSON", value_parser = input::json)]
     wdos: Option<Box<RawValue>>,
     /// An event that cancels it; may be repeated
     #[arg(long, value_name = "CLASS/TYPE/KEY")]
@@ -82,7 +86,7 @@ pub struct RegisterArgs {
     #[arg(long, value_name = "DURATION", value_parser = |after: &str| Ok::<_, String>(serde_json::json!({"after": after})))]
     deadline: Option<Value>,
     /// Comes back in the completion
-    #[arg(long, value_name = "JSON", value_parser = super::json)]
+    #[arg(long, value_name = "JSON", value_parser = input::json)]
     context: Option<Box<RawValue>>,
 }
 

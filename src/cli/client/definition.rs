@@ -6,6 +6,7 @@ use clap::Subcommand;
 use serde_json::Value;
 
 use super::connection::{ApiClient, segment};
+use super::input::read;
 use super::print::{items, key, table, text};
 use crate::cli::error::CliError;
 
@@ -45,7 +46,7 @@ pub fn run(command: DefinitionCommand, api: &ApiClient) -> Result<(), CliError> 
             CliError::Usage("a definition is named after its file; give a file".to_owned())
         })?;
         api.print(
-            &api.call("PUT", &format!("definitions/{}", segment(stem)), &[], &super::read(&file)?)?,
+            &api.call("PUT", &format!("definitions/{}", segment(stem)), &[], &read(&file)?)?,
             describe,
         )?;
     }

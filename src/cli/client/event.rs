@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 
 use super::activity::summaries;
 use super::connection::ApiClient;
+use super::input::{self, KeyArg, read};
 use super::print::{items, text};
-use super::{KeyArg, read};
 use crate::cli::error::CliError;
 use crate::wire::outgoing::to_json;
 
@@ -45,7 +45,7 @@ pub struct EventArgs {
     #[serde(flatten)]
     key: Option<KeyArg>,
     /// Passed on in completions
-    #[arg(long, value_name = "JSON", value_parser = super::json)]
+    #[arg(long, value_name = "JSON", value_parser = input::json)]
     data: Option<Box<RawValue>>,
     /// Makes raising it again safe
     #[arg(long)]

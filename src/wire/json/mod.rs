@@ -189,6 +189,17 @@ impl<'a> Node<'a> {
     }
 }
 
+/// Errors that point at a value.
+impl ParseError {
+    pub(super) fn invalid(node: Node<'_>, message: impl Into<String>) -> Self {
+        Self::new(Code::Invalid, node.at(), message)
+    }
+
+    pub(super) fn past_limit(node: Node<'_>, message: impl Into<String>) -> Self {
+        Self::new(Code::LimitExceeded, node.at(), message)
+    }
+}
+
 /// The text of a valid token, if it is a string of whole characters.
 pub(super) fn unescape(token: &str) -> Option<Cow<'_, str>> {
     let inner = token.strip_prefix('"')?.strip_suffix('"')?;
