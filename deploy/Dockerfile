@@ -4,12 +4,11 @@
 
 FROM rust:1.95.0-slim-trixie AS build
 
+# The binary links Debian's OpenSSL, and so has Debian's patches at the next uncached build.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends g++ libssl-dev make pkg-config \
     && rm -rf /var/lib/apt/lists/*
 
-# Debian's OpenSSL saves minutes of compiling, and has Debian's patches at the next uncached build.
-ENV OPENSSL_NO_VENDOR=1
 WORKDIR /src
 
 COPY Cargo.toml Cargo.lock LICENSE ./

@@ -15,9 +15,16 @@ die() {
 
 have() { command -v "$1" >/dev/null 2>&1; }
 
-# Building the vendored OpenSSL takes minutes, so the system's is used where there is one.
-prefer_system_openssl() {
-    if have pkg-config && pkg-config --exists openssl; then
-        export OPENSSL_NO_VENDOR=${OPENSSL_NO_VENDOR:-1}
+# Sets FEATURES, for cargo's --features. It is empty where the build can find the system's OpenSSL.
+choose_openssl() {
+    FEATURES=
+    if [[ -n ${OPENSSL_DIR:-} ]] || "${PKG_CONFIG:-pkg-config}" --exists openssl 2>/dev/null; then
+        return
     fi
+    say "pkg-config does not find OpenSSL's headers, so the build compiles OpenSSL, which needs perl" \
+        "and takes minutes. To avoid that, install pkg-config and libssl-dev (or openssl-devel)."
+    # shellcheck disable=SC2034 # The scripts that source this file read it.
+    FEATURES=vendored-openssl
+    # With this variable set, the feature would do nothing.
+    unset OPENSSL_NO_VENDOR
 }
