@@ -60,7 +60,8 @@ enum CliCommand {
     Client(Box<client::ClientCommand>),
     /// Print the settings that `serve` would run with, and where each comes from
     #[command(after_help = "Example:\n  eventwait settings --config eventwait.toml")]
-    Settings {
+    #[command(name = "settings")]
+    ShowSettings {
         /// Print one JSON object
         #[arg(long)]
         json: bool,
@@ -101,7 +102,7 @@ fn run(matches: &ArgMatches) -> Result<ExitCode, CliError> {
             rebuild::run(&Settings::load(given)?, accept_gap)?
         }
         CliCommand::Client(command) => return client::run(*command).map(ExitCode::from),
-        CliCommand::Settings { json, .. } => show_settings::run(given, json)?,
+        CliCommand::ShowSettings { json, .. } => show_settings::run(given, json)?,
         CliCommand::ShellCompletions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "eventwait", &mut script);
@@ -112,4 +113,13 @@ fn run(matches: &ArgMatches) -> Result<ExitCode, CliError> {
         CliCommand::Check { args, .. } => return check::run(&args, &Settings::load(given)?),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+#[cfg(test)]
+mod tests {
+    /// clap makes these checks in a debug build alone, and only for the command that is run.
+    #[test]
+    fn clap_accepts_every_command() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
 }
