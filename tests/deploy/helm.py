@@ -5,7 +5,7 @@ import subprocess
 
 import yaml
 
-from service import TIMEOUT, ROOT
+from service import ROOT, TIMEOUT
 
 CHART = ROOT / "charts/eventwait"
 DEFAULT = CHART / "ci/default-values.yaml"

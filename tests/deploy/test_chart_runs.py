@@ -14,7 +14,7 @@ from confluent_kafka.admin import AdminClient
 from helm import EVERYTHING, pod_template, render, the
 
 import service
-from service import TIMEOUT, ROOT, get, until
+from service import ROOT, TIMEOUT, get, until
 
 READ_TOKEN, WRITE_TOKEN = "r" * 32, "w" * 32
 

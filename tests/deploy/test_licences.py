@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from service import TIMEOUT, ROOT, run
+from service import ROOT, TIMEOUT, run
 
 DENY = ["cargo-deny", "--locked", "check", "--hide-inclusion-graph"]
 

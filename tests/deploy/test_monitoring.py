@@ -9,7 +9,7 @@ import yaml
 from confluent_kafka import Producer
 
 import service
-from service import TIMEOUT, ROOT, run, until
+from service import ROOT, TIMEOUT, run, until
 
 RULES = ROOT / "deploy/alerts.yaml"
 CASES = ROOT / "tests/deploy/alerts_test.yaml"
