@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Code, DeadlineSpec, Digest, Due, EventKey, Json, MAX_FILTERS, Millis, Need, Occurrence,
-    Outcome, Refusal, Register, RegistrationId, Rules, Since, Text, Timestamp, WaitRecord, Waits,
+    Refusal, Register, RegistrationId, Reminder, Rules, Since, Template, Text, Timestamp,
+    WaitRecord, Waits,
 };
 
 /// Slots are loaded a page at a time, so that a mark costs the same in any size of activity.
@@ -67,6 +68,23 @@ pub enum State {
     },
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Outcome {
+    Satisfied,
+    Deadline,
+    Cancelled,
+}
+
+impl Outcome {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Satisfied => "satisfied",
+            Self::Deadline => "deadline",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Slot {
     pub key: EventKey,
@@ -95,13 +113,6 @@ pub struct Deadline {
     pub reminders: Vec<Reminder>,
     /// The `deadline-passed` notice has been sent.
     pub noticed: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reminder {
-    pub before: Millis,
-    /// Its `id` in the definition.
-    pub id: Option<Text>,
 }
 
 /// The W3C trace context of a registration.
@@ -141,8 +152,8 @@ impl Activity {
             registered_at: at,
             digest: register.digest,
             definition: match &register.template {
-                super::Template::Definition { name, .. } => Some(name.clone()),
-                super::Template::Inline(_) => None,
+                Template::Definition { name, .. } => Some(name.clone()),
+                Template::Inline(_) => None,
             },
             lookback: lookback(register.since, at, rules)?,
             need: needed(waits.need, total as u32)?,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{EventKey, Json, Millis, Reminder, Text, Timestamp};
+use super::{EventKey, Json, Millis, Text, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command {
@@ -59,6 +59,13 @@ pub struct Waits {
     pub records: Vec<WaitRecord>,
     /// Those of a definition. They apply to the registration's deadline, if it has one.
     pub reminders: Vec<Reminder>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reminder {
+    pub before: Millis,
+    /// Its `id` in the definition.
+    pub id: Option<Text>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

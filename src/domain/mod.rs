@@ -11,12 +11,13 @@ mod mark;
 mod refusal;
 mod report;
 mod secret;
+mod text;
 mod time;
 
-pub use activity::{Activity, Cancellation, Deadline, Head, PAGE, Reminder, Slot, State, Trace};
+pub use activity::{Activity, Cancellation, Deadline, Head, Outcome, PAGE, Slot, State, Trace};
 pub use command::{
-    Cancel, Command, DeadlineSpec, Digest, Due, Need, Register, RegistrationId, Since, Template,
-    WaitRecord, Waits,
+    Cancel, Command, DeadlineSpec, Digest, Due, Need, Register, RegistrationId, Reminder, Since,
+    Template, WaitRecord, Waits,
 };
 pub use decide::{Frontier, Progress};
 pub use entry::{Admission, EarlyCancels, Entry, Restored};
@@ -25,13 +26,7 @@ pub use filter::{MAX_FILTER_SIZE, MAX_FILTERS, STACK_SIZE, check_filter, evaluat
 pub use limits::{Limits, Rules};
 pub use mark::Marked;
 pub use refusal::{Code, Refusal};
-pub use report::{MessageKind, Outcome, Report};
+pub use report::{MessageKind, Report};
 pub use secret::Secret;
+pub use text::{Json, Text};
 pub use time::{Millis, Timestamp};
-
-/// A string that needs no allocation while it is short, as most identifiers are.
-pub type Text = compact_str::CompactString;
-
-/// Valid JSON without insignificant white space. It is kept as text so that numbers keep
-/// their digits.
-pub type Json = Text;

@@ -2,24 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, EventKey, Head, Json, Millis, Occurrence, Reminder, State, Text, Timestamp};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Outcome {
-    Satisfied,
-    Deadline,
-    Cancelled,
-}
-
-impl Outcome {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Satisfied => "satisfied",
-            Self::Deadline => "deadline",
-            Self::Cancelled => "cancelled",
-        }
-    }
-}
+use super::{
+    Activity, EventKey, Head, Json, Millis, Occurrence, Outcome, Reminder, State, Text, Timestamp,
+};
 
 /// The messages that an activity can give rise to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
