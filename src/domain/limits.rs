@@ -1,9 +1,11 @@
 //! The settings that shape outcomes. Instances of one namespace must agree on them.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Code, Millis, Refusal, Timestamp};
 
 /// Bounds on input. Each field is the setting of the same name with `max_` before it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
     pub wait_records: usize,
     /// Bytes in an `activity_id`, class, type or match key.
@@ -57,7 +59,7 @@ impl Limits {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rules {
     /// How long after its timestamp a record may reach Kafka and still be ordered rightly.
     pub tolerance: Millis,
