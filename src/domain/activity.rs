@@ -1,5 +1,8 @@
 //! The state of one activity, and how a registration creates it.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 
 use foldhash::{HashSet, HashSetExt};

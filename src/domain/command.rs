@@ -116,3 +116,14 @@ pub struct RegistrationId {
     pub partition: i32,
     pub offset: i64,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_names_its_activity() {
+        let cancel = Cancel { activity_id: "order-1".into(), reason: Some("asked".into()) };
+        assert_eq!(Command::Cancel(cancel).activity_id(), "order-1");
+    }
+}

@@ -4,6 +4,9 @@
 //! does: a record reaches Kafka within the tolerance of its timestamp, so once the frontier is
 //! within the tolerance of a mark, nothing more than twice the tolerance older is unread.
 
+#[cfg(test)]
+mod tests;
+
 use super::{Activity, Head, MessageKind, Millis, Outcome, Rules, State, Timestamp};
 
 /// Instants up to which all that Kafka held has been applied.

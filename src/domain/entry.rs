@@ -1,5 +1,8 @@
 //! What an `activity_id` stands for, and what commands do to that.
 
+#[cfg(test)]
+mod tests;
+
 use serde::{Deserialize, Serialize};
 
 use super::{

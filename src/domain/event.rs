@@ -118,3 +118,15 @@ impl Event {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_and_sources_print_on_one_line_with_slashes() {
+        let partition = Partition { topic: "events".into(), number: 2 };
+        assert_eq!(Source { partition, offset: 415 }.to_string(), "events/2/415");
+        assert_eq!(EventKey::new("Order", "Paid", "7\n").to_string(), r"Order/Paid/7\n");
+    }
+}

@@ -1,5 +1,8 @@
 //! The settings that shape outcomes. Instances of one namespace must agree on them.
 
+#[cfg(test)]
+mod tests;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Code, Millis, Refusal, Timestamp};

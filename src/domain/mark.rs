@@ -1,6 +1,9 @@
 //! Recording events and cancels on an activity. Each keeps the earliest, so repeating a mark
 //! or changing the order of marks changes nothing.
 
+#[cfg(test)]
+mod tests;
+
 use super::{
     Activity, Cancellation, Data, EventKey, Head, Millis, Occurrence, PAGE, Rules, Text, Timestamp,
     evaluate_filter,

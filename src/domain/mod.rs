@@ -6,6 +6,8 @@ mod decide;
 mod entry;
 mod event;
 mod filter;
+#[cfg(test)]
+mod fixture;
 mod limits;
 mod mark;
 mod refusal;

@@ -69,3 +69,18 @@ impl Refusal {
         Self { code, message: message.into() }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn codes_have_their_documented_names() {
+        let names = Code::ALL.map(|code| code.to_string());
+        assert_eq!(
+            names.join(" "),
+            "malformed invalid unknown-definition missing-data conflict limit-exceeded store-full"
+        );
+        assert_eq!(names.map(|name| Code::named(&name)), Code::ALL);
+    }
+}

@@ -1,5 +1,8 @@
 //! What a message says about an activity.
 
+#[cfg(test)]
+mod tests;
+
 use serde::{Deserialize, Serialize};
 
 use super::{

@@ -37,5 +37,6 @@ mod tests {
     fn no_format_shows_it() {
         let secret = super::Secret::from("hunter2");
         assert_eq!(format!("{secret} {secret:?} {secret:#?}"), "[hidden] [hidden] [hidden]");
+        assert_eq!(secret.expose(), "hunter2");
     }
 }

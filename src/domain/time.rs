@@ -147,6 +147,27 @@ mod tests {
     }
 
     #[test]
+    fn durations_print_in_their_largest_units() {
+        for (millis, text) in
+            [(0, "0s"), (1000, "1s"), (90_061_001, "1d 1h 1m 1s 1ms"), (-61_000, "-1m 1s")]
+        {
+            assert_eq!(Millis(millis).to_string(), text);
+        }
+    }
+
+    #[test]
+    fn a_negative_length_of_time_is_no_time_to_wait() {
+        assert_eq!(Duration::from(Millis(1500)), Duration::from_millis(1500));
+        assert_eq!(Duration::from(Millis(-1)), Duration::ZERO);
+    }
+
+    #[test]
+    fn instants_beyond_the_calendar_print_as_its_nearest_end() {
+        assert!(Timestamp::MIN.to_string().starts_with("-009999-"));
+        assert!(Timestamp::MAX.to_string().starts_with("9999-"));
+    }
+
+    #[test]
     fn instants_need_an_offset_and_print_in_utc() {
         let instant: Timestamp = "2026-03-01T11:00:00.5+01:00".parse().unwrap();
         assert_eq!(instant.to_string(), "2026-03-01T10:00:00.500Z");

@@ -71,6 +71,13 @@ fn the_deepest_filters_within_the_size_limit_are_refused_without_overflow() {
 }
 
 #[test]
+fn a_filter_may_be_48_levels_deep() {
+    let sum = |levels| format!("1{}", "+1".repeat(levels));
+    assert_eq!(check_filter(&sum(48)), Ok(()));
+    assert_eq!(check_filter(&sum(49)), Err("it is nested more than 48 deep".into()));
+}
+
+#[test]
 fn a_loop_over_large_data_is_affordable() {
     assert_eq!(verdict("event.data.exists(n, n == 49999)", &numbers(50_000)), Ok(true));
     assert_eq!(

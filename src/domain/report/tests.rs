@@ -1,0 +1,67 @@
+use crate::domain::MessageKind::{Completion, DeadlinePassed};
+use crate::domain::fixture::*;
+use crate::domain::*;
+
+/// The match keys of the reported events, and those of the missing wait records.
+fn lists(report: &Report) -> (String, String) {
+    (
+        report.events.iter().map(|(key, _)| &*key.match_key).collect(),
+        report.missing.iter().map(|(key, _)| &*key.match_key).collect(),
+    )
+}
+
+#[test]
+fn a_completion_has_the_earliest_events_that_were_needed_oldest_first() {
+    let events = [("a", 21_000), ("b", 21_000), ("c", 20_000), ("d", 22_000)];
+    let activity = closed(need(Need::Quorum(2), &["a", "b", "c", "d"]).after(&events));
+    let report = activity.report("order-1", &Completion);
+    assert_eq!(lists(&report), ("ca".into(), "bd".into()));
+    assert_eq!((report.outcome, report.time), (Some(Outcome::Satisfied), Timestamp(21_000)));
+    assert_eq!(report.next_since(), Timestamp(21_001));
+}
+
+#[test]
+fn a_cancelled_activity_has_only_the_events_from_before_the_cancel() {
+    let events = [("a", 19_999), ("b", 20_000), ("c", 20_001), ("x", 20_000)];
+    let activity = closed(all(&["a", "b", "c"]).cancel_on(&["x"]).after(&events));
+    let report = activity.report("order-1", &Completion);
+    assert_eq!(lists(&report), ("a".into(), "bc".into()));
+    assert_eq!((report.cancelled_by, report.reason), (Some((&key("x"), &event(20_000))), None));
+}
+
+#[test]
+fn a_reason_is_given_only_if_the_cancel_won() {
+    for (time, reason) in [(20_000, Some("asked")), (20_001, None)] {
+        let activity = closed(cancelled(all(&["a"]).after(&[("a", 20_000)]), time));
+        assert_eq!(activity.report("order-1", &Completion).reason.map(Text::as_str), reason);
+    }
+}
+
+#[test]
+fn a_notice_shows_the_activity_as_it_stood_when_the_notice_was_due() {
+    let events = [("a", 25_000), ("b", 25_001), ("c", 30_001)];
+    let activity = closed(all(&["a", "b", "c"]).notice(30_000).after(&events));
+    for (kind, time, events, missing) in [
+        (MessageKind::Reminder(reminder(5_000)), 25_000, "a", "bc"),
+        (DeadlinePassed, 30_000, "ab", "c"),
+    ] {
+        let report = activity.report("order-1", &kind);
+        assert_eq!((report.outcome, report.time), (None, Timestamp(time)));
+        assert_eq!(lists(&report), (events.into(), missing.into()));
+    }
+}
+
+#[test]
+fn a_completion_is_never_dated_before_the_registration() {
+    let activity = closed(all(&["a"]).lookback(5_000).after(&[("a", 6_000)]));
+    let report = activity.report("order-1", &Completion);
+    assert_eq!((report.time, report.next_since()), (REGISTERED, Timestamp(6_001)));
+}
+
+#[test]
+fn without_events_the_next_round_starts_where_this_one_did() {
+    let activity = closed(all(&[]).and_where("a", "true").lookback(5_000).deadline(30_000).open());
+    let report = activity.report("order-1", &Completion);
+    assert_eq!(report.next_since(), Timestamp(5_000));
+    assert_eq!(report.missing, [(&key("a"), Some("true"))]);
+}
