@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
 use redis::{
-    AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, ErrorKind, IntoConnectionInfo,
-    RedisError,
+    AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisError,
 };
 
+use super::errors::explain;
 use crate::store::StoreError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -78,33 +78,6 @@ pub async fn connect(info: &ConnectionInfo) -> Result<MultiplexedConnection, Red
     let tcp = info.tcp_settings().clone().set_nodelay(true);
     let client = Client::open(info.clone().set_tcp_settings(tcp))?;
     client.get_multiplexed_async_connection_with_config(&config).await
-}
-
-pub fn is_unauthenticated(error: &RedisError) -> bool {
-    error.kind() == ErrorKind::AuthenticationFailed
-        || matches!(error.code(), Some("NOAUTH" | "WRONGPASS"))
-}
-
-/// Says what went wrong with a server, and what to do about it.
-pub fn explain(info: &ConnectionInfo, error: &RedisError) -> StoreError {
-    let at = info.addr();
-    match (error.kind(), error.code()) {
-        _ if is_unauthenticated(error) => StoreError::Misconfigured(format!(
-            "Redis at {at} refused the authentication; give the right user and password, in \
-             redis_username and redis_password or in the redis URL"
-        )),
-        _ if let Some(explained) = super::security::explain_tls(at, error) => explained,
-        (_, Some("NOPERM")) => StoreError::Misconfigured(format!(
-            "Redis at {at} denies a permission ({error}); grant the user those in docs/security.md"
-        )),
-        (ErrorKind::Parse, _) => StoreError::Unavailable(format!(
-            "{at} does not answer like Redis; check the port, and whether it needs rediss://"
-        )),
-        (ErrorKind::Io, _) => StoreError::Unavailable(format!(
-            "cannot reach Redis at {at} ({error}); check that it is running, and the redis setting"
-        )),
-        _ => StoreError::Unavailable(format!("Redis at {at} answered: {error}")),
-    }
 }
 
 #[cfg(test)]

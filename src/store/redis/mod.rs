@@ -6,6 +6,7 @@
 
 mod address;
 mod commands;
+mod errors;
 mod inspect;
 mod layout;
 mod node;
@@ -124,7 +125,7 @@ impl Connector for RedisStore {
             Ok(()) => {
                 StoreError::Unavailable(format!("Redis at {} closed the connection", info.addr()))
             }
-            Err(error) => address::explain(&info, &error),
+            Err(error) => errors::explain(&info, &error),
         }
     }
 

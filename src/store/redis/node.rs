@@ -8,8 +8,9 @@ use redis::aio::MultiplexedConnection;
 use redis::{Cmd, ConnectionInfo, InfoDict, Pipeline, RedisError, RedisResult, Value};
 
 use super::RedisOptions;
-use super::address::{explain, open};
+use super::address::open;
 use super::commands::SCRIPTS;
+use super::errors::explain;
 use crate::store::{Memory, StoreError};
 
 /// How old the figures from `INFO` may get.

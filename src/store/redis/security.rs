@@ -1,12 +1,11 @@
-//! Credentials and certificates for an address, and what their failures call for.
+//! Credentials and certificates for an address.
 //!
 //! They become part of each seed, from which every other connection's details are derived.
 
-use redis::{Client, ClientTlsConfig, ConnectionAddr, ErrorKind, RedisError, TlsCertificates};
+use redis::{Client, ClientTlsConfig, ConnectionAddr, TlsCertificates};
 
 use super::Address;
 use crate::domain::Secret;
-use crate::store::StoreError;
 
 impl Address {
     pub fn has_tls(&self) -> bool {
@@ -70,40 +69,4 @@ impl Address {
         }
         Ok(self)
     }
-}
-
-/// Explains an error that TLS, or the lack of it, may have caused. The client library passes on
-/// only the text of rustls's errors.
-pub fn explain_tls(at: &ConnectionAddr, error: &RedisError) -> Option<StoreError> {
-    let text = error.to_string().to_lowercase();
-    let has = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
-    let say = |remedy: &str| format!("cannot connect to Redis at {at} ({error}); {remedy}");
-    // A server that is starting or stopping looks the same, so these are tried again.
-    let cut_off = error.kind() == ErrorKind::Io && !error.is_connection_refusal();
-    let cut_off = cut_off && !has(&["lookup", "unreachable", "no route"]);
-    if !matches!(at, ConnectionAddr::TcpTls { .. }) {
-        let remedy = "check that it is running, and use rediss:// if that port has TLS";
-        return (cut_off && !error.is_timeout()).then(|| StoreError::Unavailable(say(remedy)));
-    }
-    Some(if has(&["invalid peer certificate"]) {
-        StoreError::Misconfigured(say(
-            "its certificate is not trusted; set redis_ca_file to the authority that signed it, \
-             and check that it is in date and names this host",
-        ))
-    } else if has(&["certificaterequired", "badcertificate", "unknownca", "certificateexpired"]) {
-        StoreError::Misconfigured(say(
-            "it wants a client certificate that it trusts; set redis_cert_file and redis_key_file",
-        ))
-    } else if error.kind() == ErrorKind::InvalidClientConfig {
-        StoreError::Misconfigured(say(
-            "check the redis setting, and that redis_key_file is the key of redis_cert_file",
-        ))
-    } else if cut_off {
-        StoreError::Unavailable(say(
-            "check that it is running, that this port has TLS, and whether it wants a client \
-             certificate in redis_cert_file and redis_key_file",
-        ))
-    } else {
-        return None;
-    })
 }

@@ -6,7 +6,8 @@ use std::ops::RangeInclusive;
 use redis::aio::MultiplexedConnection;
 use redis::{ConnectionInfo, InfoDict, Value};
 
-use super::address::{connect, explain, is_unauthenticated, moved, open};
+use super::address::{connect, moved, open};
+use super::errors::{explain, is_unauthenticated};
 use super::layout::SLOTS;
 use super::{RedisOptions, node::RedisNode};
 use crate::store::StoreError;

@@ -14,20 +14,20 @@ fn kill_and_restart_all(test: &mut FaultTest) {
 
 #[test]
 fn one_event_completes_each_of_a_crowd_once_though_killed_on_the_way() {
-    let crowd = if long() { 60_000 } else { 20_000 };
+    let waiters = if long() { 60_000 } else { 20_000 };
     FaultTest::new(Namespace::new(), &[]).under_load(|test| {
-        let member = |n| Record::command(register(&format!("crowd-{n}"), &["Gate/Open/1"]));
-        test.ns.send_all((0..crowd).map(member));
+        let member = |n| Record::command(register(&format!("waiter-{n}"), &["Gate/Open/1"]));
+        test.ns.send_all((0..waiters).map(member));
         test.ns.settle();
 
         let opened = test.ns.raise("Gate/Open/1");
-        let before = test.ns.await_completions("crowd-", 1).len();
+        let before = test.ns.await_completions("waiter-", 1).len();
         kill_and_restart_all(test);
-        println!("killed when {before} of {crowd} completions had been read");
-        test.recovers("a kill during one event for a crowd");
+        println!("killed when {before} of {waiters} completions had been read");
+        test.recovers("a kill during one event for many activities");
 
         // The test then shows that none came twice, so these are all of them.
-        for completion in test.ns.await_completions("crowd-", crowd) {
+        for completion in test.ns.await_completions("waiter-", waiters) {
             assert_eq!(completion.outcome(), "satisfied", "{completion:?}");
             assert_eq!(completion.json["events"][0]["source"], opened.source(), "{completion:?}");
         }
