@@ -113,7 +113,7 @@ impl Activity {
         if head.is_plainly_satisfied(progress, rules)
             || head.closes(progress, rules).is_some_and(|due| due <= progress.frontier.all)
         {
-            close(head, progress.now)
+            close(head, progress)
         } else {
             notify(head, progress.frontier.all, rules)
         }
@@ -130,7 +130,7 @@ impl Activity {
     }
 }
 
-fn close(head: &mut Head, now: Timestamp) -> Vec<MessageKind> {
+fn close(head: &mut Head, Progress { frontier, now }: Progress) -> Vec<MessageKind> {
     // Nothing after a completing deadline is ever marked, so the deadline is the last resort.
     let (outcome, decided_at) = match (head.satisfied(), &head.cancellation) {
         (Some(time), Some(cancellation)) if time < cancellation.time => (Outcome::Satisfied, time),
@@ -138,7 +138,8 @@ fn close(head: &mut Head, now: Timestamp) -> Vec<MessageKind> {
         (Some(time), None) => (Outcome::Satisfied, time),
         (None, None) => (Outcome::Deadline, head.until()),
     };
-    let closed_at = now.max(decided_at).max(head.registered_at);
+    // In a backlog, the history period counts from where reading has got to.
+    let closed_at = now.min(frontier.all).max(decided_at).max(head.registered_at);
     head.state = State::Closed { outcome, decided_at, closed_at };
     if head.owes_deadline_notice(decided_at) {
         vec![MessageKind::DeadlinePassed, MessageKind::Completion]

@@ -194,3 +194,13 @@ fn the_history_period_starts_no_earlier_than_the_decision_or_the_registration() 
         assert_eq!(activity.head.closed_at(), Some(Timestamp(expected)));
     }
 }
+
+#[test]
+fn the_history_period_starts_at_the_frontier_when_that_is_behind_the_clock() {
+    for (frontier, expected) in [(25_000, 25_000), (i64::MIN, 20_000), (900_001, 900_000)] {
+        let mut activity = all(&["a"]).after(&[("a", 20_000)]);
+        let frontier = Frontier { commands: Timestamp(900_001), all: Timestamp(frontier) };
+        decide(&mut activity, Progress { frontier, now: Timestamp(900_000) });
+        assert_eq!(activity.head.closed_at(), Some(Timestamp(expected)));
+    }
+}
