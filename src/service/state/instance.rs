@@ -14,7 +14,7 @@ use super::metrics::Metrics;
 use super::spans::Spans;
 use crate::domain::{Millis, Text, Timestamp};
 use crate::store::{Shard, Store, StoreError, Updated};
-use crate::wire::api::{Figures, Point};
+use crate::wire::api::{Figures, Point, RebuildStatus};
 
 /// Of the history that the status shows.
 const POINTS: usize = 900;
@@ -26,6 +26,9 @@ pub struct InstanceState {
     pub spans: Option<Spans>,
     /// Until when the store has a hint of each event class and type.
     pub hinted_types: Mutex<HashMap<(Text, Text), Timestamp>>,
+    /// As the store last listed them.
+    pub hot_keys: Mutex<Vec<String>>,
+    rebuild: Mutex<Option<RebuildStatus>>,
     figures: Mutex<(Figures, VecDeque<Point>)>,
     sample: Mutex<Option<Arc<OffsetSample>>>,
     /// The input topic that keeps records for the shortest time.
@@ -49,6 +52,8 @@ impl InstanceState {
             metrics,
             spans: None,
             hinted_types: Mutex::default(),
+            hot_keys: Mutex::default(),
+            rebuild: Mutex::default(),
             figures: Mutex::default(),
             sample: Mutex::default(),
             retention: Mutex::default(),
@@ -63,6 +68,16 @@ impl InstanceState {
 
     pub fn set_sample(&self, sample: OffsetSample) {
         *self.sample.lock() = Some(Arc::new(sample));
+    }
+
+    pub fn rebuild(&self) -> Option<RebuildStatus> {
+        self.rebuild.lock().clone()
+    }
+
+    pub fn set_rebuild(&self, status: Option<RebuildStatus>) {
+        self.metrics.rebuilding.set(status.is_some().into());
+        self.metrics.rebuild_offsets_left.set(status.as_ref().map_or(0, |s| s.total - s.done));
+        *self.rebuild.lock() = status;
     }
 
     pub fn figures(&self) -> Figures {

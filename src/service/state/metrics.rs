@@ -71,6 +71,9 @@ metrics! {
     store_limit_bytes: Gauge = "That node's maxmemory, or 0",
     ready: Gauge = "1 while this instance's /readyz answers 200",
     rebuild_needed: Gauge = "1 while the service waits for `eventwait rebuild`",
+    rebuilding: Gauge = "1 while the store is being restored from Kafka",
+    rebuild_offsets_left: Gauge = "Offsets that the rebuild's present phase has yet to read",
+    rebuilds: Counter = "Rebuilds that this instance has finished",
     beyond_retention: Gauge = "1 if an activity has waited for most of an input topic's retention",
 }
 

@@ -67,6 +67,7 @@ impl Gauges {
             outbox: status.shards.iter().map(|shard| shard.outbox).sum(),
             store_used_bytes: memory.used,
             store_limit_bytes: memory.limit,
+            hot_keys: state.hot_keys.lock().clone(),
         };
         export(&state.metrics, &figures);
         self.log_stall(&figures.frontier, delay, now);

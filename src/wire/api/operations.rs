@@ -16,12 +16,25 @@ pub struct Status {
     pub version: &'static str,
     /// Why this instance is not ready; empty if it is.
     pub troubles: Vec<String>,
+    /// Null unless the store is being restored from Kafka, by this instance or by another.
+    pub rebuild: Option<RebuildStatus>,
     /// Whether the caller may write.
     pub can_write: bool,
     #[serde(flatten)]
     pub figures: Figures,
     /// Every two seconds of the last half hour that this instance ran, if asked for.
     pub history: Vec<Point>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RebuildStatus {
+    /// What it is doing, in words for a person.
+    pub phase: String,
+    /// Offsets that this phase has read, and has to read in all. Both are 0 if it reads none.
+    pub done: i64,
+    pub total: i64,
+    /// Why it cannot go on, and what to do about that.
+    pub error: Option<String>,
 }
 
 #[derive(Clone, Default, Serialize, JsonSchema)]
@@ -36,6 +49,8 @@ pub struct Figures {
     /// Of the fullest Redis node.
     pub store_used_bytes: u64,
     pub store_limit_bytes: Option<u64>,
+    /// Keys, as `Class/Type/key`, whose filters have lately slowed their partitions down.
+    pub hot_keys: Vec<String>,
 }
 
 #[derive(Clone, Serialize, JsonSchema)]
