@@ -143,7 +143,7 @@ pub fn mark_under(
     events: &[Occurrence],
 ) -> Marked {
     let key = activity.slot(slot).unwrap().key.clone();
-    activity.mark(slot, &key, events, rules)
+    activity.mark(slot, &KeyEvents::new(&key, events), rules)
 }
 
 /// The activity after a cancel command.

@@ -4,63 +4,70 @@
 #[cfg(test)]
 mod tests;
 
+use super::filter::Filter;
 use super::{
-    Activity, Cancellation, Data, EventKey, Head, Millis, Occurrence, PAGE, Rules, Text, Timestamp,
-    evaluate_filter,
+    Activity, Cancellation, Data, Head, KeyEvents, Millis, Occurrence, PAGE, Rules, Text, Timestamp,
 };
 
-/// What is worth telling about events that did not count.
+/// What marking cost, and what is worth telling about events that did not count.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Marked {
     /// The filter could not be evaluated for one.
     pub filter_error: Option<String>,
     /// An event missed `since` by this much, which is less than the tolerance.
     pub near_miss: Option<Millis>,
+    /// How often the filter was evaluated. An evaluation takes time even if it spends no steps.
+    pub evaluations: u64,
+    /// The steps that those evaluations spent together.
+    pub filter_steps: u64,
+}
+
+impl Marked {
+    fn by(filter: Option<Filter>) -> Self {
+        filter.map_or_else(Self::default, |filter| Self {
+            evaluations: filter.evaluations,
+            filter_steps: filter.steps,
+            filter_error: filter.error(),
+            near_miss: None,
+        })
+    }
 }
 
 impl Activity {
     /// Marks `slot`, whose page is loaded, with the earliest of `events` that counts.
-    /// The events all have `key`, and are sorted by [`Occurrence::order`].
-    pub fn mark(
-        &mut self,
-        slot: u32,
-        key: &EventKey,
-        events: &[Occurrence],
-        rules: &Rules,
-    ) -> Marked {
+    pub fn mark(&mut self, slot: u32, events: &KeyEvents, rules: &Rules) -> Marked {
         let head = &mut self.head;
         let page = self.pages.get_mut(&(slot / PAGE));
         let Some(target) = page.and_then(|page| page.get_mut((slot % PAGE) as usize)) else {
             return Marked::default();
         };
-        if head.is_closed() || target.key != *key {
+        if head.is_closed() || target.key != *events.key() {
             return Marked::default();
         }
-        let filter = target.filter.and_then(|place| self.filters.get(usize::from(place)));
-        let mut marked = Marked::default();
-        let mut passes = |event| {
-            filter.is_none_or(|filter| {
-                let verdict = evaluate_filter(filter, key, event, self.context.as_deref());
-                verdict.unwrap_or_else(|error| {
-                    marked.filter_error = Some(error);
-                    false
-                })
+        let source = target.filter.and_then(|place| self.filters.get(usize::from(place)));
+        let mut filter = None;
+        let mut passes = |place: usize| {
+            source.is_none_or(|source| {
+                let new = || Filter::new(source, self.context.as_deref(), events);
+                filter.get_or_insert_with(new).passes(place)
             })
         };
-        let (early, timely) =
-            events.split_at(events.partition_point(|event| event.time < head.since()));
-        let improves = |event: &&Occurrence| {
-            event.time <= head.until()
-                && target.mark.as_ref().is_none_or(|mark| event.order() < mark.order())
+        let sorted = events.occurrences();
+        let early = sorted.partition_point(|event| event.time < head.since());
+        let improves = |&place: &usize| {
+            sorted[place].time <= head.until()
+                && target.mark.as_ref().is_none_or(|mark| sorted[place].order() < mark.order())
         };
-        let Some(event) = timely.iter().take_while(improves).find(|&event| passes(event)) else {
-            let gap = |event: &Occurrence| head.since().since(event.time);
-            let near = early
-                .last()
-                .filter(|&e| target.mark.is_none() && gap(e) < rules.tolerance && passes(e));
-            return Marked { near_miss: near.map(gap), ..marked };
+        let Some(place) = (early..sorted.len()).take_while(improves).find(|&place| passes(place))
+        else {
+            let gap = |place: usize| head.since().since(sorted[place].time);
+            let near = early.checked_sub(1).filter(|&last| {
+                target.mark.is_none() && gap(last) < rules.tolerance && passes(last)
+            });
+            return Marked { near_miss: near.map(gap), ..Marked::by(filter) };
         };
 
+        let event = &sorted[place];
         let replaced = target.mark.take();
         // A page can be newer than the head that was read before it. The write is then refused.
         let freed = replaced.as_ref().map_or(0, |mark| mark.data.size());
@@ -77,7 +84,7 @@ impl Activity {
         } else {
             head.count(event.time, replaced.is_none());
         }
-        marked
+        Marked::by(filter)
     }
 }
 

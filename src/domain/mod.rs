@@ -24,7 +24,9 @@ pub use command::{
 pub use decide::{Frontier, Progress};
 pub use entry::{Admission, EarlyCancels, Entry, Restored};
 pub use event::{Data, Event, EventKey, Occurrence, Offsets, Partition, Source};
-pub use filter::{MAX_FILTER_SIZE, MAX_FILTERS, STACK_SIZE, check_filter, evaluate_filter};
+pub use filter::{
+    KeyEvents, MAX_FILTER_SIZE, MAX_FILTERS, STACK_SIZE, check_filter, evaluate_filter,
+};
 pub use limits::{Limits, Rules};
 pub use mark::Marked;
 pub use refusal::{Code, Refusal};

@@ -37,10 +37,13 @@ pub fn environment() -> Env {
     env
 }
 
-/// Fails if `evaluate` ran out of steps, even where `||` or `exists` swallowed that error.
-pub fn within_budget<T>(evaluate: impl FnOnce() -> T) -> Result<T, String> {
+/// Adds what `evaluate` spent to `steps`. Fails if it ran out of steps, even where `||` or `exists`
+/// swallowed that error.
+pub fn within_budget<T>(steps: &mut u64, evaluate: impl FnOnce() -> T) -> Result<T, String> {
     SPENT.set(0);
     let result = evaluate();
+    // A charge beyond the budget is for work that was then not done.
+    *steps += SPENT.get().min(STEPS);
     REGEXES.with_borrow_mut(|[paid, spare]| {
         if !paid.is_empty() {
             *spare = std::mem::take(paid);
@@ -65,7 +68,8 @@ fn size(value: &dyn Val) -> u64 {
     }
 }
 
-fn weigh(value: &dyn Val) -> Result<(), ExecutionError> {
+/// Pays for the whole of a value.
+pub fn weigh(value: &dyn Val) -> Result<(), ExecutionError> {
     let Some(iterable) = value.as_iterable() else {
         return spend(1 + size(value) / 16);
     };
@@ -116,6 +120,16 @@ fn charge(expression: &mut IdedExpr, each: i64) {
     let args =
         vec![IdedExpr { id: expression.id, expr: std::mem::take(&mut expression.expr) }, each];
     expression.expr = Expr::Call(CallExpr { func_name: PAY.to_owned(), target: None, args });
+}
+
+/// The expression inside, if `expression` does no more than [`weigh`] its value.
+pub fn weighed(expression: &IdedExpr) -> Option<&IdedExpr> {
+    match &expression.expr {
+        Expr::Call(CallExpr { func_name, args, .. }) if func_name == PAY => {
+            (args[1].expr == Expr::Literal(LiteralValue::Int(0.into()))).then(|| &args[0])
+        }
+        _ => None,
+    }
 }
 
 /// Meters an expression whose whole value is used. Returns its steps apart from what it pays.

@@ -60,7 +60,7 @@ fn nothing_is_marked_for_another_key_an_unknown_slot_or_a_closed_activity() {
     for (before, slot, name) in [(&open, 0, "b"), (&open, 2, "a"), (&closed(open.clone()), 0, "a")]
     {
         let mut activity = before.clone();
-        activity.mark(slot, &key(name), &[event(20_000)], &Rules::default());
+        activity.mark(slot, &KeyEvents::new(&key(name), &[event(20_000)]), &Rules::default());
         assert_eq!(&activity, before);
     }
 }
@@ -123,6 +123,44 @@ fn an_error_in_a_filter_counts_as_false_and_is_reported() {
         let marked = mark(&mut activity, 0, events);
         assert_eq!(time_kept(&activity, 0), expected);
         assert_eq!(marked.filter_error.as_deref(), Some("No such key: paid"));
+    }
+}
+
+#[test]
+fn the_error_reported_is_that_of_the_last_event_that_failed() {
+    let mut activity = all(&[]).and_where("a", "event.data.a.b").open();
+    let events = ["{}", r#"{"a":{}}"#, r#"{"a":{"b":false}}"#].map(|data| event_with(20_000, data));
+    assert_eq!(mark(&mut activity, 0, &events).filter_error.as_deref(), Some("No such key: b"));
+}
+
+#[test]
+fn activities_that_share_events_judge_them_by_their_own_filter_and_context() {
+    let (key, events) = (key("a"), [event_with(20_000, "1"), event_with(21_000, "2")]);
+    let events = KeyEvents::new(&key, &events);
+    for (filter, context, expected) in [
+        ("event.data == context", "2", Some(21_000)),
+        ("event.data == context", "1", Some(20_000)),
+        ("event.data == context", "3", None),
+        ("event.data != context", "3", Some(20_000)),
+    ] {
+        let mut activity = all(&[]).and_where("a", filter).context(context).open();
+        activity.mark(0, &events, &Rules::default());
+        assert_eq!(time_kept(&activity, 0), expected, "{filter} with {context}");
+    }
+}
+
+#[test]
+fn a_mark_reports_its_evaluations_and_their_steps() {
+    let events =
+        [(20_000, "4"), (21_000, "5"), (22_000, "6")].map(|(time, data)| event_with(time, data));
+    for (wait, expected) in [
+        (all(&["a"]), (0, 0)),
+        (all(&[]).and_where("a", "false"), (3, 0)),
+        (all(&[]).and_where("a", "event.data >= context").context("5"), (2, 4)),
+        (all(&[]).and_where("a", "event.data >= context").context("7"), (3, 6)),
+    ] {
+        let marked = mark(&mut wait.open(), 0, &events);
+        assert_eq!((marked.evaluations, marked.filter_steps), expected);
     }
 }
 

@@ -7,7 +7,7 @@ use super::marks::Deliveries;
 use super::pipeline::{Chunk, StageContext};
 use super::repeats::{DecodedEvent, drop_repeats};
 use super::{hints, pipeline};
-use crate::domain::{Event, EventKey, Occurrence, Refusal};
+use crate::domain::{Event, EventKey, KeyEvents, Occurrence, Refusal};
 use crate::kafka::Record;
 use crate::service::ServiceError;
 use crate::service::state::{InstanceState, Metrics};
@@ -33,17 +33,18 @@ async fn mark(
 ) -> Result<(), ServiceError> {
     let state = stage.state;
     let at_once = state.config.batching.activities;
+    let by_key: Vec<_> = groups.iter().map(|(key, events)| KeyEvents::new(key, events)).collect();
     let mut deliveries = Deliveries::new(&state.config.rules);
     deliveries.reserve(groups.len());
     let mut spilled = Vec::new();
     let mut unmatched = Vec::new();
-    for (group, ((key, events), found)) in groups.iter().zip(&found).enumerate() {
+    for (group, (events, found)) in by_key.iter().zip(&found).enumerate() {
         let mut matched = found.has_more();
         if matched {
-            spilled.push(((key, None), events));
+            spilled.push(((events.key(), None), events));
         }
         for subscriber in found.subscribers() {
-            deliveries.push(subscriber?, key, events, found.is_one_subscriber());
+            deliveries.push(subscriber?, events, found.is_one_subscriber());
             matched = true;
         }
         unmatched.extend((!matched).then_some(group));
@@ -59,7 +60,7 @@ async fn mark(
             if page.len() == limit {
                 spilled.push(((key, page.last().cloned()), events));
             }
-            page.into_iter().for_each(|subscriber| deliveries.add(subscriber, key, events));
+            page.into_iter().for_each(|subscriber| deliveries.add(subscriber, events));
         }
         deliveries.deliver(stage).await?;
     }

@@ -5,7 +5,7 @@ use tracing::info;
 
 use super::pipeline::StageContext;
 use crate::domain::{
-    Entry, EventKey, Head, Millis, Occurrence, PAGE, RegistrationId, Rules, State, Text,
+    Entry, EventKey, Head, KeyEvents, Millis, PAGE, RegistrationId, Rules, State, Text,
 };
 use crate::service::ServiceError;
 use crate::service::state::Metrics;
@@ -19,8 +19,7 @@ const DATA_AT_ONCE: usize = 4 << 20;
 struct Delivery<'a> {
     registration: RegistrationId,
     slot: u32,
-    key: &'a EventKey,
-    events: &'a [Occurrence],
+    events: &'a KeyEvents<'a>,
     alone: bool,
 }
 
@@ -41,8 +40,9 @@ struct Marks<'a> {
 impl Marks<'_> {
     /// About how much event data these marks add.
     fn data_size(&self) -> usize {
-        let largest =
-            |delivery: &Delivery| delivery.events.iter().take(16).map(|e| e.data.size()).max();
+        let largest = |delivery: &Delivery| {
+            delivery.events.occurrences().iter().take(16).map(|e| e.data.size()).max()
+        };
         self.deliveries.iter().filter_map(largest).sum()
     }
 }
@@ -63,14 +63,14 @@ impl Change for Marks<'_> {
     fn apply(&mut self, entry: &mut Entry) {
         self.near_misses.clear();
         self.filter_errors.clear();
-        for Delivery { registration, slot, key, events, alone } in &self.deliveries {
+        for Delivery { registration, slot, events, alone } in &self.deliveries {
             if let Some(activity) = entry.waiting(*registration) {
-                let marked = activity.mark(*slot, key, events, self.rules);
+                let marked = activity.mark(*slot, events, self.rules);
                 if let Some(slot) = activity.slot_mut(*slot).filter(|slot| slot.mark.is_some()) {
                     slot.alone |= alone;
                 }
-                self.near_misses.extend(marked.near_miss.map(|gap| (*key, gap)));
-                self.filter_errors.extend(marked.filter_error.map(|error| (*key, error)));
+                self.near_misses.extend(marked.near_miss.map(|gap| (events.key(), gap)));
+                self.filter_errors.extend(marked.filter_error.map(|error| (events.key(), error)));
             }
         }
         if let Some(registration) = self.opens {
@@ -116,24 +116,17 @@ impl<'a> Deliveries<'a> {
         &mut self.changes[place]
     }
 
-    pub fn add(&mut self, subscriber: Subscriber, key: &'a EventKey, events: &'a [Occurrence]) {
-        self.push(subscriber, key, events, false);
+    pub fn add(&mut self, subscriber: Subscriber, events: &'a KeyEvents<'a>) {
+        self.push(subscriber, events, false);
     }
 
     /// Like [`Self::add`], told whether the subscriber was all that its key had.
-    pub fn push(
-        &mut self,
-        subscriber: Subscriber,
-        key: &'a EventKey,
-        events: &'a [Occurrence],
-        alone: bool,
-    ) {
+    pub fn push(&mut self, subscriber: Subscriber, events: &'a KeyEvents<'a>, alone: bool) {
         let Subscriber { activity_id, registration, slot, others } = subscriber;
         let slots = [slot].into_iter().chain(others);
         self.of(activity_id).deliveries.extend(slots.map(|slot| Delivery {
             registration,
             slot,
-            key,
             events,
             alone,
         }));

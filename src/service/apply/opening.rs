@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashMapExt, HashSet};
 
 use super::marks::Deliveries;
 use super::pipeline::StageContext;
-use crate::domain::{Activity, EventKey, Occurrence, RegistrationId, Text, Timestamp};
+use crate::domain::{Activity, EventKey, KeyEvents, Occurrence, RegistrationId, Text, Timestamp};
 use crate::service::ServiceError;
 use crate::store::{CachedEntry, Cursor, Subscriber};
 
@@ -106,10 +106,12 @@ async fn subscribe(
     mark_earliest_spilled(stage, plain).await?;
 
     let state = stage.state;
+    let held: Vec<_> =
+        keys.iter().zip(&held).map(|((key, _), events)| KeyEvents::new(key, events)).collect();
     let mut deliveries = Deliveries::new(&state.config.rules);
-    for (Subscription { key, subscriber, .. }, group) in subscriptions.into_iter().zip(groups) {
-        if !held[group].is_empty() {
-            deliveries.add(subscriber, key, &held[group]);
+    for (Subscription { subscriber, .. }, group) in subscriptions.into_iter().zip(groups) {
+        if !held[group].occurrences().is_empty() {
+            deliveries.add(subscriber, &held[group]);
         }
     }
     deliveries.reserve(complete.len());
@@ -132,9 +134,16 @@ async fn mark_earliest_spilled(
         let cursors: Vec<_> =
             ranges.iter().map(|range| (range[0].key, Cursor::From(range[0].since))).collect();
         let firsts = stage.store.more_held(&cursors, 1).await?;
+        let firsts: Vec<_> = ranges
+            .iter()
+            .zip(&firsts)
+            .map(|(range, first)| KeyEvents::new(range[0].key, first))
+            .collect();
         let mut deliveries = Deliveries::new(&state.config.rules);
-        for (range, first) in ranges.iter().zip(&firsts).filter(|(_, first)| !first.is_empty()) {
-            range.iter().for_each(|s| deliveries.add(s.subscriber.clone(), s.key, first));
+        for (range, first) in
+            ranges.iter().zip(&firsts).filter(|(_, first)| !first.occurrences().is_empty())
+        {
+            range.iter().for_each(|s| deliveries.add(s.subscriber.clone(), first));
         }
         deliveries.deliver(stage).await?;
     }
@@ -157,11 +166,12 @@ async fn mark_spilled_through_filters(
                 .more_held(&[(key, cursor)], state.config.batching.held_events)
                 .await?
                 .concat();
+            let page = KeyEvents::new(key, &events);
             let mut deliveries = Deliveries::new(&state.config.rules);
             for subscription in
                 group.iter().filter(|s| events.last().is_some_and(|last| last.time >= s.since))
             {
-                deliveries.add(subscription.subscriber.clone(), key, &events);
+                deliveries.add(subscription.subscriber.clone(), &page);
             }
             deliveries.deliver(stage).await?;
             if events.len() < state.config.batching.held_events {

@@ -78,8 +78,7 @@ fn mark(slot: u32) -> impl FnMut(&mut Entry) {
         let Entry::Activity(activity) = entry else { panic!("{entry:?}") };
         activity.mark(
             slot,
-            &EventKey::new("A", "B", slot.to_string()),
-            &[event(2000)],
+            &KeyEvents::new(&EventKey::new("A", "B", slot.to_string()), &[event(2000)]),
             &Rules::default(),
         );
     }

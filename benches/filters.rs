@@ -1,0 +1,102 @@
+//! What one evaluation of a filter costs when many activities judge the same events.
+//!
+//! Run it with `cargo bench --bench filters`; it needs no servers. Every event fails every filter.
+//! Times are the thread's CPU time, from Linux's `/proc`, so other work on the machine adds little.
+
+use std::hint::black_box;
+
+use eventwait::domain::*;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const OWN_CONTEXT: &str = "event.data.amount >= context.least";
+
+fn main() {
+    let key = EventKey::new("Invoice", "Paid", "7031");
+    let events: Vec<_> = (0..10_000).map(event).collect();
+    let waits = |count, filter: fn(usize) -> String| -> Vec<_> {
+        (0..count).map(|number| activity(&key, &filter(number), number)).collect()
+    };
+    let mut by_context = waits(10_000, |_| OWN_CONTEXT.into());
+    let mut by_literal = waits(10_000, |number| format!("event.data.amount >= {}", 1000 + number));
+    let mut failing = waits(10_000, |_| "event.data.absent >= context.least".into());
+
+    let one_off = one_off(&key, &by_context, &events[..100]);
+    println!("| case | ns for an evaluation | one-off over this |\n|---|---|---|");
+    let row = |case: &str, cost: f64| println!("| {case} | {cost:.0} | {:.1}× |", one_off / cost);
+    row("one-off, parsing the event and the context", one_off);
+    let live = &events[..1000];
+    row("10,000 waits, each with its own context", shared(&key, &mut by_context, live, 1000));
+    row("10,000 waits, each with its own literal", shared(&key, &mut by_literal, live, 1000));
+    row("10,000 waits on a field that is absent", shared(&key, &mut failing, live, 1000));
+    row(
+        "1,000 lookbacks over 10,000 events, 64 at a time",
+        shared(&key, &mut by_context[..1000], &events, 64),
+    );
+}
+
+fn one_off(key: &EventKey, activities: &[Activity], events: &[Occurrence]) -> f64 {
+    nanoseconds_each(activities.len() * events.len(), || {
+        for event in events {
+            for activity in activities {
+                let context = activity.context.as_deref();
+                assert_eq!(evaluate_filter(OWN_CONTEXT, key, black_box(event), context), Ok(false));
+            }
+        }
+    })
+}
+
+/// Shows every activity the events, `batch` at a time, as the service does.
+fn shared(key: &EventKey, activities: &mut [Activity], events: &[Occurrence], batch: usize) -> f64 {
+    let rules = Rules::default();
+    nanoseconds_each(activities.len() * events.len(), || {
+        for batch in events.chunks(batch) {
+            let events = KeyEvents::new(key, batch);
+            for activity in &mut *activities {
+                assert_eq!(activity.mark(0, &events, &rules).evaluations, batch.len() as u64);
+            }
+        }
+    })
+}
+
+fn nanoseconds_each(evaluations: usize, work: impl FnOnce()) -> f64 {
+    let cpu_time = || -> f64 {
+        let figures = std::fs::read_to_string("/proc/thread-self/schedstat").expect("Linux");
+        figures.split(' ').next().and_then(|running| running.parse().ok()).expect("nanoseconds")
+    };
+    let start = cpu_time();
+    work();
+    (cpu_time() - start) / evaluations as f64
+}
+
+fn event(number: i64) -> Occurrence {
+    Occurrence {
+        time: Timestamp(1_772_359_200_000 + number),
+        source: Source {
+            partition: Partition { topic: "events".into(), number: 0 },
+            offset: number,
+        },
+        id: None,
+        raised_by: None,
+        data: Data::Kept(format!(r#"{{"amount":{},"currency":"EUR"}}"#, number % 1000).into()),
+    }
+}
+
+/// The filter is checked first, as a registration's is, so it is compiled before any timing.
+fn activity(key: &EventKey, filter: &str, number: usize) -> Activity {
+    check_filter(filter).unwrap();
+    let record = WaitRecord { key: key.clone(), filter: Some(filter.into()) };
+    let waits = Waits { need: Need::All, records: vec![record], reminders: Vec::new() };
+    let register = Register {
+        activity_id: number.to_string().into(),
+        template: Template::Inline(waits.clone()),
+        context: Some(format!(r#"{{"least":{}}}"#, 1000 + number).into()),
+        since: None,
+        deadline: None,
+        cancel_on: Vec::new(),
+        digest: Digest::default(),
+    };
+    let registration = RegistrationId { partition: 0, offset: number as i64 };
+    Activity::new(&register, &waits, registration, Timestamp(0), &Rules::default()).unwrap()
+}

@@ -1,0 +1,98 @@
+use std::sync::Arc;
+
+use cel::{Context, Value};
+
+use super::extract;
+use crate::domain::filter::meter::{environment, within_budget};
+use crate::domain::filter::program::metered;
+use crate::domain::filter::values::{context_value, event_value};
+use crate::domain::filter::{Filter, KeyEvents};
+use crate::domain::fixture::{event_with, key};
+
+const DATA: &str =
+    r#"{"n":3,"s":"more than sixteen bytes","b":true,"z":null,"l":[{"n":1},2],"m":{"n":2.5}}"#;
+/// It has too many members to be searched one by one.
+const CONTEXT: &str = r#"{"n":3,"a":0,"b":0,"c":0,"d":0,"e":0,"f":0,"g":0,"h":0,"i":0,"j":0,"k":0,"l":0,"m":0,"o":0,"p":0,"q":0}"#;
+
+const PATHS: &[&str] = &[
+    "event",
+    "event.time",
+    "event.id",
+    "event.data.n",
+    "event.data.s",
+    "event.data.b",
+    "event.data.l",
+    "event.data.m",
+    "event.data.absent.n",
+    "event.data.n.n",
+    "event.data.l.n",
+    "event.data.z.n",
+    "context.n",
+    ".context.n",
+    "other.n",
+];
+
+/// Every place in which a path can stand, with `$` for the path.
+const PLACES: &[&str] = &[
+    "$",
+    "$ >= context.n",
+    "$ == $",
+    "$ || true",
+    "$ && context.absent",
+    "!$ ? true : $",
+    "has($.n)",
+    "$[0].n == 1",
+    "$['n'] == 2.5",
+    "$.?n.hasValue()",
+    "event.data[?$].hasValue()",
+    "$.startsWith('more')",
+    "$.matches('^m')",
+    "size([$, {'k': $}, {string($): 1}]) == 3",
+    "type($) == int",
+    "$.all(x, x != context.n)",
+    "[1, 3].exists(x, x == $)",
+    "[1, 3].map(x, $).size() == 2",
+    "[{'n': 9, 'data': {'n': 9}}].all(event, [1].all(x, $ == 9))",
+    "[{'n': 9}].all(context, $ == 9)",
+    "optional.of({'n': 9}).optMap(context, $ == 9).value()",
+    "$.optMap(x, x == 3).value()",
+];
+
+#[test]
+fn replacing_paths_changes_no_verdict_error_or_count_of_steps() {
+    let (key, events) = (key("a"), [event_with(0, DATA)]);
+    let mut library = Context::with_env(Arc::new(environment()));
+    library.add_variable_as_val("event", event_value(&key, &events[0]).unwrap());
+    library.add_variable_as_val("context", (*context_value(CONTEXT)).clone().unwrap());
+    let events = KeyEvents::new(&key, &events);
+
+    for source in PLACES.iter().flat_map(|place| PATHS.iter().map(|path| place.replace('$', path)))
+    {
+        let (tree, mut expected_steps) = (metered(&source).unwrap(), 0);
+        let expected = match within_budget(&mut expected_steps, || library.resolve(&tree)).unwrap()
+        {
+            Ok(Value::Bool(truth)) => Ok(truth),
+            Ok(other) => Err(format!("its result is of type {}, not bool", other.type_of())),
+            Err(error) => Err(error.to_string()),
+        };
+        let mut filter = Filter::new(&source, Some(CONTEXT), &events);
+        let (passes, steps) = (filter.passes(0), filter.steps);
+        let verdict = filter.error().map_or(Ok(passes), Err);
+        assert_eq!((verdict, steps), (expected, expected_steps), "{source}");
+    }
+}
+
+#[test]
+fn each_whole_path_is_replaced_along_with_its_payment() {
+    // For each path, the number of its fields and whether it is paid for.
+    for (source, expected) in [
+        ("event.data.amount >= context.least", &[(2, true), (1, true)][..]),
+        ("has(event.data.amount)", &[(1, false)]),
+        ("event.data.items[0].sku.startsWith(context)", &[(2, false), (0, true)]),
+        ("event.data.all(x, x in [{context.a: context}])", &[(1, false), (1, true), (0, true)]),
+    ] {
+        let paths = extract(&mut metered(source).unwrap());
+        let found = Vec::from_iter(paths.iter().map(|path| (path.fields.len(), path.weighed)));
+        assert_eq!(found, expected, "{source}");
+    }
+}
