@@ -41,6 +41,9 @@ enum CliCommand {
         /// Go on although retention has removed input that the store needs
         #[arg(long)]
         accept_gap: bool,
+        /// Change the number of shards to the `shards` setting, by a replay into the new layout
+        #[arg(long)]
+        reshard: bool,
         #[command(flatten)]
         settings: Box<Settings>,
     },
@@ -98,9 +101,10 @@ fn run(matches: &ArgMatches) -> Result<ExitCode, CliError> {
     }
     match cli.command {
         CliCommand::Serve(_) => serve::run(&Settings::load(given)?)?,
-        CliCommand::Rebuild { accept_gap, .. } => {
-            rebuild::run(&Settings::load(given)?, accept_gap)?
-        }
+        CliCommand::Rebuild { accept_gap, reshard, .. } => rebuild::run(
+            &Settings::load(given)?,
+            crate::service::RebuildOptions { accept_gap, reshard },
+        )?,
         CliCommand::Client(command) => return client::run(*command).map(ExitCode::from),
         CliCommand::ShowSettings { json, .. } => show_settings::run(given, json)?,
         CliCommand::ShellCompletions { shell } => {

@@ -4,17 +4,18 @@ use anyhow::anyhow;
 
 use super::error::CliError;
 use super::logging;
-use crate::service::Summary;
+use crate::domain::STACK_SIZE;
+use crate::service::{RebuildOptions, Summary};
 use crate::settings::Settings;
 
-pub fn run(settings: &Settings, accept_gap: bool) -> Result<(), CliError> {
+pub fn run(settings: &Settings, options: RebuildOptions) -> Result<(), CliError> {
     logging::start(settings.log_format, &settings.log_level)?;
     let service = settings.service(settings.kafka_options()?, settings.redis_store()?)?;
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(anyhow::Error::from)?;
-    let rebuilt = runtime.block_on(service.rebuild(settings.startup_timeout, accept_gap));
+    let run = || service.rebuild(settings.startup_timeout, options);
+    let rebuilt = std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, run)?;
+        thread.join().map_err(|_| anyhow!("the rebuild panicked"))
+    })?;
     let Summary { waiting, published, unrecoverable } = rebuilt.map_err(|error| {
         anyhow!("{error}\nThe rebuild is not finished; it is safe to run it again.")
     })?;

@@ -32,13 +32,13 @@ enum WdoMember<'a> {
 
 /// Where a value is, or should be.
 #[derive(Clone, Copy)]
-struct Path<'p> {
+struct WdoPath<'p> {
     wdo: &'p str,
     item: Option<usize>,
     attribute: Option<&'p str>,
 }
 
-impl fmt::Display for Path<'_> {
+impl fmt::Display for WdoPath<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let item = self.item.map(|index| format!("[{index}]")).unwrap_or_default();
         let attribute = self.attribute.map(|name| format!(".{name}")).unwrap_or_default();
@@ -48,7 +48,7 @@ impl fmt::Display for Path<'_> {
 
 /// What a reference leads to.
 pub struct Value<'v> {
-    path: Path<'v>,
+    path: WdoPath<'v>,
     content: ValueOrigin<'v>,
 }
 
@@ -94,7 +94,7 @@ impl<'a> Wdos<'a> {
         mut visit: impl FnMut(Value<'_>) -> Result<(), Refusal>,
     ) -> Result<(), Refusal> {
         let Reference { wdo, select, attribute, constant } = reference;
-        let path = Path { wdo, item: None, attribute: Some(attribute) };
+        let path = WdoPath { wdo, item: None, attribute: Some(attribute) };
         let (items, chosen) = match select {
             Select::Record => {
                 return visit(match constant {
@@ -115,14 +115,14 @@ impl<'a> Wdos<'a> {
                 let message = format!(
                     "{} has {} items, and the definition reads item {index}, counting from 0; \
                      supply that item, or correct the index",
-                    Path { attribute: None, ..path },
+                    WdoPath { attribute: None, ..path },
                     items.len()
                 );
                 return Err(Refusal::new(Code::MissingData, message));
             }
         };
         range.into_iter().try_for_each(|index| {
-            let path = Path { item: Some(index), ..path };
+            let path = WdoPath { item: Some(index), ..path };
             visit(match constant {
                 Some(text) => Value { path, content: ValueOrigin::Constant(text) },
                 None => self.attribute(items[index], path, attribute)?,
@@ -144,7 +144,7 @@ impl<'a> Wdos<'a> {
     where
         'a: 'v,
     {
-        let path = Path { wdo, item: None, attribute: None };
+        let path = WdoPath { wdo, item: None, attribute: None };
         let record = self.member(self.root, wdo, path)?;
         self.attribute(record, path, attribute)
     }
@@ -152,13 +152,13 @@ impl<'a> Wdos<'a> {
     fn attribute<'v>(
         &mut self,
         record: Node<'a>,
-        path: Path<'v>,
+        path: WdoPath<'v>,
         name: &'v str,
     ) -> Result<Value<'v>, Refusal>
     where
         'a: 'v,
     {
-        let record_path = Path { attribute: None, ..path };
+        let record_path = WdoPath { attribute: None, ..path };
         match record.kind() {
             Kind::Object => {}
             Kind::Null => return Err(missing(record_path, None)),
@@ -167,12 +167,12 @@ impl<'a> Wdos<'a> {
                 return Err(wrong_kind(record_path, &expected, record));
             }
         }
-        let path = Path { attribute: Some(name), ..path };
+        let path = WdoPath { attribute: Some(name), ..path };
         Ok(Value { path, content: ValueOrigin::Given(self.member(record, name, path)?) })
     }
 
     fn list(&mut self, wdo: &str) -> Result<Rc<[Node<'a>]>, Refusal> {
-        let path = Path { wdo, item: None, attribute: None };
+        let path = WdoPath { wdo, item: None, attribute: None };
         let list = self.member(self.root, wdo, path)?;
         if list.kind() != Kind::Array {
             return Err(wrong_kind(path, "an array, as the definition reads it as a list", list));
@@ -184,7 +184,7 @@ impl<'a> Wdos<'a> {
         &mut self,
         object: Node<'a>,
         name: &str,
-        path: Path<'_>,
+        path: WdoPath<'_>,
     ) -> Result<Node<'a>, Refusal> {
         let present = || {
             let members = object.members().filter(|(_, value)| !value.is_null());
@@ -224,7 +224,7 @@ fn by_name<'a>(
     index
 }
 
-fn missing(path: Path<'_>, near: Option<&str>) -> Refusal {
+fn missing(path: WdoPath<'_>, near: Option<&str>) -> Refusal {
     let remedy = match near {
         Some(near) => format!("is {} a misspelling of it?", quote(near)),
         None if path.attribute.is_some() || path.item.is_some() => "supply it".to_owned(),

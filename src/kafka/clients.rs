@@ -1,6 +1,6 @@
 //! What the service needs of Kafka, as traits, so that the simulation can stand in for it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{BrokerError, Message, MessageSizes, Record, Topics};
 use crate::domain::{Millis, Offsets, Partition, Timestamp};
@@ -17,6 +17,8 @@ pub trait Kafka {
 
     /// Reads each partition in `ends` from its offset in `from`.
     fn reader(&self, from: &Offsets, ends: Offsets) -> Result<Box<dyn Reader + '_>, BrokerError>;
+
+    fn has_topic(&self, topic: &str) -> Result<bool, BrokerError>;
 
     fn ranges(&self, topics: &[&String]) -> Result<OffsetRanges, BrokerError>;
 
@@ -48,6 +50,11 @@ pub enum Role {
 
 impl Role {
     pub const ALL: [Self; 3] = [Self::Commands, Self::Events, Self::Relay];
+
+    /// Whether this group reads `partition`, which is one of the input.
+    pub fn reads(self, partition: &Partition, topics: &Topics) -> bool {
+        self == if partition.topic == topics.commands { Self::Commands } else { Self::Events }
+    }
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -86,6 +93,15 @@ pub trait Reader {
     /// How many offsets lay ahead at the start.
     fn total(&self) -> i64;
 
+    /// The partitions that are not yet read to their end, with that end.
+    fn unfinished(&self) -> &Offsets;
+
+    /// Like [`Input::pause`].
+    fn pause(&mut self, partitions: &BTreeSet<Partition>) -> Result<(), BrokerError>;
+
+    /// Up to `limit` records that have arrived, after a very short wait for the first.
+    fn poll(&mut self, limit: usize) -> Result<Vec<Record>, BrokerError>;
+
     /// The next records, up to `limit`; none at the end.
     fn next_batch(&mut self, limit: usize) -> Result<Vec<Record>, BrokerError>;
 
@@ -108,11 +124,11 @@ pub trait Input {
     /// Where to start partitions that get assigned; from the beginning if one is not listed.
     fn resume_from(&mut self, offsets: &Offsets);
 
-    /// Returns a bounded batch, waiting up to `wait` for its first record.
-    fn poll(&mut self, wait: Millis) -> Result<Vec<Record>, BrokerError>;
+    /// Returns up to `limit` records, and fewer if they are large. It waits up to `wait` for the first.
+    fn poll(&mut self, limit: usize, wait: Millis) -> Result<Vec<Record>, BrokerError>;
 
-    /// Waits without fetching, and stays in the group. It returns any records that slip through.
-    fn idle(&mut self, wait: Millis) -> Result<Vec<Record>, BrokerError>;
+    /// Stops fetching these partitions, and fetches all others. Some records may still slip through.
+    fn pause(&mut self, partitions: &BTreeSet<Partition>) -> Result<(), BrokerError>;
 
     /// The partitions owned; absent until the group has been joined.
     fn owned(&self) -> Option<Vec<Partition>>;

@@ -32,6 +32,10 @@ impl Kafka for Cluster {
         Ok(Box::new(RangeReader::new(self, from, ends)?))
     }
 
+    fn has_topic(&self, topic: &str) -> Result<bool, BrokerError> {
+        Ok(self.offset_reader()?.leaders(topic)?.is_some())
+    }
+
     fn ranges(&self, topics: &[&String]) -> Result<OffsetRanges, BrokerError> {
         self.offset_reader()?.ranges(topics.iter().copied())
     }

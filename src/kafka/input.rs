@@ -13,17 +13,14 @@ use tracing::{debug, info};
 use super::cluster::{TIMEOUT, is_transient};
 use super::context::Context;
 use super::offsets::{list, offsets};
-use super::reader::record;
+use super::pause::Paused;
+use super::reader::{RECORD_BYTES, record};
 use super::{BrokerError, Cluster, Input, Offsets, Record, Role};
 use crate::domain::{Millis, Partition};
 
-const BATCH_RECORDS: usize = 16384;
-const BATCH_BYTES: usize = 4 << 20;
 /// The least time from one batch to the next. A batch costs a call to each shard however small it
 /// is, and under steady load this saves more time in queues than it adds.
 const PACE: Duration = Duration::from_millis(5);
-/// Pausing throws away what was fetched, so a short wait goes without.
-const PAUSE_AFTER: Duration = Duration::from_secs(1);
 /// Marks a committed offset as a claim that the store has checkpointed it.
 const CHECKPOINT_METADATA: &str = "noted by eventwait";
 
@@ -90,9 +87,8 @@ pub struct GroupInput<'a> {
     role: Role,
     /// Those subscribed to: none until the first poll, when the offsets to resume from are known.
     topics: Vec<String>,
-    idle_since: Option<Instant>,
     last_batch: Option<Instant>,
-    paused: bool,
+    paused: Paused,
 }
 
 impl<'a> GroupInput<'a> {
@@ -103,9 +99,8 @@ impl<'a> GroupInput<'a> {
             consumer,
             role,
             topics: Vec::new(),
-            idle_since: None,
             last_batch: None,
-            paused: false,
+            paused: Paused::default(),
         })
     }
 
@@ -113,20 +108,9 @@ impl<'a> GroupInput<'a> {
         self.cluster.explain(&self.consumer, doing, error)
     }
 
-    fn set_paused(&mut self, paused: bool) -> Result<(), BrokerError> {
-        let apply =
-            |all| if paused { self.consumer.pause(&all) } else { self.consumer.resume(&all) };
-        self.consumer
-            .assignment()
-            .and_then(apply)
-            .map_err(|error| self.fail("pause input", &error))?;
-        self.paused = paused;
-        Ok(())
-    }
-
-    fn read(&mut self, wait: Millis) -> Result<Vec<Record>, BrokerError> {
+    fn read(&mut self, limit: usize, wait: Millis) -> Result<Vec<Record>, BrokerError> {
         let (mut records, mut bytes, mut wait) = (Vec::new(), 0, wait.into());
-        while records.len() < BATCH_RECORDS && bytes < BATCH_BYTES {
+        while records.len() < limit && bytes < limit * RECORD_BYTES {
             match self.consumer.poll(std::mem::take::<Duration>(&mut wait)) {
                 None => break,
                 Some(Ok(message)) => {
@@ -164,7 +148,7 @@ impl Input for GroupInput<'_> {
         self.consumer.context().state.lock().resume = Some(offsets.clone());
     }
 
-    fn poll(&mut self, wait: Millis) -> Result<Vec<Record>, BrokerError> {
+    fn poll(&mut self, limit: usize, wait: Millis) -> Result<Vec<Record>, BrokerError> {
         let topics = match self.role {
             Role::Commands => vec![self.cluster.options.topics.commands.clone()],
             _ => self.cluster.event_topics(),
@@ -174,26 +158,25 @@ impl Input for GroupInput<'_> {
             self.consumer.subscribe(&names).map_err(|error| self.fail("subscribe", &error))?;
             self.topics = topics;
         }
-        self.idle_since = None;
-        if self.paused {
-            self.set_paused(false)?;
-        }
         if let Some(last) = self.last_batch.take() {
             std::thread::sleep(PACE.saturating_sub(last.elapsed()));
         }
-        let records = self.read(wait)?;
+        let records = self.read(limit, wait)?;
         self.last_batch = (!records.is_empty()).then(Instant::now);
         Ok(records)
     }
 
-    fn idle(&mut self, wait: Millis) -> Result<Vec<Record>, BrokerError> {
-        if self.idle_since.get_or_insert_with(Instant::now).elapsed() < PAUSE_AFTER {
-            std::thread::sleep(wait.into());
-            return Ok(Vec::new());
-        }
-        // Each time, since a rebalance may have brought partitions that are not paused.
-        self.set_paused(true)?;
-        self.read(wait)
+    fn pause(&mut self, partitions: &BTreeSet<Partition>) -> Result<(), BrokerError> {
+        let (rebalanced, owned) = {
+            let state = &mut *self.consumer.context().state.lock();
+            let owned = state.owned.iter().flatten().filter(|p| partitions.contains(p));
+            (std::mem::take(&mut state.rebalanced), owned.cloned().collect())
+        };
+        // A rebalance resumes the partitions that it assigns, so start again from none.
+        let reset =
+            if rebalanced { self.paused.set(&self.consumer, BTreeSet::new()) } else { Ok(()) };
+        let paused = reset.and_then(|()| self.paused.set(&self.consumer, owned));
+        paused.map_err(|error| self.fail("pause input", &error))
     }
 
     fn owned(&self) -> Option<Vec<Partition>> {

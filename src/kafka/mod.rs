@@ -15,11 +15,13 @@ mod handshake;
 mod input;
 mod offsets;
 mod patterns;
+mod pause;
 mod producer;
 mod properties;
 mod publisher;
 mod reader;
 mod record;
+mod relay_topic;
 mod topics;
 
 pub use clients::{

@@ -1,5 +1,6 @@
 //! Reading topics outside any group.
 
+use std::collections::BTreeSet;
 use std::ffi::CStr;
 use std::time::{Duration, Instant};
 use std::{ptr, slice};
@@ -14,11 +15,15 @@ use rdkafka::types::RDKafkaRespErr;
 use super::cluster::is_transient;
 use super::context::Context;
 use super::offsets::{list, offsets};
+use super::pause::Paused;
 use super::{BrokerError, Cluster, Header, Offsets, Reader, Record};
 use crate::domain::{Partition, Source, Timestamp};
 
 /// How long reading may stand still. An open transaction holds it up until that times out.
 const STALL_TIMEOUT: Duration = Duration::from_secs(90);
+
+/// A poll for `n` records stops early once it has `n` times this many bytes.
+pub(super) const RECORD_BYTES: usize = 256;
 
 pub(super) fn record(message: &BorrowedMessage) -> Record {
     let partition = Partition { topic: message.topic().into(), number: message.partition() };
@@ -58,6 +63,7 @@ pub struct RangeReader<'a> {
     /// Of the partitions that are not finished.
     ends: Offsets,
     total: i64,
+    paused: Paused,
 }
 
 impl<'a> RangeReader<'a> {
@@ -75,44 +81,36 @@ impl<'a> RangeReader<'a> {
         let assigned = consumer.assign(&list(ends.keys().map(|p| (p, Offset::Offset(from[p])))));
         assigned.map_err(|error| cluster.explain(&consumer, "read a topic", &error))?;
         let total = ends.iter().map(|(partition, end)| end - from[partition]).sum();
-        Ok(Self { cluster, consumer, ends, total })
-    }
-}
-
-impl Reader for RangeReader<'_> {
-    fn total(&self) -> i64 {
-        self.total
+        Ok(Self { cluster, consumer, ends, total, paused: Paused::default() })
     }
 
-    fn next_batch(&mut self, limit: usize) -> Result<Vec<Record>, BrokerError> {
-        let (mut records, mut bytes, started) = (Vec::new(), 0, Instant::now());
-        while !self.ends.is_empty() && records.len() < limit && bytes < 4 << 20 {
-            match self.consumer.poll(Duration::from_millis(50)) {
+    /// Adds records until there are `limit`, or `room` bytes are used up, or none comes within
+    /// `wait`. Returns the room that is left.
+    fn read(
+        &mut self,
+        records: &mut Vec<Record>,
+        limit: usize,
+        mut room: usize,
+        wait: Duration,
+    ) -> Result<usize, BrokerError> {
+        while !self.ends.is_empty() && records.len() < limit && room > 0 {
+            match self.consumer.poll(wait) {
                 Some(Ok(message)) => {
                     let record = record(&message);
-                    bytes += record.size();
-                    if self
-                        .ends
-                        .get(&record.source.partition)
-                        .is_some_and(|&end| record.source.offset < end)
-                    {
+                    let Source { partition, offset } = &record.source;
+                    let end = self.ends.get(partition).map_or(0, |&end| end);
+                    if offset + 1 >= end {
+                        self.ends.remove(partition);
+                    }
+                    if *offset < end {
+                        room = room.saturating_sub(record.size());
                         records.push(record);
-                    } else {
-                        self.ends.remove(&record.source.partition);
                     }
                 }
                 Some(Err(error))
                     if !is_transient(&error) && !matches!(error, KafkaError::PartitionEOF(_)) =>
                 {
                     return Err(self.cluster.explain(&self.consumer, "read a topic", &error));
-                }
-                _ if records.is_empty() && started.elapsed() > STALL_TIMEOUT => {
-                    let stuck =
-                        self.ends.keys().map(Partition::to_string).collect::<Vec<_>>().join(", ");
-                    return Err(BrokerError::Unavailable(format!(
-                        "cannot read to the end of {stuck}; a broker is away, or a producer has \
-                         left a transaction open"
-                    )));
                 }
                 _ => {
                     // A partition may end in a transaction's marker, which only the position passes.
@@ -121,7 +119,45 @@ impl Reader for RangeReader<'_> {
                     self.ends.retain(|partition, end| {
                         positions.get(partition).is_none_or(|at| at < end)
                     });
+                    break;
                 }
+            }
+        }
+        Ok(room)
+    }
+}
+
+impl Reader for RangeReader<'_> {
+    fn total(&self) -> i64 {
+        self.total
+    }
+
+    fn unfinished(&self) -> &Offsets {
+        &self.ends
+    }
+
+    fn pause(&mut self, partitions: &BTreeSet<Partition>) -> Result<(), BrokerError> {
+        let paused = self.paused.set(&self.consumer, partitions.clone());
+        paused.map_err(|error| self.cluster.explain(&self.consumer, "pause input", &error))
+    }
+
+    fn poll(&mut self, limit: usize) -> Result<Vec<Record>, BrokerError> {
+        let mut records = Vec::new();
+        self.read(&mut records, limit, limit * RECORD_BYTES, Duration::from_millis(2))?;
+        Ok(records)
+    }
+
+    fn next_batch(&mut self, limit: usize) -> Result<Vec<Record>, BrokerError> {
+        let (mut records, mut room, started) = (Vec::new(), 4 << 20, Instant::now());
+        while !self.ends.is_empty() && records.len() < limit && room > 0 {
+            room = self.read(&mut records, limit, room, Duration::from_millis(50))?;
+            if records.is_empty() && started.elapsed() > STALL_TIMEOUT {
+                let stuck =
+                    self.ends.keys().map(Partition::to_string).collect::<Vec<_>>().join(", ");
+                return Err(BrokerError::Unavailable(format!(
+                    "cannot read to the end of {stuck}; a broker is away, or a producer has left a \
+                     transaction open"
+                )));
             }
         }
         Ok(records)

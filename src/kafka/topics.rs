@@ -61,9 +61,13 @@ impl Topics {
         [&self.commands].into_iter().chain(&self.events)
     }
 
+    pub fn outputs(&self) -> [&String; 3] {
+        [&self.completions, &self.notices, &self.dead_letters]
+    }
+
     /// Those that users read or write.
     pub fn public(&self) -> impl Iterator<Item = &String> {
-        self.inputs().chain([&self.completions, &self.notices, &self.dead_letters])
+        self.inputs().chain(self.outputs())
     }
 }
 

@@ -10,8 +10,7 @@ pub enum ServiceError {
     #[error(transparent)]
     Kafka(#[from] BrokerError),
     #[error(
-        "Redis has lost writes: {0}. Nothing is read or published until `eventwait rebuild` has \
-         restored them from Kafka"
+        "Redis has lost writes: {0}. Nothing is read or published until they are restored from Kafka"
     )]
     Lost(String),
     #[error(
@@ -19,8 +18,21 @@ pub enum ServiceError {
          --accept-gap`"
     )]
     Gap(String),
-    #[error("the store is being rebuilt; if no `eventwait rebuild` is running, run it again")]
+    #[error("the store is being rebuilt")]
     Rebuilding,
+    #[error(
+        "auto_rebuild is off, so the service waits until `eventwait rebuild` has restored Redis"
+    )]
+    AutoRebuildOff,
+    #[error(
+        "another instance of this namespace keeps its shards, so it does not see that this Redis \
+         needs a rebuild. It most likely uses a different Redis server; give every instance the \
+         same redis setting"
+    )]
+    OtherStore,
+    /// Filters have used up the budget of one step. The worker tries again with fewer records.
+    #[error("a batch takes too many filter steps")]
+    OverBudget,
 }
 
 impl ServiceError {
@@ -32,7 +44,13 @@ impl ServiceError {
         )
     }
 
-    pub fn needs_rebuild(&self) -> bool {
-        matches!(self, Self::Lost(_) | Self::Gap(_) | Self::Rebuilding)
+    /// Whether the store cannot serve until a rebuild has finished.
+    pub fn is_loss(&self) -> bool {
+        matches!(self, Self::Lost(_) | Self::Rebuilding)
+    }
+
+    /// Whether a person must act before the store can be whole again.
+    pub fn needs_operator(&self) -> bool {
+        matches!(self, Self::Gap(_) | Self::AutoRebuildOff | Self::OtherStore)
     }
 }

@@ -1,4 +1,4 @@
-//! The running service: three workers and a sampler, each on its own thread.
+//! The running service: three workers, a sampler and recovery, each on its own thread.
 //!
 //! A worker keeps nothing that it cannot lose. After any error it drops its clients and starts
 //! again from the offsets checkpointed in the store, exactly as after a crash. So there is one way
@@ -27,7 +27,9 @@ mod workers;
 
 pub use error::ServiceError;
 pub use journal::{Journal, JournalRecord, open_store};
-pub use recovery::{Rebuild, Summary, take_store};
-pub use runtime::Service;
+pub use recovery::{
+    Rebuild, RebuildProgress, Summary, commit_to_shards, journal_replay_start, take_store,
+};
+pub use runtime::{RebuildOptions, Service};
 pub use state::{Batching, Config, InstanceState, OffsetSample, Spans};
 pub use workers::{Ingest, Relay};

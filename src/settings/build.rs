@@ -160,6 +160,7 @@ impl Settings {
             },
             shards: self.redis.shards,
             definitions: definitions.transpose()?.unwrap_or_default(),
+            auto_rebuild: self.redis.auto_rebuild,
             embedded: false,
             epoch: std::sync::OnceLock::new(),
         })

@@ -194,7 +194,11 @@ pub struct RedisSettings {
     #[arg(long, env = "EVENTWAIT_MEMORY_LIMIT", default_value = "85", value_name = "PERCENT", value_parser = value_parser!(u64).range(1..=100))]
     pub memory_limit: u64,
 
-    /// Shards of a new store; an existing store keeps its own number
+    /// Restore Redis from Kafka when it has lost writes, without waiting for `eventwait rebuild`
+    #[arg(long, env = "EVENTWAIT_AUTO_REBUILD", default_value = "true", value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    pub auto_rebuild: bool,
+
+    /// Shards of a new store; `eventwait rebuild --reshard` gives them to an existing one
     #[arg(long, env = "EVENTWAIT_SHARDS", default_value = "16", value_name = "N", value_parser = value_parser!(u16).range(1..=256))]
     pub shards: u16,
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 
+use super::checkpoint::{Checkpoint, Checkpoints, Marker};
 use super::packed::{Bytes, unpack};
 use crate::domain::{Partition, Timestamp};
 
@@ -69,6 +70,8 @@ pub enum StoreError {
 pub struct Memory {
     pub used: u64,
     pub limit: Option<u64>,
+    /// The number of other nodes, which hold their shares of the data.
+    pub other_nodes: u64,
 }
 
 impl Memory {
@@ -120,6 +123,10 @@ pub enum Op {
     SetToken {
         expect: Option<String>,
         token: String,
+    },
+    /// Deletes all that the shard holds, and its token, if that is `expect`.
+    Clear {
+        expect: String,
     },
     /// Saves checkpoints if the token is right, and returns the status.
     Status {
@@ -189,22 +196,11 @@ pub enum Op {
     },
 }
 
-/// Says that a partition is applied up to `next`.
-#[derive(Clone, Debug)]
-pub struct Checkpoint {
-    pub partition: Partition,
-    /// What the writer saw checkpointed before. A shard that has less went back, and is left so.
-    pub seen: Option<i64>,
-    pub next: i64,
-    /// Allows the checkpointed offset to fall.
-    pub force: bool,
-}
-
 /// Changes to [`Table::Activities`] that happen together or not at all, but for the independent writes.
 #[derive(Clone, Debug, Default)]
 pub struct Swap {
-    /// Offsets that must not be checkpointed yet.
-    pub guards: Vec<(Partition, i64)>,
+    /// Offsets that the checkpoints under these markers must not have passed.
+    pub guards: Vec<(Marker, Partition, i64)>,
     pub writes: Vec<Write>,
     /// This many of the first writes each stand or fall alone.
     pub independent: usize,
@@ -266,7 +262,7 @@ impl Default for Trimmed {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ShardStatus {
     pub token: Option<String>,
-    pub checkpointed: BTreeMap<Partition, i64>,
+    pub checkpoints: Checkpoints,
     pub trimmed: Trimmed,
     pub outbox: u64,
     pub waiting: i64,

@@ -1,6 +1,6 @@
 //! What callers give to an update, and what they get back.
 
-use super::{Bytes, Shard};
+use super::{Bytes, Marker, Shard};
 use crate::domain::{Entry, Head, Source, Text};
 
 /// What to do to one `activity_id`.
@@ -12,8 +12,8 @@ pub trait Change {
         Vec::new()
     }
 
-    /// Records that must not be checkpointed by the time of the write.
-    fn guards(&self) -> impl Iterator<Item = &Source> {
+    /// Records that the checkpoints under these markers must not cover at the time of the write.
+    fn guards(&self) -> impl Iterator<Item = (Marker, &Source)> {
         std::iter::empty()
     }
 

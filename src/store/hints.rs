@@ -1,4 +1,4 @@
-//! Hints, which serve only to explain. They age out with the events, and no outcome depends on one.
+//! Hints, which explain what happened and what fills the store. They age out with the events.
 
 use std::collections::BTreeMap;
 
@@ -18,6 +18,10 @@ pub enum Hint<'a> {
     Spellings(EventKey),
     /// The classes and types seen.
     Types,
+    /// About how many bytes of events were held. Their sum is what held events take now.
+    HeldBytes,
+    /// Keys whose filters used up a step's budget.
+    HotKeys,
 }
 
 impl Store {

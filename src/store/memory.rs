@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use super::backend::SWAPS;
 use super::packed::{PACKED_SIZE, SUBSCRIBER, listing, pack, timed, unpack, untimed};
 use super::{
-    Backend, Bytes, Checkpoint, Connector, Memory, Op, Queue, Reply, Set, Shard, ShardStatus,
-    StoreError, Swap, Table, Write,
+    Backend, Bytes, Connector, Memory, Op, Queue, Reply, Set, Shard, ShardStatus, StoreError, Swap,
+    Table, Write,
 };
 use crate::domain::Timestamp;
 
@@ -41,11 +41,11 @@ impl MemoryStore {
         self.shards.lock().insert(shard, snapshot);
     }
 
-    /// How many fields, entries, members and elements it holds.
+    /// How many fields, entries, members and elements it holds, apart from documents.
     pub fn items(&self) -> usize {
         let items = |s: &MemoryShard| {
             let queued: usize = s.queues.iter().map(|queue| queue.times.len()).sum();
-            s.activities.len()
+            s.activities.keys().filter(|field| !field.starts_with(b"s")).count()
                 + s.keys.len()
                 + s.spill.len()
                 + s.index.len()
@@ -155,11 +155,22 @@ impl MemoryShard {
                 }
                 self.status(false)
             }
+            Op::Clear { expect } => {
+                if self.meta.token.as_ref() == Some(expect) {
+                    *self = Self::default();
+                }
+                Reply::Done
+            }
             Op::Status { checkpoints, queues } => {
-                checkpoints
-                    .iter()
-                    .filter(|_| token_matches)
-                    .for_each(|checkpoint| self.checkpoint(checkpoint));
+                for checkpoint in checkpoints.iter().filter(|_| token_matches) {
+                    let saved = &mut self.meta.checkpoints[checkpoint.marker];
+                    let before = saved.get(&checkpoint.partition).copied();
+                    if !checkpoint.force && before < checkpoint.seen {
+                        break;
+                    } else if checkpoint.force || before < Some(checkpoint.next) {
+                        saved.insert(checkpoint.partition.clone(), checkpoint.next);
+                    }
+                }
                 self.status(*queues)
             }
             Op::Get { table, fields } => {
@@ -259,21 +270,9 @@ impl MemoryShard {
         })
     }
 
-    fn checkpoint(&mut self, checkpoint: &Checkpoint) {
-        let checkpointed = self.meta.checkpointed.get(&checkpoint.partition).copied();
-        if checkpoint.force
-            || (checkpointed >= checkpoint.seen && checkpointed <= Some(checkpoint.next))
-        {
-            self.meta.checkpointed.insert(checkpoint.partition.clone(), checkpoint.next);
-        }
-    }
-
     fn swap(&mut self, swap: &Swap) -> Result<Reply, StoreError> {
-        if swap
-            .guards
-            .iter()
-            .any(|(p, offset)| self.meta.checkpointed.get(p).is_some_and(|n| n > offset))
-        {
+        let saved = &self.meta.checkpoints;
+        if swap.guards.iter().any(|(marker, p, offset)| saved[*marker].get(p) > Some(offset)) {
             return Err(StoreError::Overtaken);
         }
         let is_stale = |write: &Write| {

@@ -5,9 +5,11 @@
 
 mod backend;
 mod change;
+mod checkpoint;
 mod codec;
 mod connection;
 mod definitions;
+mod documents;
 mod hints;
 mod index;
 mod keys;
@@ -23,12 +25,14 @@ mod unsubscribe;
 mod update;
 
 pub use backend::{
-    Backend, Checkpoint, Connector, Memory, Op, Queue, Reply, Set, Shard, ShardStatus, StoreError,
-    Swap, Table, Trimmed, Write,
+    Backend, Connector, Memory, Op, Queue, Reply, Set, Shard, ShardStatus, StoreError, Swap, Table,
+    Trimmed, Write,
 };
 pub use change::{CachedEntry, Change, Updated};
+pub use checkpoint::{Checkpoint, Checkpoints, Marker};
 pub use connection::Store;
 pub use definitions::{DefinitionId, Load};
+pub use documents::{Document, ReadProgress, Version};
 pub use hints::Hint;
 pub use index::Listed;
 pub use keys::{Cursor, Identity, KeyEntries, Subscriber};

@@ -197,10 +197,8 @@ impl Store {
         let now = self.now();
         let mut ops = Vec::new();
         for (batch, ended) in batches.iter().zip(ended) {
-            // Counting from now, not from the completion, makes sure that the registration's
-            // offset is checkpointed before the activity is forgotten.
             let closed_at = ended.iter().filter_map(|message| message.activity.head.closed_at());
-            let due = rules.forgets(closed_at.fold(now, Ord::max));
+            let due = rules.forgets(closed_at.max().unwrap_or(now));
             let history = ended
                 .chunks(256)
                 .map(|messages| {

@@ -8,8 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::codec::{self, Part, Stored, decode};
 use super::packed::{unpack, untimed};
 use super::unsubscribe::{self, REMOVALS};
-use super::{Bytes, Change, Op, Queue, Shard, Store, StoreError, Swap, Updated, Write};
-use crate::domain::{Activity, Entry, Frontier, RegistrationId, Rules, Text, Timestamp};
+use super::{
+    Bytes, Change, Document, Op, Queue, ReadProgress, Shard, Store, StoreError, Swap, Updated,
+    Write,
+};
+use crate::domain::{
+    Activity, Entry, Frontier, Offsets, Partition, RegistrationId, Rules, Text, Timestamp,
+};
 
 /// What one step takes from all shards together.
 const MEMBERS: usize = 1024;
@@ -144,12 +149,14 @@ impl Store {
         Ok(busy)
     }
 
-    /// Forgets published activities whose history period is over.
+    /// Forgets published activities whose history period is over. `applied` is the checkpoint of
+    /// `commands_topic`, and maybe of others.
     pub async fn forget(
         &mut self,
         shards: &[Shard],
         frontier: Frontier,
         rules: &Rules,
+        (commands_topic, applied): (&str, &Offsets),
     ) -> Result<Vec<Shard>, StoreError> {
         let mut ids = BTreeMap::<Text, Vec<RegistrationId>>::new();
         let mut ops = Vec::new();
@@ -160,7 +167,11 @@ impl Store {
                 if writes.len() >= PARTS {
                     break;
                 }
-                for item in decode::<Vec<HistoryItem>>(&member, "a list of closed activities")? {
+                let items: Vec<HistoryItem> = decode(&member, "a list of closed activities")?;
+                if self.may_be_read_again(&items, commands_topic, applied).await? {
+                    break;
+                }
+                for item in items {
                     if let Some(remains) = &item.remains {
                         writes
                             .extend(self.remove_remains(shard, &item.activity_id, remains).await?);
@@ -170,12 +181,34 @@ impl Store {
                 members.push(member);
             }
             let swap = Swap { writes, queue: Queue::History, dequeue: members, ..Swap::default() };
-            ops.push((shard, Op::Swap(swap)));
+            ops.extend((!swap.dequeue.is_empty()).then_some((shard, Op::Swap(swap))));
         }
         let free = |(activity_id, registrations)| FreeId { activity_id, registrations };
         self.update(&mut ids.into_iter().map(free).collect::<Vec<_>>(), frontier, rules).await?;
         self.call(&ops).await?;
         Ok(ops.into_iter().map(|(shard, _)| shard).collect())
+    }
+
+    /// Whether a worker that crashed now would read one of their registrations again, and so create
+    /// a forgotten activity a second time. That is rare, since the frontier is a history period on.
+    async fn may_be_read_again(
+        &mut self,
+        items: &[HistoryItem],
+        topic: &str,
+        applied: &Offsets,
+    ) -> Result<bool, StoreError> {
+        for &HistoryItem { registration: RegistrationId { partition, offset }, .. } in items {
+            let partition = Partition { topic: topic.into(), number: partition };
+            if applied.get(&partition) <= Some(&offset) {
+                // An offset that nobody has started is from a topic that has since been replaced.
+                let (_, reading) =
+                    self.read_document::<ReadProgress>(Document::ReadProgress(&partition)).await?;
+                if reading.is_some_and(|reading| offset < reading.started) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     /// Removes stray subscriptions, and returns the writes that delete the parts.

@@ -1,27 +1,37 @@
 //! Checkpoints, which say how far input is applied, and the status of every shard.
 
-use super::{Checkpoint, Op, Reply, Shard, ShardStatus, Store, StoreError};
+use super::{Checkpoint, Checkpoints, Marker, Op, Reply, Shard, ShardStatus, Store, StoreError};
 use crate::domain::{Offsets, Partition, Source, Timestamp};
 
 #[derive(Clone, Debug, Default)]
 pub struct StoreStatus {
     pub shards: Vec<ShardStatus>,
-    /// What every shard has checkpointed. A shard that lost writes lost its later checkpoints too, so
-    /// this never claims more than the store holds.
+    /// The least that any shard has saved under [`Marker::Applied`]. A shard that lost writes lost
+    /// its later checkpoints too, so this never claims more than the store holds.
     pub applied: Offsets,
+    /// The same for every marker.
+    pub least: Checkpoints,
 }
 
 impl StoreStatus {
-    /// Whether the checkpoint in `shard` covers the record at `source`.
-    pub fn has_checkpointed(&self, shard: Shard, source: &Source) -> bool {
-        let checkpointed =
-            self.shards.get(usize::from(shard)).and_then(|s| s.checkpointed.get(&source.partition));
-        checkpointed.is_some_and(|&next| next > source.offset)
+    /// Whether the checkpoint under `marker` in `shard` covers the record at `source`.
+    pub fn shard_covers(&self, shard: Shard, marker: Marker, source: &Source) -> bool {
+        self.shards.get(usize::from(shard)).is_some_and(|s| s.checkpoints.cover(marker, source))
     }
 
     /// Whether the checkpoint in every shard covers the record at `source`.
     pub fn has_applied(&self, source: &Source) -> bool {
-        self.applied.get(&source.partition).is_some_and(|&next| next > source.offset)
+        self.least.cover(Marker::Applied, source)
+    }
+
+    /// How many elements each shard's outbox has ever had. The status must include the queues.
+    pub fn pushed(&self) -> Vec<u64> {
+        self.shards.iter().map(|shard| shard.trimmed.count + shard.outbox).collect()
+    }
+
+    /// Whether `shard` has published and cleared all that an earlier status showed as `pushed`.
+    pub fn has_cleared(&self, shard: Shard, pushed: &[u64]) -> bool {
+        self.shards[usize::from(shard)].trimmed.count >= pushed[usize::from(shard)]
     }
 
     /// A partition of which less is applied than `known` says, with both offsets.
@@ -46,14 +56,15 @@ impl Store {
         &mut self,
         checkpoints: &[Checkpoint],
     ) -> Result<StoreStatus, StoreError> {
-        self.run_status(checkpoints, false).await
+        self.save_and_read(checkpoints, false).await
     }
 
     pub async fn read_status_with_queues(&mut self) -> Result<StoreStatus, StoreError> {
-        self.run_status(&[], true).await
+        self.save_and_read(&[], true).await
     }
 
-    async fn run_status(
+    /// Saves checkpoints, and reads the outboxes and the queues too if `queues`.
+    pub async fn save_and_read(
         &mut self,
         checkpoints: &[Checkpoint],
         queues: bool,
@@ -67,12 +78,15 @@ impl Store {
         if shards.iter().any(|shard| shard.token.as_ref() != Some(&self.token_text)) {
             return Err(StoreError::TokenChanged);
         }
-        let least = |partition: &Partition| {
-            shards.iter().map(|shard| shard.checkpointed.get(partition).copied()).min().flatten()
-        };
-        let applied =
-            shards[0].checkpointed.keys().filter_map(|p| Some((p.clone(), least(p)?))).collect();
-        Ok(StoreStatus { shards, applied })
+        let mut least = Checkpoints::default();
+        for marker in Marker::ALL {
+            let of = |partition: &Partition| {
+                let saved = shards.iter().map(|shard| shard.checkpoints[marker].get(partition));
+                Some((partition.clone(), *saved.min()??))
+            };
+            least[marker] = shards[0].checkpoints[marker].keys().filter_map(of).collect();
+        }
+        Ok(StoreStatus { shards, applied: least[Marker::Applied].clone(), least })
     }
 
     /// The start of the hour in which the oldest waiting activity was registered.

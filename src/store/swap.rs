@@ -96,10 +96,10 @@ fn combine(changes: &[impl Change], group: &mut [PendingWrite]) -> Swap {
     let (mut elements, mut parts) = (Elements::default(), Vec::new());
     for entry in group {
         let change = &changes[entry.change];
-        for source in change.guards() {
-            match swap.guards.iter_mut().find(|(partition, _)| *partition == source.partition) {
-                Some((_, least)) => *least = source.offset.min(*least),
-                None => swap.guards.push((source.partition.clone(), source.offset)),
+        for (marker, source) in change.guards() {
+            match swap.guards.iter_mut().find(|(m, p, _)| *m == marker && *p == source.partition) {
+                Some((.., least)) => *least = source.offset.min(*least),
+                None => swap.guards.push((marker, source.partition.clone(), source.offset)),
             }
         }
         if let Some(effects) = &mut entry.effects {

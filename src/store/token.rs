@@ -91,6 +91,15 @@ impl StoreToken {
         Ok(tokens)
     }
 
+    /// Deletes each of these shards that has the token given.
+    pub async fn clear(
+        backend: &mut dyn Backend,
+        shards: &[(Shard, Self)],
+    ) -> Result<(), StoreError> {
+        let op = |(shard, token): &(Shard, Self)| (*shard, Op::Clear { expect: token.to_string() });
+        backend.call("", &shards.iter().map(op).collect::<Vec<_>>()).await.map(drop)
+    }
+
     async fn run(
         backend: &mut dyn Backend,
         ops: &[(Shard, Op)],

@@ -22,9 +22,10 @@ fn stored(ns: &Namespace) -> BTreeMap<String, usize> {
             other => panic!("{key} is a {other}"),
         };
         let size: usize = redis::cmd(length).arg(&key).query(&mut redis).unwrap();
-        // The count of swaps stays, as `meta` does.
+        // The count of swaps and the documents, whose fields begin with `s`, stay as `meta` does.
         let count: usize = if key.ends_with(":activities") {
-            redis::cmd("HEXISTS").arg(&key).arg("#").query(&mut redis).unwrap()
+            let fields: Vec<Vec<u8>> = redis::cmd("HKEYS").arg(&key).query(&mut redis).unwrap();
+            fields.iter().filter(|field| matches!(field[0], b'#' | b's')).count()
         } else {
             0
         };

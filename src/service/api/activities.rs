@@ -6,6 +6,7 @@ use crate::domain::{
 };
 use crate::kafka::{BrokerError, Header, Topic};
 use crate::service::apply::hints::RefusalHint;
+use crate::service::state::Pressure;
 use crate::store::Hint;
 use crate::wire::api::{Accepted, ActivityView, PublicState};
 use crate::wire::json::{self, Node};
@@ -94,7 +95,8 @@ impl ApiSession<'_> {
         };
         let config = &self.service.state.config;
         let store = self.store().await?;
-        let (sent_at, full) = (store.now(), store.memory().await?.exceeds(config.memory_limit));
+        let (sent_at, full) =
+            (store.now(), Pressure::read(store, config).await?.refuses_registrations());
         let entry = store.heads(&[activity_id]).await?.pop().unwrap_or_default();
         if entry.claim(sent_at, &config.rules) == Some(digest) {
             return Ok(None);

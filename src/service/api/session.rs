@@ -95,7 +95,7 @@ impl<'a> ApiSession<'a> {
     pub(super) async fn store(&mut self) -> Result<&mut Store, ApiError> {
         self.started()?;
         let fresh = |(opened, _): &(Instant, Store)| {
-            opened.elapsed() < CONNECTION_LIFE && !self.service.state.health.needs_rebuild()
+            opened.elapsed() < CONNECTION_LIFE && !self.service.state.health.has_seen_loss()
         };
         let connection = match self.store.take().filter(fresh) {
             Some(connection) => connection,

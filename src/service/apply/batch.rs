@@ -1,29 +1,78 @@
 //! What applying one batch of records works with.
 
+use super::budget::Budget;
 use super::refusals::Refusals;
-use crate::domain::Frontier;
+use crate::domain::{Code, Entry, Frontier, Refusal, RegistrationId, Timestamp};
 use crate::kafka::{Record, Sink};
 use crate::service::ServiceError;
-use crate::service::state::InstanceState;
-use crate::store::{Store, StoreStatus};
+use crate::service::journal::OutcomeSettings;
+use crate::service::state::{InstanceState, Pressure};
+use crate::store::{Marker, Store, StoreError, StoreStatus};
 
 pub struct BatchContext<'a> {
     pub state: &'a InstanceState,
+    /// Those for these records, which in a replay may not be the instance's own.
+    pub settings: &'a OutcomeSettings,
     pub store: &'a mut Store,
     pub sink: &'a mut dyn Sink,
     pub status: &'a StoreStatus,
     pub frontier: Frontier,
+    pub now: Timestamp,
+    pub pressure: Pressure,
+    /// New registrations are to be refused as `store-full`.
+    pub store_full: bool,
+    pub budget: &'a Budget,
     pub refusals: Refusals,
 }
 
 impl BatchContext<'_> {
+    /// The record's timestamp, unless it has none, or was too far ahead when it was first judged.
+    pub fn check_time(&self, record: &Record) -> Result<Timestamp, Refusal> {
+        let saved = &self.status.least;
+        let judged_at = saved[Marker::Clock].get(&record.source.partition);
+        let judged_at = judged_at.filter(|_| saved.cover(Marker::Decided, &record.source));
+        self.settings
+            .rules
+            .limits
+            .check_time(record.time, judged_at.map_or(self.now, |&at| Timestamp(at)))
+    }
+
+    /// Makes the refusals final in the store, and then sends them.
     pub async fn send_refusals(mut self, records: &[Record]) -> Result<(), ServiceError> {
-        // A refusal is final, and may rest on reads alone, which name no token. To an emptied
-        // store every definition is unknown.
-        if !self.refusals.is_empty() {
-            // A worker that slept may have judged a command whose activity is long forgotten.
-            self.refusals.drop_applied(records, &self.store.read_status().await?);
+        if self.refusals.is_empty() {
+            return Ok(());
+        }
+        // This also checks the token. A refusal may rest on reads alone, which do not, and to an
+        // emptied store every definition is unknown.
+        let checkpoints = self.refusals.checkpoints(records, self.status, self.now);
+        let status = self.store.save_checkpoints(&checkpoints).await?;
+        // A worker that slept may have judged a command whose activity is long forgotten.
+        self.refusals.drop_applied(records, &status);
+        if !checkpoints.is_empty() {
+            self.store.make_durable().await?;
+            self.make_sure_none_was_accepted(records).await?;
         }
         Ok(self.refusals.send(records, self.sink, self.state)?)
+    }
+
+    /// Another worker may have accepted a registration just before the checkpoint forbade that.
+    async fn make_sure_none_was_accepted(&mut self, records: &[Record]) -> Result<(), StoreError> {
+        // A limit is the same for every worker that reads the record.
+        let open_to_doubt = self
+            .refusals
+            .iter()
+            .filter(|r| r.digest.is_some() && r.refusal.code != Code::LimitExceeded);
+        let (sources, ids): (Vec<_>, Vec<_>) = open_to_doubt
+            .filter_map(|r| Some((&records[r.place].source, r.activity_id.as_ref()?)))
+            .unzip();
+        for (source, entry) in sources.into_iter().zip(self.store.heads(&ids).await?) {
+            let registration =
+                RegistrationId { partition: source.partition.number, offset: source.offset };
+            if matches!(entry, Entry::Activity(activity) if activity.head.registration == registration)
+            {
+                return Err(StoreError::Overtaken);
+            }
+        }
+        Ok(())
     }
 }

@@ -1,33 +1,29 @@
 //! Applying commands: cancels, and the first step of each registration.
 
+use std::sync::Arc;
+
 use foldhash::{HashMap, HashMapExt};
 
 use super::batch::BatchContext;
-use super::catalog::{Catalog, ResolvedDefinitions};
+use super::catalog::Catalog;
 use super::opening::Opening;
 use super::pipeline::Chunk;
 use super::{hints, opening, pipeline};
+use crate::curam::Definition;
 use crate::domain::{
-    Activity, Admission, Command, Entry, Head, Offsets, Refusal, Register, RegistrationId, Rules,
+    Activity, Admission, Code, Command, Entry, Head, Refusal, Register, RegistrationId, Rules,
     Source, Template, Text, Timestamp, Trace,
 };
 use crate::kafka::Record;
 use crate::service::ServiceError;
-use crate::service::journal::Journal;
+use crate::service::journal::FirstPass;
 use crate::service::state::Metrics;
-use crate::store::{CachedEntry, Change, Mode};
+use crate::store::{CachedEntry, Change, Marker};
 use crate::wire;
 
 #[derive(Default)]
 pub struct CommandApplier {
     catalog: Catalog,
-}
-
-impl CommandApplier {
-    /// For a rebuild, in which `journal` says how the commands before `applied` were resolved.
-    pub fn replaying(journal: Journal, applied: Offsets) -> Self {
-        Self { catalog: Catalog::replaying(journal, applied) }
-    }
 }
 
 struct ParsedCommand<'a> {
@@ -40,11 +36,15 @@ struct ParsedCommand<'a> {
     /// Its shard has checkpointed this offset, so it has had its effect there. The activity may since
     /// have been forgotten, and must not be created again.
     replayed: bool,
+    /// It is a registration that created its activity or was refused when it was first read.
+    decided: bool,
+    store_full: bool,
+    definition: Option<Arc<Definition>>,
 }
 
 impl ParsedCommand<'_> {
     /// The definition that it names, if any, and where it was read.
-    fn definition(&self) -> Option<(&Text, &Source)> {
+    fn definition_use(&self) -> Option<(&Text, &Source)> {
         let Command::Register(register) = &self.command else { return None };
         match &register.template {
             Template::Definition { name, .. } => Some((name, self.source)),
@@ -55,19 +55,42 @@ impl ParsedCommand<'_> {
     fn registration(&self) -> RegistrationId {
         RegistrationId { partition: self.source.partition.number, offset: self.source.offset }
     }
-}
 
-/// What creating an activity takes besides the command.
-#[derive(Clone, Copy)]
-struct ActivityFactory<'a> {
-    rules: &'a Rules,
-    definitions: &'a ResolvedDefinitions,
-    store_full: bool,
+    fn create(&self, register: &Register, rules: &Rules) -> Result<Activity, Refusal> {
+        if self.store_full {
+            return Err(Refusal::store_full());
+        }
+        let create =
+            |waits: &_| Activity::new(register, waits, self.registration(), self.time, rules);
+        let mut activity = match &register.template {
+            Template::Inline(waits) => create(waits),
+            Template::Definition { name, wdos } => {
+                let definition =
+                    self.definition.as_ref().ok_or_else(|| unknown_definition(name))?;
+                create(&definition.resolve(wdos, &rules.limits)?)
+            }
+        }?;
+        if self.decided {
+            // It was refused, for a reason that has passed since.
+            let conflict =
+                "this activity_id was taken when the registration was first read; register again";
+            let refusal = self.definition_use().map(|(name, _)| unknown_definition(name));
+            return Err(refusal.unwrap_or(Refusal::new(Code::Conflict, conflict)));
+        }
+        activity.head.trace.clone_from(&self.trace);
+        Ok(activity)
+    }
+
+    fn guards(&self) -> impl Iterator<Item = (Marker, &Source)> {
+        let may_create = matches!(self.command, Command::Register(_)) && !self.decided;
+        let markers = [Some(Marker::Applied), may_create.then_some(Marker::Decided)];
+        markers.into_iter().flatten().filter(|_| !self.replayed).map(|marker| (marker, self.source))
+    }
 }
 
 /// The commands of a batch for one `activity_id`, in the order read.
 struct CommandGroup<'a> {
-    factory: ActivityFactory<'a>,
+    rules: &'a Rules,
     commands: Vec<&'a ParsedCommand<'a>>,
     refused: Vec<(&'a ParsedCommand<'a>, Refusal)>,
     opening: Option<Opening>,
@@ -83,8 +106,8 @@ impl Change for CommandGroup<'_> {
         (0..if reruns { head.pages() } else { 0 }).collect()
     }
 
-    fn guards(&self) -> impl Iterator<Item = &Source> {
-        self.commands.iter().filter(|parsed| !parsed.replayed).map(|parsed| parsed.source)
+    fn guards(&self) -> impl Iterator<Item = (Marker, &Source)> {
+        self.commands.iter().flat_map(|parsed| parsed.guards())
     }
 
     fn guess(&mut self) -> Option<CachedEntry> {
@@ -100,7 +123,7 @@ impl Change for CommandGroup<'_> {
     }
 
     fn apply(&mut self, entry: &mut Entry) {
-        let rules = self.factory.rules;
+        let rules = self.rules;
         self.refused.clear();
         self.opening = None;
         for parsed in &self.commands {
@@ -116,7 +139,7 @@ impl Change for CommandGroup<'_> {
                     continue;
                 }
                 Command::Register(register) => {
-                    let create = || self.factory.create(register, parsed);
+                    let create = || parsed.create(register, rules);
                     entry.register(registration, register.digest, parsed.time, rules, create)
                 }
             };
@@ -133,40 +156,28 @@ impl Change for CommandGroup<'_> {
     }
 }
 
-impl ActivityFactory<'_> {
-    fn create(self, register: &Register, parsed: &ParsedCommand) -> Result<Activity, Refusal> {
-        if self.store_full {
-            return Err(Refusal::store_full());
-        }
-        let create = |waits: &_| {
-            Activity::new(register, waits, parsed.registration(), parsed.time, self.rules)
-        };
-        let mut activity = match &register.template {
-            Template::Inline(waits) => create(waits),
-            Template::Definition { name, wdos } => create(
-                &self.definitions.get(name, parsed.source)?.resolve(wdos, &self.rules.limits)?,
-            ),
-        }?;
-        activity.head.trace.clone_from(&parsed.trace);
-        Ok(activity)
-    }
+fn unknown_definition(name: &str) -> Refusal {
+    Refusal::new(
+        Code::UnknownDefinition,
+        format!(
+            "no definition is named {name:?}; load its file with the definitions setting, and name \
+             it by the file's stem, or as stem:id if the file has several"
+        ),
+    )
 }
 
 impl CommandApplier {
     pub async fn apply(
         &mut self,
         batch: &mut BatchContext<'_>,
+        first_pass: &mut FirstPass<'_>,
         records: &[Record],
     ) -> Result<(), ServiceError> {
-        let memory = batch.store.memory().await?;
-        // A rebuild stops when Redis is full, rather than refuse what was once accepted.
-        let store_full = memory.exceeds(batch.state.config.memory_limit)
-            && batch.store.token().mode == Mode::Serving;
         let admit = async |batch: &mut BatchContext<'_>, chunk: Chunk<'_>| {
-            self.admit(batch, chunk, store_full).await
+            self.admit(batch, first_pass, chunk).await
         };
         pipeline::run(batch, records, admit, opening::open).await?;
-        if !store_full {
+        if !batch.store_full {
             hints::hint_at_refusals(batch, records).await?;
         }
         Ok(())
@@ -176,23 +187,22 @@ impl CommandApplier {
     async fn admit(
         &mut self,
         batch: &mut BatchContext<'_>,
+        first_pass: &mut FirstPass<'_>,
         chunk: Chunk<'_>,
-        store_full: bool,
     ) -> Result<Vec<Opening>, ServiceError> {
-        let state = batch.state;
-        let config = &state.config;
-        let parsed = read(batch, chunk);
-        let uses: Vec<_> = parsed.iter().filter_map(ParsedCommand::definition).collect();
-        let definitions = self.catalog.resolve(batch, &uses).await?;
-        let factory =
-            ActivityFactory { rules: &config.rules, definitions: &definitions, store_full };
+        let (state, rules) = (batch.state, &batch.settings.rules);
+        let mut parsed = read(batch, chunk);
+        let uses: Vec<_> = parsed.iter().filter_map(ParsedCommand::definition_use).collect();
+        let definitions = self.catalog.resolve(batch, first_pass, &uses).await?;
+        let users = parsed.iter_mut().filter(|parsed| parsed.definition_use().is_some());
+        users.zip(definitions).for_each(|(parsed, definition)| parsed.definition = definition);
 
         let mut places = HashMap::with_capacity(parsed.len());
         let mut changes = Vec::with_capacity(parsed.len());
         for parsed in &parsed {
             let place = *places.entry(parsed.command.activity_id()).or_insert_with(|| {
                 changes.push(CommandGroup {
-                    factory,
+                    rules,
                     commands: Vec::new(),
                     refused: Vec::new(),
                     opening: None,
@@ -201,7 +211,7 @@ impl CommandApplier {
             });
             changes[place].commands.push(parsed);
         }
-        let updated = batch.store.update(&mut changes, batch.frontier, &config.rules).await?;
+        let updated = batch.store.update(&mut changes, batch.frontier, rules).await?;
         state.wake_relays(batch.store, &updated).await?;
 
         let (mut openings, mut applied) = (Vec::new(), parsed.len());
@@ -218,14 +228,15 @@ impl CommandApplier {
 }
 
 fn read<'a>(batch: &mut BatchContext<'_>, chunk: Chunk<'a>) -> Vec<ParsedCommand<'a>> {
-    let (limits, now) = (&batch.state.config.rules.limits, batch.store.now());
+    let (limits, status) = (&batch.settings.rules.limits, batch.status);
     let mut parsed = Vec::with_capacity(chunk.size_hint().0);
     for (place, record) in chunk {
         let Some(value) = &record.value else { continue };
-        match (wire::read_command(value, limits), limits.check_time(record.time, now)) {
+        match (wire::read_command(value, limits), batch.check_time(record)) {
             (Ok(command), Ok(time)) => {
                 let shard = batch.store.shard_of_activity(command.activity_id());
-                let replayed = batch.status.has_checkpointed(shard, &record.source);
+                let covered_by = |marker| status.shard_covers(shard, marker, &record.source);
+                let decided = covered_by(Marker::Decided);
                 let trace = wire::read_trace(|name| record.header(name));
                 parsed.push(ParsedCommand {
                     place,
@@ -233,7 +244,14 @@ fn read<'a>(batch: &mut BatchContext<'_>, chunk: Chunk<'a>) -> Vec<ParsedCommand
                     time,
                     trace,
                     command,
-                    replayed,
+                    replayed: covered_by(Marker::Applied),
+                    decided,
+                    store_full: if decided {
+                        covered_by(Marker::StoreFull)
+                    } else {
+                        batch.store_full
+                    },
+                    definition: None,
                 });
             }
             (Ok(command), Err(refusal)) => batch.refusals.add_command(place, refusal, &command),

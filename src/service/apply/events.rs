@@ -10,7 +10,8 @@ use super::{hints, pipeline};
 use crate::domain::{Event, EventKey, KeyEvents, Occurrence, Refusal};
 use crate::kafka::Record;
 use crate::service::ServiceError;
-use crate::service::state::{InstanceState, Metrics};
+use crate::service::journal::OutcomeSettings;
+use crate::service::state::Metrics;
 use crate::store::KeyEntries;
 use crate::wire::sources::Parts;
 
@@ -34,7 +35,7 @@ async fn mark(
     let state = stage.state;
     let at_once = state.config.batching.activities;
     let by_key: Vec<_> = groups.iter().map(|(key, events)| KeyEvents::new(key, events)).collect();
-    let mut deliveries = Deliveries::new(&state.config.rules);
+    let mut deliveries = Deliveries::new(stage.rules, stage.budget);
     deliveries.reserve(groups.len());
     let mut spilled = Vec::new();
     let mut unmatched = Vec::new();
@@ -75,28 +76,31 @@ async fn mark(
     Ok(())
 }
 
-fn decode(state: &InstanceState, record: &Record, events: &mut Vec<Event>) -> Result<(), Refusal> {
+fn decode(
+    settings: &OutcomeSettings,
+    record: &Record,
+    events: &mut Vec<Event>,
+) -> Result<(), Refusal> {
     let Record { source, key, value, headers, .. } = record;
     let parts = Parts { key: key.as_deref(), value: value.as_deref(), headers };
-    let decoder = state.config.sources.decoder(&source.partition.topic);
-    decoder.read(parts, &state.config.rules.limits, events).map_err(|error| error.refusal)
+    let decoder = settings.sources.decoder(&source.partition.topic);
+    decoder.read(parts, &settings.rules.limits, events).map_err(|error| error.refusal)
 }
 
 /// Whether a record has events that count although it gets a dead letter.
-pub fn is_partly_faulty(state: &InstanceState, record: &Record) -> bool {
+pub fn is_partly_valid(settings: &OutcomeSettings, record: &Record) -> bool {
     let mut events = Vec::new();
-    decode(state, record, &mut events).is_err() && !events.is_empty()
+    decode(settings, record, &mut events).is_err() && !events.is_empty()
 }
 
 fn read(batch: &mut BatchContext<'_>, chunk: Chunk<'_>) -> Vec<DecodedEvent> {
-    let (limits, now) = (&batch.state.config.rules.limits, batch.store.now());
     let (mut events, mut found, mut skipped) =
         (Vec::with_capacity(chunk.size_hint().0), Vec::new(), 0);
     for (place, record) in chunk {
-        let mut result = decode(batch.state, record, &mut found);
+        let mut result = decode(batch.settings, record, &mut found);
         skipped += usize::from(found.is_empty() && result.is_ok() && record.value.is_some());
         for event in found.drain(..) {
-            match limits.check_time(record.time, now) {
+            match batch.check_time(record) {
                 Ok(time) => events.push(event.occurred(time, record.source.clone())),
                 Err(refusal) => result = Err(refusal),
             }
@@ -130,7 +134,7 @@ async fn hold(
     batch: &mut BatchContext<'_>,
     groups: &Groups,
 ) -> Result<Vec<KeyEntries>, ServiceError> {
-    let outside = batch.state.config.rules.outside_window(batch.frontier.commands);
+    let outside = batch.settings.rules.outside_window(batch.frontier.commands);
     let recent = |events: &[Occurrence]| events.partition_point(|event| event.time <= outside);
     let (mut held, mut old) = (Vec::new(), Vec::new());
     for (key, events) in groups {
@@ -139,6 +143,7 @@ async fn hold(
             events => held.push((key, events)),
         }
     }
+    hints::hint_at_held_bytes(batch, &held).await?;
     let mut held = batch.store.hold(&held).await?.into_iter();
     let mut old = batch.store.look_up(&old).await?.into_iter();
     let found = |(_, events): &(_, Vec<_>)| {

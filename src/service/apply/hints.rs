@@ -12,6 +12,9 @@ use crate::store::Hint;
 /// Classes and types that an instance keeps hints of.
 pub const TYPES: usize = 256;
 
+/// About what Redis adds to the bytes of a field and its value.
+const ENTRY_OVERHEAD: usize = 120;
+
 /// What is kept of a refused command.
 #[derive(Serialize, Deserialize)]
 pub struct RefusalHint {
@@ -42,7 +45,7 @@ pub async fn hint_at_events(
     groups: &[(EventKey, Vec<Occurrence>)],
     unmatched: &[usize],
 ) -> Result<(), ServiceError> {
-    let (rules, now) = (&stage.state.config.rules, stage.store.now());
+    let (rules, now) = (stage.rules, stage.store.now());
     let until = now + Millis(rules.event_window.0 / 4);
     let mut types = Vec::new();
     {
@@ -91,4 +94,31 @@ pub async fn hint_at_refusals(
         Some((Hint::Refusals(refused.activity_id.as_ref()?), now, hint))
     });
     Ok(batch.store.add_hints(&hints.collect::<Vec<_>>()).await?)
+}
+
+/// Reports what held events take, whenever that has grown by a portion of Redis's limit.
+pub async fn hint_at_held_bytes(
+    batch: &mut BatchContext<'_>,
+    held: &[(&EventKey, &[Occurrence])],
+) -> Result<(), ServiceError> {
+    let Some(portion) = batch.pressure.portion() else { return Ok(()) };
+    let events =
+        || held.iter().flat_map(|(key, events)| events.iter().map(move |event| (key, event)));
+    let Some(latest) = events().map(|(_, event)| event.time).max() else { return Ok(()) };
+    let size = |(key, event): (&&EventKey, &Occurrence)| {
+        // The key is in the field and in a list to expire. An id has a field of its own, and a list too.
+        let key = key.event_class.len() + key.event_type.len() + key.match_key.len();
+        let id = event.id.as_ref().map_or(0, |id| ENTRY_OVERHEAD + 2 * key + 3 * id.len());
+        (ENTRY_OVERHEAD + 2 * key + id + event.source.partition.topic.len() + event.data.size())
+            as u64
+    };
+    let bytes = {
+        let unreported = &mut *batch.state.unreported_bytes.lock();
+        *unreported += events().map(size).sum::<u64>();
+        if *unreported < portion {
+            return Ok(());
+        }
+        std::mem::take(unreported)
+    };
+    Ok(batch.store.add_hints(&[(Hint::HeldBytes, latest, bytes)]).await?)
 }

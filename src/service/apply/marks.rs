@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use tracing::info;
 
+use super::budget::Budget;
 use super::pipeline::StageContext;
 use crate::domain::{
     Entry, EventKey, Head, KeyEvents, Millis, PAGE, RegistrationId, Rules, State, Text,
@@ -27,12 +28,15 @@ struct Delivery<'a> {
 struct Marks<'a> {
     activity_id: Text,
     rules: &'a Rules,
+    budget: &'a Budget,
     deliveries: Vec<Delivery<'a>>,
     /// The registration whose held events have now all been looked up.
     opens: Option<RegistrationId>,
     cached: Option<CachedEntry>,
     /// That registration's activity had closed.
     too_late: bool,
+    /// The budget ran out before it was its turn.
+    skipped: bool,
     near_misses: Vec<(&'a EventKey, Millis)>,
     filter_errors: Vec<(&'a EventKey, String)>,
 }
@@ -63,9 +67,15 @@ impl Change for Marks<'_> {
     fn apply(&mut self, entry: &mut Entry) {
         self.near_misses.clear();
         self.filter_errors.clear();
+        // Only between activities, since one event must reach all of an activity's slots at once.
+        self.skipped = self.budget.is_exhausted();
+        if self.skipped {
+            return;
+        }
         for Delivery { registration, slot, events, alone } in &self.deliveries {
             if let Some(activity) = entry.waiting(*registration) {
                 let marked = activity.mark(*slot, events, self.rules);
+                self.budget.spend(events.key(), &marked);
                 if let Some(slot) = activity.slot_mut(*slot).filter(|slot| slot.mark.is_some()) {
                     slot.alone |= alone;
                 }
@@ -85,13 +95,14 @@ impl Change for Marks<'_> {
 /// Marks to make, gathered by activity.
 pub struct Deliveries<'a> {
     rules: &'a Rules,
+    budget: &'a Budget,
     places: HashMap<Text, usize>,
     changes: Vec<Marks<'a>>,
 }
 
 impl<'a> Deliveries<'a> {
-    pub fn new(rules: &'a Rules) -> Self {
-        Self { rules, places: HashMap::default(), changes: Vec::new() }
+    pub fn new(rules: &'a Rules, budget: &'a Budget) -> Self {
+        Self { rules, budget, places: HashMap::default(), changes: Vec::new() }
     }
 
     pub fn reserve(&mut self, activities: usize) {
@@ -104,6 +115,8 @@ impl<'a> Deliveries<'a> {
             self.changes.push(Marks {
                 activity_id: activity_id.clone(),
                 rules: self.rules,
+                budget: self.budget,
+                skipped: false,
                 deliveries: Vec::new(),
                 opens: None,
                 cached: None,
@@ -171,6 +184,9 @@ impl<'a> Deliveries<'a> {
             stage.state.wake_relays(&mut stage.store, &updated).await?;
         }
 
+        if changes.iter().any(|marks| marks.skipped) {
+            return Err(ServiceError::OverBudget);
+        }
         report(&changes, &stage.state.metrics);
         Ok(changes
             .into_iter()

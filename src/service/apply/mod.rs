@@ -1,6 +1,7 @@
 //! What a batch of commands or events does to the store. Every step can be repeated safely.
 
 mod batch;
+mod budget;
 mod catalog;
 mod commands;
 pub mod events;
@@ -12,5 +13,6 @@ mod refusals;
 mod repeats;
 
 pub use batch::BatchContext;
+pub use budget::Budget;
 pub use commands::CommandApplier;
 pub use refusals::{Refusals, to_message};

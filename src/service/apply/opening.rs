@@ -105,10 +105,9 @@ async fn subscribe(
     mark_spilled_through_filters(stage, filtered).await?;
     mark_earliest_spilled(stage, plain).await?;
 
-    let state = stage.state;
     let held: Vec<_> =
         keys.iter().zip(&held).map(|((key, _), events)| KeyEvents::new(key, events)).collect();
-    let mut deliveries = Deliveries::new(&state.config.rules);
+    let mut deliveries = Deliveries::new(stage.rules, stage.budget);
     for (Subscription { subscriber, .. }, group) in subscriptions.into_iter().zip(groups) {
         if !held[group].occurrences().is_empty() {
             deliveries.add(subscriber, &held[group]);
@@ -139,7 +138,7 @@ async fn mark_earliest_spilled(
             .zip(&firsts)
             .map(|(range, first)| KeyEvents::new(range[0].key, first))
             .collect();
-        let mut deliveries = Deliveries::new(&state.config.rules);
+        let mut deliveries = Deliveries::new(stage.rules, stage.budget);
         for (range, first) in
             ranges.iter().zip(&firsts).filter(|(_, first)| !first.occurrences().is_empty())
         {
@@ -167,7 +166,7 @@ async fn mark_spilled_through_filters(
                 .await?
                 .concat();
             let page = KeyEvents::new(key, &events);
-            let mut deliveries = Deliveries::new(&state.config.rules);
+            let mut deliveries = Deliveries::new(stage.rules, stage.budget);
             for subscription in
                 group.iter().filter(|s| events.last().is_some_and(|last| last.time >= s.since))
             {

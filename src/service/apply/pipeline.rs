@@ -5,7 +5,8 @@ use futures_util::future::join;
 use tokio::sync::mpsc;
 
 use super::batch::BatchContext;
-use crate::domain::Frontier;
+use super::budget::Budget;
+use crate::domain::{Frontier, Rules};
 use crate::kafka::Record;
 use crate::service::ServiceError;
 use crate::service::state::InstanceState;
@@ -14,6 +15,8 @@ use crate::store::{Store, StoreError};
 /// What the second stage works with.
 pub struct StageContext<'a> {
     pub state: &'a InstanceState,
+    pub rules: &'a Rules,
+    pub budget: &'a Budget,
     pub store: Store,
     pub frontier: Frontier,
 }
@@ -29,7 +32,13 @@ pub async fn run<'a, 'r, T>(
     second: impl AsyncFn(&mut StageContext<'a>, T) -> Result<(), ServiceError>,
 ) -> Result<(), ServiceError> {
     let (state, frontier) = (batch.state, batch.frontier);
-    let mut stage = StageContext { state, store: batch.store.fork(), frontier };
+    let mut stage = StageContext {
+        state,
+        rules: &batch.settings.rules,
+        budget: batch.budget,
+        store: batch.store.fork(),
+        frontier,
+    };
     let size = state.config.batching.chunk;
     let (send, mut receive) = mpsc::channel(1);
     let ahead = async move {
@@ -49,7 +58,7 @@ pub async fn run<'a, 'r, T>(
         Ok(())
     };
     let (ahead, behind): (Result<_, ServiceError>, _) = join(ahead, behind).await;
-    // Only after `Overtaken` is the connection used again, so that must hide no other error.
+    // After `Overtaken` the connection is used again, so that must hide no other error.
     match ahead {
         Err(ServiceError::Store(StoreError::Overtaken)) => behind.and(ahead),
         ahead => ahead.and(behind),

@@ -2,10 +2,10 @@
 
 use tracing::warn;
 
-use crate::domain::{Command, Digest, Refusal, Text};
+use crate::domain::{Code, Command, Digest, Refusal, Text, Timestamp};
 use crate::kafka::{BrokerError, Message, Record, Sink, Topic};
 use crate::service::state::{InstanceState, Metrics};
-use crate::store::StoreStatus;
+use crate::store::{Checkpoint, Checkpoints, Marker, StoreStatus};
 use crate::wire::outgoing::{Content, dead_letter, refusal_notice};
 use crate::wire::read_trace;
 
@@ -51,6 +51,36 @@ impl Refusals {
     /// Drops those of records that another worker has finished with.
     pub fn drop_applied(&mut self, records: &[Record], status: &StoreStatus) {
         self.0.retain(|refused| !status.has_applied(&records[refused.place].source));
+    }
+
+    /// The checkpoints that keep these records refused when they are read again, by which time the
+    /// store may have room, or the definition, and the clock may have caught up.
+    pub fn checkpoints(
+        &self,
+        records: &[Record],
+        status: &StoreStatus,
+        now: Timestamp,
+    ) -> Vec<Checkpoint> {
+        let mut numbers = Checkpoints::default();
+        for RefusedRecord { place, refusal, digest, .. } in &self.0 {
+            let source = &records[*place].source;
+            let mut raise = |marker, number: i64| {
+                let known = numbers[marker].entry(source.partition.clone()).or_insert(number);
+                *known = number.max(*known);
+            };
+            if digest.is_some() || refusal.code == Code::LimitExceeded {
+                raise(Marker::Decided, source.offset + 1);
+                if !status.least.cover(Marker::Decided, source) {
+                    raise(Marker::Clock, now.0);
+                }
+            }
+            if refusal.code == Code::StoreFull {
+                raise(Marker::StoreFull, source.offset + 1);
+            }
+        }
+        let of =
+            |marker| numbers[marker].iter().map(move |(p, &next)| Checkpoint::new(marker, p, next));
+        Marker::ALL.into_iter().flat_map(of).collect()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &RefusedRecord> {

@@ -21,7 +21,7 @@ pub async fn drop_repeats(
     batch: &mut BatchContext<'_>,
     events: &mut Vec<DecodedEvent>,
 ) -> Result<(), ServiceError> {
-    let rules = &batch.state.config.rules;
+    let rules = &batch.settings.rules;
     let mut firsts = HashMap::<Identity, &Occurrence>::default();
     for (identity, event) in events.iter().filter_map(|read| Some((identity(read)?, &read.1))) {
         let first = firsts.entry(identity).or_insert(event);
@@ -79,7 +79,7 @@ async fn make_sure_ids_were_kept(
     batch: &mut BatchContext<'_>,
     events: &[DecodedEvent],
 ) -> Result<(), ServiceError> {
-    let recent = batch.store.now() - Millis(batch.state.config.rules.tolerance.0 / 2);
+    let recent = batch.store.now() - Millis(batch.settings.rules.tolerance.0 / 2);
     if events.iter().all(|(_, event, _)| event.time > recent) {
         return Ok(());
     }

@@ -1,9 +1,13 @@
 //! The journal topic, which records what the input does not, and checking the store against it.
 
 mod definitions;
+mod first_pass;
 mod loss;
 mod records;
+mod settings;
 
 pub use definitions::{load_definitions, verify_definitions};
+pub use first_pass::{FirstPass, ReadPlan};
 pub use loss::{declare_lost, open_store, read_tokens, serving_token};
-pub use records::{Journal, JournalRecord};
+pub use records::{Journal, JournalRecord, ReplayStart};
+pub use settings::OutcomeSettings;

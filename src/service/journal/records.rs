@@ -1,8 +1,8 @@
 //! The journal: a compacted topic with what a rebuild needs besides the input.
 //!
-//! It shows that a store once existed, so that an empty Redis is not taken for a new one. And it
-//! has every definition, with the offsets from which each was used, so that a replayed
-//! registration waits for the same as it did the first time.
+//! It shows that a store once existed, so that an empty Redis is not taken for a new one. It has
+//! every definition and all settings, with the offsets from which each was used, so that a replayed
+//! record does what it did the first time. And it says where a replay may start.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,9 +10,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::settings::{OutcomeSettings, settings_id};
 use crate::curam::Definition;
-use crate::domain::{RegistrationId, Text, Timestamp};
+use crate::domain::{Offsets, Partition, RegistrationId, Rules, Source, Text, Timestamp};
 use crate::kafka::{BrokerError, Kafka, Message, Topic};
+use crate::service::ServiceError;
+use crate::service::state::Config;
 use crate::store::DefinitionId;
 
 /// Part of the stored format: add variants at the end, and change none.
@@ -33,6 +36,32 @@ pub enum JournalRecord {
         id: DefinitionId,
         from: RegistrationId,
     },
+    /// The JSON of some [`OutcomeSettings`].
+    Settings(String),
+    /// Records from `from` on, in its partition, were read with the settings that have this id.
+    SettingsUsed {
+        id: u64,
+        from: Source,
+    },
+    ReplayStart(ReplayStart),
+    /// No record before `from` in its partition was ever read, or a person has given those up.
+    Origin {
+        from: Source,
+        /// The topic was made again, so what the journal said of this partition before is void.
+        replaced: bool,
+    },
+}
+
+/// Where a replay into an empty store may begin, and still restore every activity that matters.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReplayStart {
+    pub offsets: Offsets,
+    /// What was applied when this was worked out.
+    pub applied: Offsets,
+    /// Of those records, a registration from before this time has ended, and that is published.
+    pub waiting_since: Timestamp,
+    /// Partitions that are no longer read, each with a time from which that is so.
+    pub retired: BTreeMap<Partition, Timestamp>,
 }
 
 impl JournalRecord {
@@ -46,6 +75,10 @@ impl JournalRecord {
             Self::Used { name, from, .. } => {
                 format!("used {} {} {name}", from.partition, from.offset)
             }
+            Self::Settings(json) => format!("settings {:016x}", settings_id(json)),
+            Self::SettingsUsed { from, .. } => format!("settings-used {from}"),
+            Self::ReplayStart(_) => "replay-start".to_owned(),
+            Self::Origin { from, replaced } => format!("origin {} {replaced}", from.partition),
         };
         let value = postcard::to_stdvec(self).expect("plain values can be encoded");
         Message {
@@ -67,28 +100,126 @@ pub struct Journal {
     pub names: Vec<(Text, DefinitionId)>,
     /// By name, partition and first offset.
     uses: BTreeMap<(Text, i32, i64), DefinitionId>,
+    settings: HashMap<u64, Arc<OutcomeSettings>>,
+    /// The id of the settings, by partition and first offset.
+    settings_used: BTreeMap<Partition, BTreeMap<i64, u64>>,
+    pub replay_start: Option<ReplayStart>,
+    origins: Offsets,
 }
 
 impl Journal {
     pub fn read(kafka: &dyn Kafka) -> Result<Self, BrokerError> {
-        let mut journal = Self::default();
-        kafka.read_since(&[&kafka.topics().journal], Timestamp::MIN)?.for_each(&mut |record| {
+        let (mut journal, topics) = (Self::default(), kafka.topics());
+        kafka.read_since(&[&topics.journal], Timestamp::MIN)?.for_each(&mut |record| {
             // A record that does not decode is from a later release, and of no use to this one.
-            match postcard::from_bytes(&record.value.unwrap_or_default()) {
-                Ok(JournalRecord::Store { shards, epoch }) => {
-                    journal.store = journal.store.max(Some((epoch, shards)))
-                }
-                Ok(JournalRecord::Content(content)) => {
-                    drop(journal.contents.insert(DefinitionId::of(&content), Arc::new(content)))
-                }
-                Ok(JournalRecord::Named { name, id }) => journal.names.push((name, id)),
-                Ok(JournalRecord::Used { name, id, from }) => {
-                    journal.uses.insert((name, from.partition, from.offset), id);
-                }
-                Err(_) => {}
+            if let Ok(record) = postcard::from_bytes(&record.value.unwrap_or_default()) {
+                journal.add(record, &topics.commands);
             }
         })?;
         Ok(journal)
+    }
+
+    fn add(&mut self, record: JournalRecord, commands_topic: &str) {
+        match record {
+            JournalRecord::Store { shards, epoch } => {
+                self.store = self.store.max(Some((epoch, shards)))
+            }
+            JournalRecord::Content(content) => {
+                self.contents.insert(DefinitionId::of(&content), Arc::new(content));
+            }
+            JournalRecord::Named { name, id } => self.names.push((name, id)),
+            JournalRecord::Used { name, id, from } => {
+                self.uses.insert((name, from.partition, from.offset), id);
+            }
+            JournalRecord::Settings(json) => {
+                let settings = serde_json::from_str(&json).ok();
+                self.settings.extend(settings.map(|settings| (settings_id(&json), settings)));
+            }
+            JournalRecord::SettingsUsed { id, from } => {
+                let used = self.settings_used.entry(from.partition).or_default();
+                used.split_off(&from.offset);
+                used.insert(from.offset, id);
+            }
+            JournalRecord::ReplayStart(start) => self.replay_start = Some(start),
+            JournalRecord::Origin { from: Source { partition, offset }, replaced } => {
+                if replaced {
+                    self.settings_used.remove(&partition);
+                    self.uses.retain(|(_, number, _), _| {
+                        partition.topic != commands_topic || *number != partition.number
+                    });
+                    if let Some(start) = &mut self.replay_start {
+                        start.offsets.remove(&partition);
+                        start.applied.remove(&partition);
+                    }
+                }
+                self.origins.insert(partition, offset);
+            }
+        }
+    }
+
+    /// The first offset of `partition` that an empty store needs.
+    pub fn first_needed(&self, partition: &Partition) -> i64 {
+        let start = self.replay_start.as_ref().and_then(|start| start.offsets.get(partition));
+        start.max(self.origins.get(partition)).map_or(0, |&offset| offset)
+    }
+
+    /// The partitions that were ever read, each with the last offset at which its settings changed.
+    pub fn last_settings_changes(&self) -> Offsets {
+        let last = |(partition, used): (&Partition, &BTreeMap<i64, u64>)| {
+            Some((partition.clone(), *used.last_key_value()?.0))
+        };
+        self.settings_used.iter().filter_map(last).collect()
+    }
+
+    /// The settings that the record at `source` was read with, and the offset at which the next
+    /// took over. Those from before the journal had any are taken to have had the earliest.
+    pub fn settings_at(
+        &self,
+        source: &Source,
+    ) -> Result<Option<(Arc<OutcomeSettings>, i64)>, ServiceError> {
+        let Some(used) = self.settings_used.get(&source.partition) else { return Ok(None) };
+        let Some((_, id)) = used.range(..=source.offset).next_back().or(used.first_key_value())
+        else {
+            return Ok(None);
+        };
+        let settings = self.settings.get(id).ok_or_else(|| {
+            BrokerError::Misconfigured(format!(
+                "the journal has no settings for {source} that this release can read; run the \
+                 newer eventwait that wrote them"
+            ))
+        })?;
+        let until = used.range(source.offset + 1..).next().map_or(i64::MAX, |(&from, _)| from);
+        Ok(Some((settings.clone(), until)))
+    }
+
+    /// The records that give `config`'s settings to the partitions that were read up to `read`
+    /// without any, by a release that journals none. They are the best guess there will be.
+    pub fn missing_settings(&self, read: &Offsets, config: &Config) -> Vec<Message> {
+        let json = OutcomeSettings::of(config).to_json();
+        let unknown = read.iter().filter(|&(partition, &next)| {
+            next > self.first_needed(partition) && !self.settings_used.contains_key(partition)
+        });
+        let used = |(partition, _): (&Partition, _)| {
+            JournalRecord::SettingsUsed {
+                id: settings_id(&json),
+                from: Source { partition: partition.clone(), offset: 0 },
+            }
+            .message()
+        };
+        let mut messages: Vec<_> = unknown.map(used).collect();
+        messages
+            .splice(..0, (!messages.is_empty()).then(|| JournalRecord::Settings(json).message()));
+        messages
+    }
+
+    /// `rules`, with each period as long as it has ever been.
+    pub fn longest_periods(&self, rules: Rules) -> Rules {
+        self.settings.values().fold(rules, |longest, other| Rules {
+            tolerance: longest.tolerance.max(other.rules.tolerance),
+            event_window: longest.event_window.max(other.rules.event_window),
+            history: longest.history.max(other.rules.history),
+            ..longest
+        })
     }
 
     /// What `name` meant to the registration at this place, if it has been resolved before.

@@ -1,54 +1,157 @@
-//! Finding the input that the store needs and Kafka no longer has.
+//! Which input a rebuild must read, and whether Kafka still has it.
 
 use tracing::warn;
 
-use crate::domain::{Offsets, Partition};
-use crate::kafka::{BrokerError, Kafka, OffsetRanges};
+use crate::domain::{Offsets, Partition, Source};
+use crate::kafka::{Kafka, OffsetRange, OffsetRanges, Role, ends};
 use crate::service::ServiceError;
-use crate::store::{Checkpoint, Store};
+use crate::service::journal::{Journal, JournalRecord};
+use crate::store::{Checkpoint, Document, Marker, ReadProgress, Store, Version};
 
-/// Checkpoints for every partition an offset that Kafka has, or fails if that skips something and the
-/// operator has not accepted that. Returns the partitions' ends, and what was skipped.
-pub async fn check(
-    kafka: &dyn Kafka,
-    store: &mut Store,
-    ranges: &OffsetRanges,
-    same_kafka: bool,
-    accept: bool,
-) -> Result<(Offsets, Vec<String>), ServiceError> {
-    let applied = store.read_status().await?.applied;
-    let (mut ends, mut gaps, mut checkpoints) = (Offsets::new(), Vec::new(), Vec::new());
-    for (partition, range) in ranges {
-        let end = range.end.ok_or_else(|| {
-            BrokerError::Unavailable(format!("the partition {partition} has no leader"))
-        })?;
-        ends.insert(partition.clone(), end);
-        let next = applied.get(partition).map_or(0, |&next| next);
-        let replaced = next > end || (next > 0 && !same_kafka);
-        if replaced {
-            gaps.push(format!("{partition} is not the partition of which {next} offsets were applied, and is read from its start"));
-        } else if next < range.start {
-            let (last, loss) = (range.start - 1, consequence(kafka, partition));
-            gaps.push(format!(
-                "retention removed offsets {next} to {last} of {partition}, so {loss}"
-            ));
+/// The input to replay.
+#[derive(Default)]
+pub struct ReplayRanges {
+    /// Each starts where the replay does.
+    pub ranges: OffsetRanges,
+    /// How far the first pass had got, as far as is known.
+    pub reached: Offsets,
+    /// What is missing, in words, each with the partition's first offset that Kafka has.
+    pub gaps: Vec<(String, Source)>,
+    /// Partitions that are not the ones that the store and the journal know under their names.
+    replaced: Vec<Partition>,
+}
+
+impl ReplayRanges {
+    /// Writes nothing.
+    pub async fn find(
+        kafka: &dyn Kafka,
+        store: &mut Store,
+        journal: &Journal,
+    ) -> Result<Self, ServiceError> {
+        let applied = store.read_status().await?.applied;
+        let first_unapplied =
+            |p: &Partition| applied.get(p).map_or(0, |&next| next).max(journal.first_needed(p));
+        let mut ranges = kafka.input_ranges()?;
+        let mut found = Self::default();
+
+        let changes = journal.last_settings_changes();
+        let retired: Vec<_> = changes.keys().filter(|p| !ranges.contains_key(p)).collect();
+        let mut committed = Offsets::new();
+        for role in [Role::Commands, Role::Events] {
+            let partitions = ranges
+                .keys()
+                .chain(retired.iter().copied())
+                .filter(|p| role.reads(p, kafka.topics()));
+            committed
+                .extend(kafka.input(role)?.committed(&partitions.cloned().collect::<Vec<_>>())?);
         }
-        // A checkpoint that is not forced leaves alone the shards that are further on.
-        let next = if replaced { range.start } else { next.max(range.start) };
-        checkpoints.push(Checkpoint {
-            partition: partition.clone(),
-            seen: None,
-            next,
-            force: replaced,
-        });
+        // A topic that was taken out of the settings is replayed as far as it was read.
+        for &partition in &retired {
+            let applied_once =
+                journal.replay_start.as_ref().and_then(|start| start.applied.get(partition));
+            let end = committed
+                .get(partition)
+                .max(applied_once)
+                .map_or(0, |&end| end)
+                .max(changes[partition] + 1);
+            if first_unapplied(partition) < end {
+                let topic = partition.topic.to_string();
+                let range = if kafka.has_topic(&topic)? {
+                    kafka.ranges(&[&topic])?.remove(partition)
+                } else {
+                    None
+                };
+                let range = range.filter(|range| range.end.is_none_or(|now| now >= end));
+                let start = range.map_or(end, |range| range.start.min(end));
+                ranges.insert(partition.clone(), OffsetRange { start, end: Some(end) });
+            }
+        }
+
+        for (partition, end) in ends(&ranges)? {
+            let (next, start) = (first_unapplied(&partition), ranges[&partition].start);
+            let replaced = next > end || (next > 0 && journal.store.is_none());
+            let gap = if replaced {
+                found.replaced.push(partition.clone());
+                Some(format!(
+                    "{partition} is not the partition of which {next} offsets were applied, and is read from its start"
+                ))
+            } else {
+                let loss = consequence(kafka, &partition);
+                (next < start).then(|| {
+                    format!(
+                        "retention removed offsets {next} to {} of {partition}, so {loss}",
+                        start - 1
+                    )
+                })
+            };
+            found.gaps.extend(
+                gap.map(|gap| (gap, Source { partition: partition.clone(), offset: start })),
+            );
+            let start = if replaced { start } else { next.max(start) };
+            let reached = match (committed.get(&partition), changes.get(&partition)) {
+                _ if replaced => start,
+                (Some(&committed), change) if !retired.contains(&&partition) => {
+                    committed.max(change.map_or(0, |from| from + 1))
+                }
+                // Nobody has read it, unless that was a release which journals no settings.
+                (None, None) if !changes.is_empty() => start,
+                _ => end,
+            };
+            found.reached.insert(partition.clone(), reached.min(end));
+            found.ranges.insert(partition, OffsetRange { start, end: Some(end) });
+        }
+        Ok(found)
     }
-    if !gaps.is_empty() && !accept {
-        return Err(ServiceError::Gap(gaps.join("; ")));
+
+    /// Sets the store's checkpoints to the start of the replay, which gives up the gaps for good.
+    pub async fn save(&self, kafka: &dyn Kafka, store: &mut Store) -> Result<(), ServiceError> {
+        let mut checkpoints = Vec::new();
+        for (partition, range) in &self.ranges {
+            // A checkpoint that is not forced leaves alone the shards that are further on.
+            let force = self.replaced.contains(partition);
+            for marker in
+                Marker::ALL.into_iter().filter(|&marker| force || marker == Marker::Applied)
+            {
+                let next = if marker == Marker::Applied { range.start } else { 0 };
+                checkpoints.push(Checkpoint { force, ..Checkpoint::new(marker, partition, next) });
+            }
+        }
+        // Said now as well as at the end, since a second try will find no gap to report.
+        self.gaps.iter().for_each(|(gap, _)| warn!("unrecoverable: {gap}"));
+        let origin = |(_, from): &(_, Source)| {
+            JournalRecord::Origin {
+                from: from.clone(),
+                replaced: self.replaced.contains(&from.partition),
+            }
+            .message()
+        };
+        kafka.sink().send(&self.gaps.iter().map(origin).collect::<Vec<_>>())?;
+
+        // Up to these offsets, the workers then take settings and definitions from the journal.
+        let documents: Vec<_> = self.reached.keys().map(Document::ReadProgress).collect();
+        let known = store.read_documents::<ReadProgress>(&documents).await?;
+        let reading = |((partition, &reached), (_, known)): (
+            (&Partition, &i64),
+            (_, Option<ReadProgress>),
+        )| {
+            let known = known.filter(|_| !self.replaced.contains(partition)).unwrap_or_default();
+            ReadProgress {
+                started: reached.max(known.started),
+                settings: None,
+                resolved: reached.max(known.resolved),
+            }
+        };
+        let readings = documents.into_iter().zip(self.reached.iter().zip(known).map(reading));
+        store
+            .write_documents(
+                &readings
+                    .map(|(document, reading)| (document, Version::ANY, reading))
+                    .collect::<Vec<_>>(),
+            )
+            .await?;
+        store.save_checkpoints(&checkpoints).await?;
+        Ok(())
     }
-    // Said now as well as at the end: after these checkpoints, a second try finds no gap to report.
-    gaps.iter().for_each(|gap| warn!("unrecoverable: {gap}"));
-    store.save_checkpoints(&checkpoints).await?;
-    Ok((ends, gaps))
 }
 
 fn consequence(kafka: &dyn Kafka, partition: &Partition) -> &'static str {

@@ -1,30 +1,45 @@
-//! Logging how far a rebuild has got.
+//! How far a rebuild has got, for the log and for the status of every instance.
 
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tracing::info;
 
-use crate::kafka::{BrokerError, Reader, Record};
+use crate::wire::api::RebuildStatus;
 
-/// Reads in batches, and logs how far it has got.
-pub struct ProgressLog {
-    doing: &'static str,
-    records: usize,
-    logged: Option<Instant>,
-}
+const LOG_EVERY: Duration = Duration::from_secs(2);
 
-impl ProgressLog {
-    pub fn new(doing: &'static str) -> Self {
-        Self { doing, records: 0, logged: None }
+pub struct RebuildProgress(Mutex<(RebuildStatus, Instant)>);
+
+impl RebuildProgress {
+    /// `error` is that of the last try. It stays until this one has got past what can cause it.
+    pub fn new(error: Option<String>) -> Self {
+        let status = RebuildStatus { phase: "starting".to_owned(), done: 0, total: 0, error };
+        Self(Mutex::new((status, Instant::now())))
     }
 
-    pub fn next(&mut self, reader: &mut dyn Reader) -> Result<Option<Vec<Record>>, BrokerError> {
-        if self.logged.is_none_or(|logged| logged.elapsed() >= Duration::from_secs(2)) {
-            info!("{}: {} of about {} records", self.doing, self.records, reader.total());
-            self.logged = Some(Instant::now());
+    pub fn status(&self) -> RebuildStatus {
+        self.0.lock().0.clone()
+    }
+
+    pub fn set_error(&self, error: Option<String>) {
+        self.0.lock().0.error = error;
+    }
+
+    /// Begins a phase that reads `total` offsets.
+    pub fn begin(&self, phase: &str, total: i64) {
+        let (status, logged_at) = &mut *self.0.lock();
+        (status.phase, status.done, status.total) = (phase.to_owned(), 0, total);
+        *logged_at = Instant::now();
+        info!("rebuild: {status}");
+    }
+
+    pub fn advance(&self, offsets: i64) {
+        let (status, logged_at) = &mut *self.0.lock();
+        status.done = (status.done + offsets).min(status.total);
+        if logged_at.elapsed() >= LOG_EVERY {
+            *logged_at = Instant::now();
+            info!("rebuild: {status}");
         }
-        let records = reader.next_batch(4096)?;
-        self.records += records.len();
-        Ok(Some(records).filter(|records| !records.is_empty()))
     }
 }

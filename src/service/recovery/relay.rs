@@ -1,6 +1,6 @@
 //! The relay of a rebuild: it owns every shard, and publishes only what Kafka does not have.
 
-use tracing::{info, warn};
+use tracing::warn;
 
 use super::published::Published;
 use crate::domain::{MessageKind, Millis, Timestamp};
@@ -14,7 +14,12 @@ pub struct RebuildRelay<'a> {
     config: &'a Config,
     publisher: Box<dyn Publisher + 'a>,
     shards: Vec<Shard>,
+    handover: Millis,
     owned: usize,
+    /// As they were when it joined, or as it has committed them since.
+    positions: Vec<Option<OutboxPosition>>,
+    /// The group has rebalanced since those were checked.
+    rebalanced: bool,
     /// The relays published nothing that was decided after this.
     until: Timestamp,
     published: usize,
@@ -27,21 +32,25 @@ impl<'a> RebuildRelay<'a> {
         config: &'a Config,
         kafka: &'a dyn Kafka,
         store: &mut Store,
+        handover: Millis,
     ) -> Result<Self, ServiceError> {
-        info!("waiting for the instances to hand over their shards");
         let mut relay = Self {
             config,
             publisher: kafka.publisher(store.token().shards)?,
             shards: store.shards().collect(),
+            handover,
             owned: 0,
+            positions: Vec::new(),
+            rebalanced: false,
             until: Timestamp::MIN,
             published: 0,
             withheld: 0,
         };
-        let positions =
+        relay.positions =
             relay.as_owner(store, |publisher, shards| publisher.positions(shards)).await?;
         let now = store.now();
-        let untils = positions.iter().map(|position| position.map_or(now, |known| known.until));
+        let untils =
+            relay.positions.iter().map(|position| position.map_or(now, |known| known.until));
         relay.until = untils.max().unwrap_or(now);
         Ok(relay)
     }
@@ -49,9 +58,13 @@ impl<'a> RebuildRelay<'a> {
     /// Keeps its place in the group.
     pub fn keep_membership(&mut self) -> Result<(), ServiceError> {
         if let Some(owned) = self.publisher.poll()? {
-            self.owned = owned.len();
+            (self.owned, self.rebalanced) = (owned.len(), true);
         }
         Ok(())
+    }
+
+    pub fn idle(&mut self, wait: Millis) {
+        self.publisher.idle(wait);
     }
 
     async fn as_owner<T>(
@@ -59,18 +72,44 @@ impl<'a> RebuildRelay<'a> {
         store: &mut Store,
         act: impl Fn(&mut dyn Publisher, &[Shard]) -> Result<T, BrokerError>,
     ) -> Result<T, ServiceError> {
+        let mut give_up = store.now() + self.handover;
         loop {
             self.keep_membership()?;
             // This fails if another rebuild has begun, which may have published in the meantime.
             store.read_status().await?;
             if self.owned == self.shards.len() {
-                match act(&mut *self.publisher, &self.shards) {
+                give_up = store.now() + self.handover;
+                let acted = match self.has_anyone_else_published() {
+                    Ok(true) => return Err(ServiceError::OtherStore),
+                    Ok(false) => act(&mut *self.publisher, &self.shards),
+                    Err(error) => Err(error),
+                };
+                match acted {
                     Err(BrokerError::Aborted(_)) => {}
                     done => return Ok(done?),
                 }
+            } else if store.now() > give_up {
+                // A relay on this Redis would have met the new token, and left the group.
+                return Err(ServiceError::OtherStore);
             }
-            self.publisher.idle(Millis(50));
+            self.idle(Millis(50));
         }
+    }
+
+    /// While it did not own a shard, a relay on another Redis may have.
+    fn has_anyone_else_published(&mut self) -> Result<bool, BrokerError> {
+        if self.rebalanced && !self.positions.is_empty() {
+            let found = self.publisher.positions(&self.shards)?;
+            if found
+                .iter()
+                .zip(&self.positions)
+                .any(|(found, known)| found.is_some() && found != known)
+            {
+                return Ok(true);
+            }
+        }
+        self.rebalanced = false;
+        Ok(false)
     }
 
     async fn publish(
@@ -79,14 +118,18 @@ impl<'a> RebuildRelay<'a> {
         messages: &[Message],
         positions: &[(Shard, OutboxPosition)],
     ) -> Result<(), ServiceError> {
-        self.as_owner(store, |publisher, _| publisher.publish(messages, positions)).await
+        self.as_owner(store, |publisher, _| publisher.publish(messages, positions)).await?;
+        positions
+            .iter()
+            .for_each(|&(shard, position)| self.positions[usize::from(shard)] = Some(position));
+        Ok(())
     }
 
     /// Empties every outbox.
     pub async fn drain(
         &mut self,
         store: &mut Store,
-        published_before: &Published,
+        known: &Published,
     ) -> Result<(), ServiceError> {
         let (config, epoch) = (self.config, store.token().epoch);
         // A replay may let another of two close records decide.
@@ -107,12 +150,12 @@ impl<'a> RebuildRelay<'a> {
             for (shard, message) in
                 batches.iter().flat_map(|b| b.messages.iter().map(|message| (b.shard, message)))
             {
-                if published_before.has_published(message) {
+                if known.has_published(message) {
                     continue;
                 }
                 // Had it been published in time, retention would have removed it by now.
-                let retained_from = published_before.retained_from
-                    [usize::from(message.kind != MessageKind::Completion)];
+                let retained_from =
+                    known.retained_from[usize::from(message.kind != MessageKind::Completion)];
                 let retained_from = retained_from.min(Some(unpublished));
                 if Some(message.activity.report(&message.activity_id, &message.kind).time)
                     >= retained_from

@@ -1,7 +1,10 @@
 //! Starting an instance, and keeping its threads running.
 
 mod rebuild;
+mod recover;
 mod start;
 mod supervise;
+mod threads;
 
+pub use rebuild::RebuildOptions;
 pub use start::Service;

@@ -1,34 +1,171 @@
-//! Getting Kafka and Redis ready for a rebuild, and running it.
+//! Running a rebuild under a lease, for `eventwait rebuild` and for an instance alike.
 
 use std::time::{Duration, Instant};
 
-use tracing::info;
+use futures_util::FutureExt;
+use tokio_util::sync::CancellationToken;
+use tracing::{debug, info};
 
 use super::start::Service;
+use super::threads::{runtime, spawn};
 use crate::domain::Millis;
+use crate::kafka::GroupProtocol;
 use crate::service::ServiceError;
 use crate::service::journal::Journal;
-use crate::service::recovery::{Rebuild, Summary, take_store};
-use crate::store::StoreError;
+use crate::service::recovery::{
+    Rebuild, RebuildProgress, Summary, TakenStore, commit_to_shards, renew_lease, take_store,
+};
+use crate::service::state::{InstanceState, Obstacle, RECOVERY};
+use crate::store::{Mode, Store, StoreError, StoreToken};
+use crate::wire::api::RebuildStatus;
+
+const RENEW_EVERY: Duration = Duration::from_millis(250);
+
+/// The flags of `eventwait rebuild`.
+#[derive(Clone, Copy, Default)]
+pub struct RebuildOptions {
+    /// Go on although input that the store needs is gone.
+    pub accept_gap: bool,
+    /// Give the store the number of shards that the settings have.
+    pub reshard: bool,
+}
 
 impl Service {
-    /// Waits up to `timeout` for a store that is not yet usable.
-    pub async fn rebuild(
+    /// Takes the store from whoever has it, and blocks until it is rebuilt. It waits up to
+    /// `timeout` for a store that is not yet usable.
+    pub fn rebuild(
         &self,
         timeout: Millis,
-        accept_gap: bool,
+        options: RebuildOptions,
     ) -> Result<Summary, ServiceError> {
         let give_up = Instant::now() + Duration::from(timeout);
-        retry_while_unavailable(give_up, async || Ok(self.connector.inspect().await?)).await?;
-        self.kafka.ensure_topics(self.creation).await?;
+        let runtime = runtime();
+        runtime.block_on(async {
+            retry_while_unavailable(give_up, async || Ok(self.connector.inspect().await?)).await?;
+            self.kafka.ensure_topics(self.creation).await?;
+            if options.reshard { self.prepare_to_reshard().await } else { Ok(()) }
+        })?;
+        let mut published = 0;
+        loop {
+            let mut taken = runtime
+                .block_on(retry_while_unavailable(give_up, async || self.take_by_force().await))?;
+            let (token, progress) = (taken.store.token(), &RebuildProgress::new(None));
+            let restore = |_: &_| runtime.block_on(self.restore(&mut taken, progress, options));
+            let (summary, serves) = self.with_lease(token, progress, restore)?;
+            published += summary.published;
+            if serves {
+                return Ok(Summary { published, ..summary });
+            }
+        }
+    }
+
+    /// Fails now, and not when the store has been stopped, if a permission is missing.
+    async fn prepare_to_reshard(&self) -> Result<(), ServiceError> {
+        let no_such_token = StoreToken { shards: 1, epoch: 0, mode: Mode::Lost };
+        StoreToken::clear(&mut *self.connector.connect().await?, &[(0, no_such_token)]).await?;
+        Ok(self.kafka.grow_relay_topic(self.shards, self.creation).await?)
+    }
+
+    async fn take_by_force(&self) -> Result<TakenStore, ServiceError> {
+        loop {
+            let (mut backend, journal) =
+                (self.connector.connect().await?, Journal::read(&self.kafka)?);
+            let first = StoreToken::read(&mut *backend, 1).await?[0];
+            match take_store(backend, &journal, self.shards, first).await {
+                Err(ServiceError::Store(StoreError::TokenChanged)) => {}
+                taken => return taken,
+            }
+        }
+    }
+
+    /// Rebuilds the store, and says whether it now serves. If not, it must be rebuilt once more,
+    /// into its new shards.
+    pub(super) async fn restore(
+        &self,
+        taken: &mut TakenStore,
+        progress: &RebuildProgress,
+        options: RebuildOptions,
+    ) -> Result<(Summary, bool), ServiceError> {
+        let shards = taken.store.token().shards;
         self.describe_topics().await?;
-        let (store, journal) = retry_while_unavailable(give_up, async || {
-            let (backend, journal) = (self.connector.connect().await?, Journal::read(&self.kafka)?);
-            Ok((take_store(backend, &journal, self.shards).await?, journal))
+        self.kafka.ensure_relay_topic(shards, self.creation).await?;
+        let (state, kafka) = (&InstanceState::new(self.state.config.clone()), &self.kafka);
+        let rebuild = Rebuild {
+            state,
+            kafka,
+            progress,
+            accept_gap: options.accept_gap,
+            handover: self.handover(),
+        };
+        let summary = rebuild.run(taken).await?;
+        let serves = !options.reshard || shards == self.shards;
+        if serves {
+            taken.store.set_mode(Mode::Serving).await?;
+        } else {
+            commit_to_shards(state, kafka, &mut taken.store, self.shards).await?;
+            info!("rebuild: going from {shards} shards to {}", self.shards);
+        }
+        Ok((summary, serves))
+    }
+
+    /// Well over the time for which the group keeps the shards of an instance that has died.
+    pub(super) fn handover(&self) -> Millis {
+        let session = match self.kafka.options.group_protocol {
+            GroupProtocol::Classic => self.kafka.options.session_timeout,
+            // The broker sets it, by default to this.
+            GroupProtocol::Consumer => Millis::seconds(45),
+        };
+        Millis(2 * session.0 + 10_000)
+    }
+
+    /// Renews the lease while `work` runs. That takes a thread, since calls to Kafka block. The
+    /// argument of `work` is cancelled if someone else takes the store.
+    pub(super) fn with_lease<T>(
+        &self,
+        token: StoreToken,
+        progress: &RebuildProgress,
+        work: impl FnOnce(&CancellationToken) -> T,
+    ) -> T {
+        let ended = &CancellationToken::new();
+        std::thread::scope(|scope| {
+            let _end_on_return = ended.clone().drop_guard();
+            spawn(scope, "lease", || {
+                ended.run_until_cancelled(self.keep_lease(token, progress)).map(|_| ended.cancel())
+            });
+            work(ended)
         })
-        .await?;
-        self.kafka.ensure_relay_topic(store.token().shards, self.creation).await?;
-        Rebuild::run(&self.state, &self.kafka, store, journal, accept_gap).await
+    }
+
+    /// Returns once the store has another token.
+    async fn keep_lease(&self, token: StoreToken, progress: &RebuildProgress) {
+        let mut connection = None;
+        for renewals in 1.. {
+            self.show_rebuild(progress.status());
+            let renewed = async {
+                let mut store = match connection.take() {
+                    Some(store) => store,
+                    None => Store::new(self.connector.connect().await?, token),
+                };
+                renew_lease(&mut store, renewals, progress.status()).await.map(|()| store)
+            };
+            match renewed.await {
+                Ok(store) => connection = Some(store),
+                Err(StoreError::TokenChanged) => return,
+                Err(error) => debug!("cannot renew the rebuild's lease: {error}"),
+            }
+            tokio::time::sleep(RENEW_EVERY).await;
+        }
+    }
+
+    /// Shows a rebuild in this instance's status, metrics and probes.
+    pub(super) fn show_rebuild(&self, status: RebuildStatus) {
+        let message =
+            status.error.clone().unwrap_or_else(|| format!("rebuilding the store: {status}"));
+        let needs_operator = status.error.is_some() || !self.auto_rebuild;
+        self.state
+            .health
+            .heartbeat(RECOVERY, Some(Obstacle { message, is_loss: false, needs_operator }));
+        self.state.set_rebuild(Some(status));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use tracing::warn;
+use tracing::{info, warn};
 
 use crate::curam::Definition;
 use crate::kafka::{Cluster, Creation, Kafka};
@@ -11,7 +11,7 @@ use crate::service::journal::{
     Journal, JournalRecord, load_definitions, open_store, read_tokens, serving_token,
     verify_definitions,
 };
-use crate::service::state::InstanceState;
+use crate::service::state::{InstanceState, Obstacle};
 use crate::store::{Backend, Connector, Load, Mode, Shard, Store, StoreToken};
 
 /// All that an instance needs to run.
@@ -23,6 +23,8 @@ pub struct Service {
     /// For a new store.
     pub shards: Shard,
     pub definitions: Vec<Definition>,
+    /// Restore a store that has lost writes, without waiting for `eventwait rebuild`.
+    pub auto_rebuild: bool,
     /// The broker is the embedded one, which cannot describe its topics.
     pub embedded: bool,
     /// The journal's epoch, once [`Service::prepare`] has succeeded.
@@ -33,6 +35,15 @@ impl Service {
     /// A new connection to the store, if that can serve.
     pub async fn connect(&self) -> Result<Store, ServiceError> {
         open_store(self.connector.connect().await?, self.epoch.get().copied().unwrap_or(0)).await
+    }
+
+    /// Records that a loop is alive, and what keeps it from working. True if that is news.
+    pub(super) fn report(&self, name: &'static str, problem: Option<&str>) -> bool {
+        let changed = self.state.health.heartbeat(name, problem.map(Obstacle::from));
+        if changed && self.state.health.problems().is_empty() {
+            info!("ready");
+        }
+        changed
     }
 
     /// Learns the topics' limits.
@@ -75,9 +86,17 @@ impl Service {
             ])?;
         }
         if token.shards != self.shards {
-            warn!("the store keeps the {} shards that it was created with", token.shards);
+            warn!(
+                "the store keeps the {} shards that it has; to change that, run `eventwait rebuild --reshard`",
+                token.shards
+            );
         }
         self.kafka.ensure_relay_topic(token.shards, self.creation).await?;
+        if journal.last_settings_changes().is_empty() {
+            sink.send(
+                &journal.missing_settings(&store.read_status().await?.applied, &self.state.config),
+            )?;
+        }
         verify_definitions(&mut store, &journal).await?;
         load_definitions(&mut store, &mut *sink, &self.definitions, Load::UnlessReplaced).await?;
         let _ = self.epoch.set(token.epoch);

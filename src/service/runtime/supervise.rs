@@ -1,52 +1,28 @@
 //! The threads of an instance, and starting each worker again after an error.
 
-use std::future::Future;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::thread::{Builder, Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::select;
 use tokio_util::sync::CancellationToken;
-use tracing::{debug, info};
+use tracing::{debug, warn};
 
 use super::start::Service;
-use crate::domain::{Millis, Partition, STACK_SIZE};
-use crate::kafka::{BrokerError, Kafka, Role};
+use super::threads::{pause, runtime, spawn, spawn_blocking};
+use crate::domain::Millis;
+use crate::kafka::{BrokerError, Kafka, Role, ends};
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, verify_definitions};
-use crate::service::state::{OffsetSample, SAMPLER, Spans};
+use crate::service::state::{OffsetSample, RECOVERY, SAMPLER, Spans};
 use crate::service::workers::{Ingest, Relay};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(1);
-/// How often to ask where partitions begin, which only retention changes.
+/// How often to ask where partitions begin, which only retention changes, and where the output ends.
 const STARTS_EVERY: Duration = Duration::from_secs(3);
 
-/// Sleeps, and says whether to go on.
-async fn pause(duration: Duration, stop: &CancellationToken) -> bool {
-    tokio::time::timeout(duration, stop.cancelled()).await.is_err()
-}
-
-fn block_on<T>(future: impl Future<Output = T>) -> T {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.expect("a runtime needs only file descriptors").block_on(future)
-}
-
-fn spawn<'s, F: Future<Output = ()>>(
-    scope: &'s Scope<'s, '_>,
-    name: &str,
-    work: impl FnOnce() -> F + Send + 's,
-) -> ScopedJoinHandle<'s, ()> {
-    let run = || {
-        // A thread that died would leave an instance that looks alive and does part of its work.
-        if catch_unwind(AssertUnwindSafe(|| block_on(work()))).is_err() {
-            std::process::abort();
-        }
-    };
-    let thread = Builder::new().name(name.to_owned()).stack_size(STACK_SIZE);
-    thread.spawn_scoped(scope, run).expect("a thread can start")
-}
+const LACKS_MEMORY: &str = "Redis is near its maxmemory, so input waits in Kafka, and none is lost. \
+    Raise maxmemory; or hold fewer events, with a shorter event_window or with `only` on their source";
 
 impl Service {
     /// Runs until `stop`, and then drains. It blocks the thread.
@@ -54,7 +30,17 @@ impl Service {
     /// A server that cannot be reached within `timeout` of the start is an error. From then on
     /// the service waits for it, for any length of time.
     pub fn run(&self, timeout: Millis, stop: &CancellationToken) -> Result<(), ServiceError> {
-        if !block_on(self.start(timeout, stop))? {
+        std::thread::scope(|scope| {
+            // It is there from the first, since the store may be lost already.
+            let stop_recovery = stop.child_token();
+            let _stop_on_return = stop_recovery.clone().drop_guard();
+            spawn_blocking(scope, RECOVERY, move || self.recover(&stop_recovery));
+            self.run_workers(timeout, stop)
+        })
+    }
+
+    fn run_workers(&self, timeout: Millis, stop: &CancellationToken) -> Result<(), ServiceError> {
+        if !runtime().block_on(self.start(timeout, stop))? {
             return Ok(());
         }
         // The relay stops last, to publish what the others decided.
@@ -93,7 +79,7 @@ impl Service {
             let Err(error) = attempt.await else {
                 return Ok(true);
             };
-            if error.needs_rebuild() {
+            if error.is_loss() || error.needs_operator() {
                 give_up = None;
             }
             if error.is_misconfiguration() || give_up.is_some_and(|time| Instant::now() >= time) {
@@ -135,12 +121,7 @@ impl Service {
     }
 
     fn heartbeat(&self, name: &'static str, joined: bool) {
-        let problem = (!joined).then(|| "joining its consumer group".to_owned());
-        if self.state.health.heartbeat(name, problem, false)
-            && self.state.health.problems().is_empty()
-        {
-            info!("ready");
-        }
+        self.report(name, (!joined).then_some("joining its consumer group"));
     }
 
     /// Records an error before the worker's clients are dropped, which may block for a while.
@@ -157,6 +138,10 @@ impl Service {
         let mut starts_at = Instant::now();
         loop {
             if starts_at.elapsed() >= STARTS_EVERY {
+                let time = self.connector.now();
+                let outputs = offset_reader.ranges(self.kafka.topics().outputs());
+                *self.state.output_ends.lock() =
+                    outputs.and_then(|found| Ok((time, ends(&found)?))).ok();
                 offset_reader.forget_starts();
                 starts_at = Instant::now();
             }
@@ -178,29 +163,26 @@ impl Service {
     }
 
     async fn ingest(&self, role: Role, stop: &CancellationToken) -> Result<(), ServiceError> {
-        let sample = loop {
-            match self.state.sample() {
-                Some(sample) => break sample,
-                None if pause(Duration::from_millis(10), stop).await => {
-                    self.heartbeat(role.as_str(), false)
-                }
-                None => return Ok(()),
+        while self.state.sample().is_none() {
+            if !pause(Duration::from_millis(10), stop).await {
+                return Ok(());
             }
-        };
-        let is_own = |p: &&Partition| {
-            (p.topic == self.state.config.commands_topic) == (role == Role::Commands)
-        };
-        let partitions: Vec<_> = sample.ranges.keys().filter(is_own).cloned().collect();
+            self.heartbeat(role.as_str(), false);
+        }
         let mut store = self.connect().await?;
         if role == Role::Commands {
             verify_definitions(&mut store, &Journal::read(&self.kafka)?).await?;
         }
         self.describe_topics().await?;
-        let (input, sink) = (self.kafka.input(role)?, self.kafka.sink());
-        let mut ingest = Ingest::start(role, &self.state, store, input, sink, &partitions).await?;
+        let input = self.kafka.input(role)?;
+        let mut ingest = Ingest::start(role, &self.state, store, &self.kafka, input, None).await?;
         while !stop.is_cancelled() {
             self.recording_error(role, ingest.step().await)?;
-            self.heartbeat(role.as_str(), ingest.has_joined());
+            if !ingest.lacks_memory() {
+                self.heartbeat(role.as_str(), ingest.has_joined());
+            } else if self.report(role.as_str(), Some(LACKS_MEMORY)) {
+                warn!("{} paused: {LACKS_MEMORY}", role.as_str());
+            }
         }
         ingest.checkpoint().await
     }

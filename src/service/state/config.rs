@@ -28,6 +28,16 @@ pub struct Batching {
     pub held_events: usize,
     /// Bytes of outbox that one transaction publishes.
     pub transaction_bytes: usize,
+    /// A partition's watermark is the earliest timestamp among this many of its last records, so
+    /// that a few with wrong timestamps do not drag it forward.
+    pub watermark_records: usize,
+    /// Records that the partition which is furthest behind may apply at once, whatever their times.
+    pub catch_up_records: usize,
+    /// Filter steps after which a batch is split. The default takes about a quarter of a second.
+    pub filter_steps: u64,
+    /// Each wait record that a batch visits adds this many. Smaller batches read and write the same
+    /// activities more often, so splitting pays only where filters cost more than that does.
+    pub filter_steps_per_visit: u64,
 }
 
 impl Default for Batching {
@@ -38,6 +48,10 @@ impl Default for Batching {
             subscriptions: 8192,
             held_events: 64,
             transaction_bytes: 1 << 20,
+            watermark_records: 256,
+            catch_up_records: 1024,
+            filter_steps: 8_000_000,
+            filter_steps_per_visit: 300,
         }
     }
 }

@@ -1,14 +1,16 @@
 //! The frontier: the latest instant at which everything that Kafka held is applied by now.
 //!
 //! Each worker works it out for itself, from samples of where the partitions ended and from the
-//! offsets that its own connection finds checkpointed. Nothing about it is stored, so it can never claim
-//! more than the store holds, and an idle partition needs no owner to move it.
+//! checkpoints that its own connection finds. So it never claims more than the store holds, and an
+//! idle partition needs no owner to move it. A backlog is older than any sample, and there the
+//! frontier follows the watermarks that are saved with the checkpoints.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use crate::domain::{Frontier, Offsets, Partition, Timestamp};
+use crate::domain::{Frontier, Millis, Offsets, Partition, Timestamp};
 use crate::kafka::{OffsetRange, OffsetRanges};
+use crate::store::{Marker, StoreStatus};
 
 /// Under a long lag, samples are thinned to this many.
 const KEPT: usize = 128;
@@ -26,23 +28,31 @@ impl OffsetSample {
         &'a self,
         applied: &'a Offsets,
     ) -> impl Iterator<Item = (&'a Partition, Option<i64>)> {
-        let left = |(partition, range): (&'a Partition, &OffsetRange)| {
-            let next = applied.get(partition).map_or(range.start, |&next| next);
-            (partition, range.end.map(|end| end - next))
-        };
-        self.ranges.iter().map(left).filter(|(_, left)| left.is_none_or(|left| left > 0))
+        let left = self.ranges.iter().map(|(p, range)| (p, offsets_left(p, range, applied)));
+        left.filter(|(_, left)| left.is_none_or(|left| left > 0))
     }
+
+    fn is_applied(&self, partition: &Partition, applied: &Offsets) -> bool {
+        let left = |range| offsets_left(partition, range, applied);
+        self.ranges.get(partition).is_none_or(|range| left(range).is_some_and(|left| left <= 0))
+    }
+}
+
+fn offsets_left(partition: &Partition, range: &OffsetRange, applied: &Offsets) -> Option<i64> {
+    Some(range.end? - applied.get(partition).map_or(range.start, |&next| next))
 }
 
 pub struct FrontierTracker {
     pub frontier: Frontier,
+    /// The frontier of each partition alone.
+    partitions: BTreeMap<Partition, Timestamp>,
     /// Those after the frontier, oldest first.
     samples: VecDeque<Arc<OffsetSample>>,
 }
 
 impl Default for FrontierTracker {
     fn default() -> Self {
-        Self { frontier: Frontier::UNKNOWN, samples: VecDeque::new() }
+        Self { frontier: Frontier::UNKNOWN, partitions: BTreeMap::new(), samples: VecDeque::new() }
     }
 }
 
@@ -50,22 +60,21 @@ impl FrontierTracker {
     pub fn advance(
         &mut self,
         sample: Option<Arc<OffsetSample>>,
-        applied: &Offsets,
+        status: &StoreStatus,
         commands_topic: &str,
     ) {
         let known = self.samples.back().map_or(self.frontier.all, |last| last.time);
         self.samples.extend(sample.filter(|sample| sample.time > known));
-        for sample in self.samples.iter().rev() {
-            if sample.time > self.frontier.commands
-                && sample.unread(applied).all(|(p, _)| p.topic != commands_topic)
-            {
-                self.frontier.commands = sample.time;
-            }
-            if sample.unread(applied).next().is_none() {
-                self.frontier.all = sample.time;
-                break;
-            }
-        }
+        let Some(latest) = self.samples.back() else { return };
+        let partitions = latest.ranges.keys().map(|p| (p.clone(), self.work_out(p, status)));
+        self.partitions = partitions.collect();
+        let least = |commands_only: bool| {
+            let included =
+                self.partitions.iter().filter(|(p, _)| !commands_only || p.topic == commands_topic);
+            included.map(|(_, &time)| time).fold(latest.time, Ord::min)
+        };
+        self.frontier.commands = least(true).max(self.frontier.commands);
+        self.frontier.all = least(false).max(self.frontier.all);
         self.samples.retain(|sample| sample.time > self.frontier.all);
         if self.samples.len() > KEPT {
             // The oldest stays, so that the frontier moves as soon as it can.
@@ -77,23 +86,83 @@ impl FrontierTracker {
         }
     }
 
-    /// Advances only if `applied` leaves nothing of `sample` unread, as on an idle service. The store
+    /// Advances only if `status` leaves nothing of `sample` unread, as on an idle service. The store
     /// can then have nothing new to tell.
     pub fn advance_if_idle(
         &mut self,
         sample: Option<Arc<OffsetSample>>,
-        applied: &Offsets,
+        status: &StoreStatus,
         commands_topic: &str,
     ) -> bool {
-        let idle = sample.as_ref().is_some_and(|sample| sample.unread(applied).next().is_none());
+        let idle =
+            sample.as_ref().is_some_and(|sample| sample.unread(&status.applied).next().is_none());
         if idle {
-            self.advance(sample, applied, commands_topic);
+            self.advance(sample, status, commands_topic);
         }
         idle
+    }
+
+    /// The frontier of one partition alone, which is never before the whole one.
+    pub fn of(&self, partition: &Partition) -> Timestamp {
+        self.partitions.get(partition).map_or(self.frontier.all, |&time| time)
+    }
+
+    fn work_out(&self, partition: &Partition, status: &StoreStatus) -> Timestamp {
+        let last = self.samples.iter().rposition(|s| s.is_applied(partition, &status.applied));
+        let sampled = last.map_or(self.of(partition), |last| self.samples[last].time);
+        // A sample that is not yet applied proves that timestamps from its time on ran ahead.
+        let unread = self.samples.get(last.map_or(0, |last| last + 1));
+        let watermark = status.least[Marker::Watermark].get(partition).zip(unread);
+        let watermark =
+            watermark.map(|(&time, unread)| Timestamp(time).min(unread.time - Millis(1)));
+        watermark.map_or(sampled, |watermark| watermark.max(sampled))
     }
 
     /// The sample that the frontier must pass next.
     pub fn next(&self) -> Option<&OffsetSample> {
         self.samples.front().map(Arc::as_ref)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn partition(topic: &str) -> Partition {
+        Partition { topic: topic.into(), number: 0 }
+    }
+
+    /// Both topics end at offset 10 at the time 1000. Each has a checkpoint and a watermark.
+    fn frontier(commands: (i64, i64), events: (i64, i64)) -> (i64, i64) {
+        let (mut status, mut ranges) = (StoreStatus::default(), OffsetRanges::new());
+        for (topic, (applied, watermark)) in [("commands", commands), ("events", events)] {
+            ranges.insert(partition(topic), OffsetRange { start: 0, end: Some(10) });
+            status.applied.insert(partition(topic), applied);
+            status.least[Marker::Watermark].insert(partition(topic), watermark);
+        }
+        let mut tracker = FrontierTracker::default();
+        tracker.advance(
+            Some(Arc::new(OffsetSample { time: Timestamp(1000), ranges })),
+            &status,
+            "commands",
+        );
+        (tracker.frontier.commands.0, tracker.frontier.all.0)
+    }
+
+    #[test]
+    fn in_a_backlog_the_frontier_follows_the_partition_that_is_furthest_behind() {
+        assert_eq!(frontier((5, 300), (5, 200)), (300, 200));
+        assert_eq!(frontier((5, 300), (5, 400)), (300, 300));
+    }
+
+    #[test]
+    fn a_partition_that_is_read_to_its_end_holds_nothing_back() {
+        assert_eq!(frontier((10, 300), (5, 400)), (1000, 400));
+        assert_eq!(frontier((10, 300), (10, 400)), (1000, 1000));
+    }
+
+    #[test]
+    fn timestamps_from_the_future_cannot_carry_the_frontier_over_unread_input() {
+        assert_eq!(frontier((9, 5000), (10, 0)), (999, 999));
     }
 }

@@ -12,7 +12,7 @@ use super::frontier::OffsetSample;
 use super::health::Health;
 use super::metrics::Metrics;
 use super::spans::Spans;
-use crate::domain::{Millis, Text, Timestamp};
+use crate::domain::{Millis, Offsets, Text, Timestamp};
 use crate::store::{Shard, Store, StoreError, Updated};
 use crate::wire::api::{Figures, Point, RebuildStatus};
 
@@ -28,6 +28,12 @@ pub struct InstanceState {
     pub hinted_types: Mutex<HashMap<(Text, Text), Timestamp>>,
     /// As the store last listed them.
     pub hot_keys: Mutex<Vec<String>>,
+    /// Bytes of held events that no hint reports yet.
+    pub unreported_bytes: Mutex<u64>,
+    /// When the workers for commands and for events last found the store whole.
+    pub verified_at: Mutex<[Timestamp; 2]>,
+    /// Where the output topics ended, and a time before they were asked.
+    pub output_ends: Mutex<Option<(Timestamp, Offsets)>>,
     rebuild: Mutex<Option<RebuildStatus>>,
     figures: Mutex<(Figures, VecDeque<Point>)>,
     sample: Mutex<Option<Arc<OffsetSample>>>,
@@ -53,6 +59,9 @@ impl InstanceState {
             spans: None,
             hinted_types: Mutex::default(),
             hot_keys: Mutex::default(),
+            unreported_bytes: Mutex::default(),
+            verified_at: Mutex::new([Timestamp::MIN; 2]),
+            output_ends: Mutex::default(),
             rebuild: Mutex::default(),
             figures: Mutex::default(),
             sample: Mutex::default(),

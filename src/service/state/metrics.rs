@@ -70,7 +70,7 @@ metrics! {
     store_used_bytes: Gauge = "Memory in use on the fullest Redis node",
     store_limit_bytes: Gauge = "That node's maxmemory, or 0",
     ready: Gauge = "1 while this instance's /readyz answers 200",
-    rebuild_needed: Gauge = "1 while the service waits for `eventwait rebuild`",
+    rebuild_needed: Gauge = "1 while the store cannot be made whole until a person acts",
     rebuilding: Gauge = "1 while the store is being restored from Kafka",
     rebuild_offsets_left: Gauge = "Offsets that the rebuild's present phase has yet to read",
     rebuilds: Counter = "Rebuilds that this instance has finished",

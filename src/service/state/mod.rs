@@ -5,11 +5,13 @@ mod frontier;
 mod health;
 mod instance;
 mod metrics;
+mod pressure;
 mod spans;
 
 pub use config::{Batching, Config};
 pub use frontier::{FrontierTracker, OffsetSample};
-pub use health::SAMPLER;
+pub use health::{Obstacle, RECOVERY, SAMPLER};
 pub use instance::InstanceState;
 pub use metrics::Metrics;
+pub use pressure::Pressure;
 pub use spans::Spans;

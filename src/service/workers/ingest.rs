@@ -1,17 +1,35 @@
-//! The loop that applies commands or events, and then checkpoints their offsets.
+//! The loop that fetches commands or events, chooses those that may be applied, and applies them.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
 use std::time::Instant;
 
+use super::buffer::PartitionBuffer;
+use super::checkpointer::Checkpointer;
+use super::hot_keys::HotKeyReporter;
+use super::throttle::{CommandThrottle, Gate};
 use crate::domain::{Millis, Offsets, Partition, Timestamp};
-use crate::kafka::{BrokerError, Input, Record, Role, Sink};
+use crate::kafka::{BrokerError, Input, Kafka, Record, Role, Sink};
 use crate::service::ServiceError;
-use crate::service::apply::{BatchContext, CommandApplier, Refusals, events};
-use crate::service::journal::declare_lost;
-use crate::service::state::{FrontierTracker, InstanceState};
-use crate::store::{Checkpoint, Store, StoreError, StoreStatus};
+use crate::service::apply::{BatchContext, Budget, CommandApplier, Refusals, events};
+use crate::service::journal::{FirstPass, OutcomeSettings, ReadPlan};
+use crate::service::state::{InstanceState, Pressure};
+use crate::store::{Store, StoreError};
 
-const RECOMMIT: Millis = Millis::seconds(2);
+/// Records fetched in one step, and the same while others still wait.
+const FETCHED: usize = 16384;
+const FETCHED_WHILE_WAITING: usize = 2048;
+/// A lack of memory is shown for this long, so that probes do not flap while sweeps make a little room.
+const SHOWN_FOR: Millis = Millis::seconds(3);
+
+/// What differs in a rebuild.
+pub struct Replay<'a> {
+    /// How far the first pass had got. All that it accepted has fitted into Redis before.
+    pub reached: &'a Offsets,
+    /// Whether the output topics have settled a record already.
+    pub is_settled: &'a dyn Fn(&Record, &OutcomeSettings) -> bool,
+}
 
 pub struct Ingest<'a> {
     role: Role,
@@ -19,50 +37,54 @@ pub struct Ingest<'a> {
     store: Store,
     input: Box<dyn Input + 'a>,
     sink: Box<dyn Sink + 'a>,
+    replay: Option<Replay<'a>>,
     commands: CommandApplier,
-    tracker: FrontierTracker,
-    status: StoreStatus,
-    status_at: Timestamp,
-    checked_at: Timestamp,
-    /// Fetched and not yet applied, each with the frontier of commands that it waits for.
-    pending: VecDeque<(Timestamp, Record)>,
-    /// How far this worker has got. A partition is read without gaps from an offset that was
-    /// checkpointed, so this holds whether or not the worker still owns it.
-    applied: Offsets,
-    /// Of the partitions owned: what this worker has checkpointed, and knows to be durable.
-    committed: Offsets,
-    committed_at: Timestamp,
+    first_pass: FirstPass<'a>,
+    checkpointer: Checkpointer<'a>,
+    checkpointed_at: Timestamp,
+    buffers: BTreeMap<Partition, PartitionBuffer>,
+    throttle: CommandThrottle,
+    pressure: Pressure,
+    lacked_memory_at: Timestamp,
+    hot_keys: HotKeyReporter,
+    /// The last step applied some records and left others, which may be ready now.
+    has_more: bool,
 }
 
 impl<'a> Ingest<'a> {
-    /// Starts a worker for `partitions`, unless the store has lost what Kafka says it checkpointed.
+    /// Starts a worker, unless the store has lost what Kafka says it checkpointed. It needs a sample.
     pub async fn start(
         role: Role,
         state: &'a InstanceState,
         store: Store,
+        kafka: &'a dyn Kafka,
         mut input: Box<dyn Input + 'a>,
-        sink: Box<dyn Sink + 'a>,
-        partitions: &[Partition],
+        replay: Option<Replay<'a>>,
     ) -> Result<Self, ServiceError> {
+        let sample = state.sample();
+        let partitions = sample.iter().flat_map(|sample| sample.ranges.keys());
+        let own = partitions.filter(|p| role.reads(p, kafka.topics()));
         // Kafka first: an offset is committed after it is checkpointed, so the store must then have it.
-        let applied = input.committed(partitions)?;
+        let committed = input.committed(&own.cloned().collect::<Vec<_>>())?;
         let mut ingest = Self {
             role,
             state,
             store,
             input,
-            sink,
+            sink: kafka.sink(),
+            replay,
             commands: CommandApplier::default(),
-            tracker: FrontierTracker::default(),
-            status: StoreStatus { shards: Vec::new(), applied },
-            status_at: Timestamp::MIN,
-            checked_at: Timestamp::MIN,
-            pending: VecDeque::new(),
-            applied: Offsets::new(),
-            committed: Offsets::new(),
-            committed_at: Timestamp::MIN,
+            first_pass: FirstPass::new(kafka, &state.config),
+            checkpointer: Checkpointer::new(role, state, committed),
+            checkpointed_at: Timestamp::MIN,
+            buffers: BTreeMap::new(),
+            throttle: CommandThrottle::default(),
+            pressure: Pressure::default(),
+            lacked_memory_at: Timestamp::MIN,
+            hot_keys: HotKeyReporter::default(),
+            has_more: false,
         };
-        ingest.checkpoint().await?;
+        ingest.checkpointer.sync(&mut ingest.store, &mut *ingest.input, &[], false).await?;
         Ok(ingest)
     }
 
@@ -70,165 +92,230 @@ impl<'a> Ingest<'a> {
         self.input.owned().is_some()
     }
 
-    /// Fetches and applies one batch, waiting at most a tick for it.
-    pub async fn step(&mut self) -> Result<(), ServiceError> {
+    /// Whether records have lately waited because Redis has no room for them.
+    pub fn lacks_memory(&self) -> bool {
+        self.store.now() < self.lacked_memory_at + SHOWN_FOR
+    }
+
+    pub async fn checkpoint(&mut self) -> Result<(), ServiceError> {
+        self.checkpointer
+            .save(&mut self.store, &mut *self.input, &mut *self.sink, &self.buffers)
+            .await?;
+        self.checkpointed_at = self.store.now();
+        Ok(())
+    }
+
+    /// Fetches and applies one batch, waiting at most a tick for it. True if it applied anything.
+    pub async fn step(&mut self) -> Result<bool, ServiceError> {
         let tick = self.state.config.tick();
-        let interval = if self.pending.is_empty() { tick } else { Millis(tick.0 / 4) };
-        let mut wait = (self.checked_at + interval).since(self.store.now());
+        let interval = if self.is_waiting() { Millis(tick.0 / 4) } else { tick };
+        let mut wait = (self.checkpointed_at + interval).since(self.store.now());
         if !(Millis(1)..=interval).contains(&wait) {
             self.checkpoint().await?;
             wait = interval;
         }
-        let fetched = match self.pending.front() {
-            None => self.input.poll(wait),
-            Some((gate, _)) if *gate > self.tracker.frontier.commands => self.input.idle(wait),
-            Some(_) => Ok(Vec::new()),
-        };
-        let fetched = fetched.map_err(|error| match error {
+        self.fetch(if self.has_more { Millis(0) } else { wait })?;
+
+        let applied = self.is_waiting() && self.apply_what_is_ready().await?;
+        if self.has_more && !applied {
+            // The rest waits for the other workers, which may be waiting for this one.
+            self.checkpoint().await?;
+        }
+        self.has_more = applied && self.is_waiting();
+        let full = self.buffers.iter().filter(|(_, buffer)| buffer.is_full());
+        self.input.pause(&full.map(|(partition, _)| partition.clone()).collect())?;
+        Ok(applied)
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.buffers.values().any(|buffer| !buffer.records().is_empty())
+    }
+
+    fn fetch(&mut self, wait: Millis) -> Result<(), ServiceError> {
+        let limit = if self.is_waiting() { FETCHED_WHILE_WAITING } else { FETCHED };
+        let fetched = self.input.poll(limit, wait).map_err(|error| match error {
             BrokerError::OutOfRange => {
                 ServiceError::Gap(format!("{error}, as when a topic is deleted and made again"))
             }
             other => other.into(),
         })?;
-        self.queue(fetched);
-
-        let open = self
-            .pending
-            .iter()
-            .take_while(|(gate, _)| *gate <= self.tracker.frontier.commands)
-            .count();
-        let records = self.pending.drain(..open).map(|(_, record)| record).collect();
-        self.apply(records).await
-    }
-
-    /// An event waits until commands are applied up to its time. A cancel that came before it is
-    /// then in the store, and a backlog of events is not held for registrations that are unread.
-    fn queue(&mut self, records: Vec<Record>) {
-        let (now, tolerance) = (self.store.now(), self.state.config.rules.tolerance);
-        let gate = |record: &Record| match (self.role, record.time) {
-            (Role::Events, Some(time)) => time.min(now) - tolerance,
-            _ => Timestamp::MIN,
-        };
-        self.pending.extend(records.into_iter().map(|record| (gate(&record), record)));
-    }
-
-    async fn apply(&mut self, mut records: Vec<Record>) -> Result<(), ServiceError> {
-        let started = Instant::now();
-        loop {
-            records.retain(|record| !self.status.has_applied(&record.source));
-            if records.is_empty() {
-                return Ok(());
+        let mut fetched = fetched.into_iter().peekable();
+        while let Some(partition) = fetched.peek().map(|record| record.source.partition.clone()) {
+            let buffer = self.buffers.entry(partition.clone()).or_default();
+            while let Some(record) = fetched.next_if(|record| record.source.partition == partition)
+            {
+                buffer.push(record);
             }
-            let mut batch = BatchContext {
-                state: self.state,
-                store: &mut self.store,
-                sink: &mut *self.sink,
-                status: &self.status,
-                frontier: self.tracker.frontier,
-                refusals: Refusals::default(),
-            };
-            let result = match self.role {
-                Role::Commands => self.commands.apply(&mut batch, &records).await,
-                _ => events::apply(&mut batch, &records).await,
-            };
-            match result {
-                // The partition's last owner checkpointed more than this worker knew of.
-                Err(ServiceError::Store(StoreError::Overtaken)) => {
-                    self.sync_with_store(&[]).await?
-                }
-                Err(error) => return Err(error),
-                Ok(()) => break batch.send_refusals(&records).await?,
-            }
-        }
-        self.state.metrics.batch_seconds.observe(started.elapsed().as_secs_f64());
-        for run in records.chunk_by(|a, b| a.source.partition == b.source.partition) {
-            let last = &run[run.len() - 1].source;
-            raise(&mut self.applied, &last.partition, last.offset + 1);
         }
         Ok(())
     }
 
-    /// Saves in every shard how far input is applied, waits until that is safe, and only then
-    /// commits it to Kafka.
-    pub async fn checkpoint(&mut self) -> Result<(), ServiceError> {
-        let sample = self.state.sample();
-        let owned = self.input.owned().unwrap_or_default();
-        if self.pending.is_empty() {
-            for (partition, position) in self.input.positions() {
-                raise(&mut self.applied, &partition, position);
-            }
-        }
-        for partition in &owned {
-            let start = || Some(sample.as_ref()?.ranges.get(partition)?.start);
-            if let Some(next) = self.status.applied.get(partition).copied().or_else(start) {
-                raise(&mut self.applied, partition, next);
-            }
-        }
+    async fn apply_what_is_ready(&mut self) -> Result<bool, ServiceError> {
+        self.pressure = Pressure::read(&mut self.store, &self.state.config).await?;
+        let ranges = self.ready_ranges();
+        let applied = &self.checkpointer.status.applied;
+        let plans =
+            self.first_pass.begin(&mut self.store, &mut *self.sink, applied, &ranges).await?;
 
-        let checkpoint = |(partition, &next): (&Partition, &i64)| {
-            let seen = self.status.applied.get(partition).copied();
-            let uncommitted =
-                owned.contains(partition) && self.committed.get(partition) != Some(&next);
-            (uncommitted || seen < Some(next)).then(|| Checkpoint {
-                partition: partition.clone(),
-                seen,
-                next,
-                force: false,
-            })
-        };
-        let checkpoints: Vec<_> = self.applied.iter().filter_map(checkpoint).collect();
-        let (config, now) = (&self.state.config, self.store.now());
-        if checkpoints.is_empty()
-            && config.is_current(self.status_at, now)
-            && self.tracker.advance_if_idle(sample, &self.status.applied, &config.commands_topic)
+        // Partitions share a batch if they are read alike, and none of them is costly.
+        let mut batches = Vec::<(ReadPlan, Vec<Record>, bool)>::new();
+        for ((partition, range), plan) in
+            ranges.iter().zip(plans).filter(|((_, r), plan)| r.start < plan.until)
         {
-            self.checked_at = now;
-            return Ok(());
+            let Some(buffer) = self.buffers.get_mut(partition) else { continue };
+            let costly = buffer.quota.is_some();
+            let records = buffer.take_before(range.end.min(plan.until));
+            let alike = |other: &ReadPlan| {
+                Arc::ptr_eq(&other.settings, &plan.settings) && other.is_repeat == plan.is_repeat
+            };
+            match batches.iter_mut().find(|(other, _, apart)| !costly && !apart && alike(other)) {
+                Some((_, shared, _)) => shared.extend(records),
+                None => batches.push((plan, records.collect(), costly)),
+            }
         }
-        self.sync_with_store(&checkpoints).await?;
-        self.checked_at = self.status_at;
-        if !checkpoints.is_empty() {
-            self.store.make_durable().await?;
+        batches.sort_by_key(|(.., costly)| *costly);
+        let any = !batches.is_empty();
+        for (plan, records, _) in batches {
+            self.apply(&plan, records).await?;
         }
-        // A rebalance may refuse a commit unseen, so it is repeated now and then.
-        let now = self.store.now();
-        let commit = !checkpoints.is_empty()
-            || !(self.committed_at..self.committed_at + RECOMMIT).contains(&now);
-        self.committed.extend(
-            checkpoints.into_iter().map(|checkpoint| (checkpoint.partition, checkpoint.next)),
-        );
-        self.committed.retain(|partition, _| owned.contains(partition));
-        if commit && !self.committed.is_empty() {
-            self.input.commit(&self.committed);
-            self.committed_at = now;
+        Ok(any)
+    }
+
+    /// For each partition, the offsets that may be applied in this step.
+    fn ready_ranges(&mut self) -> Vec<(Partition, Range<i64>)> {
+        let (config, now) = (&self.state.config, self.store.now());
+        let Checkpointer { tracker, status, .. } = &self.checkpointer;
+        let gate = match self.role {
+            Role::Commands => {
+                self.throttle.gate(tracker.frontier, status, self.pressure, &config.rules, now)
+            }
+            _ => Gate::for_events(tracker.frontier, self.pressure, &config.rules),
+        };
+        let reached = self
+            .replay
+            .as_ref()
+            .filter(|_| self.role == Role::Commands)
+            .map(|replay| replay.reached);
+        let waiting = self.buffers.values().filter(|buffer| !buffer.records().is_empty()).count();
+        let mut ranges = Vec::new();
+        for (partition, buffer) in &mut self.buffers {
+            let checkpoint = status.applied.get(partition).map_or(0, |&next| next);
+            buffer.take_before(checkpoint).for_each(drop);
+            // Whether it still lags shows only once what it has applied is checkpointed.
+            let lags =
+                tracker.of(partition) < gate.lagging_before && checkpoint >= buffer.next_offset();
+            let catch_up = if lags { config.batching.catch_up_records } else { 0 };
+            let reached =
+                reached.and_then(|reached| reached.get(partition)).map_or(0, |&next| next);
+            let (mut room, mut last) = ((self.pressure.step_bytes() / waiting.max(1)).max(1), None);
+            for (place, record) in
+                buffer.records().iter().enumerate().take(buffer.quota.unwrap_or(FETCHED))
+            {
+                if room == 0 {
+                    break;
+                } else if place >= catch_up
+                    && record.source.offset >= reached
+                    && !gate.admits(record.time, now)
+                {
+                    self.lacked_memory_at =
+                        if gate.lacks_memory { now } else { self.lacked_memory_at };
+                    break;
+                }
+                (room, last) = (room.saturating_sub(record.size()), Some(record.source.offset));
+            }
+            ranges.extend(last.map(|last| (partition.clone(), buffer.next_offset()..last + 1)));
+        }
+        ranges
+    }
+
+    /// Applies records, or puts them back if they are to be tried again.
+    async fn apply(&mut self, plan: &ReadPlan, records: Vec<Record>) -> Result<(), ServiceError> {
+        let (started, batching) = (Instant::now(), self.state.config.batching);
+        // One record cannot be split, so it takes what it takes.
+        let steps = if records.len() > 1 { batching.filter_steps } else { u64::MAX };
+        let budget = Budget::new(steps, batching.filter_steps_per_visit);
+        let result = self.apply_batch(plan, &records, &budget).await;
+        let over_budget = result == Err(ServiceError::OverBudget);
+
+        let runs: Vec<_> =
+            records.chunk_by(|a, b| a.source.partition == b.source.partition).collect();
+        let mut is_costly = over_budget;
+        for run in &runs {
+            let Some(buffer) = self.buffers.get_mut(&run[0].source.partition) else { continue };
+            if over_budget {
+                // Applying each partition alone shows which of them is costly.
+                buffer.quota = Some(if runs.len() > 1 { run.len() } else { run.len().div_ceil(4) });
+            } else if result.is_ok() {
+                buffer.remember(run, batching.watermark_records);
+                buffer.quota = buffer
+                    .quota
+                    .and_then(|quota| next_quota(quota, budget.spent(), batching.filter_steps));
+                is_costly |= buffer.quota.is_some();
+            }
+        }
+        match result {
+            Ok(()) => self.state.metrics.batch_seconds.observe(started.elapsed().as_secs_f64()),
+            Err(ServiceError::OverBudget | ServiceError::Store(StoreError::Overtaken)) => {
+                for record in records.into_iter().rev() {
+                    self.buffers
+                        .entry(record.source.partition.clone())
+                        .or_default()
+                        .put_back(record);
+                }
+                // The partition's last owner may have saved more than this worker knew of.
+                self.checkpointer.sync(&mut self.store, &mut *self.input, &[], false).await?;
+            }
+            Err(error) => return Err(error),
+        }
+        if let Some(key) = budget.hottest_key().filter(|_| is_costly) {
+            self.hot_keys.report(&mut self.store, &key).await?;
         }
         Ok(())
     }
 
-    /// Saves `checkpoints`, reads the status, and checks that nothing was lost.
-    async fn sync_with_store(&mut self, checkpoints: &[Checkpoint]) -> Result<(), ServiceError> {
-        let sample = self.state.sample();
-        let status = self.store.save_checkpoints(checkpoints).await?;
-        if let Some((partition, has, had)) = status.falls_short_of(&self.status.applied) {
-            let why = format!("it has applied {partition} up to offset {has}, and once had {had}");
-            return Err(declare_lost(&mut self.store, why).await);
-        }
-        for (partition, range) in sample.iter().flat_map(|sample| &sample.ranges) {
-            if let Some(next) = status.applied.get(partition).filter(|&&next| next < range.start) {
-                let last = range.start - 1;
-                return Err(ServiceError::Gap(format!(
-                    "retention removed offsets {next} to {last} of {partition}"
-                )));
+    async fn apply_batch(
+        &mut self,
+        plan: &ReadPlan,
+        all: &[Record],
+        budget: &Budget,
+    ) -> Result<(), ServiceError> {
+        let unsettled = self.replay.as_ref().map(|replay| {
+            all.iter()
+                .filter(|record| !(replay.is_settled)(record, &plan.settings))
+                .cloned()
+                .collect::<Vec<_>>()
+        });
+        let records = unsettled.as_deref().unwrap_or(all);
+        // A rebuild must not refuse what was once accepted.
+        let was_accepted = self.replay.is_some() && plan.is_repeat;
+        let mut batch = BatchContext {
+            state: self.state,
+            settings: &plan.settings,
+            now: self.store.now(),
+            store: &mut self.store,
+            sink: &mut *self.sink,
+            status: &self.checkpointer.status,
+            frontier: self.checkpointer.tracker.frontier,
+            pressure: self.pressure,
+            store_full: self.pressure.refuses_registrations() && !was_accepted,
+            budget,
+            refusals: Refusals::default(),
+        };
+        match self.role {
+            Role::Commands => {
+                self.commands.apply(&mut batch, &mut self.first_pass, records).await?
             }
+            _ => events::apply(&mut batch, records).await?,
         }
-        self.tracker.advance(sample, &status.applied, &self.state.config.commands_topic);
-        self.input.resume_from(&status.applied);
-        (self.status, self.status_at) = (status, self.store.now());
-        Ok(())
+        batch.send_refusals(records).await
     }
 }
 
-fn raise(offsets: &mut Offsets, partition: &Partition, next: i64) {
-    let known = offsets.entry(partition.clone()).or_insert(next);
-    *known = next.max(*known);
+/// The quota of a costly partition, after a batch that spent so much of its budget.
+fn next_quota(quota: usize, spent: u64, budget: u64) -> Option<usize> {
+    match spent {
+        _ if spent <= budget / 100 => None,
+        _ if spent <= budget / 3 => Some((2 * quota).min(FETCHED)),
+        _ => Some(quota),
+    }
 }

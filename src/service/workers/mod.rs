@@ -1,11 +1,19 @@
 //! The loops: two that read input, and the relay, which publishes, fires timers and sweeps.
 
+mod buffer;
+mod checkpointer;
 mod gauges;
+mod hot_keys;
 mod ingest;
 mod outgoing;
+mod output_checkpoint;
 mod relay;
+mod sweeper;
 mod takeover;
+mod throttle;
 
-pub use ingest::Ingest;
+pub use ingest::{Ingest, Replay};
 pub use outgoing::{compose, position};
+pub use output_checkpoint::save_output_ends;
 pub use relay::Relay;
+pub use sweeper::Sweeper;

@@ -7,13 +7,16 @@ use std::collections::BTreeMap;
 use tracing::debug;
 
 use super::gauges::Gauges;
+use super::hot_keys;
 use super::outgoing::{compose, position};
+use super::output_checkpoint::OutputCheckpoint;
+use super::sweeper::Sweeper;
 use super::takeover::take_over;
 use crate::domain::{MessageKind, State, Timestamp};
 use crate::kafka::{BrokerError, Kafka, Publisher};
 use crate::service::ServiceError;
 use crate::service::state::{FrontierTracker, InstanceState, Metrics};
-use crate::store::{Checkpoint, OutboxBatch, OutboxMessage, Queue, Shard, Store, StoreStatus};
+use crate::store::{OutboxBatch, OutboxMessage, Shard, Store, StoreStatus};
 use crate::wire::outgoing::message_type;
 
 pub struct Relay<'a> {
@@ -33,8 +36,8 @@ pub struct Relay<'a> {
     /// Published, and still in the outboxes. Clearing takes several calls to each shard, so it is
     /// done for many transactions at once.
     sent: Vec<OutboxBatch>,
-    /// For each of [`Queue::ALL`], the shards that have something due.
-    due: [Vec<Shard>; 4],
+    sweeper: Sweeper<'a>,
+    output: OutputCheckpoint,
 }
 
 impl<'a> Relay<'a> {
@@ -55,7 +58,8 @@ impl<'a> Relay<'a> {
             owned: None,
             published: None,
             sent: Vec::new(),
-            due: Default::default(),
+            sweeper: Sweeper::new(state.config.rules, &state.config.commands_topic),
+            output: OutputCheckpoint::new(Timestamp::MAX),
         })
     }
 
@@ -66,15 +70,15 @@ impl<'a> Relay<'a> {
     /// Returns the time until which there is nothing more to do, unless an outbox grows.
     pub async fn step(&mut self) -> Result<Timestamp, ServiceError> {
         if let Some(owned) = self.publisher.poll()? {
-            (self.owned, self.published, self.due) = (Some(owned), None, Default::default());
-            self.status = None;
+            (self.owned, self.published, self.status) = (Some(owned), None, None);
+            self.sweeper.drop_plan();
         }
         let (now, tick) = (self.store.now(), self.state.config.tick());
         if !(self.checked_at..self.checked_at + tick).contains(&now) {
             self.clear().await?;
             self.find_work().await?;
         }
-        self.sweep().await?;
+        self.state.wake_relay(&self.sweeper.sweep(&mut self.store).await?.outboxes);
         match self.publish().await {
             Err(ServiceError::Kafka(BrokerError::Aborted(why))) => {
                 debug!("the relay will try again: {why}");
@@ -83,7 +87,7 @@ impl<'a> Relay<'a> {
             }
             other => other?,
         }
-        Ok(if self.due.iter().all(Vec::is_empty) { self.checked_at + tick } else { now })
+        Ok(if self.sweeper.is_idle() { self.checked_at + tick } else { now })
     }
 
     /// Clears away what is published. What a relay leaves, the shard's next owner clears.
@@ -99,74 +103,30 @@ impl<'a> Relay<'a> {
         let (sample, config) = (self.state.sample(), &self.state.config);
         let current = self.status.take().filter(|(status, at)| {
             config.is_current(*at, self.store.now())
-                && self.tracker.advance_if_idle(
-                    sample.clone(),
-                    &status.applied,
-                    &config.commands_topic,
-                )
+                && self.tracker.advance_if_idle(sample.clone(), status, &config.commands_topic)
         });
         let (status, status_at) = match current {
             Some(current) => current,
             None => (self.store.read_status_with_queues().await?, self.store.now()),
         };
         self.checked_at = self.store.now();
-        self.tracker.advance(sample, &status.applied, &config.commands_topic);
+        self.tracker.advance(sample, &status, &config.commands_topic);
         let memory = self.store.memory().await?;
         self.gauges.update(self.state, &status, &self.tracker, memory, self.checked_at);
         self.gauges.watch_retention(self.state, &mut self.store).await?;
 
-        let owned = || {
-            self.owned.iter().flatten().map(|&shard| (shard, &status.shards[usize::from(shard)]))
-        };
-        self.due = Queue::ALL.map(|queue| {
-            let through = self.due_through(queue);
-            let is_due = |time: Option<Timestamp>| time.is_some_and(|time| time <= through);
-            owned()
-                .filter(|(_, state)| is_due(state.due[queue as usize]))
-                .map(|(shard, _)| shard)
-                .collect()
-        });
-        self.state.wake_relay(
-            &owned().filter(|(_, state)| state.outbox > 0).map(|(s, _)| s).collect::<Vec<_>>(),
-        );
-        // Were a failover to take back the checkpoints behind this frontier, their records would be
-        // applied again, and miss what had been swept. Writing them again lets us wait for them.
-        if [Queue::Held, Queue::Ids].iter().any(|&queue| !self.due[queue as usize].is_empty()) {
-            let again =
-                |(partition, next)| Checkpoint { partition, seen: Some(next), next, force: false };
-            self.store
-                .save_checkpoints(&status.applied.into_iter().map(again).collect::<Vec<_>>())
-                .await?;
-            self.store.make_durable().await?;
-        } else if self.due.iter().all(Vec::is_empty) && status.shards.iter().all(|s| s.outbox == 0)
-        {
+        hot_keys::refresh(self.state, &mut self.store, self.tracker.frontier.all).await?;
+
+        let owned = self.owned.as_deref().unwrap_or_default();
+        self.sweeper.plan(&mut self.store, &status, self.tracker.frontier, owned).await?;
+        let has_outbox = |shard: &Shard| status.shards[usize::from(*shard)].outbox > 0;
+        self.state.wake_relay(&owned.iter().copied().filter(has_outbox).collect::<Vec<_>>());
+        if self.published.is_some() {
+            self.output.advance(self.state, &mut self.store, &status, owned).await?;
+        }
+        if self.sweeper.is_idle() && status.shards.iter().all(|shard| shard.outbox == 0) {
             self.status = Some((status, status_at));
         }
-        Ok(())
-    }
-
-    /// The latest time in `queue` that is due.
-    fn due_through(&self, queue: Queue) -> Timestamp {
-        let (rules, frontier) = (&self.state.config.rules, self.tracker.frontier);
-        match queue {
-            Queue::Timers | Queue::History => frontier.all,
-            Queue::Held => rules.outside_window(frontier.commands),
-            // An id must outlast the unread events that may repeat it.
-            Queue::Ids => rules.outside_window(frontier.all),
-        }
-    }
-
-    async fn sweep(&mut self) -> Result<(), ServiceError> {
-        let [held_through, ids_through] =
-            [Queue::Held, Queue::Ids].map(|queue| self.due_through(queue));
-        let (rules, frontier) = (&self.state.config.rules, self.tracker.frontier);
-        let [timers, held, history, ids] = &mut self.due;
-        let updated;
-        (*timers, updated) = self.store.fire_timers(timers, frontier, rules).await?;
-        self.state.wake_relay(&updated.outboxes);
-        *held = self.store.expire(held, Queue::Held, held_through).await?;
-        *ids = self.store.expire(ids, Queue::Ids, ids_through).await?;
-        *history = self.store.forget(history, frontier, rules).await?;
         Ok(())
     }
 
@@ -181,6 +141,7 @@ impl<'a> Relay<'a> {
                 let found =
                     take_over(&mut self.store, self.kafka, &mut *self.publisher, owned).await?;
                 self.state.set_owned(owned);
+                self.output = OutputCheckpoint::new(self.store.now());
                 unknown.insert(found)
             }
         };

@@ -8,7 +8,7 @@ use super::layout::ShardKeys;
 use crate::domain::{Millis, Partition, Timestamp};
 use crate::store::packed::{PACKED_SIZE, clamped, timed};
 use crate::store::{
-    Bytes, Checkpoint, Op, Queue, Reply, Set, ShardStatus, StoreError, Swap, Table,
+    Bytes, Checkpoint, Marker, Op, Queue, Reply, Set, ShardStatus, StoreError, Swap, Table,
 };
 
 pub struct Lua {
@@ -28,6 +28,7 @@ macro_rules! scripts {
 
 scripts! {
     STATUS = "lua/status.lua";
+    CLEAR = "lua/clear.lua";
     SWAP = "lua/swap.lua";
     APPEND = "lua/listing.lua" "lua/append.lua";
     REMOVE = "lua/listing.lua" "lua/prune.lua" "lua/remove.lua";
@@ -46,13 +47,18 @@ impl Lua {
     }
 }
 
-fn offset_field(partition: &Partition) -> String {
-    format!("offset {} {}", partition.number, partition.topic)
+/// The first word of a checkpoint's field in the meta hash, for each of [`Marker::ALL`].
+const MARKER_NAMES: [&str; Marker::ALL.len()] = ["offset", "watermark", "decided", "full", "clock"];
+
+fn checkpoint_field(marker: Marker, partition: &Partition) -> String {
+    format!("{} {} {}", MARKER_NAMES[marker as usize], partition.number, partition.topic)
 }
 
-fn parse_offset_field(field: &str) -> Option<Partition> {
-    let (number, topic) = field.strip_prefix("offset ")?.split_once(' ')?;
-    Some(Partition { topic: topic.into(), number: number.parse().ok()? })
+fn parse_checkpoint_field(field: &str) -> Option<(Marker, Partition)> {
+    let (name, rest) = field.split_once(' ')?;
+    let (number, topic) = rest.split_once(' ')?;
+    let marker = Marker::ALL[MARKER_NAMES.iter().position(|known| *known == name)?];
+    Some((marker, Partition { topic: topic.into(), number: number.parse().ok()? }))
 }
 
 /// Scores are doubles, which hold whole numbers up to this exactly.
@@ -82,6 +88,11 @@ pub fn command(keys: &ShardKeys, token: &str, op: &Op) -> Cmd {
     match op {
         Op::SetToken { expect, token: new } => {
             cmd = status(keys, expect.as_deref().unwrap_or(""), new, &[], false)
+        }
+        Op::Clear { expect } => {
+            let tables =
+                [&keys.activities, &keys.keys, &keys.spill, &keys.index, &keys.outbox, &keys.hours];
+            cmd = CLEAR.call(keys, &Vec::from_iter(tables.into_iter().chain(&keys.queues)), expect);
         }
         Op::Status { checkpoints, queues } => cmd = status(keys, token, "", checkpoints, *queues),
         Op::Get { table, fields } => {
@@ -153,7 +164,8 @@ fn status(
     let mut cmd = STATUS.call(keys, if queues { &all } else { &[] }, expect);
     cmd.arg(token);
     for checkpoint in checkpoints {
-        cmd.arg(offset_field(&checkpoint.partition)).arg(checkpoint.seen.unwrap_or(-1));
+        cmd.arg(checkpoint_field(checkpoint.marker, &checkpoint.partition))
+            .arg(checkpoint.seen.unwrap_or(-1));
         cmd.arg(checkpoint.next).arg(checkpoint.force);
     }
     cmd
@@ -194,8 +206,11 @@ fn swap(keys: &ShardKeys, token: &str, swap: &Swap) -> Cmd {
     };
     cmd.arg(serde_json::to_vec(&header).expect("numbers can be encoded"));
     cmd.arg(swap.writes.iter().flat_map(|write| write.expect).collect::<Bytes>());
-    for (partition, offset) in &swap.guards {
-        cmd.arg(offset_field(partition)).arg(offset);
+    for (marker, partition, _) in &swap.guards {
+        cmd.arg(checkpoint_field(*marker, partition));
+    }
+    for (.., offset) in &swap.guards {
+        cmd.arg(offset);
     }
     for (hour, change) in &swap.waiting {
         cmd.arg(hour).arg(change);
@@ -235,7 +250,11 @@ pub fn reply(op: &Op, value: Value) -> Result<(Reply, Option<Timestamp>), StoreE
             let (before, elements) = parse(value)?;
             Reply::Outbox { before, elements }
         }
-        Op::Remove { .. } | Op::Enqueue { .. } | Op::Expire { .. } | Op::Trim { .. } => Reply::Done,
+        Op::Clear { .. }
+        | Op::Remove { .. }
+        | Op::Enqueue { .. }
+        | Op::Expire { .. }
+        | Op::Trim { .. } => Reply::Done,
     };
     Ok((reply, None))
 }
@@ -262,8 +281,8 @@ fn parse_status(
             "trimmed_at" => status.trimmed.at = Timestamp(value.parse().ok()?),
             // A later format may add fields, and must still be told by its token.
             other => {
-                if let Some(partition) = parse_offset_field(other) {
-                    status.checkpointed.insert(partition, value.parse().ok()?);
+                if let Some((marker, partition)) = parse_checkpoint_field(other) {
+                    status.checkpoints[marker].insert(partition, value.parse().ok()?);
                 }
             }
         }

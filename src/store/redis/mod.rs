@@ -194,9 +194,10 @@ impl Backend for RedisConnection {
     }
 
     async fn memory(&mut self) -> Result<Memory, StoreError> {
-        let statuses = try_join_all(self.nodes.iter_mut().map(RedisNode::status)).await?;
+        let all = try_join_all(self.nodes.iter_mut().map(RedisNode::memory)).await?;
         let fullness = |m: &Memory| (m.limit.map(|limit| m.used * 1000 / limit), m.used);
-        Ok(statuses.iter().map(|status| status.memory).max_by_key(fullness).unwrap_or_default())
+        let other_nodes = all.len() as u64 - 1;
+        Ok(Memory { other_nodes, ..all.into_iter().max_by_key(fullness).unwrap_or_default() })
     }
 
     async fn announce(&mut self, shards: &[Shard]) -> Result<(), StoreError> {

@@ -15,6 +15,8 @@ use crate::store::{Memory, StoreError};
 
 /// How old the figures from `INFO` may get.
 const REFRESH: Duration = Duration::from_millis(500);
+/// The same for memory, if it has a limit. A flood of events fills a small Redis quickly.
+const MEMORY_REFRESH: Duration = Duration::from_millis(5);
 /// How long to wait for replicas or the append-only file before starting again.
 const WAIT_MILLIS: u64 = 3000;
 /// How long a moving slot may hold up a command.
@@ -86,6 +88,7 @@ impl RedisNode {
             memory: Memory {
                 used: used.saturating_sub(info.get("mem_not_counted_for_evict").unwrap_or(0)),
                 limit: info.get("maxmemory").filter(|&limit| limit > 0),
+                other_nodes: 0,
             },
             replicas,
             replicated: info.get("repl_backlog_active") == Some(1),
@@ -93,7 +96,16 @@ impl RedisNode {
     }
 
     pub async fn status(&mut self) -> Result<NodeStatus, StoreError> {
-        if self.status.at.elapsed() >= REFRESH {
+        self.status_within(REFRESH).await
+    }
+
+    pub async fn memory(&mut self) -> Result<Memory, StoreError> {
+        let age = if self.status.memory.limit.is_some() { MEMORY_REFRESH } else { REFRESH };
+        Ok(self.status_within(age).await?.memory)
+    }
+
+    async fn status_within(&mut self, age: Duration) -> Result<NodeStatus, StoreError> {
+        if self.status.at.elapsed() >= age {
             self.status = Self::read_status(&self.info, &mut self.connection).await?;
         }
         Ok(self.status)

@@ -37,6 +37,16 @@ pub struct RebuildStatus {
     pub error: Option<String>,
 }
 
+/// The phase and its progress, without the error.
+impl std::fmt::Display for RebuildStatus {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.total {
+            0 => f.write_str(&self.phase),
+            total => write!(f, "{}: {} of {total} offsets", self.phase, self.done),
+        }
+    }
+}
+
 #[derive(Clone, Default, Serialize, JsonSchema)]
 pub struct Figures {
     pub waiting: i64,

@@ -96,6 +96,15 @@ impl FaultTest {
         }
     }
 
+    /// Lets the load get far enough for some of it to have ended, and some to be waiting.
+    #[track_caller]
+    pub fn await_history(&self) {
+        let id = format!("timer-{}", fastrand::u64(..));
+        self.ns.command(register(&id, &["Pay/Never/0"]).with("deadline", json!({"after": "1s"})));
+        assert_eq!(self.ns.completion(&id).outcome(), "deadline");
+        self.ns.settle();
+    }
+
     /// Prints how long it is from now until work gets done again.
     #[track_caller]
     pub fn recovers(&self, fault: &str) {

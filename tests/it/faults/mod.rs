@@ -1,13 +1,16 @@
 //! Faults on real servers, under load. `scripts/faults` runs their long forms.
 
+mod deployment;
 mod fault_test;
 mod load;
 mod shares;
 mod slots;
 
+mod healing;
 mod kafka;
 mod large;
 mod offsets;
+mod overload;
 mod processes;
 mod rebuild;
 mod rebuild_history;
@@ -16,3 +19,5 @@ mod rebuild_waiting;
 mod redis_failover;
 mod redis_memory;
 mod redis_restart;
+mod replay;
+mod reshard;

@@ -1,6 +1,6 @@
 //! What Kafka's retention takes away from the service, and from a rebuild.
 
-use super::rebuild_history::Deployment;
+use super::deployment::Deployment;
 use crate::support::instance::Instance;
 use crate::support::*;
 

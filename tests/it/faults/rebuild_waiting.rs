@@ -1,6 +1,6 @@
 //! A Redis that needs a rebuild has just been restored or promoted, and may not be usable at once.
 
-use super::rebuild_history::Deployment;
+use super::deployment::Deployment;
 use super::slots::acquire_slot;
 use crate::support::private_redis::PrivateRedis;
 use crate::support::redis_cluster::RedisCluster;

@@ -25,6 +25,20 @@ cases! {
     Rebuild,
     /// A rebuild crashed or failed part-way.
     InterruptedRebuild,
+    /// Redis lost writes again while it was being rebuilt.
+    LossDuringRebuild,
+    /// An empty shard was rebuilt from the journal's replay start, and not from the beginning.
+    ReplayStart,
+    /// A store with waiting activities was rebuilt under settings that would have refused them.
+    ChangedSettings,
+    Reshard,
+    /// The frontier followed the timestamps in a backlog.
+    Watermark,
+    /// Held events filled Redis, and input waited.
+    PausedForMemory,
+    /// Filters used up a step's budget.
+    HotKey,
+    UnreadableTopic,
 }
 
 pub type Reached = BTreeSet<HardCase>;

@@ -1,6 +1,8 @@
 //! Kafka's groups, offsets and transactions. Like the real broker, it fences a member that was
 //! evicted, and does not check who owns a partition.
 
+use std::collections::BTreeSet;
+
 use eventwait::domain::{Millis, Partition};
 use eventwait::kafka::{
     BrokerError, Input, Message, MessageSizes, Offsets, OutboxPosition, Publisher, Record,
@@ -85,12 +87,14 @@ impl Input for GroupMember {
         self.resume.clone_from(offsets);
     }
 
-    fn poll(&mut self, _: Millis) -> Result<Vec<Record>, BrokerError> {
+    fn poll(&mut self, _: usize, wait: Millis) -> Result<Vec<Record>, BrokerError> {
         let world = self.world.clone();
         let (now, state) = (world.now(), &mut *world.state());
         self.rebalance(state);
         let mut records = Vec::new();
-        for (partition, next) in &mut self.owned {
+        for (partition, next) in
+            self.owned.iter_mut().filter(|(partition, _)| !state.unreadable.contains(partition))
+        {
             let most = if state.failure_odds == 0 { usize::MAX } else { state.rng.usize(0..6) };
             let arrived =
                 state.log[partition][*next as usize..].iter().take_while(|(at, _)| *at <= now);
@@ -99,15 +103,16 @@ impl Input for GroupMember {
                 *next += 1;
             }
         }
-        if records.is_empty() {
+        if records.is_empty() && wait > Millis(0) {
             state.idle.insert(self.worker);
         }
         Ok(records)
     }
 
-    fn idle(&mut self, _: Millis) -> Result<Vec<Record>, BrokerError> {
-        self.world.state().idle.insert(self.worker);
-        Ok(Vec::new())
+    /// No buffer fills up with so few records.
+    fn pause(&mut self, partitions: &BTreeSet<Partition>) -> Result<(), BrokerError> {
+        assert!(partitions.is_empty());
+        Ok(())
     }
 
     fn owned(&self) -> Option<Vec<Partition>> {

@@ -2,7 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use eventwait::domain::{Entry, Partition, RegistrationId, Text};
 use eventwait::kafka::{Record, Topic};
+use eventwait::service::open_store;
+use eventwait::store::Listed;
+use futures_util::FutureExt;
+use serde_json::Value;
 
 use super::coverage::HardCase;
 use super::plan::TOLERANCE;
@@ -10,6 +15,7 @@ use super::store::SimulatedRedis;
 use super::world::World;
 use crate::support::oracle;
 use crate::support::output::Output;
+use crate::support::time::instant;
 use crate::support::workload::Workload;
 
 fn outputs(world: &World, topic: &Topic) -> Vec<Output> {
@@ -18,6 +24,29 @@ fn outputs(world: &World, topic: &Topic) -> Vec<Output> {
         Output { key, headers: Vec::new(), json: serde_json::from_slice(&value).unwrap(), value }
     };
     world.written(topic).into_iter().map(output).collect()
+}
+
+/// Each with its registration and the number of its wait records that are marked. Those that were
+/// ever refused as `store-full` are left out.
+pub fn waiting_activities(
+    world: &World,
+    redis: &SimulatedRedis,
+) -> Vec<(Text, RegistrationId, u32)> {
+    let read = async {
+        let mut store = open_store(Box::new(redis.primary.clone()), 0).await.unwrap();
+        let (ids, _) = store.list(&[Listed::Waiting], "", None, 1000).await.unwrap();
+        let describe = |(id, entry)| match entry {
+            Entry::Activity(activity) => (id, activity.head.registration, activity.head.marked),
+            other => panic!("{other:?} is listed as waiting"),
+        };
+        let entries = store.heads(&ids).await.unwrap();
+        ids.into_iter().zip(entries).map(describe).collect::<Vec<_>>()
+    };
+    let (mut waiting, notices) = (read.now_or_never().unwrap(), outputs(world, &Topic::Notices));
+    waiting.retain(|(id, ..)| {
+        !notices.iter().any(|n| n.activity() == id && n.json["error"] == "store-full")
+    });
+    waiting
 }
 
 /// Returns what was published.
@@ -38,6 +67,33 @@ pub fn judge(
         world.state().reached.insert(HardCase::FullStore);
         if completions.iter().filter(|completion| completion.activity() == id).count() > 1 {
             return Err(format!("{id} ended twice"));
+        }
+    }
+    // Only a store that goes back unnoticed, just as a refusal is sent, can forget that refusal.
+    let registered_at = |source: &Value| {
+        let partition = Partition {
+            topic: source["topic"].as_str()?.into(),
+            number: source["partition"].as_i64()? as i32,
+        };
+        let log = &world.state().log[&partition];
+        let record = log[source["offset"].as_u64()? as usize].1.as_ref()?;
+        let twins = log
+            .iter()
+            .filter_map(|(_, other)| other.as_ref())
+            .filter(|other| (&other.key, other.time) == (&record.key, record.time));
+        record.time.filter(|_| twins.count() == 1).map(|time| time.0)
+    };
+    for refusal in
+        notices.iter().filter(|notice| notice.json["type"] == "command-refused" && !has_lost_writes)
+    {
+        let time = registered_at(&refusal.json["source"]);
+        let is_its_own = |c: &&Output| {
+            c.activity() == refusal.activity() && Some(instant(&c.json["registered_at"])) == time
+        };
+        if let Some(completion) = completions.iter().find(is_its_own) {
+            return Err(format!(
+                "a registration was refused, and then ended: {refusal:?} {completion:?}"
+            ));
         }
     }
     activities.retain(|activity| !refused.contains(&activity.id));

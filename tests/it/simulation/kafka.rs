@@ -1,6 +1,6 @@
 //! Kafka's topics, as one worker reaches them.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use eventwait::domain::{Partition, Timestamp};
 use eventwait::kafka::{
@@ -43,7 +43,13 @@ impl Kafka for SimulatedKafka {
             state.log[partition].get(from as usize..ends[partition] as usize).unwrap_or_default()
         });
         let records = entries.filter_map(|(_, record)| record.clone()).collect();
-        Ok(Box::new(LogReader { records, batch: state.rng.usize(1..20) }))
+        let mut reader = LogReader { records, ends, batch: state.rng.usize(1..20) };
+        reader.next_batch(0)?;
+        Ok(Box::new(reader))
+    }
+
+    fn has_topic(&self, topic: &str) -> Result<bool, BrokerError> {
+        Ok(self.world.state().log.keys().any(|partition| partition.topic == topic))
     }
 
     fn ranges(&self, topics: &[&String]) -> Result<OffsetRanges, BrokerError> {
@@ -70,6 +76,7 @@ impl Kafka for SimulatedKafka {
 
 struct LogReader {
     records: VecDeque<Record>,
+    ends: Offsets,
     batch: usize,
 }
 
@@ -78,8 +85,24 @@ impl Reader for LogReader {
         self.records.len() as i64
     }
 
+    fn unfinished(&self) -> &Offsets {
+        &self.ends
+    }
+
+    fn pause(&mut self, _: &BTreeSet<Partition>) -> Result<(), BrokerError> {
+        Ok(())
+    }
+
+    fn poll(&mut self, limit: usize) -> Result<Vec<Record>, BrokerError> {
+        self.next_batch(limit)
+    }
+
     fn next_batch(&mut self, limit: usize) -> Result<Vec<Record>, BrokerError> {
-        Ok(self.records.drain(..limit.min(self.batch).min(self.records.len())).collect())
+        let batch = self.records.drain(..limit.min(self.batch).min(self.records.len())).collect();
+        self.ends.retain(|partition, _| {
+            self.records.iter().any(|record| record.source.partition == *partition)
+        });
+        Ok(batch)
     }
 }
 

@@ -44,6 +44,14 @@ fn run_schedules(divisor: u64, redis: Option<&PrivateRedis>) {
             match catch_unwind(AssertUnwindSafe(run)).unwrap_or(Err("it panicked".to_owned())) {
                 Ok((reached, _)) => coverage.lock().unwrap().add(&reached),
                 Err(broken) => {
+                    if std::env::var("ALL").is_ok() {
+                        println!(
+                            "FAIL {seed} {:.150} // {}",
+                            broken.lines().next().unwrap(),
+                            &broken[broken.rfind("shards").unwrap_or(0)..]
+                        );
+                        continue;
+                    } // DBG
                     next.store(count, Ordering::Relaxed);
                     panic!("repeat this schedule with EVENTWAIT_TEST_SEED={seed}\n{broken}");
                 }

@@ -4,6 +4,7 @@ use eventwait::domain::{Millis, Rules};
 use eventwait::service::{Batching, Config};
 use fastrand::Rng;
 
+use super::store::NODES;
 use crate::support::SECOND;
 use crate::support::time::Ms;
 use crate::support::workload::Sizes;
@@ -28,6 +29,12 @@ pub struct Plan {
     pub fills_up: bool,
     /// Shards are sometimes emptied, or restored from an old snapshot.
     pub loses_writes: bool,
+    /// A rebuild changes the number of shards to this.
+    pub reshard_to: Option<u16>,
+    /// The service starts this late, and finds a backlog.
+    pub outage: Ms,
+    /// An event partition sometimes cannot be read.
+    pub loses_topics: bool,
 }
 
 impl Plan {
@@ -49,6 +56,10 @@ impl Plan {
             subscriptions: rng.usize(1..=12),
             held_events: rng.usize(1..=3),
             transaction_bytes: rng.choice([1, 1000, 1 << 20]).unwrap(),
+            watermark_records: rng.usize(1..=3),
+            catch_up_records: rng.usize(1..=4),
+            filter_steps: rng.choice([0, 1_000_000]).unwrap(),
+            filter_steps_per_visit: 0,
         };
         let rules = Rules {
             tolerance: Millis(TOLERANCE),
@@ -65,7 +76,7 @@ impl Plan {
             batching,
         };
         let (replicated, trouble) = (rng.u8(..3) == 0, rng.u8(..6));
-        let (fills_up, loses_writes) = (trouble == 0, trouble > 3);
+        let (fills_up, loses_writes) = (trouble < 2, trouble == 1 || trouble > 3);
         Self {
             label: "-".repeat(if sizes.keys <= 2 { 400 } else { 0 }),
             sizes,
@@ -74,6 +85,9 @@ impl Plan {
             replicated,
             fills_up,
             loses_writes,
+            reshard_to: (loses_writes && rng.u8(..3) == 0).then(|| rng.u16(1..=NODES)),
+            outage: rng.choice([0, 0, SPAN / 2, SPAN, 10 * SPAN]).unwrap(),
+            loses_topics: rng.u8(..6) == 0,
         }
     }
 }

@@ -4,27 +4,41 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use eventwait::domain::Timestamp;
-use eventwait::kafka::Role;
+use eventwait::domain::{Limits, Millis, Partition, Rules, Timestamp};
+use eventwait::kafka::{Role, Topic};
 use eventwait::service::{InstanceState, JournalRecord, OffsetSample, ServiceError};
 use eventwait::store::{Memory, Mode, StoreToken};
+use eventwait::wire::sources::{Decoder, Format};
 use fastrand::Rng;
 
 use super::coverage::{HardCase, Reached};
-use super::judge::judge;
+use super::judge::{judge, waiting_activities};
 use super::kafka::SimulatedKafka;
 use super::lua::Lua;
 use super::plan::{HISTORY, Plan, SPAN, START, TOLERANCE};
 use super::store::{NODES, SimulatedRedis, Snapshot};
 use super::tasks::Task;
 use super::world::World;
-use crate::support::SECOND;
 use crate::support::time::Ms;
 use crate::support::workload::Workload;
+use crate::support::{PARTITIONS, SECOND};
 
 const INSTANCES: usize = 2;
-/// The three workers of an instance, and its rebuild.
-const THREADS: usize = 4;
+/// The threads of each instance.
+const JOBS: [Job; 5] = [
+    Job::Work(Role::Commands),
+    Job::Work(Role::Events),
+    Job::Work(Role::Relay),
+    Job::Rebuild,
+    Job::UpdateReplayStart,
+];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Job {
+    Work(Role),
+    Rebuild,
+    UpdateReplayStart,
+}
 
 #[derive(Default)]
 struct Thread {
@@ -56,12 +70,19 @@ pub fn run(seed: u64, lua: Option<Lua>) -> Result<(Reached, Vec<Vec<u8>>), Strin
         .under_faults(&mut rng)
         .and_then(|()| run.in_calm())
         .and_then(|()| judge(&world, &run.redis, workload, run.has_lost_writes))
+        .and_then(|published| {
+            if rng.u8(..3) == 0 {
+                run.under_changed_settings().map(|()| published)
+            } else {
+                Ok(published)
+            }
+        })
         .map_err(|broken| format!("{broken}\n{plan:?}"))?;
     Ok((world.state().reached.clone(), published))
 }
 
-fn role(thread: usize) -> Option<Role> {
-    Role::ALL.get(thread % THREADS).copied()
+fn job(thread: usize) -> Job {
+    JOBS[thread % JOBS.len()]
 }
 
 impl Run {
@@ -74,7 +95,7 @@ impl Run {
             instances: (0..INSTANCES)
                 .map(|_| Arc::new(InstanceState::new(plan.config.clone())))
                 .collect(),
-            threads: (0..INSTANCES * THREADS).map(|_| Thread::default()).collect(),
+            threads: (0..INSTANCES * JOBS.len()).map(|_| Thread::default()).collect(),
             snapshots: Vec::new(),
             has_lost_writes: false,
             needs_rebuild: false,
@@ -89,13 +110,15 @@ impl Run {
             + self.plan.sizes.activities * self.plan.sizes.waits / 24
             + 2 * usize::from(self.plan.loses_writes);
         let fault_odds = rng.usize(15..200) * scale;
-        while self.world.now() < START + SPAN {
+        self.pass(self.plan.outage);
+        while self.world.now() < START + self.plan.outage + SPAN {
             self.pass(if rng.u8(..10) == 0 {
                 rng.i64(0..SPAN / 3)
             } else {
                 rng.i64(200..4 * SECOND)
             });
             self.disturb_redis(rng);
+            self.disturb_topics(rng);
             for _ in 0..rng.usize(0..60 * scale) {
                 let Some(thread) = rng.choice(self.runnable()) else { break };
                 for _ in 0..rng.u32(1..4) {
@@ -112,6 +135,7 @@ impl Run {
     fn in_calm(&mut self) -> Result<(), String> {
         self.world.state().failure_odds = 0;
         self.redis.state().memory = Memory::default();
+        self.world.state().unreadable.clear();
         // Those asleep now wake only after their activities have been forgotten.
         for thread in 0..self.threads.len() {
             if self.threads[thread].asleep_until > self.world.now() {
@@ -123,6 +147,56 @@ impl Run {
         self.threads.iter_mut().for_each(|thread| thread.asleep_until = 0);
         self.settle(TOLERANCE)?;
         self.settle(HISTORY + 3 * TOLERANCE)
+    }
+
+    /// Empties Redis, and rebuilds it under settings that refuse every registration and skip every
+    /// event. The same activities must then wait for the same events, and nothing be published.
+    fn under_changed_settings(&mut self) -> Result<(), String> {
+        let state = |run: &Self| {
+            let published =
+                [Topic::Completions, Topic::Notices].map(|topic| run.world.written(&topic).len());
+            (waiting_activities(&run.world, &run.redis), published)
+        };
+        // Only a commit tells a rebuild how far the old settings were used.
+        self.settle(3 * SECOND)?;
+        let before = state(self);
+        let mut config = self.plan.config.clone();
+        config.rules = Rules {
+            event_window: Millis(1),
+            history: Millis(1),
+            limits: Limits { wait_records: 0, ..Limits::default() },
+            ..config.rules
+        };
+        let skip_all = Decoder {
+            format: Format::Auto,
+            only: Some(serde_json::from_str(r#"["Other/*"]"#).unwrap()),
+        };
+        config.sources.named.push((self.world.topics.events[0].clone(), skip_all));
+        self.instances.fill_with(|| Arc::new(InstanceState::new(config.clone())));
+        self.threads.fill_with(Thread::default);
+        (0..NODES).for_each(|node| self.redis.flush(node));
+        self.has_lost_writes = true;
+        self.settle(TOLERANCE)?;
+
+        self.world
+            .state()
+            .reached
+            .extend((!before.0.is_empty()).then_some(HardCase::ChangedSettings));
+        match state(self) {
+            after if after == before => Ok(()),
+            after => {
+                Err(format!("a rebuild under other settings turned {before:?} into {after:?}"))
+            }
+        }
+    }
+
+    fn disturb_topics(&self, rng: &mut Rng) {
+        let state = &mut *self.world.state();
+        if self.plan.loses_topics && rng.u8(..4) == 0 && state.unreadable.pop_first().is_none() {
+            let topic = (&self.world.topics.events[0]).into();
+            state.unreadable.insert(Partition { topic, number: rng.i32(0..PARTITIONS) });
+            state.reached.insert(HardCase::UnreadableTopic);
+        }
     }
 
     fn pass(&self, time: Ms) {
@@ -143,9 +217,11 @@ impl Run {
     /// A rebuild starts when one is needed, unless another is under way and awake.
     fn has_work(&self, thread: usize) -> bool {
         let rebuilds = |other| {
-            role(other).is_none() && self.threads[other].running.is_some() && self.is_awake(other)
+            job(other) == Job::Rebuild
+                && self.threads[other].running.is_some()
+                && self.is_awake(other)
         };
-        role(thread).is_some()
+        job(thread) != Job::Rebuild
             || rebuilds(thread)
             || (self.needs_rebuild && !(0..self.threads.len()).any(rebuilds))
     }
@@ -164,16 +240,23 @@ impl Run {
         }
         let running = self.threads[thread].running.get_or_insert_with(|| {
             let task = Task {
-                state: self.instances[thread / THREADS].clone(),
+                state: self.instances[thread / JOBS.len()].clone(),
                 kafka: SimulatedKafka { world: self.world.clone(), worker: thread },
                 redis: self.redis.clone(),
             };
-            match role(thread) {
-                Some(role) => Box::pin(task.serve(role)),
-                None => Box::pin(task.rebuild()),
+            match job(thread) {
+                Job::Work(role) => Box::pin(task.serve(role)),
+                Job::Rebuild => Box::pin(task.rebuild(self.plan.reshard_to)),
+                Job::UpdateReplayStart => Box::pin(task.update_replay_start()),
             }
         });
-        match running.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+        let polled = running.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        if let Poll::Ready(result) = &polled
+            && *result != Err(ServiceError::Rebuilding)
+        {
+            self.world.trace(format_args!("thread {thread}, {:?}, ends: {result:?}", job(thread)));
+        }
+        match polled {
             Poll::Pending => {}
             Poll::Ready(Ok(())) => {
                 (self.threads[thread].running, self.needs_rebuild) = (None, false);
@@ -181,10 +264,13 @@ impl Run {
             }
             Poll::Ready(Err(error)) => {
                 self.crash(thread);
-                if error.needs_rebuild() && !self.has_lost_writes {
+                if (error.is_loss() && !self.has_lost_writes)
+                    || matches!(error, ServiceError::Gap(_))
+                {
                     return Err(format!("a false alarm: {error}"));
-                } else if error.needs_rebuild() {
-                    self.needs_rebuild = true;
+                }
+                self.needs_rebuild |= error.is_loss();
+                if error.is_loss() || !matches!(job(thread), Job::Work(_)) {
                     self.world.state().idle.insert(thread);
                 }
             }
@@ -193,14 +279,16 @@ impl Run {
     }
 
     fn crash(&mut self, thread: usize) {
-        if self.threads[thread].running.take().is_some() && role(thread).is_none() {
+        if self.threads[thread].running.take().is_some() && job(thread) == Job::Rebuild {
             self.world.state().reached.insert(HardCase::InterruptedRebuild);
         }
     }
 
     fn inject_fault(&mut self, thread: usize, rng: &mut Rng) {
         let nap = self.world.now() + rng.i64(0..SPAN / 2);
-        match rng.u8(..9) {
+        let fault = rng.u8(..9);
+        self.world.trace(format_args!("fault {fault} at thread {thread}, {:?}", job(thread)));
+        match fault {
             0 | 1 => self.crash(thread),
             // Its partitions stand still.
             2 => self.threads[thread].asleep_until = nap,
@@ -218,8 +306,11 @@ impl Run {
 
     fn disturb_redis(&mut self, rng: &mut Rng) {
         if self.plan.fills_up && rng.u8(..4) == 0 {
-            self.redis.state().memory =
-                Memory { used: rng.choice([10, 90]).unwrap(), limit: Some(100) };
+            self.redis.state().memory = Memory {
+                used: rng.choice([1000, 7000, 8500, 9500]).unwrap(),
+                limit: Some(10_000),
+                other_nodes: 0,
+            };
         }
         if !self.plan.loses_writes {
             return;
@@ -229,6 +320,14 @@ impl Run {
         }
         if rng.u8(..8) == 0 {
             self.has_lost_writes = true;
+            let rebuilds = |(thread, other): (usize, &Thread)| {
+                job(thread) == Job::Rebuild && other.running.is_some()
+            };
+            let during_rebuild = self.threads.iter().enumerate().any(rebuilds);
+            self.world
+                .state()
+                .reached
+                .extend(during_rebuild.then_some(HardCase::LossDuringRebuild));
             let one = rng.u16(..self.plan.shards);
             let nodes = if rng.bool() { 0..NODES } else { one..one + 1 };
             match rng.choice(&self.snapshots).filter(|_| rng.u8(..3) > 0) {

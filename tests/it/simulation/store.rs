@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 use eventwait::domain::Timestamp;
 use eventwait::store::memory::{MemoryShard, MemoryStore};
-use eventwait::store::{Backend, Memory, Op, Reply, Set, Shard, StoreError, StoreToken};
+use eventwait::store::{Backend, Marker, Memory, Op, Reply, Set, Shard, StoreError, StoreToken};
 
 use super::coverage::HardCase;
 use super::lua::{Lua, OpLog};
@@ -91,6 +91,7 @@ impl SimulatedRedis {
 
     fn replace(&self, node: Shard, snapshot: &Snapshot) {
         let state = &mut *self.state();
+        self.world.trace(format_args!("node {node} goes back"));
         self.primary.restore(node, snapshot.0.clone());
         state.lua.iter_mut().for_each(|lua| lua.restore(node, &snapshot.1));
         if let Some(replica) = state.replicas.get_mut(usize::from(node)) {
@@ -118,6 +119,13 @@ fn hard_case(op: &Op, reply: &Reply) -> Option<HardCase> {
         {
             Some(HardCase::Paging)
         }
+        (Op::Status { checkpoints, .. }, _)
+            if checkpoints.iter().any(|c| c.marker == Marker::Watermark) =>
+        {
+            Some(HardCase::Watermark)
+        }
+        // The field of the hint that names hot keys.
+        (Op::Append { entries, .. }, _) if entries[0].0 == [0, 0, 4] => Some(HardCase::HotKey),
         (Op::Scan { set: Set::Spill, to, .. }, Reply::Values(found)) if !found.is_empty() => {
             // The range ends just after the byte that begins each subscriber.
             let subscribers = to.last() == Some(&(b'S' + 1));

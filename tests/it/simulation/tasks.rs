@@ -2,12 +2,17 @@
 
 use std::sync::Arc;
 
+use eventwait::domain::Millis;
 use eventwait::kafka::{Kafka, Role};
 use eventwait::service::{
-    Ingest, InstanceState, Journal, Rebuild, Relay, ServiceError, open_store, take_store,
+    Ingest, InstanceState, Journal, Rebuild, RebuildProgress, Relay, ServiceError,
+    commit_to_shards, journal_replay_start, open_store, take_store,
 };
+use eventwait::store::{Mode, Shard, StoreToken};
 
+use super::coverage::HardCase;
 use super::kafka::SimulatedKafka;
+use super::plan::SPAN;
 use super::store::SimulatedRedis;
 use super::world::yield_to_scheduler;
 
@@ -32,19 +37,54 @@ impl Task {
                 yield_to_scheduler().await;
             }
         }
-        let mut partitions: Vec<_> = kafka.input_ranges()?.into_keys().collect();
-        partitions.retain(|p| (p.topic == kafka.topics().commands) == (role == Role::Commands));
-        let (input, sink) = (kafka.input(role)?, kafka.sink());
-        let mut ingest = Ingest::start(role, &self.state, store, input, sink, &partitions).await?;
+        let mut ingest =
+            Ingest::start(role, &self.state, store, kafka, kafka.input(role)?, None).await?;
         loop {
             ingest.step().await?;
+            if ingest.lacks_memory() {
+                world.state().reached.insert(HardCase::PausedForMemory);
+            }
             yield_to_scheduler().await;
         }
     }
 
-    pub async fn rebuild(self) -> Result<(), ServiceError> {
-        let journal = Journal::read(&self.kafka)?;
-        let store = take_store(self.redis.connect(), &journal, 1).await?;
-        Rebuild::run(&self.state, &self.kafka, store, journal, false).await.map(drop)
+    /// Takes the store from whoever has it, as an instance does when a lease has run out.
+    pub async fn rebuild(self, reshard_to: Option<Shard>) -> Result<(), ServiceError> {
+        let (kafka, progress) = (&self.kafka, &RebuildProgress::new(None));
+        loop {
+            let (mut backend, journal) = (self.redis.connect(), Journal::read(kafka)?);
+            let first = StoreToken::read(&mut *backend, 1).await?[0];
+            let mut taken = take_store(backend, &journal, 1, first).await?;
+            if !taken.empty.is_empty()
+                && journal
+                    .replay_start
+                    .is_some_and(|start| start.offsets.values().any(|&offset| offset > 0))
+            {
+                kafka.world.state().reached.insert(HardCase::ReplayStart);
+            }
+            let state = &InstanceState::new(self.state.config.clone());
+            Rebuild { state, kafka, progress, accept_gap: false, handover: Millis(SPAN) }
+                .run(&mut taken)
+                .await?;
+            match reshard_to.filter(|&shards| shards != taken.store.token().shards) {
+                Some(shards) => commit_to_shards(state, kafka, &mut taken.store, shards).await?,
+                None => return Ok(taken.store.set_mode(Mode::Serving).await?),
+            }
+            kafka.world.state().reached.insert(HardCase::Reshard);
+        }
+    }
+
+    pub async fn update_replay_start(self) -> Result<(), ServiceError> {
+        let (kafka, world) = (&self.kafka, &self.kafka.world);
+        loop {
+            let mut store = open_store(self.redis.connect(), 0).await?;
+            let pause = async || {
+                world.state().idle.insert(kafka.worker);
+                yield_to_scheduler().await;
+                true
+            };
+            journal_replay_start(&self.state, kafka, &mut store, pause).await?;
+            pause().await;
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! All that the simulated parts share.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use eventwait::domain::{Partition, Source, Timestamp};
 use eventwait::kafka::{
@@ -32,6 +32,8 @@ pub struct WorldState {
     /// Workers that found nothing to do, until time moves.
     pub idle: BTreeSet<usize>,
     pub reached: Reached,
+    /// Partitions whose topic is gone or forbidden for now.
+    pub unreadable: BTreeSet<Partition>,
 }
 
 #[derive(Clone)]
@@ -78,6 +80,7 @@ impl World {
             committed: Offsets::new(),
             positions: BTreeMap::new(),
             reached: Reached::new(),
+            unreadable: BTreeSet::new(),
             members: BTreeMap::new(),
             owners: BTreeMap::new(),
             next_member: 0,
@@ -103,9 +106,22 @@ impl World {
         self.state().idle.clear();
     }
 
+    /// Prints what happens, when one schedule is run alone.
+    pub fn trace(&self, what: std::fmt::Arguments) {
+        static ALONE: LazyLock<bool> =
+            LazyLock::new(|| std::env::var_os("EVENTWAIT_TEST_SEED").is_some());
+        if *ALONE {
+            println!("{:>7} {what}", self.now() - START);
+        }
+    }
+
     pub fn append(&self, messages: &[Message]) {
         let (now, state) = (self.now(), &mut *self.state());
         for Message { topic, key, value, headers, .. } in messages.iter().cloned() {
+            self.trace(format_args!(
+                "{topic:?} gets {:.60}",
+                String::from_utf8_lossy(key.as_deref().unwrap_or_default()).trim_start_matches('-')
+            ));
             let partition = self.only_partition(&topic);
             let entries = state.log.get_mut(&partition).unwrap();
             let source = Source { partition, offset: entries.len() as i64 };
@@ -126,15 +142,16 @@ impl World {
 
     pub fn ranges(&self, topics: &[&String]) -> OffsetRanges {
         let (now, state) = (self.now(), self.state());
-        let range = |entries: &[(Ms, _)]| OffsetRange {
+        let range = |partition, entries: &[(Ms, _)]| OffsetRange {
             start: 0,
-            end: Some(entries.partition_point(|(at, _)| *at <= now) as i64),
+            end: Some(entries.partition_point(|(at, _)| *at <= now) as i64)
+                .filter(|_| !state.unreadable.contains(partition)),
         };
         state
             .log
             .iter()
             .filter(|(p, _)| topics.iter().any(|topic| p.topic == *topic))
-            .map(|(partition, entries)| (partition.clone(), range(entries)))
+            .map(|(partition, entries)| (partition.clone(), range(partition, entries)))
             .collect()
     }
 }

@@ -1,7 +1,9 @@
 //! Activities, timers, the outbox, offsets and definitions.
 
 use eventwait::domain::*;
-use eventwait::store::{CachedEntry, Change, Checkpoint, Load, Mode, Queue, Store, StoreError};
+use eventwait::store::{
+    CachedEntry, Change, Checkpoint, Load, Marker, Mode, Queue, Store, StoreError,
+};
 use eventwait::{curam, wire};
 
 use super::keys::event;
@@ -20,8 +22,8 @@ impl<F: FnMut(&mut Entry)> Change for Edit<F> {
         (0..head.pages()).collect()
     }
 
-    fn guards(&self) -> impl Iterator<Item = &Source> {
-        self.1.iter()
+    fn guards(&self) -> impl Iterator<Item = (Marker, &Source)> {
+        self.1.iter().map(|source| (Marker::Applied, source))
     }
 
     fn apply(&mut self, entry: &mut Entry) {
@@ -85,7 +87,7 @@ fn mark(slot: u32) -> impl FnMut(&mut Entry) {
 }
 
 fn checkpoint(seen: Option<i64>, next: i64) -> [Checkpoint; 1] {
-    [Checkpoint { partition: event(0).source.partition, seen, next, force: false }]
+    [Checkpoint { seen, ..Checkpoint::new(Marker::Applied, &event(0).source.partition, next) }]
 }
 
 on_both_stores! {
@@ -112,7 +114,7 @@ on_both_stores! {
             assert_eq!(store.digest_at(shard, position).await, Ok(None));
             assert_eq!(store.entry("a").await, Ok(Entry::Activity(message.activity.clone())));
             let due = earliest(&mut store, Queue::History).await.unwrap();
-            store.forget(&[0, 1], Frontier { commands: due, all: due }, &stores.rules).await.unwrap();
+            store.forget(&[0, 1], Frontier { commands: due, all: due }, &stores.rules, ("commands", &Offsets::new())).await.unwrap();
             assert_eq!(store.entry("a").await, Ok(Entry::Free));
             assert_eq!(earliest(&mut store, Queue::History).await, None);
         }
@@ -132,7 +134,7 @@ on_both_stores! {
         store.clear(&read, &stores.rules).await.unwrap();
         assert!(store.read_outboxes(&[0, 1], &[], 1 << 20).await.unwrap().is_empty());
         let due = Timestamp::MAX;
-        store.forget(&[0, 1], Frontier { commands: due, all: due }, &stores.rules).await.unwrap();
+        store.forget(&[0, 1], Frontier { commands: due, all: due }, &stores.rules, ("commands", &Offsets::new())).await.unwrap();
         for id in &ids {
             assert_eq!(store.entry(id).await, Ok(Entry::Free));
         }
@@ -196,7 +198,7 @@ on_both_stores! {
         assert_eq!(earliest(&mut store, Queue::Timers).await, None);
     }
 
-    async fn noted_offsets_never_fall_never_cover_a_gap_and_stop_late_writers(stores) {
+    async fn checkpoints_never_fall_never_cover_a_gap_and_stop_late_writers(stores) {
         let mut store = stores.connect().await;
         let far = 1 << 50;
         for (seen, next, checkpointed) in [(None, 5, 5), (Some(5), 3, 5), (Some(6), 9, 5), (Some(5), far + 1, far + 1)] {
@@ -211,7 +213,7 @@ on_both_stores! {
         }
     }
 
-    async fn a_new_stamp_stops_every_other_connection(stores) {
+    async fn a_new_token_stops_every_other_connection(stores) {
         let (mut store, mut other) = (stores.connect().await, stores.connect().await);
         other.set_mode(Mode::Lost).await.unwrap();
 

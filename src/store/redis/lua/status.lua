@@ -11,6 +11,9 @@ if (call('HGET', KEYS[1], TOKEN) or '') == ARGV[1] then
     elseif tonumber(saved) >= tonumber(ARGV[i + 1]) then
       -- Written even if it does not grow, so that the caller's WAIT covers it.
       call('HSET', KEYS[1], ARGV[i], tonumber(saved) > tonumber(ARGV[i + 2]) and saved or ARGV[i + 2])
+    else
+      -- This shard has lost writes, so the checkpoints that follow would claim too much as well.
+      break
     end
   end
 end

@@ -3,7 +3,7 @@
 -- KEYS: meta, activities, queue, outbox, hours, index
 -- ARGV: token, a JSON header, the version that each write expects (8 bytes each), then the sections
 --   below in order, then outbox elements. The header gives the number of items in each section:
---     guards     field, offset: fail if the checkpoint in that field is past the offset
+--     guards     all fields, then all offsets: fail if a field of meta is past its offset
 --     hours      hour, change: add to the count of activities that wait since that hour
 --     writes     field, value: set a field of activities, or delete it if the value is ''
 --     enqueues   time, member: add to the queue
@@ -29,8 +29,8 @@ local lists = dequeues + header.dequeues
 local unlists = lists + 2 * header.lists
 local elements = unlists + header.unlists
 
-for i = guards, hours - 1, 2 do
-  if tonumber(call('HGET', META, ARGV[i]) or '0') > tonumber(ARGV[i + 1]) then
+for i, saved in ipairs(get(META, ARGV, guards, guards + header.guards - 1)) do
+  if saved and tonumber(saved) > tonumber(ARGV[guards + header.guards + i - 1]) then
     return redis.error_reply('OVERTAKEN offset')
   end
 end

@@ -1,0 +1,169 @@
+//! What an input worker knows of the store, and saving how far it has got.
+
+use std::collections::BTreeMap;
+
+use super::buffer::PartitionBuffer;
+use crate::domain::{Millis, Offsets, Partition, Source, Timestamp};
+use crate::kafka::{Input, Role, Sink};
+use crate::service::ServiceError;
+use crate::service::journal::{JournalRecord, declare_lost};
+use crate::service::state::{FrontierTracker, InstanceState};
+use crate::store::{Checkpoint, Marker, Store, StoreStatus};
+
+const RECOMMIT: Millis = Millis::seconds(2);
+
+pub struct Checkpointer<'a> {
+    role: Role,
+    state: &'a InstanceState,
+    pub tracker: FrontierTracker,
+    pub status: StoreStatus,
+    status_at: Timestamp,
+    /// How far this worker has got. A partition is read without gaps from an offset that was
+    /// checkpointed, so this holds whether or not the worker still owns it.
+    applied: Offsets,
+    /// Of the partitions owned: what this worker has checkpointed, and knows to be durable.
+    committed: Offsets,
+    committed_at: Timestamp,
+}
+
+impl<'a> Checkpointer<'a> {
+    /// `committed` are the group's offsets, which the store must have reached. Call [`Self::sync`] first.
+    pub fn new(role: Role, state: &'a InstanceState, committed: Offsets) -> Self {
+        Self {
+            role,
+            state,
+            tracker: FrontierTracker::default(),
+            status: StoreStatus { applied: committed, ..StoreStatus::default() },
+            status_at: Timestamp::MIN,
+            applied: Offsets::new(),
+            committed: Offsets::new(),
+            committed_at: Timestamp::MIN,
+        }
+    }
+
+    /// Saves in every shard how far input is applied, waits until that is safe, and only then
+    /// commits it to Kafka.
+    pub async fn save(
+        &mut self,
+        store: &mut Store,
+        input: &mut dyn Input,
+        sink: &mut dyn Sink,
+        buffers: &BTreeMap<Partition, PartitionBuffer>,
+    ) -> Result<(), ServiceError> {
+        let sample = self.state.sample();
+        let owned = input.owned().unwrap_or_default();
+        let is_waiting =
+            |p: &Partition| buffers.get(p).is_some_and(|buffer| !buffer.records().is_empty());
+        let positions =
+            input.positions().into_iter().filter(|(partition, _)| !is_waiting(partition));
+        let buffered =
+            buffers.iter().map(|(partition, buffer)| (partition.clone(), buffer.next_offset()));
+        positions.chain(buffered).for_each(|(partition, next)| self.raise(&partition, next));
+        for partition in &owned {
+            if let Some(&next) = self.status.applied.get(partition) {
+                self.raise(partition, next);
+            } else if let Some(range) =
+                sample.as_ref().and_then(|sample| sample.ranges.get(partition))
+            {
+                if range.start > 0 {
+                    // Without this, a rebuild would miss the records that came before the namespace.
+                    let from = Source { partition: partition.clone(), offset: range.start };
+                    sink.send(&[JournalRecord::Origin { from, replaced: false }.message()])?;
+                }
+                self.raise(partition, range.start);
+            }
+        }
+
+        let checkpoints = self.checkpoints(&owned, buffers, store.now());
+        let config = &self.state.config;
+        if checkpoints.is_empty()
+            && config.is_current(self.status_at, store.now())
+            && self.tracker.advance_if_idle(sample, &self.status, &config.commands_topic)
+        {
+            return Ok(());
+        }
+        // Commands that wait do so for the queues too.
+        let queues = self.role == Role::Commands && buffers.keys().any(is_waiting);
+        self.sync(store, input, &checkpoints, queues).await?;
+        if !checkpoints.is_empty() {
+            store.make_durable().await?;
+        }
+        // A rebalance may refuse a commit unseen, so it is repeated now and then.
+        let now = store.now();
+        let commit = !checkpoints.is_empty()
+            || !(self.committed_at..self.committed_at + RECOMMIT).contains(&now);
+        let offsets =
+            checkpoints.into_iter().filter(|checkpoint| checkpoint.marker == Marker::Applied);
+        self.committed.extend(offsets.map(|checkpoint| (checkpoint.partition, checkpoint.next)));
+        self.committed.retain(|partition, _| owned.contains(partition));
+        if commit && !self.committed.is_empty() {
+            input.commit(&self.committed);
+            self.committed_at = now;
+        }
+        Ok(())
+    }
+
+    /// Saves `checkpoints`, reads the status, and checks that nothing was lost.
+    pub async fn sync(
+        &mut self,
+        store: &mut Store,
+        input: &mut dyn Input,
+        checkpoints: &[Checkpoint],
+        queues: bool,
+    ) -> Result<(), ServiceError> {
+        let (sample, began) = (self.state.sample(), store.now());
+        let status = store.save_and_read(checkpoints, queues).await?;
+        if let Some((partition, has, had)) = status.falls_short_of(&self.status.applied) {
+            let why = format!("it has applied {partition} up to offset {has}, and once had {had}");
+            return Err(declare_lost(store, why).await);
+        }
+        for (partition, range) in sample.iter().flat_map(|sample| &sample.ranges) {
+            if let Some(next) = status.applied.get(partition).filter(|&&next| next < range.start) {
+                let last = range.start - 1;
+                return Err(ServiceError::Gap(format!(
+                    "retention removed offsets {next} to {last} of {partition}"
+                )));
+            }
+        }
+        self.state.verified_at.lock()[self.role as usize] = began;
+        self.tracker.advance(sample, &status, &self.state.config.commands_topic);
+        input.resume_from(&status.applied);
+        (self.status, self.status_at) = (status, store.now());
+        Ok(())
+    }
+
+    fn checkpoints(
+        &self,
+        owned: &[Partition],
+        buffers: &BTreeMap<Partition, PartitionBuffer>,
+        now: Timestamp,
+    ) -> Vec<Checkpoint> {
+        let config = &self.state.config;
+        let mut checkpoints = Vec::new();
+        for (partition, &next) in &self.applied {
+            let seen = self.status.applied.get(partition).copied();
+            let uncommitted =
+                owned.contains(partition) && self.committed.get(partition) != Some(&next);
+            if uncommitted || seen < Some(next) {
+                checkpoints
+                    .push(Checkpoint { seen, ..Checkpoint::new(Marker::Applied, partition, next) });
+                let earliest = buffers
+                    .get(partition)
+                    .and_then(|b| b.earliest_recent(config.batching.watermark_records));
+                let watermark = earliest.map(|time| time.min(now) - config.rules.tolerance);
+                // While the worker keeps up, samples are ahead of it.
+                let watermark =
+                    watermark.filter(|&time| time > self.tracker.of(partition) && time.0 >= 0);
+                checkpoints.extend(
+                    watermark.map(|time| Checkpoint::new(Marker::Watermark, partition, time.0)),
+                );
+            }
+        }
+        checkpoints
+    }
+
+    fn raise(&mut self, partition: &Partition, next: i64) {
+        let known = self.applied.entry(partition.clone()).or_insert(next);
+        *known = next.max(*known);
+    }
+}

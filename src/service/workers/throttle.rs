@@ -1,0 +1,99 @@
+//! Which fetched records may be applied now. This decides no outcome; it bounds what Redis holds.
+//!
+//! - An event waits until commands are applied up to its time. A cancel that came before it is then
+//!   in the store, and a backlog of events is not held for registrations that are unread.
+//! - An old command waits until events, timers and sweeps are within a window of its time, so that
+//!   a backlog needs about as much memory as the same traffic did live.
+//! - The partition that is furthest behind may always apply a few records. Without that, the two
+//!   rules above could wait for each other.
+
+use super::sweeper::overdue_by;
+use crate::domain::{Frontier, Millis, Rules, Timestamp};
+use crate::service::state::Pressure;
+use crate::store::StoreStatus;
+
+/// Commands stop waiting for a frontier that has stood still for this long, as it does over a topic
+/// that cannot be read.
+const STALLED_AFTER: Millis = Millis::seconds(30);
+
+/// The limits of one step.
+pub struct Gate {
+    /// Records up to this time pass.
+    through: Timestamp,
+    /// So do those from this time on.
+    from: Timestamp,
+    /// A partition whose own frontier is before this may apply a few more.
+    pub lagging_before: Timestamp,
+    /// Memory is what holds records back.
+    pub lacks_memory: bool,
+}
+
+impl Gate {
+    const OPEN: Self = Self::through(Timestamp::MAX, Timestamp::MIN);
+
+    const fn through(through: Timestamp, lagging_before: Timestamp) -> Self {
+        Self { through, from: Timestamp::MAX, lagging_before, lacks_memory: false }
+    }
+
+    /// A record from the future is not waited for.
+    pub fn admits(&self, time: Option<Timestamp>, now: Timestamp) -> bool {
+        time.map(|time| time.min(now)).is_none_or(|time| time <= self.through || time >= self.from)
+    }
+
+    pub fn for_events(frontier: Frontier, pressure: Pressure, rules: &Rules) -> Self {
+        if pressure.pauses_events() {
+            // These are too old for any registration to look back to, and so are not held.
+            let through = rules.outside_window(frontier.commands);
+            return Self { lacks_memory: true, ..Self::through(through, Timestamp::MIN) };
+        }
+        Self::through(frontier.commands + rules.tolerance, frontier.commands)
+    }
+}
+
+/// Makes the gates for commands.
+#[derive(Default)]
+pub struct CommandThrottle {
+    /// How far everything else had got, and since when it has been there.
+    progress: Option<(Timestamp, Timestamp)>,
+}
+
+impl CommandThrottle {
+    pub fn gate(
+        &mut self,
+        frontier: Frontier,
+        status: &StoreStatus,
+        pressure: Pressure,
+        rules: &Rules,
+        now: Timestamp,
+    ) -> Gate {
+        if pressure.pauses_commands() {
+            return Gate { lacks_memory: true, ..Gate::through(Timestamp::MIN, Timestamp::MIN) };
+        }
+        let close = Millis(3 * rules.tolerance.0);
+        let live_from = now - rules.event_window - close;
+        let full = pressure.refuses_registrations();
+        // What is closed but unpublished has no place in a queue yet.
+        let unpublished =
+            full && frontier.all < live_from && status.shards.iter().any(|s| s.outbox > 0);
+        let swept = if unpublished {
+            Timestamp::MIN
+        } else {
+            frontier.all - overdue_by(status, frontier, rules)
+        };
+        let (_, since) = match self.progress {
+            Some(progress) if progress.0 >= swept => progress,
+            _ => *self.progress.insert((swept, now)),
+        };
+        let stalled = now.since(since) > STALLED_AFTER;
+
+        let lead = if pressure.is_tight() { close } else { Millis(rules.event_window.0 + close.0) };
+        let through = if stalled { frontier.all } else { swept } + lead;
+        let gate = Gate::through(through, through + Millis(1));
+        match (full, stalled) {
+            // Refuse nothing while input that is unread could still make room for it.
+            (true, _) => Gate { lacks_memory: stalled, ..gate },
+            (false, true) => Gate::OPEN,
+            (false, false) => Gate { from: live_from, ..gate },
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! A replay decides as the first pass did, whatever has changed since.
+
+use std::collections::BTreeSet;
+
+use super::deployment::Deployment;
+use super::slots::acquire_slot;
+use crate::support::groups::Group;
+use crate::support::instance::Instance;
+use crate::support::*;
+
+/// Writes settings with a source that takes the match key from `field`.
+fn mapping(ns: &Namespace, field: &str) -> String {
+    let source = format!(
+        "[[sources]]\ntopics = ['{}']\nformat = 'mapping'\n[[sources.events]]\n\
+         event_class = 'Pay'\nevent_type = 'Done'\nmatch_key = {{ pointer = '/{field}' }}",
+        ns.topic("payments")
+    );
+    ns.file(&format!("{field}.toml"), source)
+}
+
+/// Pays for order 1 of customer 2, under a mapping that reads the order.
+fn pay_by_order(deployment: &Deployment) {
+    let ns = &deployment.ns;
+    let instance = deployment.start(&["--config", &mapping(ns, "order")]);
+    ns.command(register("paid", &["Pay/Done/1", "Parcel/Sent/1"]));
+    ns.command(register("unpaid", &["Pay/Done/2"]));
+    let paid = ns.send(Record::raw("payments", json!({"order": 1, "customer": 2}).to_string()));
+    Group::new(ns.brokers(), ns.topic("events"))
+        .await_committed(&paid.topic, &[(paid.partition, paid.offset + 1)]);
+    ns.settle();
+    instance.stop();
+}
+
+#[test]
+fn an_event_is_replayed_through_the_mapping_that_first_read_it() {
+    let deployment = Deployment::self_healing(&[]);
+    let ns = &deployment.ns;
+    pay_by_order(&deployment);
+
+    deployment.redis.run("FLUSHALL");
+    let _instance = deployment.start(&["--config", &mapping(ns, "customer")]);
+
+    assert_eq!(ns.still_waits_for("paid"), ["Parcel/Sent/1"]);
+    assert_eq!(ns.still_waits_for("unpaid"), ["Pay/Done/2"]);
+    ns.command(register("later", &["Pay/Done/4"]));
+    ns.send(Record::raw("payments", json!({"order": 3, "customer": 4}).to_string()));
+    ns.satisfied("later");
+}
+
+#[test]
+fn a_topic_that_was_taken_out_of_the_settings_is_replayed_as_far_as_it_was_read() {
+    let deployment = Deployment::self_healing(&[]);
+    let ns = &deployment.ns;
+    pay_by_order(&deployment);
+    ns.send(Record::raw("payments", json!({"order": 2}).to_string()));
+
+    deployment.redis.run("FLUSHALL");
+    let _instance = deployment.start(&[]);
+
+    assert_eq!(ns.still_waits_for("paid"), ["Parcel/Sent/1"]);
+    assert_eq!(ns.still_waits_for("unpaid"), ["Pay/Done/2"]);
+}
+
+#[test]
+fn a_registration_is_replayed_under_the_limits_and_times_that_first_read_it() {
+    let deployment = Deployment::new(&[]);
+    let ns = &deployment.ns;
+    let first = deployment.start(&["--default-lookback", "10m"]);
+    ns.send(Record::event(event("Pay/Done/1")).at(now() - 5 * MINUTE));
+    ns.command(register("large", &["Pay/Done/1", "Pay/Done/2", "Pay/Done/3"]));
+    ns.settle();
+    first.stop();
+
+    deployment.redis.run("FLUSHALL");
+    let lowered = ["--max-wait-records", "2", "--event-window", "1s"];
+    rebuild::run(ns, &deployment.flags(&lowered));
+
+    let _second = deployment.start(&lowered);
+    assert_eq!(ns.still_waits_for("large"), ["Pay/Done/2", "Pay/Done/3"]);
+    let refused = ns.command(register("later", &["Pay/Done/1", "Pay/Done/2", "Pay/Done/3"]));
+    assert_eq!(ns.dead_letter(&refused).error(), "limit-exceeded");
+}
+
+#[test]
+fn registrations_refused_just_before_a_kill_stay_refused_and_all_others_survive_a_flush() {
+    const SENT: usize = 20_000;
+    acquire_slot();
+    let deployment = Deployment::new(&["--session-timeout", "3s"]);
+    let ns = &deployment.ns;
+    ns.create_input_topics();
+    ns.topics.create(&ns.topic("dead-letters"), PARTITIONS, &[]);
+    ns.send_all(
+        (0..SENT)
+            .map(|n| Record::command(register(&format!("order-{n}"), &[&format!("Pay/Done/{n}")]))),
+    );
+    deployment.redis.run("CONFIG SET maxmemory 1");
+    // An instance checkpoints only a batch whose dead letters have all arrived.
+    let full = Instance::spawn(&mut ns.serve(&deployment.flags(&[])));
+    let dead_letters =
+        || ns.topics.end_offsets(&ns.topic("dead-letters")).iter().map(|(_, end)| end).sum::<i64>();
+    wait::until("the first dead letter", || dead_letters() > 0);
+    full.kill();
+
+    deployment.redis.run("CONFIG SET maxmemory 0");
+    let roomy = deployment.start(&[]);
+    ns.settle();
+    let refused = |notice: &output::Output| {
+        (notice.json["error"] == "store-full").then(|| notice.activity().to_owned())
+    };
+    let refused: BTreeSet<_> = ns.notices_so_far().iter().filter_map(refused).collect();
+    let waiting = SENT - refused.len();
+    assert!((1..SENT).contains(&waiting), "the kill came too late to show anything");
+    wait::until(&format!("{waiting} to wait"), || {
+        roomy.api().get("/v1/status")["waiting"] == waiting
+    });
+    roomy.stop();
+
+    let summary = deployment.flush_and_rebuild();
+
+    assert!(summary.contains(&format!(" {waiting} activities are waiting")), "{summary}");
+}
+
+#[test]
+fn an_empty_redis_is_restored_though_retention_has_removed_input_that_no_longer_matters() {
+    let deployment = Deployment::self_healing(&["--history", "1s", "--event-window", "1s"]);
+    let ns = &deployment.ns;
+    let instance = deployment.start(&[]);
+    ns.send(Record::command(register("ended", &["Pay/Done/1"])).partition(0));
+    ns.send(Record::event(event("Pay/Done/1")).partition(0));
+    ns.satisfied("ended");
+    await_replay_start(ns, &[("commands", 1), ("events", 1)]);
+    ["commands", "events"]
+        .iter()
+        .for_each(|suffix| ns.topics.delete_all_records(&ns.topic(suffix)));
+    ns.command(register("waiting", &["Pay/Done/2", "Pay/Done/3"]));
+    ns.raise("Pay/Done/2");
+    ns.settle();
+
+    deployment.redis.run("FLUSHALL");
+
+    instance.await_log(&["rebuilt the store"]);
+    assert_eq!(ns.still_waits_for("waiting"), ["Pay/Done/3"]);
+    assert_eq!(ns.completed_activities(), ["ended", "waiting"]);
+}
+
+/// Waits until the journal says that a replay may start at these offsets of partition 0.
+fn await_replay_start(ns: &Namespace, starts: &[(&str, i64)]) {
+    let journal = reader::Reader::new(ns.brokers(), &ns.topic("journal"));
+    journal.until_some("a later replay start in the journal", |records| {
+        let last = records.iter().rfind(|record| record.key.as_deref() == Some(b"replay-start"))?;
+        let ((_, offsets), _): ((u8, Vec<(String, i32, i64)>), _) =
+            postcard::take_from_bytes(&last.value).unwrap();
+        starts
+            .iter()
+            .all(|&(suffix, offset)| offsets.contains(&(ns.topic(suffix), 0, offset)))
+            .then_some(())
+    });
+}
