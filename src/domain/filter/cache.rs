@@ -44,7 +44,8 @@ impl<T: Clone> Cache<T> {
         let made = make()?;
         self.entries.insert(source.into(), made.clone());
         self.weight += weight(source);
-        while self.weight > self.capacity {
+        // An eighth of a full cache outweighs any one filter.
+        if self.weight > self.capacity {
             self.evict();
         }
         Ok(made)
