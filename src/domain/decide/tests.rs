@@ -77,6 +77,12 @@ fn a_cancel_that_precedes_the_registration_wins_at_once() {
 }
 
 #[test]
+fn an_empty_all_is_satisfied_before_everything_but_such_a_cancel() {
+    let activity = closed(cancelled(all(&[]).open(), 10_001));
+    assert_eq!(outcome(&activity), Some((Satisfied, i64::MIN + 1)));
+}
+
+#[test]
 fn the_earliest_cause_wins_and_a_cancel_wins_a_tie() {
     let wait = all(&["a"]).cancel_on(&["x"]).deadline(30_000);
     for (events, expected) in [

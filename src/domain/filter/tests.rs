@@ -140,7 +140,7 @@ fn a_loop_pays_for_its_operations_on_every_item_before_it_starts() {
         ("1 == 2", 3),
         ("false && x.a.b", 5),
         ("[1, 2] == []", 5),
-        ("{1: 2, 3: [4]} == {}", 8),
+        ("{1: 2, 3 + 4: [5]} == {}", 10),
         ("'0123456789abcdef0123456789abcdef0123456789abcdef' == ''", 6),
         ("false && [1, 2].all(y, true)", 6),
     ] {
@@ -193,7 +193,7 @@ fn a_loop_over_large_data_is_affordable() {
 #[test]
 fn quadratic_and_exponential_filters_run_out_of_steps() {
     let doubling =
-        format!("['0123456789abcdef']{}.size() > 0", ".map(x, x + x + x + x)".repeat(20));
+        format!("['0123456789abcdef']{}.size() > 0", ".map(x, x + x + x + x)".repeat(11));
     for filter in [
         "event.data.all(a, event.data.all(b, true))",
         "event.data.all(a, a in event.data)",
