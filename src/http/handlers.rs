@@ -175,6 +175,7 @@ pub async fn status(
         namespace: instance.config.namespace.clone(),
         version: env!("CARGO_PKG_VERSION"),
         troubles: instance.health.problems(),
+        warnings: instance.warnings.all(),
         rebuild: instance.rebuild(),
         can_write: can_write.0,
         figures: instance.figures(),

@@ -2,15 +2,40 @@
 
 use std::time::{Duration, Instant};
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, ConfigResource, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::error::RDKafkaErrorCode;
 use tracing::{debug, info};
 
 use super::cluster::TIMEOUT;
 use super::context::Context;
 use super::topics::FRAMING;
-use super::{BrokerError, Cluster, Creation};
+use super::{BrokerError, Cluster, Creation, OffsetReader};
 use crate::domain::Millis;
+
+/// What makes a topic drop records. A setting that the broker does not tell counts as no limit.
+pub struct Retention {
+    pub topic: String,
+    pub time: Option<Millis>,
+    pub limited_by_size: bool,
+    pub compacted: bool,
+}
+
+/// The topic that keeps records for the shortest time, if any has a limit.
+pub fn shortest_retention(topics: &[Retention]) -> Option<(String, Millis)> {
+    let limited = topics.iter().filter_map(|topic| Some((topic.topic.clone(), topic.time?)));
+    limited.min_by_key(|(_, time)| *time)
+}
+
+fn setting<'a>(topic: &'a Option<ConfigResource>, key: &str) -> Option<&'a str> {
+    topic.as_ref()?.get(key)?.value.as_deref()
+}
+
+/// Absent if it is unknown, or negative for no limit.
+fn limit(topic: &Option<ConfigResource>, key: &str) -> Option<i64> {
+    setting(topic, key)?.parse().ok().filter(|&limit| limit >= 0)
+}
 
 impl Cluster {
     fn admin(&self) -> Result<AdminClient<Context>, BrokerError> {
@@ -19,13 +44,30 @@ impl Cluster {
 
     /// Makes sure of the public topics and the journal.
     pub async fn ensure_topics(&self, creation: Creation) -> Result<(), BrokerError> {
+        self.ensure_topics_with_optional(&[], creation).await
+    }
+
+    /// Likewise, but goes on without those of `optional` that it can neither use nor create.
+    pub async fn ensure_topics_with_optional(
+        &self,
+        optional: &[&String],
+        creation: Creation,
+    ) -> Result<(), BrokerError> {
         let topics = &self.options.topics;
         let retention = creation.retention.0.to_string();
-        let public = topics
-            .public()
-            .map(|name| (name.as_str(), creation.partitions, ("retention.ms", retention.as_str())));
+        let public = |name| (name, creation.partitions, ("retention.ms", retention.as_str()));
         let journal = (topics.journal.as_str(), 1, ("cleanup.policy", "compact"));
-        self.ensure(public.chain([journal]).collect(), creation).await.map(drop)
+        let required = topics.public().filter(|name| !optional.contains(name));
+        let required = required.map(|name| public(name.as_str())).chain([journal]);
+        let offset_reader = self.offset_reader()?;
+        self.ensure(&offset_reader, required.collect(), creation).await?;
+        for name in optional {
+            match self.ensure(&offset_reader, vec![public(name.as_str())], creation).await {
+                Err(BrokerError::Misconfigured(why)) => debug!("going on, although {why}"),
+                other => drop(other?),
+            }
+        }
+        Ok(())
     }
 
     /// Makes sure of the relay's topic, whose size depends on the store.
@@ -36,7 +78,11 @@ impl Cluster {
     ) -> Result<(), BrokerError> {
         let name = self.options.topics.relay.as_str();
         match self
-            .ensure(vec![(name, shards.into(), ("cleanup.policy", "delete"))], creation)
+            .ensure(
+                &self.offset_reader()?,
+                vec![(name, shards.into(), ("cleanup.policy", "delete"))],
+                creation,
+            )
             .await?[..]
         {
             [Some(partitions)] if partitions < shards.into() => {
@@ -52,10 +98,10 @@ impl Cluster {
     /// Returns the number of partitions of each topic that was there already.
     async fn ensure(
         &self,
+        offset_reader: &OffsetReader<'_>,
         wanted: Vec<(&str, i32, (&str, &str))>,
         creation: Creation,
     ) -> Result<Vec<Option<usize>>, BrokerError> {
-        let offset_reader = self.offset_reader()?;
         let (mut found, mut missing) = (Vec::new(), Vec::new());
         for (name, partitions, (key, value)) in wanted {
             let existing = offset_reader.leaders(name)?.map(|leaders| leaders.len());
@@ -110,19 +156,13 @@ impl Cluster {
         Ok(found)
     }
 
-    /// Reads one numeric setting of each topic. Absent where the broker does not tell.
-    async fn describe(&self, topics: &[&str], key: &str) -> Result<Vec<Option<i64>>, BrokerError> {
+    /// The settings of each topic. Absent where the broker does not tell.
+    async fn describe(&self, topics: &[&str]) -> Result<Vec<Option<ConfigResource>>, BrokerError> {
         let resources: Vec<_> = topics.iter().map(|name| ResourceSpecifier::Topic(name)).collect();
         let options = AdminOptions::new().request_timeout(Some(TIMEOUT));
         let results = self.admin()?.describe_configs(&resources, &options).await;
-        let results = results.unwrap_or_else(|error| {
-            debug!("cannot read the topics' {key}: {error}");
-            Vec::new()
-        });
-        let value = |place: usize| {
-            results.get(place)?.as_ref().ok()?.get(key)?.value.as_ref()?.parse().ok()
-        };
-        Ok((0..topics.len()).map(value).collect())
+        let results = results.map_err(|e| self.failure("read the topics' settings", &e, None))?;
+        Ok(results.into_iter().map(Result::ok).collect())
     }
 
     /// Asks how large a message each topic takes, for the producers made from now on.
@@ -130,7 +170,8 @@ impl Cluster {
         let topics = &self.options.topics;
         let names = [&topics.completions, &topics.notices, &topics.dead_letters, &topics.events[0]]
             .map(String::as_str);
-        let limits = self.describe(&names, "max.message.bytes").await?;
+        let described = self.describe(&names).await.inspect_err(|error| debug!("{error}"));
+        let limits = described.iter().flatten().map(|topic| limit(topic, "max.message.bytes"));
         let sizes = &mut *self.sizes.lock();
         for (size, limit) in
             [&mut sizes.completions, &mut sizes.notices, &mut sizes.dead_letters, &mut sizes.events]
@@ -152,15 +193,22 @@ impl Cluster {
         }
     }
 
-    /// The input topic that keeps records for the shortest time, if any has a known limit.
-    pub async fn shortest_retention(&self) -> Result<Option<(String, Millis)>, BrokerError> {
+    /// That of commands and of every event topic.
+    pub async fn input_retentions(&self) -> Result<Vec<Retention>, BrokerError> {
         let (commands, events) = (&self.options.topics.commands, self.event_topics());
         let names: Vec<_> = [commands].into_iter().chain(&events).map(String::as_str).collect();
-        let limits = self.describe(&names, "retention.ms").await?;
-        let limited = names
-            .into_iter()
-            .zip(limits)
-            .filter_map(|(name, ms)| Some((name, ms.filter(|&ms| ms >= 0)?)));
-        Ok(limited.min_by_key(|(_, ms)| *ms).map(|(name, ms)| (name.to_owned(), Millis(ms))))
+        let described = self.describe(&names).await?;
+        let retention = |(name, topic): (&str, Option<ConfigResource>)| {
+            let policy = setting(&topic, "cleanup.policy");
+            // The limits of time and size have no effect under any other policy.
+            let deletes = policy.is_none_or(|policy| policy.contains("delete"));
+            Retention {
+                topic: name.to_owned(),
+                time: limit(&topic, "retention.ms").filter(|_| deletes).map(Millis),
+                limited_by_size: deletes && limit(&topic, "retention.bytes").is_some(),
+                compacted: policy.is_some_and(|policy| policy.contains("compact")),
+            }
+        };
+        Ok(names.into_iter().zip(described).map(retention).collect())
     }
 }

@@ -41,6 +41,8 @@ pub struct Cluster {
     pub(super) sizes: Mutex<MessageSizes>,
     /// The topics that patterns matched in the last sample, sorted.
     pub(super) matched: Mutex<Vec<String>>,
+    /// The event topics whose ends the last sample could not give.
+    pub(super) unsampled: Mutex<Vec<String>>,
     clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
 }
 
@@ -50,7 +52,13 @@ impl Cluster {
         options: KafkaOptions,
         clock: impl Fn() -> Timestamp + Send + Sync + 'static,
     ) -> Self {
-        Self { options, sizes: Mutex::default(), matched: Mutex::default(), clock: Box::new(clock) }
+        Self {
+            options,
+            sizes: Mutex::default(),
+            matched: Mutex::default(),
+            unsampled: Mutex::default(),
+            clock: Box::new(clock),
+        }
     }
 
     /// The time for a record sent now. The host's clock may be wrong, and a broker refuses records

@@ -119,6 +119,10 @@ impl<'a> GroupInput<'a> {
                     records.push(record);
                 }
                 Some(Err(error)) if is_transient(&error) => debug!("polling: {error}"),
+                // The client keeps trying that topic, and the sampler says which it is.
+                Some(Err(KafkaError::MessageConsumption(
+                    code @ RDKafkaErrorCode::TopicAuthorizationFailed,
+                ))) if self.role == Role::Events => debug!("polling: {code}"),
                 Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => {
                     return Err(BrokerError::OutOfRange);
                 }
@@ -132,7 +136,12 @@ impl<'a> GroupInput<'a> {
 
 impl Input for GroupInput<'_> {
     fn committed(&mut self, partitions: &[Partition]) -> Result<Offsets, BrokerError> {
-        let query = list(partitions.iter().map(|partition| (partition, Offset::Invalid)));
+        let unsampled = self.cluster.unsampled.lock().clone();
+        let readable = partitions.iter().filter(|p| unsampled.iter().all(|t| p.topic != t));
+        let query = list(readable.map(|partition| (partition, Offset::Invalid)));
+        if query.count() == 0 {
+            return Ok(Offsets::new());
+        }
         let found = self.consumer.committed_offsets(query, TIMEOUT);
         let found = found.map_err(|error| self.fail("read the group's offsets", &error))?;
         let mut committed = offsets(&found);
@@ -151,9 +160,15 @@ impl Input for GroupInput<'_> {
     fn poll(&mut self, limit: usize, wait: Millis) -> Result<Vec<Record>, BrokerError> {
         let topics = match self.role {
             Role::Commands => vec![self.cluster.options.topics.commands.clone()],
-            _ => self.cluster.event_topics(),
+            _ => self.cluster.readable_event_topics(),
         };
-        if topics != self.topics {
+        if topics.is_empty() {
+            // With nothing to read there is no group to join, and the instance is ready without it.
+            if !std::mem::take(&mut self.topics).is_empty() {
+                self.consumer.unsubscribe();
+            }
+            self.consumer.context().state.lock().owned.get_or_insert_default();
+        } else if topics != self.topics {
             let names: Vec<_> = topics.iter().map(String::as_str).collect();
             self.consumer.subscribe(&names).map_err(|error| self.fail("subscribe", &error))?;
             self.topics = topics;

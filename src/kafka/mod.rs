@@ -9,6 +9,7 @@ mod clients;
 mod cluster;
 mod connect;
 mod context;
+mod describe;
 pub mod embedded;
 mod error;
 mod handshake;
@@ -22,8 +23,11 @@ mod publisher;
 mod reader;
 mod record;
 mod relay_topic;
+mod sampler;
 mod topics;
+mod unreadable;
 
+pub use admin::{Retention, shortest_retention};
 pub use clients::{
     Input, Kafka, OffsetRange, OffsetRanges, OutboxPosition, Publisher, Reader, Role, Sink, ends,
     starts,
@@ -33,6 +37,8 @@ pub use error::BrokerError;
 pub use offsets::OffsetReader;
 pub use properties::Properties;
 pub use record::{Header, Message, Record};
+pub use sampler::{Checkpointed, InputSampler};
 pub use topics::{Creation, MessageSizes, Topic, Topics};
+pub use unreadable::{Unreadable, UnreadableTopics};
 
 pub use crate::domain::Offsets;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rdkafka::client::Client;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
@@ -15,6 +16,25 @@ pub struct OffsetReader<'a> {
     cluster: &'a Cluster,
     client: BaseConsumer<Context>,
     starts: Offsets,
+}
+
+/// What Kafka says of a topic.
+#[derive(PartialEq, Eq)]
+pub(super) enum Lookup {
+    /// Each partition, and whether it has a leader.
+    Found(Vec<(Partition, bool)>),
+    Missing,
+    /// This user may not describe it, and so is not told whether it exists.
+    Forbidden,
+}
+
+impl Lookup {
+    pub fn leaders(&self) -> &[(Partition, bool)] {
+        match self {
+            Self::Found(leaders) => leaders,
+            Self::Missing | Self::Forbidden => &[],
+        }
+    }
 }
 
 pub(super) fn list<'a>(
@@ -62,27 +82,54 @@ impl OffsetReader<'_> {
         self.cluster.explain(&self.client, doing, error)
     }
 
+    pub(super) fn client(&self) -> &Client<Context> {
+        self.client.client()
+    }
+
+    pub(super) fn look_up(&self, topic: &str) -> Result<Lookup, BrokerError> {
+        let fail = |error| self.explain(&format!("look up the topic {topic}"), &error);
+        let metadata = self.client.fetch_metadata(Some(topic), TIMEOUT).map_err(fail)?;
+        let Some(found) = metadata.topics().first() else {
+            return Ok(Lookup::Missing);
+        };
+        match found.error().map(RDKafkaErrorCode::from) {
+            Some(RDKafkaErrorCode::UnknownTopicOrPartition | RDKafkaErrorCode::UnknownTopic) => {
+                Ok(Lookup::Missing)
+            }
+            Some(RDKafkaErrorCode::TopicAuthorizationFailed) => Ok(Lookup::Forbidden),
+            Some(code) => Err(fail(KafkaError::MetadataFetch(code))),
+            None => {
+                let partitions = found.partitions().iter();
+                let entry = |number, led| (Partition { topic: topic.into(), number }, led);
+                Ok(Lookup::Found(partitions.map(|p| entry(p.id(), p.leader() >= 0)).collect()))
+            }
+        }
+    }
+
     /// Each partition of a topic, and whether it has a leader. Absent if there is no such topic.
     pub(super) fn leaders(
         &self,
         topic: &str,
     ) -> Result<Option<Vec<(Partition, bool)>>, BrokerError> {
-        let fail = |error| self.explain(&format!("look up the topic {topic}"), &error);
-        let metadata = self.client.fetch_metadata(Some(topic), TIMEOUT).map_err(fail)?;
-        let Some(found) = metadata.topics().first() else {
-            return Ok(None);
-        };
-        match found.error().map(RDKafkaErrorCode::from) {
-            Some(RDKafkaErrorCode::UnknownTopicOrPartition | RDKafkaErrorCode::UnknownTopic) => {
-                Ok(None)
-            }
-            Some(code) => Err(fail(KafkaError::MetadataFetch(code))),
-            None => {
-                let partitions = found.partitions().iter();
-                let entry = |number, led| (Partition { topic: topic.into(), number }, led);
-                Ok(Some(partitions.map(|p| entry(p.id(), p.leader() >= 0)).collect()))
-            }
+        match self.look_up(topic)? {
+            Lookup::Found(leaders) => Ok(Some(leaders)),
+            Lookup::Missing => Ok(None),
+            Lookup::Forbidden => Err(self.explain(
+                &format!("look up the topic {topic}"),
+                &KafkaError::MetadataFetch(RDKafkaErrorCode::TopicAuthorizationFailed),
+            )),
         }
+    }
+
+    pub(super) fn required_leaders(
+        &self,
+        topic: &str,
+    ) -> Result<Vec<(Partition, bool)>, BrokerError> {
+        self.leaders(topic)?.ok_or_else(|| {
+            BrokerError::Unavailable(format!(
+                "the topic {topic} does not exist; create it, or take it out of the settings"
+            ))
+        })
     }
 
     /// For each partition, the first offset at or after a time, or at one of its ends.
@@ -102,7 +149,7 @@ impl OffsetReader<'_> {
     }
 
     /// The topics that a pattern matches now, sorted. It asks for all of the cluster's.
-    fn matching(&self) -> Result<Vec<String>, BrokerError> {
+    pub(super) fn matching(&self) -> Result<Vec<String>, BrokerError> {
         let topics = &self.cluster.options.topics;
         if topics.patterns.is_empty() {
             return Ok(Vec::new());
@@ -115,7 +162,7 @@ impl OffsetReader<'_> {
         Ok(names)
     }
 
-    /// The offset ranges of all input. The events' consumer then follows the same topics.
+    /// The offset ranges of all input. It fails if any topic is missing or forbidden.
     pub fn input_ranges(&mut self) -> Result<OffsetRanges, BrokerError> {
         let (cluster, matched) = (self.cluster, self.matching()?);
         let ranges = self.ranges(cluster.options.topics.inputs().chain(&matched))?;
@@ -131,17 +178,22 @@ impl OffsetReader<'_> {
     ) -> Result<OffsetRanges, BrokerError> {
         let mut partitions = Vec::new();
         for topic in topics {
-            partitions.extend(self.leaders(topic)?.ok_or_else(|| {
-                BrokerError::Unavailable(format!(
-                    "the topic {topic} does not exist; create it, or take it out of the settings"
-                ))
-            })?);
+            partitions.extend(self.required_leaders(topic)?);
         }
+        self.ranges_of(&partitions)
+    }
+
+    pub(super) fn ranges_of(
+        &mut self,
+        partitions: &[(Partition, bool)],
+    ) -> Result<OffsetRanges, BrokerError> {
         let led = || partitions.iter().filter(|(_, led)| *led).map(|(partition, _)| partition);
         let starts =
             self.find(led().filter(|p| !self.starts.contains_key(p)), Offset::Beginning)?;
         self.starts.extend(starts);
         let ends = self.find(led(), Offset::End)?;
+        // A start that lies beyond the end is that of an earlier topic with the same name.
+        self.starts.retain(|p, start| ends.get(p).is_none_or(|end| *start <= *end));
         while poll_now(&self.client).is_some() {}
         self.client.context().take_last_error();
         let range = |p: &Partition| OffsetRange {
@@ -152,7 +204,7 @@ impl OffsetReader<'_> {
     }
 
     /// Starts move seldom, so they are asked for again only after this.
-    pub fn forget_starts(&mut self) {
+    pub(super) fn forget_starts(&mut self) {
         self.starts.clear();
     }
 }

@@ -16,6 +16,15 @@ impl Cluster {
     pub(super) fn event_topics(&self) -> Vec<String> {
         self.options.topics.events.iter().chain(&*self.matched.lock()).cloned().collect()
     }
+
+    /// Those of them to subscribe to. Under the `consumer` protocol, one forbidden topic in a
+    /// subscription keeps a member out of its group.
+    pub(super) fn readable_event_topics(&self) -> Vec<String> {
+        let mut topics = self.event_topics();
+        let unsampled = self.unsampled.lock();
+        topics.retain(|topic| !unsampled.contains(topic));
+        topics
+    }
 }
 
 #[cfg(test)]

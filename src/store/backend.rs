@@ -14,6 +14,14 @@ pub type Shard = u16;
 /// The field of [`Table::Activities`] that counts the shard's swaps, in decimal.
 pub const SWAPS: &[u8] = b"#";
 
+/// A node whose latest writes would not survive its restart.
+pub struct Unsaved {
+    pub node: String,
+    /// When it last saved a snapshot, or else when it started.
+    pub since: Timestamp,
+    pub has_snapshot: bool,
+}
+
 /// Opens connections.
 #[async_trait]
 pub trait Connector: Send + Sync {
@@ -22,6 +30,11 @@ pub trait Connector: Send + Sync {
     /// Refuses servers that could lose data by design, and warns of those that could in a crash.
     async fn inspect(&self) -> Result<(), StoreError> {
         Ok(())
+    }
+
+    /// The node that would lose the longest time of writes, if any would lose some.
+    async fn oldest_unsaved(&self) -> Result<Option<Unsaved>, StoreError> {
+        Ok(None)
     }
 
     /// Calls `heard` for each [`Backend::announce`], until the connection fails.

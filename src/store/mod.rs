@@ -26,7 +26,7 @@ mod update;
 
 pub use backend::{
     Backend, Connector, Memory, Op, Queue, Reply, Set, Shard, ShardStatus, StoreError, Swap, Table,
-    Trimmed, Write,
+    Trimmed, Unsaved, Write,
 };
 pub use change::{CachedEntry, Change, Updated};
 pub use checkpoint::{Checkpoint, Checkpoints, Marker};

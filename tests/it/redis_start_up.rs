@@ -30,10 +30,18 @@ fn a_policy_that_evicts_is_refused() {
 }
 
 #[test]
-fn only_a_redis_with_an_append_only_file_starts_without_a_warning() {
+fn only_a_redis_that_persists_nothing_is_warned_of() {
     assert!(log_with(&[]).contains("persists nothing"));
-    assert!(log_with(&["--save", "3600", "1"]).contains("persists only snapshots"));
-    assert!(!log_with(&["--appendonly", "yes"]).contains("persists"));
+    for options in [&["--save", "3600", "1"][..], &["--appendonly", "yes"]] {
+        assert!(!log_with(options).contains("Redis at"), "with {options:?}");
+    }
+}
+
+#[test]
+fn a_redis_that_hides_its_settings_needs_only_to_have_saved_a_snapshot() {
+    let (ns, redis) = (Namespace::new(), PrivateRedis::start(&["--rename-command", "CONFIG", "X"]));
+    redis.run("SAVE");
+    assert!(!ns.start(&["--redis", &redis.url(None)]).process.stderr().contains("Redis at"));
 }
 
 #[test]

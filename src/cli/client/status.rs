@@ -10,15 +10,28 @@ use crate::cli::error::CliError;
 /// A line for each partition that has stalled the frontier.
 pub fn stalls(frontier: &Value) -> impl Iterator<Item = String> {
     items(&frontier["held_back_by"]).iter().map(|partition| {
-        let cause = partition["lag"]
-            .as_i64()
-            .map_or("it has no leader".to_owned(), |lag| format!("{lag} offsets are unread"));
+        let cause = match (&partition["unreadable"], partition["lag"].as_i64()) {
+            (why @ Value::String(_), _) => format!("the topic {}", text(why)),
+            (_, Some(lag)) => format!("{lag} offsets are unread"),
+            (_, None) => "it has no leader".to_owned(),
+        };
         format!(
             "The frontier is held back by {}/{}: {cause}.",
             text(&partition["topic"]),
             partition["partition"]
         )
     })
+}
+
+/// The phase, and how far it has got if it reads offsets.
+fn progress(rebuild: &Value) -> String {
+    let phase = text(&rebuild["phase"]);
+    match rebuild["done"].as_u64().zip(rebuild["total"].as_u64()) {
+        Some((done, total @ 1..)) => {
+            format!("{phase}: {done} of {total} offsets ({}%)", done.min(total) * 100 / total)
+        }
+        _ => phase,
+    }
 }
 
 pub fn run(api: &ApiClient) -> Result<u8, CliError> {
@@ -41,6 +54,12 @@ pub fn run(api: &ApiClient) -> Result<u8, CliError> {
             format!("outbox     {} batches", status["outbox"]),
             format!("store      {} of {}", size("store_used_bytes"), size("store_limit_bytes")),
         ];
+        let labelled = |label: &'static str| move |value| format!("{label:11}{}", text(value));
+        let rebuild = &status["rebuild"];
+        lines.extend(rebuild.is_object().then(|| format!("rebuild    {}", progress(rebuild))));
+        lines.extend(rebuild.get("error").filter(|e| e.is_string()).map(labelled("error")));
+        lines.extend(items(&status["hot_keys"]).iter().map(labelled("hot key")));
+        lines.extend(items(&status["warnings"]).iter().map(labelled("warning")));
         lines.extend(troubles.iter().map(text).chain(stalls(&status["frontier"])));
         lines
     })?;

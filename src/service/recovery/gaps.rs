@@ -69,11 +69,17 @@ impl ReplayRanges {
 
         for (partition, end) in ends(&ranges)? {
             let (next, start) = (first_unapplied(&partition), ranges[&partition].start);
-            let replaced = next > end || (next > 0 && journal.store.is_none());
+            let once_had = [
+                committed.get(&partition).copied(),
+                changes.get(&partition).map(|from| from + 1),
+                Some(next),
+            ];
+            let once_had = once_had.into_iter().flatten().max().unwrap_or(next);
+            let replaced = once_had > end || (next > 0 && journal.store.is_none());
             let gap = if replaced {
                 found.replaced.push(partition.clone());
                 Some(format!(
-                    "{partition} is not the partition of which {next} offsets were applied, and is read from its start"
+                    "{partition} is not the partition of which {once_had} offsets were applied, and is read from its start"
                 ))
             } else {
                 let loss = consequence(kafka, &partition);

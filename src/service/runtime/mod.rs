@@ -2,9 +2,11 @@
 
 mod rebuild;
 mod recover;
+mod replay_risks;
 mod start;
 mod supervise;
 mod threads;
+mod topics;
 
 pub use rebuild::RebuildOptions;
 pub use start::Service;

@@ -50,7 +50,6 @@ impl Service {
     pub(super) async fn describe_topics(&self) -> Result<(), ServiceError> {
         if !self.embedded {
             self.kafka.learn_message_sizes().await?;
-            self.state.set_retention(self.kafka.shortest_retention().await?);
         }
         Ok(())
     }
@@ -58,7 +57,7 @@ impl Service {
     /// Creates what a new namespace lacks, and loads the definitions.
     pub async fn prepare(&self) -> Result<(), ServiceError> {
         let mut backend = self.connector.connect().await?;
-        self.kafka.ensure_topics(self.creation).await?;
+        self.ensure_topics_to_serve().await?;
         // The journal first: its record is written after every shard has its token.
         let journal = Journal::read(&self.kafka)?;
         let journaled = journal.store;

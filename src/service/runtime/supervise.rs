@@ -10,7 +10,7 @@ use tracing::{debug, warn};
 use super::start::Service;
 use super::threads::{pause, runtime, spawn, spawn_blocking};
 use crate::domain::Millis;
-use crate::kafka::{BrokerError, Kafka, Role, ends};
+use crate::kafka::{BrokerError, Kafka, Role};
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, verify_definitions};
 use crate::service::state::{OffsetSample, RECOVERY, SAMPLER, Spans};
@@ -18,8 +18,8 @@ use crate::service::workers::{Ingest, Relay};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(1);
-/// How often to ask where partitions begin, which only retention changes, and where the output ends.
-const STARTS_EVERY: Duration = Duration::from_secs(3);
+/// How often to ask where the output ends. A rebuild reads about this much more of it than was lost.
+const OUTPUT_EVERY: Duration = Duration::from_secs(3);
 
 const LACKS_MEMORY: &str = "Redis is near its maxmemory, so input waits in Kafka, and none is lost. \
     Raise maxmemory; or hold fewer events, with a shorter event_window or with `only` on their source";
@@ -57,6 +57,9 @@ impl Service {
                 })
             });
             spawn(scope, "listener", || stop.run_until_cancelled(self.listen()).map(drop));
+            spawn(scope, "replay-risks", || {
+                stop.run_until_cancelled(self.watch_replay_risks()).map(drop)
+            });
             workers.into_iter().for_each(|worker| drop(worker.join()));
             stop_relay.cancel();
         });
@@ -134,22 +137,20 @@ impl Service {
     }
 
     async fn sample(&self, stop: &CancellationToken) -> Result<(), ServiceError> {
-        let mut offset_reader = self.kafka.offset_reader()?;
-        let mut starts_at = Instant::now();
+        let (mut sampler, mut output_at) = (self.kafka.input_sampler()?, Instant::now());
         loop {
-            if starts_at.elapsed() >= STARTS_EVERY {
+            if output_at.elapsed() >= OUTPUT_EVERY {
                 let time = self.connector.now();
-                let outputs = offset_reader.ranges(self.kafka.topics().outputs());
                 *self.state.output_ends.lock() =
-                    outputs.and_then(|found| Ok((time, ends(&found)?))).ok();
-                offset_reader.forget_starts();
-                starts_at = Instant::now();
+                    sampler.output_ends().map(|ends| (time, ends)).ok();
+                output_at = Instant::now();
             }
             // The time first: all that Kafka held at that time then lies within the offset ranges.
             let time = self.connector.now();
             let mut interval = self.state.config.tick();
-            match offset_reader.input_ranges() {
-                Ok(ranges) => {
+            match sampler.sample(&self.state.checkpointed()) {
+                Ok((ranges, unreadable)) => {
+                    self.state.warnings.set_unreadable(unreadable);
                     interval = self.state.config.sample_interval();
                     self.state.set_sample(OffsetSample { time, ranges });
                     self.heartbeat(SAMPLER, true);

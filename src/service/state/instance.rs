@@ -12,8 +12,10 @@ use super::frontier::OffsetSample;
 use super::health::Health;
 use super::metrics::Metrics;
 use super::spans::Spans;
+use super::warnings::Warnings;
 use crate::domain::{Millis, Offsets, Text, Timestamp};
-use crate::store::{Shard, Store, StoreError, Updated};
+use crate::kafka::Checkpointed;
+use crate::store::{Shard, Store, StoreError, StoreStatus, Updated};
 use crate::wire::api::{Figures, Point, RebuildStatus};
 
 /// Of the history that the status shows.
@@ -23,6 +25,7 @@ pub struct InstanceState {
     pub config: Config,
     pub metrics: Metrics,
     pub health: Health,
+    pub warnings: Warnings,
     pub spans: Option<Spans>,
     /// Until when the store has a hint of each event class and type.
     pub hinted_types: Mutex<HashMap<(Text, Text), Timestamp>>,
@@ -37,6 +40,7 @@ pub struct InstanceState {
     rebuild: Mutex<Option<RebuildStatus>>,
     figures: Mutex<(Figures, VecDeque<Point>)>,
     sample: Mutex<Option<Arc<OffsetSample>>>,
+    checkpointed: Mutex<Arc<Checkpointed>>,
     /// The input topic that keeps records for the shortest time.
     retention: Mutex<Option<(String, Millis)>>,
     outboxes: Mutex<Outboxes>,
@@ -55,6 +59,7 @@ impl InstanceState {
         Self {
             config,
             health: Health::new(&metrics),
+            warnings: Warnings::new(&metrics),
             metrics,
             spans: None,
             hinted_types: Mutex::default(),
@@ -65,6 +70,7 @@ impl InstanceState {
             rebuild: Mutex::default(),
             figures: Mutex::default(),
             sample: Mutex::default(),
+            checkpointed: Mutex::default(),
             retention: Mutex::default(),
             outboxes: Mutex::default(),
             outbox_grew: Notify::new(),
@@ -102,6 +108,17 @@ impl InstanceState {
         *latest = figures;
         history.extend(point);
         history.drain(..history.len().saturating_sub(POINTS));
+    }
+
+    /// As last read from the store, for the sampler to compare the topics with.
+    pub fn checkpointed(&self) -> Arc<Checkpointed> {
+        self.checkpointed.lock().clone()
+    }
+
+    pub fn set_checkpointed(&self, status: &StoreStatus) {
+        let token = status.shards.first().and_then(|shard| shard.token.clone());
+        *self.checkpointed.lock() =
+            Arc::new(Checkpointed { token, offsets: status.applied.clone() });
     }
 
     pub fn retention(&self) -> Option<(String, Millis)> {

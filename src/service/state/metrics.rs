@@ -12,6 +12,7 @@ use crate::domain::{Code, Outcome};
 
 type Counters = Family<[(&'static str, &'static str); 1], Counter>;
 type ByPartition<T> = Family<[(&'static str, String); 2], T>;
+pub(super) type WarningGauges = Family<[(&'static str, &'static str); 1], Gauge>;
 type SecondsGauge = Gauge<f64, AtomicU64>;
 
 /// From 1 ms to about a minute.
@@ -75,6 +76,7 @@ metrics! {
     rebuild_offsets_left: Gauge = "Offsets that the rebuild's present phase has yet to read",
     rebuilds: Counter = "Rebuilds that this instance has finished",
     beyond_retention: Gauge = "1 if an activity has waited for most of an input topic's retention",
+    warnings: WarningGauges = "Warnings in the status, by cause",
 }
 
 impl Metrics {

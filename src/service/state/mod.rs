@@ -7,6 +7,7 @@ mod instance;
 mod metrics;
 mod pressure;
 mod spans;
+mod warnings;
 
 pub use config::{Batching, Config};
 pub use frontier::{FrontierTracker, OffsetSample};
@@ -15,3 +16,4 @@ pub use instance::InstanceState;
 pub use metrics::Metrics;
 pub use pressure::Pressure;
 pub use spans::Spans;
+pub use warnings::Concern;

@@ -1,27 +1,23 @@
 //! Showing how the namespace is doing: in metrics, in the status, and in the log.
 
-use tracing::{info, warn};
+use tracing::warn;
 
+use super::stall::StallLog;
 use crate::domain::{Millis, Partition, Timestamp};
 use crate::service::state::{FrontierTracker, InstanceState, Metrics};
 use crate::store::{Memory, Store, StoreError, StoreStatus};
 use crate::wire::api::{Figures, FrontierStatus, PartitionLag, Point};
 use crate::wire::outgoing::Shown;
 
-const REPEAT: Millis = Millis::seconds(60);
 const RETENTION_EVERY: Millis = Millis::seconds(10);
 const POINT_EVERY: Millis = Millis::seconds(2);
 
 pub struct Gauges {
     started: Timestamp,
-    warned: Option<Timestamp>,
+    stall: StallLog,
     retention_checked: Timestamp,
     /// The last point of the history, with the offsets of commands and of events applied by then.
     point: Option<(Timestamp, [i64; 2])>,
-}
-
-fn lag(partition: &Partition, lag: Option<i64>) -> PartitionLag {
-    PartitionLag { topic: partition.topic.to_string(), partition: partition.number, lag }
 }
 
 fn labels(lag: &PartitionLag) -> [(&'static str, String); 2] {
@@ -30,7 +26,12 @@ fn labels(lag: &PartitionLag) -> [(&'static str, String); 2] {
 
 impl Gauges {
     pub fn new(now: Timestamp) -> Self {
-        Self { started: now, warned: None, retention_checked: Timestamp::MIN, point: None }
+        Self {
+            started: now,
+            stall: StallLog::default(),
+            retention_checked: Timestamp::MIN,
+            point: None,
+        }
     }
 
     pub fn update(
@@ -41,7 +42,14 @@ impl Gauges {
         memory: Memory,
         now: Timestamp,
     ) {
-        let sample = state.sample();
+        state.set_checkpointed(status);
+        let (sample, unreadable) = (state.sample(), state.warnings.unreadable());
+        let lag = |partition: &Partition, lag| PartitionLag {
+            topic: partition.topic.to_string(),
+            partition: partition.number,
+            lag,
+            unreadable: unreadable.get(partition.topic.as_str()).map(|why| why.cause()),
+        };
         let partitions =
             sample.iter().flat_map(|sample| &sample.ranges).map(|(partition, range)| {
                 let next = status.applied.get(partition).map_or(range.start, |&next| next);
@@ -50,11 +58,19 @@ impl Gauges {
         let partitions: Vec<_> = partitions.collect();
         let delay = now.since(tracker.frontier.all.max(self.started));
         let stalled = delay.0 > (state.config.rules.tolerance.0 * 2).max(3000);
-        let unread = tracker
+        // An end that was unknown in the sample to pass may be known by now.
+        let latest = |partition: &Partition| {
+            let is_it =
+                |p: &&PartitionLag| p.partition == partition.number && p.topic == partition.topic;
+            partitions.iter().find(is_it)?.lag
+        };
+        let held_back_by = tracker
             .next()
             .filter(|_| stalled)
             .into_iter()
-            .flat_map(|next| next.unread(&status.applied));
+            .flat_map(|next| next.unread(&status.applied))
+            .map(|(partition, left)| lag(partition, left.or_else(|| latest(partition))))
+            .collect();
         let figures = Figures {
             waiting: status.shards.iter().map(|shard| shard.waiting).sum(),
             lag: partitions.iter().filter_map(|partition| partition.lag).sum(),
@@ -62,7 +78,7 @@ impl Gauges {
             frontier: FrontierStatus {
                 delay_seconds: delay.0 as f64 / 1000.0,
                 stalled,
-                held_back_by: unread.map(|(partition, left)| lag(partition, left)).collect(),
+                held_back_by,
             },
             outbox: status.shards.iter().map(|shard| shard.outbox).sum(),
             store_used_bytes: memory.used,
@@ -70,7 +86,7 @@ impl Gauges {
             hot_keys: state.hot_keys.lock().clone(),
         };
         export(&state.metrics, &figures);
-        self.log_stall(&figures.frontier, delay, now);
+        self.stall.update(state, &figures.frontier, delay, now);
         let point = self.next_point(state, status, &figures, now);
         state.set_figures(figures, point);
     }
@@ -102,28 +118,6 @@ impl Gauges {
             lag,
             waiting,
         })
-    }
-
-    fn log_stall(&mut self, frontier: &FrontierStatus, delay: Millis, now: Timestamp) {
-        if !frontier.stalled {
-            if self.warned.take().is_some() {
-                info!("the frontier has caught up");
-            }
-        } else if self.warned.is_none_or(|warned| now.since(warned) >= REPEAT) {
-            self.warned = Some(now);
-            let cause = |PartitionLag { topic, partition, lag }: &PartitionLag| match lag {
-                Some(left) => format!("{topic}/{partition} ({left} offsets unread)"),
-                None => format!("{topic}/{partition} (no leader)"),
-            };
-            let causes = match &frontier.held_back_by[..] {
-                [] => "Kafka, which does not answer".to_owned(),
-                partitions => partitions.iter().map(cause).collect::<Vec<_>>().join(", "),
-            };
-            warn!(
-                "the frontier is stalled {delay} behind, so deadlines wait. It is held back by \
-                 {causes}; look for a backlog, or a producer's open transaction"
-            );
-        }
     }
 
     /// Warns once an activity has waited for four fifths of the time that Kafka keeps input.
@@ -182,7 +176,8 @@ mod tests {
 
     #[test]
     fn a_partition_without_a_leader_has_no_lag_rather_than_none_left() {
-        let lag = |partition, lag| PartitionLag { topic: "t".into(), partition, lag };
+        let lag =
+            |partition, lag| PartitionLag { topic: "t".into(), partition, lag, unreadable: None };
         let (metrics, partitions) = (Metrics::default(), vec![lag(0, Some(0)), lag(1, None)]);
         let figures = Figures { partitions, ..Figures::default() };
         export(&metrics, &figures);

@@ -8,6 +8,7 @@ mod ingest;
 mod outgoing;
 mod output_checkpoint;
 mod relay;
+mod stall;
 mod sweeper;
 mod takeover;
 mod throttle;

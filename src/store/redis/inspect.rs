@@ -1,10 +1,12 @@
-//! Checking at start-up that a server can keep what it is given.
+//! Checking that a server can keep what it is given.
 
+use redis::InfoDict;
 use tracing::warn;
 
 use super::RedisOptions;
 use super::node::RedisNode;
-use crate::store::StoreError;
+use crate::domain::Timestamp;
+use crate::store::{StoreError, Unsaved};
 
 pub async fn inspect(node: &mut RedisNode, options: &RedisOptions) -> Result<(), StoreError> {
     let at = node.info.addr().clone();
@@ -36,18 +38,36 @@ pub async fn inspect(node: &mut RedisNode, options: &RedisOptions) -> Result<(),
                 .to_owned(),
         );
     }
-    if !appends {
+    if !appends && !has_snapshot(&info) {
         match node.query::<Vec<String>>(redis::cmd("CONFIG").arg("GET").arg("save")).await {
             Ok(save) if save.get(1).is_some_and(String::is_empty) => warn!(
-                "Redis at {at} persists nothing, so restarting it calls for `eventwait rebuild`; \
-                 set appendonly yes"
+                "Redis at {at} persists nothing. After a restart, all input must be replayed, and \
+                 what Kafka no longer retains is lost; turn on snapshots, as with `save 300 1`"
             ),
-            Ok(save) if save.len() == 2 => warn!(
-                "Redis at {at} persists only snapshots, so a crash calls for `eventwait rebuild`; \
-                 set appendonly yes"
+            Ok(save) if save.len() == 2 => {}
+            _ => warn!(
+                "Redis at {at} hides its settings, and has no snapshot yet; make sure that it \
+                 saves snapshots"
             ),
-            _ => warn!("Redis at {at} hides its settings; make sure that it persists its data"),
         }
     }
     Ok(())
+}
+
+/// Whether the server has saved a snapshot, or started from one.
+fn has_snapshot(info: &InfoDict) -> bool {
+    ["rdb_saves", "rdb_last_load_keys_loaded"].iter().any(|count| info.get(count) > Some(0u64))
+}
+
+/// Absent if a restart would bring the node back as it is, or if it does not say.
+pub async fn unsaved(node: &mut RedisNode) -> Result<Option<Unsaved>, StoreError> {
+    let info = node.describe().await?;
+    let appends = info.get::<u8>("aof_enabled") == Some(1);
+    let changed = info.get("rdb_changes_since_last_save") > Some(0u64);
+    let saved_at = info.get::<i64>("rdb_last_save_time").filter(|_| changed && !appends);
+    Ok(saved_at.map(|seconds| Unsaved {
+        node: node.info.addr().to_string(),
+        since: Timestamp(seconds * 1000),
+        has_snapshot: has_snapshot(&info),
+    }))
 }

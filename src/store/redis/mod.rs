@@ -30,7 +30,7 @@ pub use options::RedisOptions;
 use self::layout::ShardKeys;
 use self::node::RedisNode;
 use self::replicas::Replicas;
-use super::{Backend, Connector, Memory, Op, Reply, Shard, StoreError};
+use super::{Backend, Connector, Memory, Op, Reply, Shard, StoreError, Unsaved};
 use crate::domain::{Millis, Timestamp};
 
 /// Clones share their clock, and what they know of replicas.
@@ -102,6 +102,11 @@ impl Connector for RedisStore {
             inspect::inspect(node, &self.0.options).await?;
         }
         Ok(())
+    }
+
+    async fn oldest_unsaved(&self) -> Result<Option<Unsaved>, StoreError> {
+        let nodes = try_join_all(self.open().await?.nodes.iter_mut().map(inspect::unsaved)).await?;
+        Ok(nodes.into_iter().flatten().min_by(|a, b| (a.since, &a.node).cmp(&(b.since, &b.node))))
     }
 
     async fn listen(&self, heard: &(dyn for<'a> Fn(&'a [Shard]) + Sync)) -> StoreError {

@@ -16,6 +16,8 @@ pub struct Status {
     pub version: &'static str,
     /// Why this instance is not ready; empty if it is.
     pub troubles: Vec<String>,
+    /// What a person should see to, each with its remedy. These do not make an instance unready.
+    pub warnings: Vec<String>,
     /// Null unless the store is being restored from Kafka, by this instance or by another.
     pub rebuild: Option<RebuildStatus>,
     /// Whether the caller may write.
@@ -67,8 +69,10 @@ pub struct Figures {
 pub struct PartitionLag {
     pub topic: String,
     pub partition: i32,
-    /// Null while it has no leader.
+    /// Null while its end is unknown: it has no leader, or its topic is unreadable.
     pub lag: Option<i64>,
+    /// Why its topic cannot be read, such as `does not exist`. `warnings` has the remedy.
+    pub unreadable: Option<&'static str>,
 }
 
 /// Deadlines, and decisions in which order matters, wait for the frontier.

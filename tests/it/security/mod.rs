@@ -5,6 +5,7 @@ mod certificates;
 mod kafka;
 mod kafka_acls;
 mod redis;
+mod revoked;
 mod secured_redis;
 mod settings;
 

@@ -1,6 +1,5 @@
 //! One run: a workload under faults, and then calm until everything has aged out.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
@@ -10,6 +9,7 @@ use eventwait::service::{InstanceState, JournalRecord, OffsetSample, ServiceErro
 use eventwait::store::{Memory, Mode, StoreToken};
 use eventwait::wire::sources::{Decoder, Format};
 use fastrand::Rng;
+use futures_util::future::LocalBoxFuture;
 
 use super::coverage::{HardCase, Reached};
 use super::judge::{judge, waiting_activities};
@@ -42,7 +42,7 @@ enum Job {
 
 #[derive(Default)]
 struct Thread {
-    running: Option<Pin<Box<dyn Future<Output = Result<(), ServiceError>>>>>,
+    running: Option<LocalBoxFuture<'static, Result<(), ServiceError>>>,
     asleep_until: Ms,
 }
 

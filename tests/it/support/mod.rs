@@ -21,6 +21,7 @@ pub mod sentinel;
 pub mod servers;
 pub mod time;
 pub mod topics;
+pub mod unreadable;
 pub mod wait;
 pub mod workload;
 pub mod writer;

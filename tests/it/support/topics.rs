@@ -1,7 +1,8 @@
 //! Creating, inspecting and deleting topics.
 
 use rdkafka::admin::{
-    AdminClient, AdminOptions, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
+    AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier,
+    TopicReplication,
 };
 use rdkafka::client::DefaultClientContext;
 use rdkafka::{Offset, TopicPartitionList};
@@ -65,6 +66,15 @@ impl Topics {
         }
         let deleted = block_on(self.0.delete_records(&ends, &AdminOptions::new())).unwrap();
         deleted.elements().iter().for_each(|partition| partition.error().unwrap());
+    }
+
+    /// Replaces all of a topic's own settings.
+    pub fn configure(&self, topic: &str, settings: &[(&str, &str)]) {
+        let mut change = AlterConfig::new(ResourceSpecifier::Topic(topic));
+        change.entries = settings.iter().copied().collect();
+        for result in block_on(self.0.alter_configs([&change], &AdminOptions::new())).unwrap() {
+            result.unwrap();
+        }
     }
 
     pub fn setting(&self, topic: &str, name: &str) -> String {
