@@ -1,7 +1,7 @@
 // How the namespace is doing.
 
 import { get } from "./api.js";
-import { badge, card, count, dim, h, svg, table } from "./dom.js";
+import { badge, card, code, count, dim, h, progress, svg, table } from "./dom.js";
 
 const [WIDTH, HEIGHT, TOP, BOTTOM] = [320, 140, 20, 118];
 
@@ -28,11 +28,26 @@ const mebibytes = (bytes) => `${count(bytes / 2 ** 20)} MiB`;
 function topics({ partitions, frontier }) {
   const rows = [...Map.groupBy(partitions, (partition) => partition.topic)].map(([topic, all]) => {
     const stuck = frontier.held_back_by.filter((other) => other.topic === topic).map((other) => other.partition);
-    const state = stuck.length ? badge("bad", `stalled: partition ${stuck.join(", ")}`) : badge("good", "flowing");
-    return [topic, all.length, count(all.reduce((sum, { lag }) => sum + lag, 0)), state];
+    const [{ unreadable }] = all;
+    const flow = stuck.length ? badge("bad", `stalled: partition ${stuck.join(", ")}`) : badge("good", "flowing");
+    const state = unreadable ? badge("bad", unreadable) : flow;
+    return [topic, all.length, all.every(({ lag }) => lag === null) ? "unknown" : count(all.reduce((sum, { lag }) => sum + lag, 0)), state];
   });
   return card("Input topics", table(["Topic", "Partitions", "Lag", "State"], rows, "Kafka has not answered yet."));
 }
+
+const callout = (tone, title, ...children) => h("section", { class: `card callout ${tone}` }, h("h2", {}, title), children);
+
+const rebuild = ({ phase, done, total, error }) => callout(error ? "bad" : "waiting", "Rebuilding the store from Kafka",
+  h("p", {}, phase),
+  total > 0 && [progress(done, total), dim(`${count(done)} of ${count(total)} offsets (${Math.floor((done * 100) / total)}%)`)],
+  error && h("p", { class: "error" }, error));
+
+const warnings = (texts) => callout("waiting", "Warnings", h("ul", {}, texts.map((text) => h("li", {}, text))));
+
+const hotKeys = (keys) => callout("waiting", "Hot keys",
+  h("ul", {}, keys.map((key) => h("li", {}, code(key)))),
+  dim("The filters on these keys have lately slowed their partitions down."));
 
 export const overview = () => ({
   title: "Overview",
@@ -41,6 +56,9 @@ export const overview = () => ({
     h("div", { class: "row" }, h("h1", {}, status.namespace),
       status.troubles.length ? badge("bad", "not ready") : badge("good", "ready"),
       h("span", { class: "dim push" }, `eventwait ${status.version}`)),
+    status.rebuild && rebuild(status.rebuild),
+    status.warnings.length > 0 && warnings(status.warnings),
+    status.hot_keys.length > 0 && hotKeys(status.hot_keys),
     h("div", { class: "grid" },
       tile("Waiting", h("a", { href: "#/activities?state=waiting" }, count(status.waiting)), "activities"),
       tile("Lag", count(status.lag), "records not yet applied"),

@@ -7,6 +7,7 @@ mod command_line;
 mod console;
 mod description;
 mod explain;
+mod overview;
 mod telemetry;
 
 use crate::support::Value;
