@@ -71,7 +71,9 @@ services:
 
   redis:
     image: redis:7.4.2-alpine
-    command: [redis-server, --appendonly, "yes", --maxmemory, 1gb, --maxmemory-policy, noeviction]
+    # Snapshots are enough: after a crash, eventwait replays from Kafka what the last one lacks.
+    command:
+      [redis-server, --save, "300", "1", --maxmemory, 1gb, --maxmemory-policy, noeviction]
     volumes:
       - redis:/data
     ports:

@@ -17,6 +17,7 @@ settings:
   # Use [::]:8080 in an IPv6 cluster. The API and the console stay off until there is a token.
   http: 0.0.0.0:8080
   # kafka: [kafka.streaming.svc:9092]
+  # Give Redis `maxmemory-policy noeviction`, `save 300 1`, and a volume for its snapshots.
   # redis: redis://redis:6379
   # Releases with the same namespace, Kafka and Redis share their work.
   # namespace: eventwait

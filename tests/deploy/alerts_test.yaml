@@ -69,6 +69,18 @@ tests:
         eval_time: 30m
         exp_samples: []
 
+  - name: EventwaitDown leaves a rebuild in progress to its own alert
+    interval: 1m
+    input_series:
+      - series: eventwait_ready{job="ew", instance="a"}
+        values: 0x30
+      - series: eventwait_rebuilding{job="ew", instance="a"}
+        values: 1x30
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitDown", alertstate="firing"}[1d])
+        eval_time: 30m
+        exp_samples: []
+
   - name: EventwaitNotReady fires for one instance among others
     interval: 1m
     input_series:
@@ -374,4 +386,70 @@ tests:
     promql_expr_test:
       - expr: last_over_time(ALERTS{alertname="EventwaitBeyondRetention", alertstate="firing"}[1d])
         eval_time: 30m
+        exp_samples: []
+
+  - name: EventwaitRebuildSlow fires though one instance has taken over from another
+    interval: 1m
+    input_series:
+      - series: eventwait_rebuilding{job="ew", instance="a"}
+        values: 1x4 stale
+      - series: eventwait_rebuilding{job="ew", instance="b"}
+        values: _x4 1x20
+      - series: eventwait_rebuild_needed{job="ew", instance="b"}
+        values: 0x24
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitRebuildSlow", alertstate="firing"}[1d])
+        eval_time: 9m
+        exp_samples: []
+      - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitRebuildSlow", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{job="ew"}', value: 1}]
+
+  - name: EventwaitRebuildSlow ignores a rebuild that soon ends
+    interval: 1m
+    input_series:
+      - series: eventwait_rebuilding{job="ew", instance="a"}
+        values: 0 1x8 0x20
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitRebuildSlow", alertstate="firing"}[1d])
+        eval_time: 30m
+        exp_samples: []
+
+  - name: EventwaitRebuildSlow leaves a rebuild that waits for a person to its own alert
+    interval: 1m
+    input_series:
+      - series: eventwait_rebuilding{job="ew", instance="a"}
+        values: 1x30
+      - series: eventwait_rebuild_needed{job="ew", instance="b"}
+        values: 1x30
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitRebuildSlow", alertstate="firing"}[1d])
+        eval_time: 30m
+        exp_samples: []
+
+  - name: EventwaitWarning fires once for a cause, however many instances report it
+    interval: 1m
+    input_series:
+      - series: eventwait_warnings{job="ew", instance="a", cause="unreadable-topic"}
+        values: 2x20
+      - series: eventwait_warnings{job="ew", instance="b", cause="unreadable-topic"}
+        values: 2x20
+      - series: eventwait_warnings{job="ew", instance="a", cause="compacted"}
+        values: 0x20
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitWarning", alertstate="firing"}[1d])
+        eval_time: 4m
+        exp_samples: []
+      - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitWarning", alertstate="firing"})
+        eval_time: 5m
+        exp_samples: [{labels: '{job="ew", cause="unreadable-topic"}', value: 1}]
+
+  - name: EventwaitWarning ignores a snapshot that is soon saved
+    interval: 1m
+    input_series:
+      - series: eventwait_warnings{job="ew", instance="a", cause="old-snapshot"}
+        values: 0 1x2 0x20
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitWarning", alertstate="firing"}[1d])
+        eval_time: 20m
         exp_samples: []

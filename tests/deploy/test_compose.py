@@ -95,6 +95,15 @@ def redis_of(redis, addresses, directory):
         yield
 
 
+def test_redis_saves_snapshots_to_its_volume_and_keeps_no_append_only_file(services, tmp_path):
+    redis, addresses = services["redis"], Addresses()
+    with redis_of(redis, addresses, tmp_path):
+        ask = ["redis-cli", "-p", str(addresses.port(6379)), "config", "get"]
+        settings = [run(*ask, name).splitlines()[1] for name in ("save", "appendonly")]
+    assert settings == ["300 1", "no"]
+    assert [volume["target"] for volume in redis["volumes"]] == ["/data"]
+
+
 def test_three_instances_complete_the_example_with_the_files_settings(
     services, tmp_path, monkeypatch
 ):

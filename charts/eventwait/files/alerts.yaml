@@ -13,7 +13,9 @@ groups:
       - alert: EventwaitDown
         expr: |
           group by (job, namespace) (last_over_time(eventwait_ready[1d]))
-          unless on (job, namespace) (eventwait_ready == 1 or eventwait_rebuild_needed == 1)
+          unless on (job, namespace) (
+            eventwait_ready == 1 or eventwait_rebuild_needed == 1 or eventwait_rebuilding == 1
+          )
         for: 5m
         labels:
           severity: critical
@@ -42,11 +44,26 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: eventwait has stopped until its store is rebuilt.
+          summary: eventwait has stopped, and a person must act.
           description: >-
-            Redis has lost writes, or Kafka has dropped unread input. {{ $labels.job }} completes
-            nothing until `eventwait rebuild` has run.
+            {{ $labels.job }} needs a rebuild that it cannot or may not do by itself, and completes
+            nothing until then. `eventwait status` gives the cause and the remedy.
             See EventwaitRebuildNeeded in docs/operations.md.
+
+      # EventwaitDown is silent during a rebuild, so this is what reports a long outage.
+      - alert: EventwaitRebuildSlow
+        expr: |
+          max by (job, namespace) (eventwait_rebuilding) == 1
+          unless on (job, namespace) eventwait_rebuild_needed == 1
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: eventwait has been rebuilding its store for ten minutes.
+          description: >-
+            {{ $labels.job }} is restoring Redis from Kafka, and new input waits. If
+            eventwait_rebuild_offsets_left is not falling, the rebuild is stuck.
+            See EventwaitRebuildSlow in docs/operations.md.
 
       # Not eventwait_frontier_stalled_seconds, which has no series when Kafka does not answer.
       - alert: EventwaitFrontierStalled
@@ -142,3 +159,15 @@ groups:
             An activity of {{ $labels.job }} has waited for four fifths of an input topic's
             retention. Past it, a rebuild from Kafka alone could not restore the activity.
             See EventwaitBeyondRetention in docs/operations.md.
+
+      # One alert for each cause, so that a risk that you accept can be silenced alone.
+      - alert: EventwaitWarning
+        expr: max by (job, namespace, cause) (eventwait_warnings) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: eventwait has a warning about its topics or about Redis's snapshots.
+          description: >-
+            {{ $labels.job }} warns of {{ $labels.cause }}. `eventwait status` names the topic and
+            the remedy. See EventwaitWarning in docs/operations.md.
