@@ -3,7 +3,7 @@
 //! A topic whose end cannot be known is sampled like a partition without a leader. That holds the
 //! frontier back, and nothing else.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::describe::{TopicDescription, TopicId, describe_topics};
@@ -183,13 +183,12 @@ impl InputSampler<'_> {
         let commands = Lookup::Found(self.reader.required_leaders(&topics.commands)?);
         let mut listing = Listing::from([(topics.commands.clone(), commands)]);
         // Kafka lists neither a deleted topic nor a forbidden one. Only asking by name tells which.
-        let known = self.cluster.event_topics();
-        for topic in known.into_iter().chain(self.reader.matching()?) {
-            if !listing.contains_key(&topic) {
-                let lookup = self.reader.look_up(&topic)?;
-                if lookup != Lookup::Missing || topics.events.contains(&topic) {
-                    listing.insert(topic, lookup);
-                }
+        let mut events = BTreeSet::from_iter(self.cluster.event_topics());
+        events.extend(self.reader.matching()?);
+        for topic in events {
+            let lookup = self.reader.look_up(&topic)?;
+            if lookup != Lookup::Missing || topics.events.contains(&topic) {
+                listing.insert(topic, lookup);
             }
         }
         Ok(listing)
@@ -216,8 +215,8 @@ fn found(listing: &Listing) -> Vec<&String> {
 
 fn was_read(topic: &str, applied: &Offsets) -> bool {
     let first = Partition { topic: topic.into(), number: 0 };
-    let own = applied.range(first..).take_while(|(partition, _)| partition.topic == topic);
-    own.into_iter().any(|(_, &next)| next > 0)
+    let mut own = applied.range(first..).take_while(|(partition, _)| partition.topic == topic);
+    own.any(|(_, &next)| next > 0)
 }
 
 #[cfg(test)]
