@@ -288,7 +288,7 @@ pub enum Reply {
     Done,
     Values(Vec<Option<Bytes>>),
     Packed(Bytes),
-    Status(ShardStatus),
+    Status(Box<ShardStatus>),
     Swapped {
         /// The count of [`SWAPS`], with this one.
         swaps: u64,
@@ -316,7 +316,7 @@ impl Reply {
 
     pub fn status(self) -> Result<ShardStatus, StoreError> {
         match self {
-            Self::Status(status) => Ok(status),
+            Self::Status(status) => Ok(*status),
             _ => Err(Self::UNEXPECTED),
         }
     }

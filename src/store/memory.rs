@@ -261,13 +261,13 @@ impl MemoryShard {
 
     fn status(&self, queues: bool) -> Reply {
         if !queues {
-            return Reply::Status(self.meta.clone());
+            return Reply::Status(self.meta.clone().into());
         }
-        Reply::Status(ShardStatus {
+        Reply::Status(Box::new(ShardStatus {
             outbox: self.outbox.len() as u64,
             due: self.queues.each_ref().map(|queue| queue.order.first().map(|(time, _)| *time)),
             ..self.meta.clone()
-        })
+        }))
     }
 
     fn swap(&mut self, swap: &Swap) -> Result<Reply, StoreError> {

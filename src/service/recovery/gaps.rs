@@ -45,6 +45,8 @@ impl ReplayRanges {
             committed
                 .extend(kafka.input(role)?.committed(&partitions.cloned().collect::<Vec<_>>())?);
         }
+        // Asked again, so that no offset that was committed can lie past the end.
+        ranges = kafka.input_ranges()?;
         // A topic that was taken out of the settings is replayed as far as it was read.
         for &partition in &retired {
             let applied_once =

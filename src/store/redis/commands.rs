@@ -236,7 +236,7 @@ pub fn reply(op: &Op, value: Value) -> Result<(Reply, Option<Timestamp>), StoreE
             let (meta, outbox, due, time) = parse(value)?;
             let status = parse_status(meta, outbox, due)
                 .ok_or(StoreError::Corrupt("a shard's meta hash"))?;
-            return Ok((Reply::Status(status), Some(instant(time))));
+            return Ok((Reply::Status(status.into()), Some(instant(time))));
         }
         Op::Append { .. } => Reply::Packed(parse(value)?),
         Op::Get { .. } | Op::Scan { .. } | Op::Due { .. } | Op::Hours => {

@@ -145,7 +145,7 @@ fn an_empty_redis_is_restored_though_retention_has_removed_input_that_no_longer_
 
 /// Waits until the journal says that a replay may start at these offsets of partition 0.
 fn await_replay_start(ns: &Namespace, starts: &[(&str, i64)]) {
-    let journal = reader::Reader::new(ns.brokers(), ns.topic("journal"), &[0]);
+    let mut journal = reader::Reader::new(ns.brokers(), ns.topic("journal"), &[0]);
     journal.until_some("a later replay start in the journal", |records| {
         let last = records.iter().rfind(|record| record.key.as_deref() == Some(b"replay-start"))?;
         let ((_, offsets), _): ((u8, Vec<(String, i32, i64)>), _) =
