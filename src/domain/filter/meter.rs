@@ -7,10 +7,12 @@
 use std::cell::{Cell, RefCell};
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, operators};
-use cel::common::types::{CelBool, CelInt, CelString, DYN_TYPE, Kind, STRING_TYPE};
+use cel::common::types::{CelBool, CelInt, CelOptional, CelString, DYN_TYPE, Kind, STRING_TYPE};
 use cel::common::value::{CowVal, Val};
 use cel::{Env, ExecutionError};
 use regex::{Regex, RegexBuilder};
+
+use super::{index, order};
 
 /// Of the tree, since evaluating it recurses.
 pub const DEPTH: u16 = 48;
@@ -18,9 +20,17 @@ pub const DEPTH: u16 = 48;
 const STEPS: u64 = 1_000_000;
 const REGEX_SIZE: usize = 1 << 20;
 const REGEX_STEPS: u64 = 20_000;
+/// The most operations that a macro itself writes as a loop's start, condition or result. The step
+/// for the loop, or for the item, covers them.
+const BOOKKEEPING: i64 = 3;
+const INPUTS: [&str; 2] = ["event", "context"];
 
 /// CEL source cannot spell these names.
 const PAY: &str = "@pay";
+const LOOP: &str = "@loop";
+const PICK: &str = "@pick";
+const INDEX: &str = "@index";
+const ADD: &str = "@add";
 const MATCHES: &str = "@matches";
 
 thread_local! {
@@ -31,7 +41,11 @@ thread_local! {
 
 pub fn environment() -> Env {
     let mut env = Env::stdlib();
-    env.add_overload(PAY, PAY, vec![DYN_TYPE, DYN_TYPE], pay)
+    env.add_overload(PAY, PAY, vec![DYN_TYPE], pay)
+        .and_then(|()| env.add_overload(LOOP, LOOP, vec![DYN_TYPE, DYN_TYPE], start_loop))
+        .and_then(|()| env.add_overload(PICK, PICK, vec![DYN_TYPE], pick))
+        .and_then(|()| env.add_overload(INDEX, INDEX, vec![DYN_TYPE], index::index))
+        .and_then(|()| env.add_overload(ADD, ADD, vec![DYN_TYPE, DYN_TYPE], order::add))
         .and_then(|()| env.add_overload(MATCHES, MATCHES, vec![STRING_TYPE, STRING_TYPE], matches))
         .expect("the names are unused");
     env
@@ -68,10 +82,16 @@ fn size(value: &dyn Val) -> u64 {
     }
 }
 
+/// What is in `value`, if that is an optional with something in it.
+fn held<'b, 'v>(value: &'b (dyn Val + 'v)) -> Option<&'b (dyn Val + 'v)> {
+    value.downcast_ref::<CelOptional>()?.option()
+}
+
 /// Pays for the whole of a value.
 pub fn weigh(value: &dyn Val) -> Result<(), ExecutionError> {
     let Some(iterable) = value.as_iterable() else {
-        return spend(1 + size(value) / 16);
+        spend(1 + size(value) / 16)?;
+        return held(value).map_or(Ok(()), weigh);
     };
     spend(1)?;
     let map = value.as_indexer().filter(|_| value.get_type().kind() == Kind::Map);
@@ -83,11 +103,25 @@ pub fn weigh(value: &dyn Val) -> Result<(), ExecutionError> {
     Ok(())
 }
 
-/// Returns its first argument, having paid for it, and the second's steps for each of its items.
+/// Returns its argument, having paid for it.
 fn pay<'b, 'v>(mut args: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
-    let each = args[1].downcast_ref::<CelInt>().map_or(0, |each| each.inner().unsigned_abs());
     weigh(args[0].as_ref())?;
-    spend(each.saturating_mul(size(args[0].as_ref())))?;
+    Ok(args.swap_remove(0))
+}
+
+/// Returns the items of its first argument in order, having paid for it, and the second's steps
+/// for each item.
+fn start_loop<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
+    let each = args[1].downcast_ref::<CelInt>().map_or(0, |each| each.inner().unsigned_abs());
+    let range = pay(args)?;
+    spend(each.saturating_mul(size(range.as_ref())))?;
+    Ok(order::items(range))
+}
+
+/// Returns its argument, having paid for what it holds if it is an optional. The library copies
+/// the part that it picks out of one.
+fn pick<'b, 'v>(mut args: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
+    held(args[0].as_ref()).map_or(Ok(()), weigh)?;
     Ok(args.swap_remove(0))
 }
 
@@ -112,22 +146,21 @@ fn matches<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, Executio
 }
 
 pub fn install(expression: &mut IdedExpr) -> Result<(), String> {
-    used(expression, &mut vec!["event".to_owned(), "context".to_owned()], 0).map(drop)
+    used(expression, &mut Vec::new(), 0).map(drop)
 }
 
-fn charge(expression: &mut IdedExpr, each: i64) {
-    let each = IdedExpr { id: expression.id, expr: Expr::Literal(LiteralValue::Int(each.into())) };
-    let args =
-        vec![IdedExpr { id: expression.id, expr: std::mem::take(&mut expression.expr) }, each];
-    expression.expr = Expr::Call(CallExpr { func_name: PAY.to_owned(), target: None, args });
+/// Passes the value of `expression` through `function`, with any `number` as a second argument.
+fn wrap(expression: &mut IdedExpr, function: &str, number: Option<i64>) {
+    let number = number.map(|number| Expr::Literal(LiteralValue::Int(number.into())));
+    let args = [std::mem::take(&mut expression.expr)].into_iter().chain(number);
+    let args = args.map(|expr| IdedExpr { id: expression.id, expr }).collect();
+    expression.expr = Expr::Call(CallExpr { func_name: function.to_owned(), target: None, args });
 }
 
 /// The expression inside, if `expression` does no more than [`weigh`] its value.
 pub fn weighed(expression: &IdedExpr) -> Option<&IdedExpr> {
     match &expression.expr {
-        Expr::Call(CallExpr { func_name, args, .. }) if func_name == PAY => {
-            (args[1].expr == Expr::Literal(LiteralValue::Int(0.into()))).then(|| &args[0])
-        }
+        Expr::Call(CallExpr { func_name, args, .. }) if func_name == PAY => args.first(),
         _ => None,
     }
 }
@@ -136,19 +169,50 @@ pub fn weighed(expression: &IdedExpr) -> Option<&IdedExpr> {
 fn used(expression: &mut IdedExpr, variables: &mut Vec<String>, depth: u16) -> Result<i64, String> {
     let steps = walk(expression, variables, depth)?;
     let reads = match &expression.expr {
-        // Other names are types, namespaces, and the accumulators of loops.
-        Expr::Ident(name) => variables.contains(name),
+        // Other names are types, namespaces, and the accumulators of loops. A leading dot reaches
+        // past the variables of macros.
+        Expr::Ident(name) => {
+            variables.contains(name) || INPUTS.contains(&name.trim_start_matches('.'))
+        }
         Expr::Select(select) => !select.test,
         Expr::Call(call) => call.func_name == operators::INDEX,
         _ => false,
     };
     if reads {
-        charge(expression, 0);
+        wrap(expression, PAY, None);
     }
     Ok(steps)
 }
 
+/// Meters an expression of whose value only a part is used.
+fn picked(
+    expression: &mut IdedExpr,
+    variables: &mut Vec<String>,
+    depth: u16,
+) -> Result<i64, String> {
+    // The inputs hold no optionals, and any other value was paid for as it was built.
+    let may_be_optional = root(expression).is_some_and(|name| variables.contains(name));
+    let steps = walk(expression, variables, depth)?;
+    if may_be_optional {
+        wrap(expression, PICK, None);
+    }
+    Ok(steps)
+}
+
+/// The name at the start of a chain such as `a.b[0].c`.
+fn root(mut expression: &IdedExpr) -> Option<&String> {
+    loop {
+        expression = match &expression.expr {
+            Expr::Ident(name) => return Some(name),
+            Expr::Select(select) => &select.operand,
+            Expr::Call(call) if call.func_name == operators::INDEX => &call.args[0],
+            _ => return None,
+        };
+    }
+}
+
 /// Meters what is inside an expression. Picking a part out of a value costs nothing for the rest.
+/// `variables` are those that the macros around it bind.
 fn walk(expression: &mut IdedExpr, variables: &mut Vec<String>, depth: u16) -> Result<i64, String> {
     if depth > DEPTH {
         return Err(format!("it is nested more than {DEPTH} deep"));
@@ -156,25 +220,51 @@ fn walk(expression: &mut IdedExpr, variables: &mut Vec<String>, depth: u16) -> R
     let depth = depth + 1;
     let mut steps = 1;
     match &mut expression.expr {
-        Expr::Select(select) => steps += walk(&mut select.operand, variables, depth)?,
+        Expr::Select(select) => steps += picked(&mut select.operand, variables, depth)?,
         Expr::Call(call) => {
-            if call.func_name == "matches" {
+            if call.func_name.trim_start_matches('.') == "matches" {
                 MATCHES.clone_into(&mut call.func_name);
                 call.args.splice(..0, call.target.take().map(|target| *target));
+            }
+            // A literal or a list is no map, and the library's fast way to run `map` and `filter`
+            // needs their `+` as it is.
+            if call.func_name == operators::ADD
+                && !matches!(call.args[1].expr, Expr::Literal(_) | Expr::List(_))
+            {
+                ADD.clone_into(&mut call.func_name);
             }
             let indexes = call.func_name == operators::INDEX;
             for (place, arg) in
                 call.target.as_deref_mut().into_iter().chain(&mut call.args).enumerate()
             {
-                steps += if indexes && place == 0 { walk } else { used }(arg, variables, depth)?;
+                steps += if indexes && place == 0 { picked } else { used }(arg, variables, depth)?;
+            }
+            if indexes
+                && !matches!(
+                    call.args[1].expr,
+                    Expr::Literal(LiteralValue::Int(_) | LiteralValue::String(_))
+                )
+            {
+                wrap(&mut call.args[1], INDEX, None);
             }
         }
         Expr::Comprehension(each) => {
+            let counted = |steps: i64| (steps - BOOKKEEPING).max(0);
             steps += walk(&mut each.iter_range, variables, depth)?;
+            steps += counted(used(&mut each.accu_init, variables, depth)?);
+            let outer = variables.len();
+            // `optMap` binds its variable as an accumulator. Those that CEL source cannot spell hold
+            // what is already paid for.
+            if !each.accu_var.starts_with('@') {
+                variables.push(each.accu_var.clone());
+            }
+            steps += counted(used(&mut each.result, variables, depth)?);
             variables.push(each.iter_var.clone());
-            let body = walk(&mut each.loop_step, variables, depth)?;
-            variables.pop();
-            charge(&mut each.iter_range, body);
+            variables.extend(each.iter_var2.clone());
+            let body = counted(used(&mut each.loop_cond, variables, depth)?)
+                + used(&mut each.loop_step, variables, depth)?;
+            variables.truncate(outer);
+            wrap(&mut each.iter_range, LOOP, Some(body));
         }
         Expr::List(list) => {
             for item in &mut list.elements {

@@ -7,7 +7,9 @@
 mod cache;
 mod evaluate;
 mod events;
+mod index;
 mod meter;
+mod order;
 mod paths;
 mod program;
 #[cfg(test)]

@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock};
 use cel::common::ast::IdedExpr;
 use cel::{Context, Env, ExecutionError, Value};
 
-use super::meter;
 use super::paths::{self, Inputs, Path, Resolver};
+use super::{meter, order};
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(meter::environment()));
 
@@ -54,7 +54,7 @@ impl Program {
         };
         let resolver = Resolver { inputs, paths: &[] };
         let cause = path.and_then(|path| scope(&resolver).resolve(&path.written).err());
-        cause.unwrap_or(error).to_string()
+        order::message(cause.unwrap_or(error))
     }
 }
 

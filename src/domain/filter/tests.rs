@@ -208,3 +208,158 @@ fn quadratic_and_exponential_filters_run_out_of_steps() {
         );
     }
 }
+
+/// Each run parses the data afresh, and so hashes its maps in another order.
+fn outcome_of_every_run(filter: &str, data: &str) -> (Result<bool, String>, u64) {
+    let (key, events) = (key("a"), [event_with(0, data)]);
+    let run = || {
+        let events = KeyEvents::new(&key, &events);
+        let mut filter = Filter::new(filter, Some(data), &events);
+        let (passes, steps) = (filter.passes(0), filter.steps);
+        (filter.error().map_or(Ok(passes), Err), steps)
+    };
+    let first = run();
+    (0..20).for_each(|_| assert_eq!(run(), first, "{filter}"));
+    first
+}
+
+const LETTERS: &str = r#"{"d":[1,2,3],"b":{"z":1,"x":2,"y":3},"a":1,"é":0,"c":"text","B":null}"#;
+
+#[test]
+fn the_keys_of_a_map_come_in_sorted_order() {
+    for filter in [
+        "event.data.map(k, k) == ['B', 'a', 'b', 'c', 'd', 'é']",
+        "context.filter(k, k > 'a') == ['b', 'c', 'd', 'é']",
+        "event.map(k, k < 'f', k) == ['data', 'event_class', 'event_type']",
+        "[event.data.b].map(m, m.map(k, m[k])) == [[2, 3, 1]]",
+        "{'a': 0, true: 0, 1u: 0, 10: 0, false: 0, 9: 0}.map(k, k) == [9, 10, 1u, false, true, 'a']",
+        "event.data.?b.optMap(m, m.map(k, k)).value() == ['x', 'y', 'z']",
+        "[1] + event.data.b == [1, 'x', 'y', 'z']",
+        "event.data.d + {'q': 0, 'p': 0, 'r': 0} == [1, 2, 3, 'p', 'q', 'r']",
+        "event.data.d + context.d == [1, 2, 3, 1, 2, 3] && event.data.a + context.a == 2",
+        "event.data == context && event.data.b != {'x': 2, 'y': 3, 'z': 0}",
+    ] {
+        assert_eq!(outcome_of_every_run(filter, LETTERS).0, Ok(true), "{filter}");
+    }
+}
+
+#[test]
+fn a_loop_over_a_map_stops_or_fails_at_the_same_key_every_time() {
+    for (filter, expected) in [
+        ("event.data.exists(k, event.data[k] == 1)", Ok(true)),
+        ("event.data.all(k, event.data[k] != 'text')", Ok(false)),
+        ("event.data.all(k, {}[k])", Err("No such key: é".to_owned())),
+        ("event.data.exists_one(k, {}[k])", Err("No such key: B".to_owned())),
+    ] {
+        assert_eq!(outcome_of_every_run(filter, LETTERS).0, expected, "{filter}");
+    }
+}
+
+#[test]
+fn an_error_prints_a_map_in_sorted_order() {
+    let sorted = r#"{String("x"): Int(2), String("y"): Int(3), String("z"): Int(1)}"#;
+    for place in ["$ + 1", "1 + $", "$ + $", "'a' + $", "[$] - 1", "1.0 * $", "{$: 1}", "$ in {}"] {
+        for map in ["event.data.b", "[context.b]", "{1: context.b}", "optional.of(context.b)"] {
+            let filter = place.replace('$', map);
+            let error = outcome_of_every_run(&filter, LETTERS).0.unwrap_err();
+            assert!(error.contains(sorted) || !error.contains("Int(2)"), "{filter}: {error}");
+        }
+    }
+    for filter in ["[context.b][0.5]", "[1][context.b]", "context.b < context.b", "int(context.b)"]
+    {
+        assert!(outcome_of_every_run(filter, LETTERS).0.is_err(), "{filter}");
+    }
+    assert_eq!(
+        outcome_of_every_run("event.data.b + context.a", LETTERS).0,
+        Err(format!("Unsupported binary operator 'add': Opaque<map>({sorted}), Int(1)"))
+    );
+    let error = outcome_of_every_run("optional.of(context.b) + 1", LETTERS).0.unwrap_err();
+    assert!(error.contains(sorted), "{error}");
+}
+
+#[test]
+fn no_kind_of_expression_hides_work_from_the_meter() {
+    let quadratic = "event.data.all(a, event.data.all(b, true))";
+    let doubling = format!("optional.of('0123456789abcdef'){}", ".optMap(x, x+x+x+x)".repeat(11));
+    let each = |value, body| format!("[{value}].all(o, event.data.all(a, {body}))");
+    let escaped = [
+        format!("optional.of(1).optMap(x, {quadratic}).value()"),
+        format!("optional.of(1).optFlatMap(x, optional.of({quadratic})).value()"),
+        format!("optional.of({quadratic}).optMap(x, x).value()"),
+        format!("{doubling}.hasValue()"),
+        "optional.of(event.data).optMap(l, l.all(a, a in l)).value()".to_owned(),
+        "event.data.all(a, [.event] != [])".to_owned(),
+        each("optional.of(event.data)", "a in o.value()"),
+        each("optional.of(event)", "has(o.data.x) || true"),
+        each("optional.of([event.data])", "o[0][0].hasValue()"),
+        each("[optional.of(event)]", "o[0].data[0].hasValue()"),
+        each("{'k': optional.of(event)}", "o.k.data[0].hasValue()"),
+    ]
+    .into_iter()
+    .filter(|filter| {
+        verdict(filter, &numbers(1100)) != Err("it takes more than 1000000 steps".into())
+    });
+    assert_eq!(Vec::from_iter(escaped), [""; 0]);
+}
+
+#[test]
+fn an_optional_costs_a_step_and_what_it_holds() {
+    for (filter, expected) in [
+        // The data costs 4 steps, and so does `x`. The macro loops twice over an empty list.
+        ("optional.of(event.data).optMap(x, x).hasValue()", 4 + 4 + 2),
+        // The data, the list around it, the loop's operations, and `o`.
+        ("[optional.of(event.data)].all(o, o.hasValue())", 4 + 6 + 4 + 5),
+        // Nothing is copied to pick a part of any other value.
+        ("[event.data].all(o, o[0] == 1)", 4 + 5 + 7 + 1),
+        ("[1].all(o, type(event.time) == google.protobuf.Timestamp)", 2 + 9 + 2),
+    ] {
+        assert_eq!(steps(filter, "[1,2,3]"), expected, "{filter}");
+    }
+}
+
+#[test]
+fn a_loop_pays_for_the_operations_inside_opt_map() {
+    let cost = |target: &str, body: &str| {
+        let filter = format!("event.data.all(n, optional.of({target}).optMap(x, {body}).value())");
+        steps(&filter, &numbers(10))
+    };
+    assert_eq!(cost("1 + 1", "true"), cost("1", "true") + 10 * 2);
+    assert_eq!(cost("1", "1 + 1 + 1 == 3"), cost("1", "1 + 1 == 2") + 10 * 2);
+}
+
+#[test]
+fn a_loop_pays_for_a_longer_condition_than_the_macros_write() {
+    use cel::common::ast::Expr;
+    let env = std::sync::Arc::new(meter::environment());
+    let mut tree = env.parser().parse("[1, 2].all(x, true)").unwrap();
+    let Expr::Comprehension(each) = &mut tree.expr else { panic!("`all` is a loop") };
+    each.loop_cond = env.parser().parse("1 + 1 + 1 + 1 == 4").unwrap();
+    meter::install(&mut tree).unwrap();
+    let mut steps = 0;
+    let result = meter::within_budget(&mut steps, || cel::Context::with_env(env).resolve(&tree));
+    assert_eq!((result, steps), (Ok(Ok(true.into())), 3 + 2 * (3 + 6)));
+}
+
+#[test]
+fn the_limits_of_a_filter_hold_inside_opt_map() {
+    let inside = |body: &str| format!("optional.of(1).optMap(x, {body}).value()");
+    assert!(check_filter(&inside("T{a: 1}")).is_err());
+    assert!(check_filter(&inside(&format!("1{}", "+1".repeat(48)))).is_err());
+    for filter in [&inside("'a'.matches('a{100000}')"), ".matches('a', 'a{100000}')"] {
+        assert!(verdict(filter, "1").unwrap_err().contains("1048576"), "{filter}");
+    }
+}
+
+#[test]
+fn a_failed_index_does_not_copy_the_list() {
+    for index in ["0.5", "1e19", "1e30", "-1e19", "-9223372036854775808.0", "0.0 / 0.0"] {
+        let error = verdict(&format!("event.data[{index}] == 1"), r#"["item"]"#).unwrap_err();
+        assert!(!error.contains("item"), "{index}: {error}");
+    }
+    for filter in [
+        "event.data[1.0] == 8 && {-1: true}[-1.0] && {10000000000000000000u: true}[1e19]",
+        "!optional.of(event.data)[0.5].hasValue()",
+    ] {
+        assert_eq!(verdict(filter, "[7,8]"), Ok(true), "{filter}");
+    }
+}
