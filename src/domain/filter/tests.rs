@@ -140,6 +140,7 @@ fn a_loop_pays_for_its_operations_on_every_item_before_it_starts() {
         ("1 == 2", 3),
         ("false && x.a.b", 5),
         ("[1, 2] == []", 5),
+        ("{1: 2} == {}", 5),
         ("{1: 2, 3 + 4: [5]} == {}", 10),
         ("'0123456789abcdef0123456789abcdef0123456789abcdef' == ''", 6),
         ("false && [1, 2].all(y, true)", 6),
@@ -309,6 +310,8 @@ fn an_optional_costs_a_step_and_what_it_holds() {
         ("optional.of(event.data).optMap(x, x).hasValue()", 4 + 4 + 2),
         // The data, the list around it, the loop's operations, and `o`.
         ("[optional.of(event.data)].all(o, o.hasValue())", 4 + 6 + 4 + 5),
+        // What a call returns was paid for as its argument.
+        ("[[1]].all(o, optional.of(o)[0].hasValue())", 3 + 8 + 2 + 2),
         // Nothing is copied to pick a part of any other value.
         ("[event.data].all(o, o[0] == 1)", 4 + 5 + 7 + 1),
         ("[1].all(o, type(event.time) == google.protobuf.Timestamp)", 2 + 9 + 2),
