@@ -6,8 +6,7 @@ mod tests;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Activity, Code, Digest, Millis, Progress, Refusal, RegistrationId, Rules, Source, Text,
-    Timestamp,
+    Activity, Digest, Millis, Progress, Refusal, RegistrationId, Rules, Source, Text, Timestamp,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -60,14 +59,7 @@ impl Entry {
         }
         match self.claim(at, rules) {
             Some(known) if known == digest => Admission::Repeat,
-            Some(_) => Admission::Refused(Refusal::new(
-                Code::Conflict,
-                format!(
-                    "this activity_id belongs to a different registration, and is free again {} \
-                     after that one completes; use a new activity_id",
-                    rules.history
-                ),
-            )),
+            Some(_) => Admission::Refused(Refusal::conflict(rules.history)),
             None => match create() {
                 Ok(mut activity) => {
                     if let Self::Cancelled(cancels) = self {

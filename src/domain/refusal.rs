@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::Millis;
+
 /// The stable reason for a refusal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Code {
@@ -63,6 +65,16 @@ impl Refusal {
     pub fn store_full() -> Self {
         let remedy = "register again once activities have completed, or give Redis more memory";
         Self::new(Code::StoreFull, format!("Redis is above its memory_limit; {remedy}"))
+    }
+
+    pub fn conflict(history: Millis) -> Self {
+        Self::new(
+            Code::Conflict,
+            format!(
+                "this activity_id belongs to a different registration, and is free again {history} \
+                 after that one completes; use a new activity_id"
+            ),
+        )
     }
 
     pub fn new(code: Code, message: impl Into<String>) -> Self {

@@ -44,6 +44,10 @@ impl Refusals {
         self.0.push(RefusedRecord { place, refusal, activity_id, digest });
     }
 
+    pub fn append(&mut self, mut other: Self) {
+        self.0.append(&mut other.0);
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

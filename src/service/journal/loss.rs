@@ -2,8 +2,11 @@
 
 use tracing::warn;
 
+use super::records::Journal;
 use crate::service::ServiceError;
 use crate::store::{Backend, Mode, Shard, Store, StoreToken};
+
+const BEFORE_REBUILD: &str = "it is from before the last rebuild";
 
 /// Stops every instance, and returns the error that says why.
 pub async fn declare_lost(store: &mut Store, why: String) -> ServiceError {
@@ -11,6 +14,15 @@ pub async fn declare_lost(store: &mut Store, why: String) -> ServiceError {
         warn!("cannot mark the store as lost: {error}");
     }
     ServiceError::Lost(why)
+}
+
+/// Makes sure that the store is not from before a rebuild that `journal` knows of. It may have been
+/// restored since this instance started, and its outbox positions would then mean nothing.
+pub async fn verify_epoch(store: &mut Store, journal: &Journal) -> Result<(), ServiceError> {
+    if journal.store.is_some_and(|(epoch, _)| epoch > store.token().epoch) {
+        return Err(declare_lost(store, BEFORE_REBUILD.to_owned()).await);
+    }
+    Ok(())
 }
 
 /// The tokens of all shards, of which there are `assumed` if the first has no token to say.
@@ -44,7 +56,7 @@ pub fn serving_token(
         Some(first) if first.mode == Mode::Lost => {
             lost("an instance found that it went back in time")
         }
-        Some(first) if first.epoch < least_epoch => lost("it is from before the last rebuild"),
+        Some(first) if first.epoch < least_epoch => lost(BEFORE_REBUILD),
         Some(first) if tokens.iter().all(|token| *token == Some(first)) => Ok(first),
         _ if tokens.iter().all(Option::is_none) => {
             lost("it is empty, and Kafka shows that this namespace has been in use")

@@ -8,6 +8,6 @@ mod settings;
 
 pub use definitions::{load_definitions, verify_definitions};
 pub use first_pass::{FirstPass, ReadPlan};
-pub use loss::{declare_lost, open_store, read_tokens, serving_token};
+pub use loss::{declare_lost, open_store, read_tokens, serving_token, verify_epoch};
 pub use records::{Journal, JournalRecord, ReplayStart};
 pub use settings::OutcomeSettings;

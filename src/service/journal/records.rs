@@ -160,7 +160,12 @@ impl Journal {
     /// The first offset of `partition` that an empty store needs.
     pub fn first_needed(&self, partition: &Partition) -> i64 {
         let start = self.replay_start.as_ref().and_then(|start| start.offsets.get(partition));
-        start.max(self.origins.get(partition)).map_or(0, |&offset| offset)
+        start.map_or(0, |&offset| offset).max(self.origin(partition))
+    }
+
+    /// The first offset of `partition` that any store needs.
+    pub fn origin(&self, partition: &Partition) -> i64 {
+        self.origins.get(partition).map_or(0, |&offset| offset)
     }
 
     /// The partitions that were ever read, each with the last offset at which its settings changed.
@@ -212,9 +217,15 @@ impl Journal {
         messages
     }
 
-    /// `rules`, with each period as long as it has ever been.
-    pub fn longest_periods(&self, rules: Rules) -> Rules {
-        self.settings.values().fold(rules, |longest, other| Rules {
+    /// `rules`, with each period as long as it was for any record from the replay start up to `read`.
+    pub fn longest_periods(&self, rules: Rules, read: &Offsets) -> Rules {
+        let in_use = self.settings_used.iter().flat_map(|(partition, used)| {
+            let (start, end) =
+                (self.first_needed(partition), read.get(partition).map_or(0, |&end| end));
+            let first = used.range(..=start).next_back().map_or(start, |(&from, _)| from);
+            used.range(first..).filter(move |&(&from, _)| from.max(start) < end)
+        });
+        in_use.filter_map(|(_, id)| self.settings.get(id)).fold(rules, |longest, other| Rules {
             tolerance: longest.tolerance.max(other.rules.tolerance),
             event_window: longest.event_window.max(other.rules.event_window),
             history: longest.history.max(other.rules.history),

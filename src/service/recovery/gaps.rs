@@ -3,10 +3,10 @@
 use tracing::warn;
 
 use crate::domain::{Offsets, Partition, Source};
-use crate::kafka::{Kafka, OffsetRange, OffsetRanges, Role, ends};
+use crate::kafka::{BrokerError, Kafka, OffsetRange, OffsetRanges, Role, ends};
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, JournalRecord};
-use crate::store::{Checkpoint, Document, Marker, ReadProgress, Store, Version};
+use crate::store::{Checkpoint, Document, Marker, ReadProgress, Store, StoreStatus, Version};
 
 /// The input to replay.
 #[derive(Default)]
@@ -28,10 +28,16 @@ impl ReplayRanges {
         store: &mut Store,
         journal: &Journal,
     ) -> Result<Self, ServiceError> {
-        let applied = store.read_status().await?.applied;
-        let first_unapplied =
-            |p: &Partition| applied.get(p).map_or(0, |&next| next).max(journal.first_needed(p));
-        let mut ranges = kafka.input_ranges()?;
+        let status = store.read_status().await?;
+        let may_skip = can_learn_of_all_completions(kafka, store, &status).await?;
+        let first_unapplied = |partition: &Partition| {
+            let saved =
+                status.shards.iter().filter_map(|s| s.checkpoints[Marker::Applied].get(partition));
+            let skip_to = saved.min().filter(|_| !may_skip).map_or(i64::MAX, |&least| least);
+            let start = journal.first_needed(partition).min(skip_to).max(journal.origin(partition));
+            status.applied.get(partition).map_or(start, |&next| next.max(start))
+        };
+        let mut ranges = input_ranges(kafka)?;
         let mut found = Self::default();
 
         let changes = journal.last_settings_changes();
@@ -46,7 +52,7 @@ impl ReplayRanges {
                 .extend(kafka.input(role)?.committed(&partitions.cloned().collect::<Vec<_>>())?);
         }
         // Asked again, so that no offset that was committed can lie past the end.
-        ranges = kafka.input_ranges()?;
+        ranges = input_ranges(kafka)?;
         // A topic that was taken out of the settings is replayed as far as it was read.
         for &partition in &retired {
             let applied_once =
@@ -160,6 +166,41 @@ impl ReplayRanges {
         store.save_checkpoints(&checkpoints).await?;
         Ok(())
     }
+}
+
+/// A snapshot from before the replay start has activities waiting that have ended since. Skipping
+/// the input that ended them is safe only while Kafka has their completions.
+async fn can_learn_of_all_completions(
+    kafka: &dyn Kafka,
+    store: &mut Store,
+    status: &StoreStatus,
+) -> Result<bool, ServiceError> {
+    let completions = kafka.ranges(&[&kafka.topics().completions])?;
+    let in_use =
+        |&shard: &u16| !status.shards[usize::from(shard)].checkpoints[Marker::Applied].is_empty();
+    let documents: Vec<_> = store.shards().filter(in_use).map(Document::Output).collect();
+    let is_retained = |known: &Option<Offsets>| {
+        completions.iter().all(|(p, range)| {
+            range.start <= known.as_ref().and_then(|k| k.get(p)).map_or(0, |&offset| offset)
+        })
+    };
+    Ok(store
+        .read_documents::<Offsets>(&documents)
+        .await?
+        .iter()
+        .all(|(_, known)| is_retained(known)))
+}
+
+/// A rebuild needs every topic, and no retry brings back one that is missing.
+fn input_ranges(kafka: &dyn Kafka) -> Result<OffsetRanges, BrokerError> {
+    kafka.input_ranges().or_else(|error| {
+        for topic in kafka.topics().inputs() {
+            if !kafka.has_topic(topic)? {
+                return Err(BrokerError::Misconfigured(error.to_string()));
+            }
+        }
+        Err(error)
+    })
 }
 
 fn consequence(kafka: &dyn Kafka, partition: &Partition) -> &'static str {

@@ -3,7 +3,9 @@
 use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::domain::{MessageKind, Millis, RegistrationId, Source, Timestamp};
+use crate::domain::{
+    Digest, MessageKind, Millis, Register, RegistrationId, Restored, Source, Timestamp,
+};
 use crate::store::OutboxMessage;
 
 /// Ids are kept as hashes, since there may be very many.
@@ -15,8 +17,8 @@ fn hash(text: impl AsRef<[u8]>) -> IdHash {
 
 #[derive(Default)]
 pub struct Published {
-    /// When each id last closed.
-    closed: HashMap<IdHash, Timestamp>,
+    /// When each id last closed, and the digest of that registration.
+    closed: HashMap<IdHash, (Timestamp, Digest)>,
     /// When an id that was used again closed the time before that.
     closed_before: HashMap<IdHash, Timestamp>,
     /// For each activity, how long before its deadline its last notice was due.
@@ -43,7 +45,7 @@ impl Published {
         let (id, head) = (hash(&message.activity_id), &message.activity.head);
         let noticed =
             self.noticed.get(&(id, head.registration)).zip(time_before_deadline(&message.kind));
-        self.closed.get(&id).is_some_and(|&closed_at| closed_at >= head.registered_at)
+        self.closed.get(&id).is_some_and(|&(closed_at, _)| closed_at >= head.registered_at)
             || noticed.is_some_and(|(&last, this)| last <= this)
     }
 
@@ -54,16 +56,25 @@ impl Published {
     /// Whether a command with the timestamp `time` concerns an activity that is closed and forgotten.
     pub fn has_forgotten(&self, activity_id: &str, time: Timestamp, history: Millis) -> bool {
         let id = hash(activity_id);
-        let last = self.closed.get(&id).filter(|&&closed_at| Some(closed_at) < self.restored_from);
+        let last = self.closed.get(&id).map(|(closed_at, _)| closed_at);
+        let last = last.filter(|&&closed_at| Some(closed_at) < self.restored_from);
         last.or(self.closed_before.get(&id)).is_some_and(|&closed_at| time <= closed_at + history)
     }
 
-    pub fn add_completion(&mut self, activity_id: &str, closed_at: Timestamp) {
-        let id = hash(activity_id);
-        let last = self.closed.entry(id).or_insert(closed_at);
-        if *last != closed_at {
-            let earlier = closed_at.min(*last);
-            *last = closed_at.max(*last);
+    /// Whether a registration that concerns a forgotten activity is not the one that created it.
+    pub fn conflicts(&self, register: &Register, time: Timestamp, history: Millis) -> bool {
+        let id = hash(&register.activity_id);
+        // Only the digest of the id's last use is kept.
+        self.closed_before.get(&id).is_none_or(|&closed_at| time > closed_at + history)
+            && self.closed.get(&id).is_some_and(|(_, digest)| *digest != register.digest)
+    }
+
+    pub fn add_completion(&mut self, activity_id: &str, completion: &Restored) {
+        let (id, this) = (hash(activity_id), (completion.closed_at, completion.digest));
+        let last = self.closed.entry(id).or_insert(this);
+        if last.0 != this.0 {
+            let earlier = this.0.min(last.0);
+            *last = this.max(*last);
             let before = self.closed_before.entry(id).or_insert(earlier);
             *before = earlier.max(*before);
         }

@@ -11,7 +11,7 @@ use super::progress::RebuildProgress;
 use super::relay::RebuildRelay;
 use super::replay::InputReplay;
 use super::restore::Restore;
-use crate::domain::Millis;
+use crate::domain::{Millis, Rules};
 use crate::kafka::{Kafka, ends};
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, JournalRecord};
@@ -45,7 +45,6 @@ impl Rebuild<'_> {
         let StoreToken { shards, epoch, .. } = store.token();
         // Only now that the workers are stopped does the journal have all that they did.
         let mut journal = Journal::read(kafka)?;
-        let rules = journal.longest_periods(state.config.rules);
 
         // The time first, as for any frontier.
         let time = store.now();
@@ -71,9 +70,14 @@ impl Rebuild<'_> {
         }
         kafka.sink().send(&journal.missing_settings(&input.reached, &state.config))?;
 
-        let restore = Restore { kafka, store, relay: &mut relay, rules: &rules, progress };
+        let (rules, longest) =
+            (state.config.rules, journal.longest_periods(state.config.rules, &input.reached));
+        let restore =
+            Restore { kafka, store, relay: &mut relay, rules: &rules, longest: &longest, progress };
         let published =
             &restore.run(&journal, &taken.empty, time - rules.history - rules.tolerance).await?;
+        // Events must stay held for as long as any replayed registration may look back.
+        let rules = Rules { event_window: longest.event_window, ..rules };
         let start = journal.replay_start.as_ref();
         let replay = InputReplay {
             state,

@@ -11,7 +11,7 @@ use crate::service::ServiceError;
 use crate::service::apply::events;
 use crate::service::journal::{OutcomeSettings, ReplayStart};
 use crate::service::state::{FrontierTracker, InstanceState, OffsetSample, Pressure};
-use crate::service::workers::{Ingest, Replay, Sweeper};
+use crate::service::workers::{Ingest, Replay, Settled, Sweeper};
 use crate::store::{Store, StoreError};
 use crate::wire;
 
@@ -37,18 +37,20 @@ impl InputReplay<'_, '_> {
         let Self { state, kafka, store, relay, published, start, rules, progress } = self;
         state.set_sample(OffsetSample { time, ranges: input.ranges.clone() });
         let commands_topic = &state.config.commands_topic;
-        let is_settled = |record: &Record, settings: &OutcomeSettings| {
-            if record.source.partition.topic == commands_topic {
-                published.has_refused(&record.source)
-                    || has_ended(record, &settings.rules, published, start)
+        let settle = |record: &Record, settings: &OutcomeSettings| {
+            let is_command = record.source.partition.topic == commands_topic;
+            if published.has_refused(&record.source) {
+                (is_command || !events::is_partly_valid(settings, record)).then_some(Settled::Done)
+            } else if is_command {
+                settle_command(record, &settings.rules, published, start)
             } else {
-                published.has_refused(&record.source) && !events::is_partly_valid(settings, record)
+                None
             }
         };
         let worker = async |role: Role, store: Store| {
             let mut ranges = input.ranges.clone();
             ranges.retain(|partition, _| role.reads(partition, kafka.topics()));
-            let replay = Replay { reached: &input.reached, is_settled: &is_settled };
+            let replay = Replay { reached: &input.reached, settle: &settle };
             Ingest::start(
                 role,
                 state,
@@ -123,21 +125,25 @@ impl InputReplay<'_, '_> {
     }
 }
 
-/// Whether a command concerns an activity that has ended, and that the store no longer has.
-fn has_ended(
+/// Settles a command that concerns an activity which has ended, and which the store no longer has.
+fn settle_command(
     record: &Record,
     rules: &Rules,
     published: &Published,
     start: Option<&ReplayStart>,
-) -> bool {
-    let command =
-        record.value.as_ref().and_then(|value| wire::read_command(value, &rules.limits).ok());
-    command.zip(record.time).is_some_and(|(command, time)| {
-        let is_before_start = start.is_some_and(|start| {
-            time < start.waiting_since
-                && start.applied.get(&record.source.partition) > Some(&record.source.offset)
-        });
-        (is_before_start && matches!(command, Command::Register(_)))
-            || published.has_forgotten(command.activity_id(), time, rules.history)
-    })
+) -> Option<Settled> {
+    let (command, time) =
+        (wire::read_command(record.value.as_ref()?, &rules.limits).ok()?, record.time?);
+    let is_before_start = start.is_some_and(|start| {
+        time < start.waiting_since
+            && start.applied.get(&record.source.partition) > Some(&record.source.offset)
+    });
+    match command {
+        Command::Register(_) if is_before_start => Some(Settled::Done),
+        _ if !published.has_forgotten(command.activity_id(), time, rules.history) => None,
+        Command::Register(register) if published.conflicts(&register, time, rules.history) => {
+            Some(Settled::Conflict(register.activity_id))
+        }
+        _ => Some(Settled::Done),
+    }
 }

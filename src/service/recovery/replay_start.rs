@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::domain::{Partition, Timestamp};
+use crate::domain::{Offsets, Partition, Timestamp};
 use crate::kafka::{Kafka, ends};
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, JournalRecord, ReplayStart};
@@ -42,7 +42,11 @@ pub async fn journal_replay_start(
     }
 
     let (journal, ranges) = (Journal::read(kafka)?, kafka.input_ranges()?);
-    let rules = journal.longest_periods(state.config.rules);
+    let last = journal.replay_start.as_ref();
+    // A rebuild leaves no checkpoint of a partition that is no longer read, and no longer needed.
+    let applied: Offsets =
+        last.iter().flat_map(|last| last.applied.clone()).chain(applied).collect();
+    let rules = journal.longest_periods(state.config.rules, &applied);
     let waiting_since = oldest.min(tracker.frontier.all - rules.tolerance);
     // A cancel counts for a history period before its registration. An event counts for a window
     // before it, unless it repeats the id of one that came up to a window earlier still.
@@ -52,7 +56,6 @@ pub async fn journal_replay_start(
         [commands_from, events_from].map(|time| kafka.offsets_at(&ranges, time));
     let (commands, events, ends) = (commands?, events?, ends(&ranges)?);
 
-    let last = journal.replay_start.as_ref();
     let retired_at = |partition: &Partition| {
         last.and_then(|last| last.retired.get(partition).copied()).unwrap_or(store.now())
     };

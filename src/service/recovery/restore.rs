@@ -22,6 +22,8 @@ pub struct Restore<'a, 'r> {
     pub store: &'a mut Store,
     pub relay: &'a mut RebuildRelay<'r>,
     pub rules: &'a Rules,
+    /// With the longest periods under which any replayed record was read.
+    pub longest: &'a Rules,
     pub progress: &'a RebuildProgress,
 }
 
@@ -54,7 +56,7 @@ impl Restore<'_, '_> {
         let mut outdated = BTreeMap::new();
         self.read("reading completions", &completions, &from, async |store, rules, records| {
             let found = completions_among(&records);
-            found.iter().for_each(|(id, found)| published.add_completion(id, found.closed_at));
+            found.iter().for_each(|(id, found)| published.add_completion(id, found));
             let end = |(activity_id, completion)| EndActivity {
                 activity_id,
                 completion,
@@ -118,8 +120,10 @@ impl Restore<'_, '_> {
         empty: &[Shard],
     ) -> Result<Offsets, ServiceError> {
         if let Some(start) = journal.replay_start.as_ref().filter(|_| !empty.is_empty()) {
-            // No command that is replayed can concern an activity that closed before this.
-            let time = start.waiting_since - self.rules.history - CLOCK_MARGIN;
+            // Commands are replayed from a history period before that time, and each may concern an
+            // activity that closed a history period before it.
+            let Rules { history, tolerance, .. } = *self.longest;
+            let time = start.waiting_since - history - history - tolerance - CLOCK_MARGIN;
             let mut from = ends(ranges)?;
             from.extend(self.kafka.offsets_at(ranges, time)?);
             // If nothing older is left, retention may have removed more than that.

@@ -22,9 +22,8 @@ use crate::service::state::RECOVERY;
 use crate::store::{Document, Mode, Store, StoreError, StoreToken};
 
 const POLL: Duration = Duration::from_millis(200);
-/// Between tries that wait for a person.
+/// The least time between tries that wait for a person.
 const BLOCKED_RETRY: Duration = Duration::from_secs(5);
-const LONGEST_RETRY: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 struct Attempts {
@@ -33,8 +32,8 @@ struct Attempts {
     failed: Option<StoreToken>,
     /// What that try needed a person for.
     error: Option<String>,
-    /// How many tries in a row found that another Redis is in use.
-    other_store: u32,
+    /// How many tries in a row have failed.
+    failures: u32,
 }
 
 impl Service {
@@ -166,16 +165,14 @@ impl Service {
                 },
                 0,
             );
-            let wait = if error == ServiceError::OtherStore {
-                // Each try takes some shards from the instances that work, so tries grow rare.
-                attempts.other_store += 1;
-                (Duration::from(self.handover()) * (1 << attempts.other_store.min(8)))
-                    .min(LONGEST_RETRY)
-            } else if blocked {
-                BLOCKED_RETRY
-            } else {
-                POLL
+            let first_wait = match error {
+                // Each such try takes some shards from the instances that work.
+                ServiceError::OtherStore => self.handover().into(),
+                _ if blocked => BLOCKED_RETRY,
+                _ => POLL,
             };
+            let wait = first_wait * (1 << attempts.failures.min(4));
+            attempts.failures += 1;
             runtime.block_on(stop.run_until_cancelled(pause(wait, lease_lost)));
         });
     }

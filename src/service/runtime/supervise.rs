@@ -12,7 +12,7 @@ use super::threads::{pause, runtime, spawn, spawn_blocking};
 use crate::domain::Millis;
 use crate::kafka::{BrokerError, Kafka, Role};
 use crate::service::ServiceError;
-use crate::service::journal::{Journal, verify_definitions};
+use crate::service::journal::{Journal, verify_definitions, verify_epoch};
 use crate::service::state::{OffsetSample, RECOVERY, SAMPLER, Spans};
 use crate::service::workers::{Ingest, Relay};
 
@@ -172,7 +172,9 @@ impl Service {
         }
         let mut store = self.connect().await?;
         if role == Role::Commands {
-            verify_definitions(&mut store, &Journal::read(&self.kafka)?).await?;
+            let journal = Journal::read(&self.kafka)?;
+            verify_epoch(&mut store, &journal).await?;
+            verify_definitions(&mut store, &journal).await?;
         }
         self.describe_topics().await?;
         let input = self.kafka.input(role)?;

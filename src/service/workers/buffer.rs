@@ -64,10 +64,12 @@ impl PartitionBuffer {
         self.recent.drain(..self.recent.len().saturating_sub(count));
     }
 
-    /// The earliest timestamp among the last `count` records applied, if there were that many.
+    /// The earliest timestamp among the last `count` records applied, if there were that many, and
+    /// among those that wait.
     /// If even one of those was right, no unread record reached Kafka more than the tolerance earlier.
     pub fn earliest_recent(&self, count: usize) -> Option<Timestamp> {
-        self.recent.iter().min().copied().filter(|_| self.recent.len() >= count)
+        let waiting = self.records.iter().filter_map(|record| record.time);
+        self.recent.iter().copied().chain(waiting).min().filter(|_| self.recent.len() >= count)
     }
 }
 

@@ -58,10 +58,12 @@ impl<'a> Checkpointer<'a> {
             input.positions().into_iter().filter(|(partition, _)| !is_waiting(partition));
         let buffered =
             buffers.iter().map(|(partition, buffer)| (partition.clone(), buffer.next_offset()));
-        positions.chain(buffered).for_each(|(partition, next)| self.raise(&partition, next));
+        positions
+            .chain(buffered)
+            .for_each(|(partition, next)| raise(&mut self.applied, &partition, next));
         for partition in &owned {
             if let Some(&next) = self.status.applied.get(partition) {
-                self.raise(partition, next);
+                raise(&mut self.applied, partition, next);
             } else if let Some(range) =
                 sample.as_ref().and_then(|sample| sample.ranges.get(partition))
             {
@@ -70,11 +72,15 @@ impl<'a> Checkpointer<'a> {
                     let from = Source { partition: partition.clone(), offset: range.start };
                     sink.send(&[JournalRecord::Origin { from, replaced: false }.message()])?;
                 }
-                self.raise(partition, range.start);
+                raise(&mut self.applied, partition, range.start);
             }
         }
 
-        let checkpoints = self.checkpoints(&owned, buffers, store.now());
+        let mut checkpoints = self.checkpoints(&owned, buffers, store.now());
+        let commands_wait = self.role == Role::Commands && buffers.keys().any(is_waiting);
+        if commands_wait {
+            checkpoints.extend(self.watermarks_from_samples());
+        }
         let config = &self.state.config;
         if checkpoints.is_empty()
             && config.is_current(self.status_at, store.now())
@@ -83,8 +89,7 @@ impl<'a> Checkpointer<'a> {
             return Ok(());
         }
         // Commands that wait do so for the queues too.
-        let queues = self.role == Role::Commands && buffers.keys().any(is_waiting);
-        self.sync(store, input, &checkpoints, queues).await?;
+        self.sync(store, input, &checkpoints, commands_wait).await?;
         if !checkpoints.is_empty() {
             store.make_durable().await?;
         }
@@ -94,7 +99,9 @@ impl<'a> Checkpointer<'a> {
             || !(self.committed_at..self.committed_at + RECOMMIT).contains(&now);
         let offsets =
             checkpoints.into_iter().filter(|checkpoint| checkpoint.marker == Marker::Applied);
-        self.committed.extend(offsets.map(|checkpoint| (checkpoint.partition, checkpoint.next)));
+        offsets.for_each(|checkpoint| {
+            raise(&mut self.committed, &checkpoint.partition, checkpoint.next)
+        });
         self.committed.retain(|partition, _| owned.contains(partition));
         if commit && !self.committed.is_empty() {
             input.commit(&self.committed);
@@ -150,7 +157,8 @@ impl<'a> Checkpointer<'a> {
                 let earliest = buffers
                     .get(partition)
                     .and_then(|b| b.earliest_recent(config.batching.watermark_records));
-                let watermark = earliest.map(|time| time.min(now) - config.rules.tolerance);
+                let watermark =
+                    earliest.filter(|&time| time <= now).map(|time| time - config.rules.tolerance);
                 // While the worker keeps up, samples are ahead of it.
                 let watermark =
                     watermark.filter(|&time| time > self.tracker.of(partition) && time.0 >= 0);
@@ -162,8 +170,29 @@ impl<'a> Checkpointer<'a> {
         checkpoints
     }
 
-    fn raise(&mut self, partition: &Partition, next: i64) {
-        let known = self.applied.entry(partition.clone()).or_insert(next);
-        *known = next.max(*known);
+    /// A relay that started later lacks this worker's older samples. Its frontier would stay behind,
+    /// and it would not do the sweeps that commands are waiting for.
+    fn watermarks_from_samples(&self) -> impl Iterator<Item = Checkpoint> {
+        let saved = &self.status.least[Marker::Watermark];
+        let partitions = self.tracker.next().into_iter().flat_map(|sample| sample.ranges.keys());
+        let latest = self.state.sample().map_or(Timestamp::MIN, |sample| sample.time);
+        partitions
+            .filter(move |partition| self.tracker.of(partition) < latest)
+            .filter_map(move |partition| {
+                let (time, &next) =
+                    (self.tracker.of(partition).0, self.status.applied.get(partition)?);
+                let applied = Checkpoint {
+                    seen: Some(next),
+                    ..Checkpoint::new(Marker::Applied, partition, next)
+                };
+                let is_news = time > saved.get(partition).map_or(0, |&saved| saved);
+                is_news.then(|| [applied, Checkpoint::new(Marker::Watermark, partition, time)])
+            })
+            .flatten()
     }
+}
+
+fn raise(offsets: &mut Offsets, partition: &Partition, next: i64) {
+    let known = offsets.entry(partition.clone()).or_insert(next);
+    *known = next.max(*known);
 }

@@ -9,7 +9,7 @@ use super::buffer::PartitionBuffer;
 use super::checkpointer::Checkpointer;
 use super::hot_keys::HotKeyReporter;
 use super::throttle::{CommandThrottle, Gate};
-use crate::domain::{Millis, Offsets, Partition, Timestamp};
+use crate::domain::{Millis, Offsets, Partition, Refusal, Text, Timestamp};
 use crate::kafka::{BrokerError, Input, Kafka, Record, Role, Sink};
 use crate::service::ServiceError;
 use crate::service::apply::{BatchContext, Budget, CommandApplier, Refusals, events};
@@ -27,8 +27,15 @@ const SHOWN_FOR: Millis = Millis::seconds(3);
 pub struct Replay<'a> {
     /// How far the first pass had got. All that it accepted has fitted into Redis before.
     pub reached: &'a Offsets,
-    /// Whether the output topics have settled a record already.
-    pub is_settled: &'a dyn Fn(&Record, &OutcomeSettings) -> bool,
+    /// What the output topics say of a record, if they have settled it.
+    pub settle: &'a dyn Fn(&Record, &OutcomeSettings) -> Option<Settled>,
+}
+
+pub enum Settled {
+    /// It has had all its effect.
+    Done,
+    /// It conflicts with an activity that has ended, and its dead letter is still to be sent.
+    Conflict(Text),
 }
 
 pub struct Ingest<'a> {
@@ -279,13 +286,28 @@ impl<'a> Ingest<'a> {
         all: &[Record],
         budget: &Budget,
     ) -> Result<(), ServiceError> {
-        let unsettled = self.replay.as_ref().map(|replay| {
-            all.iter()
-                .filter(|record| !(replay.is_settled)(record, &plan.settings))
-                .cloned()
-                .collect::<Vec<_>>()
-        });
-        let records = unsettled.as_deref().unwrap_or(all);
+        // In a replay, the records to apply come first, and then those that are only to be refused.
+        let (mut kept, mut conflicts, mut refusals) = (Vec::new(), Vec::new(), Refusals::default());
+        for (record, replay) in
+            all.iter().filter_map(|record| Some((record, self.replay.as_ref()?)))
+        {
+            match (replay.settle)(record, &plan.settings) {
+                None => kept.push(record.clone()),
+                Some(Settled::Conflict(activity_id)) => conflicts.push((record, activity_id)),
+                Some(Settled::Done) => {}
+            }
+        }
+        let count = if self.replay.is_some() { kept.len() } else { all.len() };
+        for (record, activity_id) in conflicts {
+            refusals.add(
+                kept.len(),
+                Refusal::conflict(plan.settings.rules.history),
+                Some(activity_id),
+            );
+            kept.push(record.clone());
+        }
+        let all = if self.replay.is_some() { &kept } else { all };
+        let records = &all[..count];
         // A rebuild must not refuse what was once accepted.
         let was_accepted = self.replay.is_some() && plan.is_repeat;
         let mut batch = BatchContext {
@@ -307,7 +329,8 @@ impl<'a> Ingest<'a> {
             }
             _ => events::apply(&mut batch, records).await?,
         }
-        batch.send_refusals(records).await
+        batch.refusals.append(refusals);
+        batch.send_refusals(all).await
     }
 }
 

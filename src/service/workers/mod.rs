@@ -13,7 +13,7 @@ mod sweeper;
 mod takeover;
 mod throttle;
 
-pub use ingest::{Ingest, Replay};
+pub use ingest::{Ingest, Replay, Settled};
 pub use outgoing::{compose, position};
 pub use output_checkpoint::save_output_ends;
 pub use relay::Relay;

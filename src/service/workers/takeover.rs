@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use crate::domain::{Millis, Timestamp};
 use crate::kafka::{BrokerError, Kafka, OutboxPosition, Publisher};
 use crate::service::ServiceError;
-use crate::service::journal::declare_lost;
+use crate::service::journal::{Journal, declare_lost, verify_epoch};
 use crate::store::{Shard, Store};
 use crate::wire::outgoing::{RECEIPT_HEADER, Receipt};
 
@@ -28,6 +28,7 @@ pub async fn take_over(
     let from_output = if unknown.is_empty() {
         BTreeMap::new()
     } else {
+        verify_epoch(store, &Journal::read(kafka)?).await?;
         find_in_output(store, kafka, &unknown).await?
     };
 

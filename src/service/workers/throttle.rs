@@ -68,6 +68,9 @@ impl CommandThrottle {
     ) -> Gate {
         if pressure.pauses_commands() {
             return Gate { lacks_memory: true, ..Gate::through(Timestamp::MIN, Timestamp::MIN) };
+        } else if pressure.pauses_events() && pressure.refuses_registrations() {
+            // Held events expire only as commands are read, so these must not wait for events.
+            return Gate::OPEN;
         }
         let close = Millis(3 * rules.tolerance.0);
         let live_from = now - rules.event_window - close;

@@ -148,8 +148,8 @@ fn await_replay_start(ns: &Namespace, starts: &[(&str, i64)]) {
     let mut journal = reader::Reader::new(ns.brokers(), ns.topic("journal"), &[0]);
     journal.until_some("a later replay start in the journal", |records| {
         let last = records.iter().rfind(|record| record.key.as_deref() == Some(b"replay-start"))?;
-        let ((_, offsets), _): ((u8, Vec<(String, i32, i64)>), _) =
-            postcard::take_from_bytes(&last.value).unwrap();
+        // The offsets follow the byte that gives the kind of record.
+        let offsets: Vec<(String, i32, i64)> = postcard::from_bytes(&last.value[1..]).unwrap();
         starts
             .iter()
             .all(|&(suffix, offset)| offsets.contains(&(ns.topic(suffix), 0, offset)))

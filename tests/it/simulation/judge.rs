@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use eventwait::domain::{Entry, Partition, RegistrationId, Text};
+use eventwait::domain::{Entry, Offsets, Partition, RegistrationId, Text};
 use eventwait::kafka::{Record, Topic};
 use eventwait::service::open_store;
 use eventwait::store::Listed;
@@ -24,6 +24,14 @@ fn outputs(world: &World, topic: &Topic) -> Vec<Output> {
         Output { key, headers: Vec::new(), json: serde_json::from_slice(&value).unwrap(), value }
     };
     world.written(topic).into_iter().map(output).collect()
+}
+
+/// The store's checkpoints.
+pub fn applied(redis: &SimulatedRedis) -> Offsets {
+    let read = async {
+        open_store(Box::new(redis.primary.clone()), 0).await.ok()?.read_status().await.ok()
+    };
+    read.now_or_never().flatten().unwrap_or_default().applied
 }
 
 /// Each with its registration and the number of its wait records that are marked. Those that were

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use eventwait::domain::{Limits, Millis, Partition, Rules, Timestamp};
-use eventwait::kafka::{Role, Topic};
+use eventwait::kafka::{Role, Topic, ends};
 use eventwait::service::{InstanceState, JournalRecord, OffsetSample, ServiceError};
 use eventwait::store::{Memory, Mode, StoreToken};
 use eventwait::wire::sources::{Decoder, Format};
@@ -12,7 +12,7 @@ use fastrand::Rng;
 use futures_util::future::LocalBoxFuture;
 
 use super::coverage::{HardCase, Reached};
-use super::judge::{judge, waiting_activities};
+use super::judge::{applied, judge, waiting_activities};
 use super::kafka::SimulatedKafka;
 use super::lua::Lua;
 use super::plan::{HISTORY, Plan, SPAN, START, TOLERANCE};
@@ -146,6 +146,13 @@ impl Run {
         self.settle(HISTORY + 3 * TOLERANCE)?;
         self.threads.iter_mut().for_each(|thread| thread.asleep_until = 0);
         self.settle(TOLERANCE)?;
+        let ends = ends(&self.world.ranges(&self.world.topics.inputs().collect::<Vec<_>>()));
+        if Ok(applied(&self.redis)) != ends {
+            return Err(format!(
+                "reading stands still at {:?}, short of {ends:?}",
+                applied(&self.redis)
+            ));
+        }
         self.settle(HISTORY + 3 * TOLERANCE)
     }
 
