@@ -57,6 +57,8 @@ fn a_snapshot_older_than_the_retention_is_warned_of_only_if_redis_has_changed_si
     await_warning(&instance, &[&redis.address(), "no snapshot since it started", &topic]);
     assert_eq!(gauge(&instance, "old-snapshot"), 1.0);
 
+    // Those are the last writes of an idle service.
+    redis.await_output_checkpoints(&ns);
     redis.run("SAVE");
     let saved = now();
     wait::until("the snapshot to outlast the retention", || now() > saved + 2 * SECOND);

@@ -22,7 +22,7 @@ const LAST_RETRY: Duration = Duration::from_secs(1);
 const OUTPUT_EVERY: Duration = Duration::from_secs(3);
 
 const LACKS_MEMORY: &str = "Redis is near its maxmemory, so input waits in Kafka, and none is lost. \
-    Raise maxmemory; or hold fewer events, with a shorter event_window or with `only` on their source";
+    Raise maxmemory. If held events fill it, shorten event_window, or set `only` on their source";
 
 impl Service {
     /// Runs until `stop`, and then drains. It blocks the thread.

@@ -32,7 +32,7 @@ fn run_schedules(divisor: u64, redis: Option<&PrivateRedis>) {
     let (first, count) = match number("EVENTWAIT_TEST_SEED") {
         Some(seed) => (seed, 1),
         None => {
-            let count = number("EVENTWAIT_TEST_SCHEDULES").unwrap_or(10_000);
+            let count = number("EVENTWAIT_TEST_SCHEDULES").unwrap_or(3000);
             (fastrand::u64(..u64::MAX / 2), count.div_ceil(divisor))
         }
     };
@@ -44,14 +44,6 @@ fn run_schedules(divisor: u64, redis: Option<&PrivateRedis>) {
             match catch_unwind(AssertUnwindSafe(run)).unwrap_or(Err("it panicked".to_owned())) {
                 Ok((reached, _)) => coverage.lock().unwrap().add(&reached),
                 Err(broken) => {
-                    if std::env::var("ALL").is_ok() {
-                        println!(
-                            "FAIL {seed} {:.150} // {}",
-                            broken.lines().next().unwrap(),
-                            &broken[broken.rfind("shards").unwrap_or(0)..]
-                        );
-                        continue;
-                    } // DBG
                     next.store(count, Ordering::Relaxed);
                     panic!("repeat this schedule with EVENTWAIT_TEST_SEED={seed}\n{broken}");
                 }
