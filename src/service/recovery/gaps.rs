@@ -19,6 +19,8 @@ pub struct ReplayRanges {
     pub gaps: Vec<(String, Source)>,
     /// Partitions that are not the ones that the store and the journal know under their names.
     replaced: Vec<Partition>,
+    /// Partitions that are replayed from before their checkpoints.
+    rewound: Vec<Partition>,
 }
 
 impl ReplayRanges {
@@ -39,6 +41,10 @@ impl ReplayRanges {
         };
         let mut ranges = input_ranges(kafka)?;
         let mut found = Self::default();
+        // Nodes of a cluster can come back from different times. One that is ahead has then swept
+        // held events and ids which the records after the other's checkpoint need.
+        let is_uneven =
+            status.shards.iter().any(|shard| shard.checkpoints[Marker::Applied] != status.applied);
 
         let changes = journal.last_settings_changes();
         let retired: Vec<_> = changes.keys().filter(|p| !ranges.contains_key(p)).collect();
@@ -101,6 +107,7 @@ impl ReplayRanges {
             found.gaps.extend(
                 gap.map(|gap| (gap, Source { partition: partition.clone(), offset: start })),
             );
+            let earliest = journal.first_needed(&partition).max(start);
             let start = if replaced { start } else { next.max(start) };
             let reached = match (committed.get(&partition), changes.get(&partition)) {
                 _ if replaced => start,
@@ -111,7 +118,11 @@ impl ReplayRanges {
                 (None, None) if !changes.is_empty() => start,
                 _ => end,
             };
-            found.reached.insert(partition.clone(), reached.min(end));
+            found.reached.insert(partition.clone(), reached.max(start).min(end));
+            let rewinds =
+                is_uneven && earliest < start && Role::Events.reads(&partition, kafka.topics());
+            found.rewound.extend(rewinds.then(|| partition.clone()));
+            let start = if rewinds { earliest } else { start };
             found.ranges.insert(partition, OffsetRange { start, end: Some(end) });
         }
         Ok(found)
@@ -122,10 +133,13 @@ impl ReplayRanges {
         let mut checkpoints = Vec::new();
         for (partition, range) in &self.ranges {
             // A checkpoint that is not forced leaves alone the shards that are further on.
-            let force = self.replaced.contains(partition);
-            for marker in
-                Marker::ALL.into_iter().filter(|&marker| force || marker == Marker::Applied)
-            {
+            let (replaced, rewound) =
+                (self.replaced.contains(partition), self.rewound.contains(partition));
+            let force = replaced || rewound;
+            let is_set = |&marker: &Marker| {
+                marker == Marker::Applied || replaced || (rewound && marker == Marker::Watermark)
+            };
+            for marker in Marker::ALL.into_iter().filter(is_set) {
                 let next = if marker == Marker::Applied { range.start } else { 0 };
                 checkpoints.push(Checkpoint { force, ..Checkpoint::new(marker, partition, next) });
             }

@@ -34,7 +34,8 @@ fn a_flushed_redis_is_restored_though_it_is_flushed_again_meanwhile() {
     acquire_slot();
     let redis = PrivateRedis::start(&[]);
     FaultTest::new(Namespace::new(), &["--redis", &redis.url(None)]).under_load(|test| {
-        for _ in 0..times() {
+        // Each replay reads all the load so far, so rounds get slower.
+        for _ in 0..times().div_ceil(2) {
             heals(test, "FLUSHALL", |_| redis.run("FLUSHALL"));
             heals(test, "FLUSHALL in the middle of a rebuild", |test| {
                 // The replay cannot end before this transaction does.

@@ -364,7 +364,9 @@ impl Run {
                     self.poll(thread)?;
                 }
             }
-            quiet = if state(self) == before { quiet + 1 } else { 0 };
+            let rebuilds = (0..self.threads.len())
+                .any(|t| job(t) == Job::Rebuild && self.is_awake(t) && self.has_work(t));
+            quiet = if state(self) == before && !rebuilds { quiet + 1 } else { 0 };
             if quiet == 3 {
                 return Ok(());
             }
