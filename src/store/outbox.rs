@@ -1,7 +1,7 @@
 //! The outbox: messages that are decided, but maybe not yet published.
 //!
-//! An element is a list of messages, each with the activity as it stood. The relay therefore never
-//! depends on what the id has come to mean since.
+//! An element is a list of messages, each with the activity as it stood. The relay therefore
+//! publishes the right message even if the id has been used again since.
 
 use serde::{Deserialize, Serialize};
 

@@ -187,7 +187,7 @@ impl Store {
         let values = self.get(Table::Activities, fields).await?;
         for ((index, part), bytes) in places.into_iter().zip(values) {
             let draft = &mut drafts[index];
-            // Parts go only when the activity is forgotten: this worker slept through all that.
+            // Parts go only when the activity is forgotten, so this worker was frozen that long.
             let bytes = bytes.ok_or(StoreError::Corrupt("an activity without its parts"))?;
             if let Entry::Activity(activity) = &mut draft.stored.entry {
                 part.load(activity, &bytes)?;

@@ -107,6 +107,7 @@ impl ReplayRanges {
             found.gaps.extend(
                 gap.map(|gap| (gap, Source { partition: partition.clone(), offset: start })),
             );
+            // What retention has removed from before the checkpoint is no gap: it was applied.
             let earliest = journal.first_needed(&partition).max(start);
             let start = if replaced { start } else { next.max(start) };
             let reached = match (committed.get(&partition), changes.get(&partition)) {

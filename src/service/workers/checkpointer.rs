@@ -77,8 +77,8 @@ impl<'a> Checkpointer<'a> {
         }
 
         let mut checkpoints = self.checkpoints(&owned, buffers, store.now());
-        let commands_wait = self.role == Role::Commands && buffers.keys().any(is_waiting);
-        if commands_wait {
+        let waits = buffers.keys().any(is_waiting);
+        if waits {
             checkpoints.extend(self.watermarks_from_samples());
         }
         let config = &self.state.config;
@@ -88,8 +88,8 @@ impl<'a> Checkpointer<'a> {
         {
             return Ok(());
         }
-        // Commands that wait do so for the queues too.
-        self.sync(store, input, &checkpoints, commands_wait).await?;
+        // The gate for commands depends on how far the sweeps have got, which the queues show.
+        self.sync(store, input, &checkpoints, waits && self.role == Role::Commands).await?;
         if !checkpoints.is_empty() {
             store.make_durable().await?;
         }
@@ -170,8 +170,8 @@ impl<'a> Checkpointer<'a> {
         checkpoints
     }
 
-    /// A relay that started later lacks this worker's older samples. Its frontier would stay behind,
-    /// and it would not do the sweeps that commands are waiting for.
+    /// A worker that started later lacks this one's older samples. Its frontier would stay behind,
+    /// and each of the two could then wait for the other.
     fn watermarks_from_samples(&self) -> impl Iterator<Item = Checkpoint> {
         let saved = &self.status.least[Marker::Watermark];
         let partitions = self.tracker.next().into_iter().flat_map(|sample| sample.ranges.keys());

@@ -1,7 +1,7 @@
 //! Which fetched records may be applied now. This decides no outcome; it bounds what Redis holds.
 //!
-//! - An event waits until commands are applied up to its time. A cancel that came before it is then
-//!   in the store, and a backlog of events is not held for registrations that are unread.
+//! - An event waits until commands are applied up to its time, less the tolerance. A backlog of
+//!   events is then not held for registrations that are unread.
 //! - An old command waits until events, timers and sweeps are within a window of its time, so that
 //!   a backlog needs about as much memory as the same traffic did live.
 //! - The partition that is furthest behind may always apply a few records. Without that, the two
