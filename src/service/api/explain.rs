@@ -176,7 +176,7 @@ fn summarize(
     }
     if frontier.stalled && report.outcome.is_none() {
         text += &format!(
-            " ReadProgress is {:.0} s behind, so its events may be unread.",
+            " Reading is {:.0} s behind, so its events may be unread.",
             frontier.delay_seconds
         );
     }
