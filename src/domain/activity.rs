@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Code, DeadlineSpec, Digest, Due, EventKey, Json, MAX_FILTERS, Millis, Need, Occurrence,
-    Refusal, Register, RegistrationId, Reminder, Rules, Since, Template, Text, Timestamp,
+    Refusal, Register, RegistrationId, Reminder, Rules, Since, Source, Template, Text, Timestamp,
     WaitRecord, Waits,
 };
 
@@ -29,7 +29,7 @@ pub struct Activity {
 }
 
 /// All that is needed to tell whether an activity calls for a decision.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Head {
     pub state: State,
     pub registration: RegistrationId,
@@ -55,6 +55,8 @@ pub struct Head {
     /// Some slot has a filter.
     pub filtered: bool,
     pub trace: Option<Trace>,
+    /// Where Kafka has its completion, once the head is all that is kept of the activity.
+    pub completion: Option<Box<Source>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,7 +90,7 @@ impl Outcome {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Slot {
     pub key: EventKey,
     /// Its place in [`Activity::filters`].
@@ -170,12 +172,18 @@ impl Activity {
             repeated: false,
             filtered: !filters.is_empty(),
             trace: None,
+            completion: None,
         };
         let mut slots = slots.into_iter();
         let pages = (0..head.pages())
             .map(|page| (page, slots.by_ref().take(PAGE as usize).collect()))
             .collect();
         Ok(Self { head, context: register.context.clone(), filters, pages })
+    }
+
+    /// An activity of which nothing else is loaded.
+    pub fn of_head(head: Head) -> Self {
+        Self { head, context: None, filters: Vec::new(), pages: BTreeMap::new() }
     }
 
     /// The loaded slots, with their numbers.

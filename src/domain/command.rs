@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{EventKey, Json, Millis, Text, Timestamp};
+use super::{Digest, EventKey, Json, Millis, Text, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command {
@@ -38,8 +38,6 @@ pub struct Register {
     /// Equal for commands that say the same, however they are spelled.
     pub digest: Digest,
 }
-
-pub type Digest = [u8; 16];
 
 /// Where a registration's wait records come from.
 #[derive(Clone, Debug, PartialEq, Eq)]

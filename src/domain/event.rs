@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Json, Text, Timestamp};
+
+/// A hash that stands for a registration, or for an event's data.
+pub type Digest = [u8; 16];
 
 /// What an event is about. The three parts compare as exact text.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -73,25 +77,59 @@ impl fmt::Display for Source {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// An event's data of more bytes than this is shared, and not copied.
+pub const LARGE_DATA: usize = 1024;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Data {
     Absent,
     Kept(Json),
+    Large(Arc<LargeData>),
     /// The event had data, but more than may be kept.
     Omitted,
 }
 
+#[derive(Debug, PartialEq, Eq)]
+pub struct LargeData {
+    pub digest: Digest,
+    pub size: usize,
+    /// Absent until it is loaded from where it is kept.
+    pub json: Option<Json>,
+}
+
 impl Data {
-    pub fn size(&self) -> usize {
-        match self {
-            Self::Kept(json) => json.len(),
-            Self::Absent | Self::Omitted => 0,
+    pub fn new(json: Json) -> Self {
+        if json.len() <= LARGE_DATA {
+            return Self::Kept(json);
         }
+        let digest = xxhash_rust::xxh3::xxh3_128(json.as_bytes()).to_le_bytes();
+        Self::Large(Arc::new(LargeData { digest, size: json.len(), json: Some(json) }))
+    }
+
+    pub fn json(&self) -> Option<&str> {
+        match self {
+            Self::Kept(json) => Some(json),
+            Self::Large(large) => large.json.as_deref(),
+            Self::Absent | Self::Omitted => None,
+        }
+    }
+
+    pub fn large(&self) -> Option<&Arc<LargeData>> {
+        if let Self::Large(large) = self { Some(large) } else { None }
+    }
+
+    /// The data that must be loaded before a filter or a message can use this.
+    pub fn unloaded(&self) -> Option<&LargeData> {
+        self.large().map(Arc::as_ref).filter(|large| large.json.is_none())
+    }
+
+    pub fn size(&self) -> usize {
+        self.large().map_or_else(|| self.json().map_or(0, str::len), |large| large.size)
     }
 }
 
 /// One occurrence of an event: all of it but the key, which is known wherever this is kept.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Occurrence {
     pub time: Timestamp,
     pub source: Source,
@@ -110,7 +148,7 @@ impl Occurrence {
 impl Event {
     /// Splits it into its key, the rest, and its origin.
     pub fn occurred(self, time: Timestamp, source: Source) -> (EventKey, Occurrence, Option<Text>) {
-        let data = self.data.map_or(Data::Absent, Data::Kept);
+        let data = self.data.map_or(Data::Absent, Data::new);
         (
             self.key,
             Occurrence { time, source, id: self.id, raised_by: self.raised_by, data },

@@ -18,12 +18,14 @@ mod time;
 
 pub use activity::{Activity, Cancellation, Deadline, Head, Outcome, PAGE, Slot, State, Trace};
 pub use command::{
-    Cancel, Command, DeadlineSpec, Digest, Due, Need, Register, RegistrationId, Reminder, Since,
-    Template, WaitRecord, Waits,
+    Cancel, Command, DeadlineSpec, Due, Need, Register, RegistrationId, Reminder, Since, Template,
+    WaitRecord, Waits,
 };
 pub use decide::{Frontier, Progress};
 pub use entry::{Admission, EarlyCancels, Entry, Restored};
-pub use event::{Data, Event, EventKey, Occurrence, Offsets, Partition, Source};
+pub use event::{
+    Data, Digest, Event, EventKey, LARGE_DATA, LargeData, Occurrence, Offsets, Partition, Source,
+};
 pub use filter::{
     KeyEvents, MAX_FILTER_SIZE, MAX_FILTERS, STACK_SIZE, check_filter, evaluate_filter,
 };

@@ -37,6 +37,13 @@ fn limit(topic: &Option<ConfigResource>, key: &str) -> Option<i64> {
     setting(topic, key)?.parse().ok().filter(|&limit| limit >= 0)
 }
 
+fn sure_retention(topic: &Option<ConfigResource>) -> Millis {
+    let drops_by_time_alone = setting(topic, "cleanup.policy") == Some("delete")
+        && setting(topic, "retention.ms").is_some()
+        && limit(topic, "retention.bytes").is_none();
+    Millis(if drops_by_time_alone { limit(topic, "retention.ms").unwrap_or(i64::MAX) } else { 0 })
+}
+
 impl Cluster {
     fn admin(&self) -> Result<AdminClient<Context>, BrokerError> {
         self.client(&self.config("admin"), Context::default())
@@ -193,11 +200,17 @@ impl Cluster {
         }
     }
 
-    /// That of commands and of every event topic.
+    /// That of commands and of every event topic. It also renews what [`Kafka::sure_retention`] says.
+    ///
+    /// [`Kafka::sure_retention`]: super::Kafka::sure_retention
     pub async fn input_retentions(&self) -> Result<Vec<Retention>, BrokerError> {
         let (commands, events) = (&self.options.topics.commands, self.event_topics());
-        let names: Vec<_> = [commands].into_iter().chain(&events).map(String::as_str).collect();
+        let names = [&self.options.topics.completions, commands].into_iter().chain(&events);
+        let names: Vec<_> = names.map(String::as_str).collect();
         let described = self.describe(&names).await?;
+        let sure =
+            names.iter().map(|&name| name.to_owned()).zip(described.iter().map(sure_retention));
+        *self.sure_retentions.lock() = sure.collect();
         let retention = |(name, topic): (&str, Option<ConfigResource>)| {
             let policy = setting(&topic, "cleanup.policy");
             // The limits of time and size have no effect under any other policy.
@@ -209,6 +222,6 @@ impl Cluster {
                 compacted: policy.is_some_and(|policy| policy.contains("compact")),
             }
         };
-        Ok(names.into_iter().zip(described).map(retention).collect())
+        Ok(names.into_iter().zip(described).skip(1).map(retention).collect())
     }
 }

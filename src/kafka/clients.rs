@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{BrokerError, Message, MessageSizes, Record, Topics};
-use crate::domain::{Millis, Offsets, Partition, Timestamp};
+use crate::domain::{Millis, Offsets, Partition, Source, Timestamp};
 
 /// A cluster, with the topics of one namespace.
 pub trait Kafka {
@@ -27,6 +27,13 @@ pub trait Kafka {
 
     /// The first offset with a timestamp from `time` on, for each partition that has one.
     fn offsets_at(&self, ranges: &OffsetRanges, time: Timestamp) -> Result<Offsets, BrokerError>;
+
+    /// How long `topic` is sure to keep every record. Zero if it may drop one at any time, or if
+    /// that is not known.
+    fn sure_retention(&self, topic: &str) -> Millis;
+
+    /// The records at `sources`, in any order, without those that Kafka no longer has.
+    fn fetch(&self, sources: &BTreeSet<Source>) -> Result<Vec<Record>, BrokerError>;
 
     /// Reads what `topics` now hold, from the first record with a timestamp from `since` on.
     fn read_since(
@@ -180,10 +187,10 @@ pub trait Publisher {
     fn positions(&mut self, shards: &[u16]) -> Result<Vec<Option<OutboxPosition>>, BrokerError>;
 
     /// Publishes the messages and commits the positions, both or neither, unless the shards have
-    /// gone to another member.
+    /// gone to another member. Returns where each message is, if Kafka said.
     fn publish(
         &mut self,
         messages: &[Message],
         positions: &[(u16, OutboxPosition)],
-    ) -> Result<(), BrokerError>;
+    ) -> Result<Vec<Option<Source>>, BrokerError>;
 }

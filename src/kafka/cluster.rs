@@ -1,5 +1,6 @@
 //! One Kafka cluster: the settings of each kind of client, and making those clients.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -43,6 +44,10 @@ pub struct Cluster {
     pub(super) matched: Mutex<Vec<String>>,
     /// The event topics whose ends the last sample could not give.
     pub(super) unsampled: Mutex<Vec<String>>,
+    /// As last described, for the input topics and the completions.
+    pub(super) sure_retentions: Mutex<HashMap<String, Millis>>,
+    /// Idle consumers for reading single records.
+    pub(super) fetchers: Mutex<Vec<BaseConsumer<Context>>>,
     clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
 }
 
@@ -57,6 +62,8 @@ impl Cluster {
             sizes: Mutex::default(),
             matched: Mutex::default(),
             unsampled: Mutex::default(),
+            sure_retentions: Mutex::default(),
+            fetchers: Mutex::default(),
             clock: Box::new(clock),
         }
     }
@@ -95,6 +102,13 @@ impl Cluster {
             .set("fetch.max.bytes", "2097152")
             .set("queued.max.messages.kbytes", "2048")
             .set("queued.min.messages", "16384");
+        config
+    }
+
+    pub(super) fn reader_config(&self) -> ClientConfig {
+        let mut config = self.consumer_config("reader");
+        // Assigning takes a group's name, though the group is never joined.
+        config.set("group.id", format!("{}.reader", self.options.namespace));
         config
     }
 

@@ -1,5 +1,7 @@
 //! The real cluster's clients, behind the traits that the service uses.
 
+use std::collections::BTreeSet;
+
 use rdkafka::Offset;
 
 use super::input::GroupInput;
@@ -7,9 +9,9 @@ use super::producer::LazyProducer;
 use super::publisher::GroupPublisher;
 use super::reader::RangeReader;
 use super::{
-    BrokerError, Cluster, Input, Kafka, OffsetRanges, Publisher, Reader, Role, Sink, Topics,
+    BrokerError, Cluster, Input, Kafka, OffsetRanges, Publisher, Reader, Record, Role, Sink, Topics,
 };
-use crate::domain::{Offsets, Timestamp};
+use crate::domain::{Millis, Offsets, Source, Timestamp};
 
 impl Kafka for Cluster {
     fn topics(&self) -> &Topics {
@@ -42,6 +44,14 @@ impl Kafka for Cluster {
 
     fn input_ranges(&self) -> Result<OffsetRanges, BrokerError> {
         self.offset_reader()?.input_ranges()
+    }
+
+    fn sure_retention(&self, topic: &str) -> Millis {
+        self.sure_retentions.lock().get(topic).copied().unwrap_or_default()
+    }
+
+    fn fetch(&self, sources: &BTreeSet<Source>) -> Result<Vec<Record>, BrokerError> {
+        super::fetch::fetch(self, sources)
     }
 
     fn offsets_at(&self, ranges: &OffsetRanges, time: Timestamp) -> Result<Offsets, BrokerError> {

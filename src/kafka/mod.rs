@@ -12,6 +12,7 @@ mod context;
 mod describe;
 pub mod embedded;
 mod error;
+mod fetch;
 mod handshake;
 mod input;
 mod offsets;

@@ -7,12 +7,13 @@ use parking_lot::Mutex;
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::message::{Header, Message as _, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 
 use super::cluster::TIMEOUT;
 use super::context::Context;
 use super::{BrokerError, Cluster, Message, MessageSizes, Sink};
+use crate::domain::{Partition, Source};
 
 /// A crashed relay's open transaction holds up readers for this long.
 const TRANSACTION_TIMEOUT: &str = "10000";
@@ -20,22 +21,33 @@ const TRANSACTION_TIMEOUT: &str = "10000";
 /// Each message has failed well before this, unless the client is stuck.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// The first delivery that failed.
-type DeliveryFailure = Mutex<Option<KafkaError>>;
+#[derive(Default)]
+pub(super) struct DeliveryReports {
+    first_failure: Option<KafkaError>,
+    /// The partition and offset of each message of the last [`Producer::enqueue`].
+    places: Vec<Option<(i32, i64)>>,
+}
 
-impl ProducerContext for Context<DeliveryFailure> {
-    type DeliveryOpaque = ();
+impl ProducerContext for Context<Mutex<DeliveryReports>> {
+    /// The message's number.
+    type DeliveryOpaque = usize;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        if let Err((error, _)) = result {
-            self.state.lock().get_or_insert_with(|| error.clone());
+    fn delivery(&self, result: &DeliveryResult<'_>, number: usize) {
+        let state = &mut *self.state.lock();
+        match (result, state.places.get_mut(number)) {
+            (Err((error, _)), _) => drop(state.first_failure.get_or_insert_with(|| error.clone())),
+            // A broker may not give the offset of a message that was sent twice.
+            (Ok(sent), Some(place)) if sent.offset() >= 0 => {
+                *place = Some((sent.partition(), sent.offset()))
+            }
+            (Ok(_), _) => {}
         }
     }
 }
 
 pub(super) struct Producer<'a> {
     cluster: &'a Cluster,
-    pub client: Arc<BaseProducer<Context<DeliveryFailure>>>,
+    pub client: Arc<BaseProducer<Context<Mutex<DeliveryReports>>>>,
     pub sizes: MessageSizes,
 }
 
@@ -63,13 +75,15 @@ impl<'a> Producer<'a> {
     }
 
     pub fn enqueue(&self, messages: &[Message]) -> Result<(), KafkaError> {
-        for message in messages {
+        self.client.context().state.lock().places = vec![None; messages.len()];
+        for (number, message) in messages.iter().enumerate() {
             let mut headers = OwnedHeaders::new_with_capacity(message.headers.len());
             for (key, value) in &message.headers {
                 headers = headers.insert(Header { key, value: value.as_ref() });
             }
             let topic = self.cluster.options.topics.name(&message.topic);
-            let mut record = BaseRecord::to(topic).payload(&message.value).headers(headers);
+            let mut record =
+                BaseRecord::with_opaque_to(topic, number).payload(&message.value).headers(headers);
             record.key = message.key.as_ref();
             record.timestamp = message.time.or_else(|| self.cluster.now()).map(|time| time.0);
             while let Err((error, returned)) = self.client.send(record) {
@@ -113,7 +127,16 @@ impl<'a> Producer<'a> {
                 std::thread::sleep((started.elapsed() / 16).clamp(least, most));
             }
         }
-        self.client.context().state.lock().take().map_or(Ok(()), Err)
+        self.client.context().state.lock().first_failure.take().map_or(Ok(()), Err)
+    }
+
+    /// Where `messages` are, which were the last to be enqueued and drained.
+    pub fn sources(&self, messages: &[Message]) -> Vec<Option<Source>> {
+        let source = |(message, place): (&Message, &Option<_>)| {
+            let topic = self.cluster.options.topics.name(&message.topic).into();
+            place.map(|(number, offset)| Source { partition: Partition { topic, number }, offset })
+        };
+        messages.iter().zip(&self.client.context().state.lock().places).map(source).collect()
     }
 
     pub fn explain(&self, error: &KafkaError) -> BrokerError {

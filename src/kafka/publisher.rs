@@ -16,7 +16,7 @@ use super::context::{Context, poll_now};
 use super::input::Member;
 use super::producer::Producer;
 use super::{BrokerError, Cluster, Message, MessageSizes, OutboxPosition, Publisher, Role};
-use crate::domain::Timestamp;
+use crate::domain::{Source, Timestamp};
 
 pub struct GroupPublisher<'a> {
     cluster: &'a Cluster,
@@ -185,17 +185,17 @@ impl Publisher for GroupPublisher<'_> {
         &mut self,
         messages: &[Message],
         positions: &[(u16, OutboxPosition)],
-    ) -> Result<(), BrokerError> {
-        let positions = self.list(positions);
+    ) -> Result<Vec<Option<Source>>, BrokerError> {
+        let (positions, producer) = (self.list(positions), &self.producer);
         if self.cluster.options.transactions {
-            return self.transact(messages, positions);
+            return self.transact(messages, positions).map(|()| producer.sources(messages));
         }
-        let producer = &self.producer;
         producer
             .enqueue(messages)
             .and_then(|()| producer.drain())
             .map_err(|e| producer.explain(&e))?;
         let committed = self.consumer.commit(&positions, CommitMode::Sync);
-        committed.map_err(|error| BrokerError::Aborted(error.to_string()))
+        committed.map_err(|error| BrokerError::Aborted(error.to_string()))?;
+        Ok(producer.sources(messages))
     }
 }

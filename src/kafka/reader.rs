@@ -73,9 +73,7 @@ impl<'a> RangeReader<'a> {
         mut ends: Offsets,
     ) -> Result<Self, BrokerError> {
         ends.retain(|partition, end| from.get(partition).is_some_and(|from| from < end));
-        let mut config = cluster.consumer_config("reader");
-        // Assigning takes a group's name, though the group is never joined.
-        config.set("group.id", format!("{}.reader", cluster.options.namespace));
+        let mut config = cluster.reader_config();
         config.set("enable.partition.eof", "true");
         let consumer: BaseConsumer<Context> = cluster.client(&config, Context::default())?;
         let assigned = consumer.assign(&list(ends.keys().map(|p| (p, Offset::Offset(from[p])))));

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::checkpoint::{Checkpoint, Checkpoints, Marker};
 use super::packed::{Bytes, unpack};
-use crate::domain::{Partition, Timestamp};
+use crate::domain::{Digest, Partition, Timestamp};
 
 pub type Shard = u16;
 
@@ -97,7 +97,8 @@ impl Memory {
 pub enum Table {
     /// Values that begin with an 8-byte version, changed by [`Op::Swap`].
     Activities,
-    /// Packed entries, each a 4-byte big-endian length and that many bytes. An empty first entry
+    /// Its fields are [`FIELD_SIZE`](super::packed::FIELD_SIZE) bytes long. A value has packed
+    /// entries, each a 4-byte big-endian length and that many bytes. An empty first entry
     /// says that more have spilled.
     Keys,
 }
@@ -202,6 +203,13 @@ pub enum Op {
     },
     /// The hours whose count of waiting activities is not zero, as decimal text.
     Hours,
+    /// Deletes the fields or members that are `done`, and returns a cursor and the next of them. A
+    /// field is followed by its value. The cursor is `0` at the start, and again at the end.
+    Drain {
+        legacy: Legacy,
+        cursor: Bytes,
+        done: Vec<Bytes>,
+    },
     /// Drops outbox elements up to `to`, if that is news, and adds `history` to its queue.
     Trim {
         to: Trimmed,
@@ -220,6 +228,10 @@ pub struct Swap {
     /// A count of [`SWAPS`] at which every version was as expected. If there has been no swap since,
     /// none needs looking at.
     pub as_of: Option<u64>,
+    /// Leaves [`SWAPS`] as it is. That is right for writes which a swap with `as_of` never touches,
+    /// or which only say the same in fewer bytes.
+    pub uncounted: bool,
+    pub shares: Vec<Share>,
     pub queue: Queue,
     pub enqueue: Vec<(Timestamp, Bytes)>,
     pub dequeue: Vec<Bytes>,
@@ -229,6 +241,24 @@ pub struct Swap {
     pub outbox: Vec<Bytes>,
     /// Added to the count of waiting activities, by the hour of their registration.
     pub waiting: BTreeMap<i64, i64>,
+}
+
+/// A change in the number of marks that share some data. The data is kept while that is above zero.
+#[derive(Clone, Debug)]
+pub struct Share {
+    pub digest: Digest,
+    pub change: i64,
+    /// Empty unless the number grows.
+    pub data: Bytes,
+}
+
+/// What a shard of format 1 keeps in another form than format 2 does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Legacy {
+    Keys,
+    Spill,
+    Held,
+    Ids,
 }
 
 impl Swap {
@@ -312,6 +342,11 @@ impl Reply {
             Self::Done => Ok(Vec::new()),
             _ => Err(Self::UNEXPECTED),
         }
+    }
+
+    /// The values, of which none is absent.
+    pub fn members(self) -> Result<Vec<Bytes>, StoreError> {
+        Ok(self.values()?.into_iter().flatten().collect())
     }
 
     pub fn status(self) -> Result<ShardStatus, StoreError> {

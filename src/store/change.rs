@@ -37,6 +37,12 @@ pub struct CachedEntry {
     pub(super) as_of: Option<u64>,
 }
 
+impl CachedEntry {
+    pub(super) fn value(&self) -> Option<&[u8]> {
+        Some(&self.value[..]).filter(|value| !value.is_empty())
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Updated {
     /// The shards whose outbox grew, with repeats.

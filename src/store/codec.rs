@@ -3,13 +3,11 @@
 //! A small activity is one value. A large one keeps its context and each page of slots in a part
 //! of its own, named after the registration, so that parts outlive a reuse of the id.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
+use super::format::{Symbols, ValueDecoder, ValueEncoder, v1};
 use super::{Bytes, StoreError, Write};
-use crate::domain::{Activity, EarlyCancels, Entry, Head, Json, Restored, Slot, Text, Timestamp};
+use crate::domain::{Activity, Entry, Head, LARGE_DATA, PAGE, Timestamp};
 
 /// A larger context would make every mark slow.
 const INLINE_CONTEXT: usize = 1024;
@@ -17,41 +15,21 @@ const INLINE_CONTEXT: usize = 1024;
 const INLINE_DATA: u64 = 4096;
 pub const HOUR: i64 = 3_600_000;
 
-/// Lets postcard write straight to the end of a vector.
-struct Tail<'a>(&'a mut Bytes);
-
-impl postcard::ser_flavors::Flavor for Tail<'_> {
-    type Output = ();
-
-    #[inline]
-    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
-        self.0.push(byte);
-        Ok(())
-    }
-
-    #[inline]
-    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        match bytes {
-            // Most numbers and lengths, for which a call to copy memory would be the main cost.
-            &[byte] => self.0.push(byte),
-            _ => self.0.extend_from_slice(bytes),
-        }
-        Ok(())
-    }
-
-    fn finalize(self) -> postcard::Result<()> {
-        Ok(())
-    }
-}
-
-pub fn append<T: Serialize + ?Sized>(bytes: &mut Bytes, value: &T) {
-    postcard::serialize_with_flavor(value, Tail(bytes)).expect("a vector can grow");
-}
+/// The first byte of an entry. In format 1 it was below these.
+const CANCELLED: u8 = 4;
+const RESTORED: u8 = 5;
+/// An activity has the highest bit, and with it those that apply.
+const ACTIVITY: u8 = 0x80;
+const PARTED: u8 = 1;
+const TIMER: u8 = 1 << 1;
+const CONTEXT: u8 = 1 << 2;
+/// The first byte of a page. In format 1 it was the number of slots.
+const SLOTS: u8 = 0x80;
 
 pub fn encode<T: Serialize + ?Sized>(prefix: &[u8], value: &T) -> Bytes {
     let mut bytes = Vec::with_capacity(48);
     bytes.extend(prefix);
-    append(&mut bytes, value);
+    ValueEncoder(&mut bytes).put(value);
     bytes
 }
 
@@ -74,11 +52,18 @@ pub fn split_version(value: Option<&[u8]>) -> Result<([u8; 8], &[u8]), StoreErro
     }
 }
 
-/// The write that replaces version `expect` with `body`, or deletes it if that is empty.
-/// Versions are chained hashes, so one does not come back after a change.
-pub fn versioned(field: Bytes, expect: [u8; 8], body: &[u8]) -> Write {
-    let version = xxhash_rust::xxh3::xxh3_64_with_seed(body, u64::from_le_bytes(expect));
-    let value = if body.is_empty() { Vec::new() } else { [&version.to_le_bytes(), body].concat() };
+/// The write that replaces version `expect` with the body that `encode` adds, or deletes it if that
+/// is empty. Versions are chained hashes, so one does not come back after a change.
+pub fn versioned(field: Bytes, expect: [u8; 8], encode: impl FnOnce(&mut Bytes)) -> Write {
+    let mut value = Vec::with_capacity(192);
+    value.extend(expect);
+    encode(&mut value);
+    let (version, body) = value.split_at_mut(8);
+    let hash = xxhash_rust::xxh3::xxh3_64_with_seed(body, u64::from_le_bytes(expect));
+    version.copy_from_slice(&hash.to_le_bytes());
+    if body.is_empty() {
+        value.clear();
+    }
     Write { field, expect, value }
 }
 
@@ -101,32 +86,42 @@ impl Part {
         encode(b"p", &(head.registration, head.registered_at, self))
     }
 
-    pub fn encode(self, activity: &Activity) -> Bytes {
-        match self {
-            Self::Context => encode(b"", &(&activity.context, &activity.filters)),
-            Self::Page(page) => encode(b"", &activity.pages[&page]),
-        }
+    pub fn encode(self, activity: &Activity, symbols: &Symbols) -> Bytes {
+        let Self::Page(page) = self else {
+            return encode(b"", &(&activity.context, &activity.filters));
+        };
+        let mut bytes = Vec::with_capacity(512);
+        bytes.push(SLOTS);
+        ValueEncoder(&mut bytes).slots(
+            &activity.pages[&page],
+            activity.head.registered_at,
+            symbols,
+        );
+        bytes
     }
 
-    pub fn load(self, activity: &mut Activity, bytes: &[u8]) -> Result<(), StoreError> {
-        match self {
-            Self::Context => (activity.context, activity.filters) = decode(bytes, "a context")?,
-            Self::Page(page) => drop(activity.pages.insert(page, decode(bytes, "a page")?)),
+    pub fn load(
+        self,
+        activity: &mut Activity,
+        bytes: &[u8],
+        symbols: &Symbols,
+    ) -> Result<(), StoreError> {
+        let base = activity.head.registered_at;
+        match (self, bytes) {
+            (Self::Context, _) => {
+                (activity.context, activity.filters) = decode(bytes, "a context")?
+            }
+            (Self::Page(page), [SLOTS, slots @ ..]) => {
+                activity.pages.insert(page, ValueDecoder(slots).slots(PAGE, base, symbols)?);
+            }
+            (Self::Page(page), _) => drop(activity.pages.insert(page, v1::page(bytes)?)),
         }
         Ok(())
     }
 }
 
-#[derive(Serialize, Deserialize)]
-enum Layout<'a> {
-    Whole(Cow<'a, Head>, Cow<'a, Option<Json>>, Cow<'a, [Text]>, Cow<'a, [Slot]>),
-    Parted(Cow<'a, Head>),
-    Cancelled(Cow<'a, EarlyCancels>),
-    Restored(Cow<'a, Restored>),
-}
-
 /// An entry with what the store must remember beside it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Stored {
     pub entry: Entry,
     /// Its place in the timers' queue.
@@ -137,53 +132,57 @@ pub struct Stored {
 
 impl Stored {
     pub fn needs_parts(activity: &Activity) -> bool {
-        let texts = activity.context.iter().chain(&activity.filters);
-        activity.head.pages() > 1
-            || activity.head.data_size > INLINE_DATA
-            || texts.map(|text| text.len()).sum::<usize>() > INLINE_CONTEXT
+        let (head, texts) = (&activity.head, activity.context.iter().chain(&activity.filters));
+        // Only pages may name shared data, so that no copy in an outbox outlives it.
+        let shares = || super::shared::large_data(activity).next().is_some();
+        head.completion.is_none()
+            && (head.pages() > 1
+                || head.data_size > INLINE_DATA
+                || (head.data_size > LARGE_DATA as u64 && shares())
+                || texts.map(|text| text.len()).sum::<usize>() > INLINE_CONTEXT)
     }
 
-    pub fn encode(&self) -> Bytes {
-        let layout = match &self.entry {
-            Entry::Free => return Vec::new(),
-            Entry::Activity(activity) if self.parted => {
-                Layout::Parted(Cow::Borrowed(&activity.head))
-            }
-            Entry::Activity(activity) => Layout::Whole(
-                Cow::Borrowed(&activity.head),
-                Cow::Borrowed(&activity.context),
-                Cow::Borrowed(&activity.filters),
-                Cow::Borrowed(activity.pages.get(&0).map_or(&[], Vec::as_slice)),
-            ),
-            Entry::Cancelled(cancels) => Layout::Cancelled(Cow::Borrowed(cancels)),
-            Entry::Restored(restored) => Layout::Restored(Cow::Borrowed(restored)),
+    pub fn encode(&self, bytes: &mut Bytes, symbols: &Symbols) {
+        let mut encoder = ValueEncoder(bytes);
+        let Activity { head, context, filters, pages } = match &self.entry {
+            Entry::Free => return,
+            Entry::Cancelled(cancels) => return encoder.put(&(CANCELLED, cancels, self.timer)),
+            Entry::Restored(restored) => return encoder.put(&(RESTORED, restored, self.timer)),
+            Entry::Activity(activity) => activity,
         };
-        let mut bytes = Vec::with_capacity(384);
-        append(&mut bytes, &(layout, self.timer));
-        bytes
+        let has_context = !self.parted && (context.is_some() || !filters.is_empty());
+        let flags = [(PARTED, self.parted), (TIMER, self.timer.is_some()), (CONTEXT, has_context)];
+        encoder.put(&flags.iter().fold(ACTIVITY, |all, &(flag, on)| all | (flag * u8::from(on))));
+        encoder.head(head, symbols);
+        self.timer.iter().for_each(|&time| encoder.time(time, head.registered_at));
+        if has_context {
+            encoder.put(&(context, filters));
+        }
+        if let Some(slots) = pages.get(&0).filter(|_| !self.parted) {
+            encoder.slots(slots, head.registered_at, symbols);
+        }
     }
 
-    pub fn decode(body: &[u8]) -> Result<Self, StoreError> {
-        if body.is_empty() {
-            return Ok(Self::default());
-        }
-        let (layout, timer) = decode(body, "an activity")?;
-        let parted = matches!(layout, Layout::Parted(_));
-        let entry = match layout {
-            Layout::Whole(head, context, filters, slots) => Entry::Activity(Activity {
-                head: head.into_owned(),
-                context: context.into_owned(),
-                filters: filters.into_owned(),
-                pages: (!slots.is_empty()).then(|| (0, slots.into_owned())).into_iter().collect(),
-            }),
-            Layout::Parted(head) => Entry::Activity(Activity {
-                head: head.into_owned(),
-                context: None,
-                filters: Vec::new(),
-                pages: BTreeMap::new(),
-            }),
-            Layout::Cancelled(cancels) => Entry::Cancelled(cancels.into_owned()),
-            Layout::Restored(restored) => Entry::Restored(restored.into_owned()),
+    pub fn decode(body: &[u8], symbols: &Symbols) -> Result<Self, StoreError> {
+        let Some((&first, rest)) = body.split_first() else { return Ok(Self::default()) };
+        let mut decoder = ValueDecoder(rest);
+        let (entry, timer, parted) = match first {
+            ..CANCELLED => v1::entry(body)?,
+            CANCELLED => (Entry::Cancelled(decoder.take()?), decoder.take()?, false),
+            RESTORED => (Entry::Restored(decoder.take()?), decoder.take()?, false),
+            ACTIVITY.. => {
+                let mut activity = Activity::of_head(decoder.head(symbols)?);
+                let (base, count) = (activity.head.registered_at, activity.head.slots.min(PAGE));
+                let timer = (first & TIMER != 0).then(|| decoder.time(base)).transpose()?;
+                if first & CONTEXT != 0 {
+                    (activity.context, activity.filters) = decoder.take()?;
+                }
+                if !decoder.0.is_empty() {
+                    activity.pages.insert(0, decoder.slots(count, base, symbols)?);
+                }
+                (Entry::Activity(activity), timer, first & PARTED != 0)
+            }
+            _ => return Err(StoreError::Corrupt("an activity")),
         };
         Ok(Self { entry, timer, parted })
     }

@@ -1,5 +1,6 @@
 //! A connection to the store, and sending operations to the shards that they concern.
 
+use super::format::SymbolCache;
 use super::{Backend, Bytes, Memory, Mode, Op, Reply, Shard, StoreError, StoreToken, Table};
 use crate::domain::Timestamp;
 
@@ -11,11 +12,17 @@ pub struct Store {
     backend: Box<dyn Backend>,
     token: StoreToken,
     pub(super) token_text: String,
+    pub(super) symbols: SymbolCache,
 }
 
 impl Store {
     pub fn new(backend: Box<dyn Backend>, token: StoreToken) -> Self {
-        Self { backend, token_text: token.to_string(), token }
+        Self {
+            backend,
+            token_text: token.to_string(),
+            token,
+            symbols: SymbolCache::new(token.shards),
+        }
     }
 
     /// Another handle on this connection, for calls that overlap with this one's. An error on
@@ -25,6 +32,7 @@ impl Store {
             backend: self.backend.fork(),
             token: self.token,
             token_text: self.token_text.clone(),
+            symbols: self.symbols.clone(),
         }
     }
 
@@ -59,7 +67,7 @@ impl Store {
         self.backend.memory().await
     }
 
-    /// Tells the relays of other instances that these outboxes have grown.
+    /// Tells the relays of other instances that the store has changed, and that these outboxes grew.
     pub async fn announce(&mut self, shards: &[Shard]) -> Result<(), StoreError> {
         self.backend.announce(shards).await
     }

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::codec::{self, decode};
+use super::format::ValueEncoder;
 use super::{Bytes, Op, Reply, Store, StoreError, Swap, Table, Write};
 use crate::curam::Definition;
 use crate::domain::Text;
@@ -72,8 +73,10 @@ impl Store {
             let (listed, mut names) = self.names().await?;
             names.insert(name.into());
             let writes = vec![
-                codec::versioned(NAMES.to_vec(), listed, &codec::encode(b"", &names)),
-                codec::versioned(name_field(name), version, &codec::encode(b"", &versions)),
+                codec::versioned(NAMES.to_vec(), listed, |bytes| ValueEncoder(bytes).put(&names)),
+                codec::versioned(name_field(name), version, |bytes| {
+                    ValueEncoder(bytes).put(&versions)
+                }),
                 Write {
                     field: id.field(),
                     expect: Write::ANY,

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::codec::{self, decode};
+use super::format::ValueEncoder;
 use super::{Op, Reply, Shard, Store, StoreError, Swap, Table, Write};
 use crate::domain::Partition;
 
@@ -18,12 +19,23 @@ pub enum Document<'a> {
     Output(Shard),
     /// A [`ReadProgress`].
     ReadProgress(&'a Partition),
+    /// The names for which this shard's values use numbers.
+    Symbols(Shard),
+    /// Only its version matters, which changes with the blocks of this shard's index.
+    Blocks(Shard),
 }
 
 impl Document<'_> {
     fn locate(self) -> (Shard, Vec<u8>) {
-        let shard = if let Self::Output(shard) = self { shard } else { 0 };
+        let shard = match self {
+            Self::Output(shard) | Self::Symbols(shard) | Self::Blocks(shard) => shard,
+            Self::Lease | Self::ReadProgress(_) => 0,
+        };
         (shard, codec::encode(b"s", &self))
+    }
+
+    pub(super) fn write(self, expect: Version, value: &impl Serialize) -> Write {
+        codec::versioned(self.locate().1, expect.0, |bytes| ValueEncoder(bytes).put(value))
     }
 }
 
@@ -75,13 +87,12 @@ impl Store {
         let mut shards = BTreeMap::<Shard, (Vec<usize>, Swap)>::new();
         let mut versions = Vec::new();
         for (place, (document, expect, value)) in documents.iter().enumerate() {
-            let (shard, field) = document.locate();
-            let write = codec::versioned(field, expect.0, &codec::encode(b"", value));
+            let write = document.write(*expect, value);
             versions.push(write.value.first_chunk().copied().map(Version));
-            let (places, swap) = shards.entry(shard).or_default();
+            let (places, swap) = shards.entry(document.locate().0).or_default();
             places.push(place);
             swap.writes.push(write);
-            swap.independent += 1;
+            (swap.independent, swap.uncounted) = (swap.independent + 1, true);
         }
         let (places, ops): (Vec<_>, Vec<_>) = shards
             .into_iter()

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::codec::{self, decode};
+use super::format::ValueEncoder;
 use super::packed::{pack, timed, unpack};
 use super::{Bytes, Op, Queue, Set, Shard, Store, StoreError, Table};
 use crate::domain::{EventKey, Timestamp};
@@ -26,9 +27,8 @@ pub enum Hint<'a> {
 
 impl Store {
     fn locate_hint(&self, hint: &Hint) -> (Shard, Bytes) {
-        // No key's field begins with one zero, and no id's with two.
-        let field = codec::encode(&[0, 0], hint);
-        (self.shard_of(&field), field)
+        // No encoded key begins with one zero, and no id with two.
+        self.locate_subject(&codec::encode(&[0, 0], hint))
     }
 
     /// Keeps each hint for a window after its time.
@@ -43,7 +43,7 @@ impl Store {
             *latest = (*time).max(*latest);
             pack(packed, |bytes| {
                 bytes.extend(timed(*time));
-                codec::append(bytes, content);
+                ValueEncoder(bytes).put(content);
             });
         }
         let items = fields

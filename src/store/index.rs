@@ -1,30 +1,9 @@
 //! Finding activities: by id, and in order of id.
 
 use super::codec::{self, Stored};
-use super::{Bytes, Op, Set, Store, StoreError, Table};
+use super::parts::READ_ATTEMPTS;
+use super::{Bytes, Listed, Op, Set, Store, StoreError, Table, blocks};
 use crate::domain::{Entry, Text};
-
-/// The two halves of a shard's index. A member is this byte and an `activity_id`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
-pub enum Listed {
-    Waiting = b'w',
-    Completed = b'c',
-}
-
-impl Listed {
-    pub fn of(entry: &Entry) -> Option<Self> {
-        match entry {
-            Entry::Free | Entry::Cancelled(_) => None,
-            _ if entry.is_waiting() => Some(Self::Waiting),
-            _ => Some(Self::Completed),
-        }
-    }
-
-    pub fn member(self, activity_id: &str) -> Bytes {
-        [&[self as u8], activity_id.as_bytes()].concat()
-    }
-}
 
 impl Store {
     /// The next ids with `prefix` that follow `after`, in order, and whether there may be more.
@@ -36,10 +15,10 @@ impl Store {
         after: Option<&str>,
         each: usize,
     ) -> Result<(Vec<Text>, bool), StoreError> {
+        let first = after.map(|id| [id.as_bytes(), &[0]].concat()).max(Some(prefix.into()));
+        let first = first.unwrap_or_default();
         let scan = |half: &Listed| {
-            let from = half
-                .member(prefix)
-                .max(after.map_or(Vec::new(), |id| [half.member(id), vec![0]].concat()));
+            let from = [&[*half as u8], &first[..]].concat();
             // UTF-8 has no such byte.
             let to = [half.member(prefix), vec![0xff]].concat().max(from.clone());
             Op::Scan { set: Set::Index, from, to, limit: each }
@@ -48,17 +27,32 @@ impl Store {
             .shards()
             .flat_map(|shard| halves.iter().map(move |half| (shard, scan(half))))
             .collect();
-        let (mut ids, mut bound) = (Vec::new(), None::<Text>);
+        // Past the end of a full page, that shard may have ids which were not read.
+        let (mut ids, mut ends) = (Vec::new(), Vec::new());
         for reply in self.call(&ops).await? {
             let id = |member: Bytes| {
                 Text::from_utf8(&member[1..]).or(Err(StoreError::Corrupt("an index")))
             };
-            let page: Vec<_> =
-                reply.values()?.into_iter().flatten().map(id).collect::<Result<_, _>>()?;
-            // Past the end of a full page, that shard may have ids which were not read.
-            bound = bound.into_iter().chain(page.get(each - 1).cloned()).min();
+            let page: Vec<_> = reply.members()?.into_iter().map(id).collect::<Result<_, _>>()?;
+            ends.extend(page.get(each - 1).cloned());
             ids.extend(page);
         }
+        // Blocks come second, so that an id which is being packed is not missed.
+        let (limit, packed) = (each / 8 + 1, halves.contains(&Listed::Completed));
+        let shards = self.shards().filter(|_| packed);
+        let ops: Vec<_> = shards.map(|shard| (shard, blocks::scan(&first, limit))).collect();
+        for reply in self.call(&ops).await? {
+            let (found, mut page) = (reply.members()?, Vec::new());
+            for block in &found {
+                page.extend(blocks::decode(block)?);
+            }
+            page.retain(|id| id.as_bytes() >= &first[..]);
+            let is_full = found.len() == limit || page.len() > each;
+            page.truncate(each);
+            ends.extend(page.last().filter(|last| is_full && last.starts_with(prefix)).cloned());
+            ids.extend(page.into_iter().filter(|id| id.starts_with(prefix)));
+        }
+        let bound = ends.into_iter().min();
         ids.retain(|id| bound.as_ref().is_none_or(|bound| id <= bound));
         ids.sort_unstable();
         ids.dedup();
@@ -68,11 +62,15 @@ impl Store {
     async fn stored(&mut self, ids: &[impl AsRef<str>]) -> Result<Vec<Stored>, StoreError> {
         let field = |id: &str| (self.shard_of_activity(id), codec::entry_field(id));
         let fields: Vec<_> = ids.iter().map(|id| field(id.as_ref())).collect();
-        let values = self.get(Table::Activities, fields).await?;
-        values
-            .iter()
-            .map(|value| Stored::decode(codec::split_version(value.as_deref())?.1))
-            .collect()
+        let shards: Vec<_> = fields.iter().map(|(shard, _)| *shard).collect();
+        let mut all = Vec::with_capacity(ids.len());
+        for (shard, value) in shards.into_iter().zip(self.get(Table::Activities, fields).await?) {
+            let (_, body) = codec::split_version(value.as_deref())?;
+            all.push(
+                self.decode_with_symbols(shard, |symbols| Stored::decode(body, symbols)).await?,
+            );
+        }
+        Ok(all)
     }
 
     /// What each id stands for. A large activity has only its head.
@@ -80,15 +78,18 @@ impl Store {
         Ok(self.stored(ids).await?.into_iter().map(|stored| stored.entry).collect())
     }
 
-    /// What an id stands for, with an activity whole.
+    /// What an id stands for. An activity is whole, unless its head says where Kafka has the rest.
     pub async fn entry(&mut self, activity_id: &str) -> Result<Entry, StoreError> {
         let shard = self.shard_of_activity(activity_id);
-        let mut stored = self.stored(&[activity_id]).await?.pop().unwrap_or_default();
-        if let (Entry::Activity(activity), true) = (&mut stored.entry, stored.parted)
-            && !self.fill(vec![(shard, activity)]).await?
-        {
-            return Ok(Entry::Free);
+        for _ in 0..READ_ATTEMPTS {
+            let mut stored = self.stored(&[activity_id]).await?.pop().unwrap_or_default();
+            let (Entry::Activity(activity), true) = (&mut stored.entry, stored.parted) else {
+                return Ok(stored.entry);
+            };
+            if self.fill(vec![(shard, activity)]).await? {
+                return Ok(stored.entry);
+            }
         }
-        Ok(stored.entry)
+        Err(StoreError::Corrupt("an activity without its parts"))
     }
 }

@@ -4,16 +4,17 @@
 //! and a registration that race, the second therefore always sees the first.
 
 use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::codec::{self, decode};
-use super::packed::{SUBSCRIBER, pack, timed, unpack, untimed};
+use super::codec;
+use super::format::{Symbols, ValueDecoder, ValueEncoder};
+use super::packed::{FIELD_SIZE, SUBSCRIBER, pack, timed, unpack, untimed};
 use super::{Bytes, Op, Queue, Set, Shard, Store, StoreError, Table};
 use crate::domain::{Activity, Data, EventKey, Occurrence, RegistrationId, Slot, Text, Timestamp};
 
 /// One activity's interest in one key. It names the registration, so it cannot be taken for that
 /// of a later activity with the same id.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Subscriber {
     pub activity_id: Text,
     pub registration: RegistrationId,
@@ -45,12 +46,25 @@ impl Subscriber {
 
     pub(super) fn write(&self, bytes: &mut Bytes) {
         bytes.push(SUBSCRIBER);
-        codec::append(bytes, self);
+        let mut encoder = ValueEncoder(bytes);
+        encoder.text(&self.activity_id);
+        encoder.put(&(self.registration, self.slot));
+        self.others.iter().for_each(|slot| encoder.put(slot));
+    }
+
+    fn read(bytes: &[u8]) -> Result<Self, StoreError> {
+        let mut decoder = ValueDecoder(bytes);
+        let (activity_id, (registration, slot)) = (decoder.text()?, decoder.take()?);
+        let mut others = Vec::new();
+        while !decoder.0.is_empty() {
+            others.push(decoder.take()?);
+        }
+        Ok(Self { activity_id, registration, slot, others })
     }
 }
 
 /// The time of the latest of some packed entries, their field, and the entries.
-type Timed = (Timestamp, (Bytes, Bytes));
+pub(super) type Timed = (Timestamp, (Bytes, Bytes));
 
 /// What makes two events the same one.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
@@ -64,21 +78,32 @@ pub struct Identity<'a> {
 #[derive(Clone, Copy)]
 pub enum Cursor<'a> {
     From(Timestamp),
-    After(&'a Occurrence),
+    After(&'a HeldPage),
+}
+
+/// Some of a key's spilled events, sorted.
+#[derive(Debug, Default)]
+pub struct HeldPage {
+    pub events: Vec<Occurrence>,
+    /// The last entry as it is stored. Encoding its event again might give other bytes.
+    last: Bytes,
 }
 
 /// What a key had before an addition.
 #[derive(Debug, Default)]
-pub struct KeyEntries(Bytes);
+pub struct KeyEntries {
+    shard: Shard,
+    packed: Bytes,
+}
 
 impl KeyEntries {
     /// There may be more than this shows, for [`Store::more_subscribers`] and [`Store::more_held`].
     pub fn has_more(&self) -> bool {
-        unpack(&self.0).next().is_some_and(<[u8]>::is_empty)
+        unpack(&self.packed).next().is_some_and(<[u8]>::is_empty)
     }
 
     pub fn is_one_subscriber(&self) -> bool {
-        self.0.get(4) == Some(&SUBSCRIBER) && unpack(&self.0).count() == 1
+        self.packed.get(4) == Some(&SUBSCRIBER) && unpack(&self.packed).count() == 1
     }
 
     pub fn may_have_subscribers(&self) -> bool {
@@ -86,34 +111,62 @@ impl KeyEntries {
     }
 
     pub fn subscribers(&self) -> impl Iterator<Item = Result<Subscriber, StoreError>> {
-        unpack(&self.0).filter_map(subscriber)
-    }
-
-    pub fn held(&self) -> impl Iterator<Item = Result<Occurrence, StoreError>> {
-        unpack(&self.0).filter_map(held)
+        unpack(&self.packed).filter_map(subscriber)
     }
 }
 
 fn subscriber(entry: &[u8]) -> Option<Result<Subscriber, StoreError>> {
-    Some(decode(entry.strip_prefix(&[SUBSCRIBER])?, "a subscription"))
+    entry.strip_prefix(&[SUBSCRIBER]).map(Subscriber::read)
 }
 
-fn write_held(bytes: &mut Bytes, event: &Occurrence) {
+pub(super) fn write_held(
+    bytes: &mut Bytes,
+    event: &Occurrence,
+    with_large_data: bool,
+    symbols: &Symbols,
+) {
     bytes.extend(timed(event.time));
-    codec::append(bytes, &(&event.source, &event.id, &event.raised_by, &event.data));
+    ValueEncoder(bytes).event(event, with_large_data, symbols);
 }
 
-fn held(entry: &[u8]) -> Option<Result<Occurrence, StoreError>> {
-    let (time, rest) = untimed(entry)?;
-    let event = |(source, id, raised_by, data)| Occurrence { time, source, id, raised_by, data };
-    Some(decode(rest, "a held event").map(event))
+/// The events among `entries`, sorted.
+fn read_held<'a>(
+    entries: impl Iterator<Item = &'a [u8]>,
+    symbols: &Symbols,
+) -> Result<Vec<Occurrence>, StoreError> {
+    let mut events = Vec::new();
+    for (time, rest) in entries.filter_map(untimed) {
+        let mut event = ValueDecoder(rest).event(time, symbols)?;
+        if let Data::Kept(json) = event.data {
+            event.data = Data::new(json);
+        }
+        events.push(event);
+    }
+    events.sort_by(|a, b| a.order().cmp(&b.order()));
+    Ok(events)
+}
+
+/// The field for an encoded key, event id or hint.
+pub(super) fn field_of(subject: &[u8]) -> Bytes {
+    xxhash_rust::xxh3::xxh3_128(subject).to_le_bytes()[..FIELD_SIZE].to_vec()
 }
 
 impl Store {
-    /// No field is the beginning of another, which lets spilled entries share one sorted set.
     pub(super) fn locate(&self, key: &EventKey) -> (Shard, Bytes) {
-        let field = codec::encode(b"", key);
-        (self.shard_of(&field), field)
+        self.locate_subject(&codec::encode(b"", key))
+    }
+
+    pub(super) fn locate_subject(&self, subject: &[u8]) -> (Shard, Bytes) {
+        (self.shard_of(subject), field_of(subject))
+    }
+
+    /// The events that a key had in its value, sorted. Large data that was left in Kafka is unloaded.
+    pub async fn held(&mut self, found: &KeyEntries) -> Result<Vec<Occurrence>, StoreError> {
+        if found.packed.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.decode_with_symbols(found.shard, |symbols| read_held(unpack(&found.packed), symbols))
+            .await
     }
 
     /// Adds subscribers to distinct keys.
@@ -130,40 +183,46 @@ impl Store {
                 (shard, (field, packed))
             })
             .collect();
-        self.scatter(items, |entries| Op::Append { entries, expires: None }).await.map(found)
+        self.find(items, |entries| Op::Append { entries, expires: None }).await
     }
 
     /// Holds events under distinct keys. Each key's events are sorted, and it has at least one.
+    /// Large data is left out where `is_in_kafka` says that it can be read from there.
     pub async fn hold(
         &mut self,
         keys: &[(&EventKey, &[Occurrence])],
+        is_in_kafka: impl Fn(&Occurrence) -> bool,
     ) -> Result<Vec<KeyEntries>, StoreError> {
         let items: Vec<_> = keys
             .iter()
             .map(|(key, events)| {
                 let (shard, field) = self.locate(key);
                 let mut packed = Vec::with_capacity(64);
-                events.iter().for_each(|event| pack(&mut packed, |bytes| write_held(bytes, event)));
+                let symbols = self.symbols.of(shard);
+                for event in *events {
+                    let with_data = event.data.large().is_some() && !is_in_kafka(event);
+                    pack(&mut packed, |bytes| write_held(bytes, event, with_data, &symbols));
+                }
                 (shard, (events.last().map_or(Timestamp::MIN, |last| last.time), (field, packed)))
             })
             .collect();
         self.append_timed(items, Queue::Held).await
     }
 
-    /// Records an event under each of some distinct identities. [`KeyEntries::held`] then has those
+    /// Records an event under each of some distinct identities. [`Store::held`] then has those
     /// recorded before, with only their time and source.
     pub async fn claim(
         &mut self,
         claims: &[(Identity<'_>, &Occurrence)],
     ) -> Result<Vec<KeyEntries>, StoreError> {
         let item = |(identity, event): &(Identity, &Occurrence)| {
-            // No key's field begins so, as a class is never empty.
-            let field = codec::encode(&[0], identity);
+            // No encoded key begins so, as a class is never empty.
+            let (shard, field) = self.locate_subject(&codec::encode(&[0], identity));
             let (time, source) = (event.time, event.source.clone());
             let bare = Occurrence { time, source, id: None, raised_by: None, data: Data::Absent };
             let mut packed = Vec::with_capacity(48);
-            pack(&mut packed, |bytes| write_held(bytes, &bare));
-            (self.shard_of(&field), (time, (field, packed)))
+            pack(&mut packed, |bytes| write_held(bytes, &bare, false, &self.symbols.of(shard)));
+            (shard, (time, (field, packed)))
         };
         self.append_timed(claims.iter().map(item).collect(), Queue::Ids).await
     }
@@ -179,13 +238,29 @@ impl Store {
             let through = times.into_iter().fold(Timestamp::MIN, Ord::max);
             Op::Append { entries, expires: Some((queue, through)) }
         };
-        self.scatter(items, op).await.map(found)
+        let found = self.find(items, op).await?;
+        self.add_symbols().await?;
+        Ok(found)
+    }
+
+    async fn find<T>(
+        &mut self,
+        items: Vec<(Shard, T)>,
+        op: impl FnMut(Vec<T>) -> Op,
+    ) -> Result<Vec<KeyEntries>, StoreError> {
+        let shards: Vec<_> = items.iter().map(|(shard, _)| *shard).collect();
+        let values = self.scatter(items, op).await?.into_iter().map(Option::unwrap_or_default);
+        Ok(shards
+            .into_iter()
+            .zip(values)
+            .map(|(shard, packed)| KeyEntries { shard, packed })
+            .collect())
     }
 
     /// Reads keys without adding to them.
     pub async fn look_up(&mut self, keys: &[&EventKey]) -> Result<Vec<KeyEntries>, StoreError> {
         let fields: Vec<_> = keys.iter().map(|key| self.locate(key)).collect();
-        self.get(Table::Keys, fields).await.map(found)
+        self.find(fields, |fields| Op::Get { table: Table::Keys, fields }).await
     }
 
     /// For each key, up to `limit` spilled subscribers that follow the one given.
@@ -205,7 +280,11 @@ impl Store {
             }
             (*key, from)
         });
-        self.scan(ranges.collect(), limit, subscriber).await
+        let pages = self.scan(ranges.collect(), limit).await?;
+        pages
+            .iter()
+            .map(|(_, page)| page.iter().filter_map(|entry| subscriber(entry)).collect())
+            .collect()
     }
 
     /// For each key, the first `limit` spilled events from the cursor on.
@@ -213,46 +292,40 @@ impl Store {
         &mut self,
         keys: &[(&EventKey, Cursor<'_>)],
         limit: usize,
-    ) -> Result<Vec<Vec<Occurrence>>, StoreError> {
+    ) -> Result<Vec<HeldPage>, StoreError> {
         let ranges = keys.iter().map(|(key, cursor)| match cursor {
             Cursor::From(since) => (*key, timed(*since).to_vec()),
-            Cursor::After(event) => {
-                let mut from = Vec::new();
-                write_held(&mut from, event);
-                from.push(0);
-                (*key, from)
-            }
+            Cursor::After(page) => (*key, [&page.last[..], &[0]].concat()),
         });
-        self.scan(ranges.collect(), limit, held).await
+        let mut pages = Vec::with_capacity(keys.len());
+        for (shard, mut entries) in self.scan(ranges.collect(), limit).await? {
+            let read = |symbols: &_| read_held(entries.iter().map(Vec::as_slice), symbols);
+            let events = self.decode_with_symbols(shard, read).await?;
+            pages.push(HeldPage { events, last: entries.pop().unwrap_or_default() });
+        }
+        Ok(pages)
     }
 
     /// Reads each key's spilled entries from the one given to the last of its kind.
-    async fn scan<T>(
+    async fn scan(
         &mut self,
         ranges: Vec<(&EventKey, Bytes)>,
         limit: usize,
-        read: fn(&[u8]) -> Option<Result<T, StoreError>>,
-    ) -> Result<Vec<Vec<T>>, StoreError> {
-        let (mut lengths, mut ops) = (Vec::new(), Vec::new());
-        for (key, from) in ranges {
+    ) -> Result<Vec<(Shard, Vec<Bytes>)>, StoreError> {
+        let op = |(key, from): (&EventKey, Bytes)| {
             let (shard, field) = self.locate(key);
             let to = [field.as_slice(), &[from[0] + 1]].concat();
-            lengths.push(field.len());
-            ops.push((
-                shard,
-                Op::Scan { set: Set::Spill, from: [field, from].concat(), to, limit },
-            ));
+            (shard, Op::Scan { set: Set::Spill, from: [field, from].concat(), to, limit })
+        };
+        let ops: Vec<_> = ranges.into_iter().map(op).collect();
+        let mut pages = Vec::with_capacity(ops.len());
+        for ((shard, _), reply) in ops.iter().zip(self.call(&ops).await?) {
+            let mut members = reply.members()?;
+            members
+                .iter_mut()
+                .for_each(|member| drop(member.drain(..FIELD_SIZE.min(member.len()))));
+            pages.push((*shard, members));
         }
-        let replies = self.call(&ops).await?.into_iter().zip(lengths);
-        replies
-            .map(|(reply, skip)| {
-                let members = reply.values()?.into_iter().flatten();
-                members.filter_map(|member| read(member.get(skip..)?)).collect()
-            })
-            .collect()
+        Ok(pages)
     }
-}
-
-fn found(values: Vec<Option<Bytes>>) -> Vec<KeyEntries> {
-    values.into_iter().map(|value| KeyEntries(value.unwrap_or_default())).collect()
 }

@@ -8,11 +8,12 @@ use parking_lot::Mutex;
 
 use super::backend::SWAPS;
 use super::packed::{PACKED_SIZE, SUBSCRIBER, listing, pack, timed, unpack, untimed};
+use super::shared::data_field;
 use super::{
-    Backend, Bytes, Connector, Memory, Op, Queue, Reply, Set, Shard, ShardStatus, StoreError, Swap,
-    Table, Write,
+    Backend, Bytes, Connector, Memory, Op, Queue, Reply, Set, Shard, ShardStatus, Share,
+    StoreError, Swap, Table, Write,
 };
-use crate::domain::Timestamp;
+use crate::domain::{Digest, Timestamp};
 
 const SPILLED: [u8; 4] = [0; 4];
 
@@ -122,8 +123,9 @@ impl SortedSet {
 #[derive(Clone, Default)]
 pub struct MemoryShard {
     meta: ShardStatus,
-    swaps: u64,
+    swaps: Option<u64>,
     activities: BTreeMap<Bytes, Bytes>,
+    shares: BTreeMap<Digest, i64>,
     keys: BTreeMap<Bytes, Bytes>,
     spill: BTreeSet<Bytes>,
     index: BTreeSet<Bytes>,
@@ -176,7 +178,7 @@ impl MemoryShard {
             Op::Get { table, fields } => {
                 let table = if *table == Table::Keys { &self.keys } else { &self.activities };
                 let get = |field: &Bytes| match &field[..] {
-                    SWAPS => (self.swaps > 0).then(|| self.swaps.to_string().into()),
+                    SWAPS => self.swaps.map(|swaps| swaps.to_string().into()),
                     _ => table.get(field).cloned(),
                 };
                 Reply::Values(fields.iter().map(get).collect())
@@ -191,6 +193,8 @@ impl MemoryShard {
             }
             _ if !token_matches => return Err(StoreError::TokenChanged),
             Op::Swap(swap) => self.swap(swap)?,
+            // It has never had another format.
+            Op::Drain { cursor, .. } => Reply::Values(vec![Some(cursor.clone())]),
             Op::Append { entries, expires } => {
                 let (mut olds, mut listed) = (Vec::new(), Vec::new());
                 for (field, new) in entries {
@@ -280,7 +284,7 @@ impl MemoryShard {
                 self.activities.get(&write.field).map_or(Some(&Write::ABSENT), |v| v.first_chunk());
             write.expect != Write::ANY && version != Some(&write.expect)
         };
-        let unchecked = swap.as_of == Some(self.swaps);
+        let unchecked = swap.as_of == Some(self.swaps.unwrap_or(0));
         let stale: Vec<_> =
             (0..swap.writes.len()).filter(|&i| !unchecked && is_stale(&swap.writes[i])).collect();
         let stands = swap.stands(&stale);
@@ -294,17 +298,18 @@ impl MemoryShard {
                 self.activities.insert(write.field.clone(), write.value.clone());
             }
         }
-        self.swaps += 1;
+        let swaps = *self.swaps.insert(self.swaps.unwrap_or(0) + u64::from(!swap.uncounted));
         if stands {
             self.take_effect(swap);
         }
-        Ok(Reply::Swapped { swaps: self.swaps, stale })
+        Ok(Reply::Swapped { swaps, stale })
     }
 
     fn take_effect(&mut self, swap: &Swap) {
         let queue = &mut self.queues[swap.queue as usize];
         swap.enqueue.iter().for_each(|(time, member)| queue.add(*time, member));
         swap.dequeue.iter().for_each(|member| queue.remove(member));
+        swap.shares.iter().for_each(|share| self.share(share));
         self.index.extend(swap.list.iter().cloned());
         for member in &swap.unlist {
             self.index.remove(member);
@@ -315,6 +320,16 @@ impl MemoryShard {
             *self.hours.entry(*hour).or_default() += change;
         }
         self.hours.retain(|_, count| *count != 0);
+    }
+
+    fn share(&mut self, Share { digest, change, data }: &Share) {
+        let before = self.shares.remove(digest).unwrap_or(0);
+        if before + change <= 0 {
+            self.activities.remove(&data_field(digest));
+        } else {
+            self.shares.insert(*digest, before + change);
+            self.activities.entry(data_field(digest)).or_insert_with(|| data.clone());
+        }
     }
 
     fn append(&mut self, field: &Bytes, new: &Bytes) -> Option<Bytes> {

@@ -4,29 +4,37 @@
 //! meaning, once for Redis and for memory alike.
 
 mod backend;
+mod blocks;
 mod change;
 mod checkpoint;
 mod codec;
 mod connection;
 mod definitions;
 mod documents;
+mod format;
 mod hints;
+mod history;
 mod index;
 mod keys;
+mod listed;
 pub mod memory;
 mod outbox;
 mod packed;
+mod parts;
 mod queues;
 pub mod redis;
+mod shared;
 mod status;
 mod swap;
+mod symbols;
 mod token;
 mod unsubscribe;
 mod update;
+mod upgrade;
 
 pub use backend::{
-    Backend, Connector, Memory, Op, Queue, Reply, Set, Shard, ShardStatus, StoreError, Swap, Table,
-    Trimmed, Unsaved, Write,
+    Backend, Connector, Legacy, Memory, Op, Queue, Reply, Set, Shard, ShardStatus, Share,
+    StoreError, Swap, Table, Trimmed, Unsaved, Write,
 };
 pub use change::{CachedEntry, Change, Updated};
 pub use checkpoint::{Checkpoint, Checkpoints, Marker};
@@ -34,8 +42,8 @@ pub use connection::Store;
 pub use definitions::{DefinitionId, Load};
 pub use documents::{Document, ReadProgress, Version};
 pub use hints::Hint;
-pub use index::Listed;
-pub use keys::{Cursor, Identity, KeyEntries, Subscriber};
+pub use keys::{Cursor, HeldPage, Identity, KeyEntries, Subscriber};
+pub use listed::Listed;
 pub use outbox::{OutboxBatch, OutboxMessage};
 pub use packed::Bytes;
 pub use status::StoreStatus;

@@ -5,12 +5,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::codec::{self, Part, Stored};
+use super::codec::Stored;
+use super::format::{Symbols, ValueDecoder, ValueEncoder};
 use super::packed::{pack, unpack};
-use super::queues::HistoryItem;
-use super::{Bytes, Op, Reply, Shard, Store, StoreError, Table, Trimmed};
-use crate::domain::{Activity, Entry, MessageKind, Rules, Text};
+use super::parts::READ_ATTEMPTS;
+use super::{Bytes, Op, Reply, Shard, Store, StoreError};
+use crate::domain::{Activity, Entry, MessageKind, Source, Text};
 
+/// Comes before the version of a message's entry. Format 1 had neither.
+const VERSIONED: u8 = 0xff;
 /// An element is published in one transaction, so it must stay small.
 const ELEMENT_WEIGHT: usize = 64 << 10;
 
@@ -28,17 +31,17 @@ pub struct Elements {
 }
 
 impl Elements {
-    /// `body` is the encoded entry, and `weight` that of its parts.
-    pub fn push(&mut self, activity_id: &str, kind: &MessageKind, body: &[u8], weight: usize) {
+    /// `value` is the entry as it is stored, and `weight` that of its parts.
+    pub fn push(&mut self, activity_id: &str, kind: &MessageKind, value: &[u8], weight: usize) {
         if self.room == 0 {
             self.elements.push(Vec::new());
             self.room = ELEMENT_WEIGHT;
         }
-        self.room = self.room.saturating_sub(body.len() + weight);
+        self.room = self.room.saturating_sub(value.len() + weight);
         if let Some(element) = self.elements.last_mut() {
             pack(element, |bytes| {
-                codec::append(bytes, &Envelope { activity_id, kind: kind.clone() });
-                bytes.extend(body);
+                ValueEncoder(bytes).put(&(Envelope { activity_id, kind: kind.clone() }, VERSIONED));
+                bytes.extend(value);
             });
         }
     }
@@ -55,7 +58,11 @@ pub struct OutboxMessage {
     pub activity_id: Text,
     pub kind: MessageKind,
     pub activity: Activity,
-    parted: bool,
+    /// Set it once Kafka has all of this completion, and is sure to keep it for the history period.
+    pub kept_at: Option<Source>,
+    pub(super) parted: bool,
+    /// Of the entry that the message was made from.
+    pub(super) version: Option<[u8; 8]>,
 }
 
 /// Elements of one outbox, the oldest first.
@@ -97,6 +104,25 @@ impl Store {
         read: &[OutboxBatch],
         budget: usize,
     ) -> Result<Vec<OutboxBatch>, StoreError> {
+        for _ in 0..READ_ATTEMPTS {
+            let mut batches = self.read_elements(shards, read, budget).await?;
+            let parted = batches.iter_mut().flat_map(|batch| {
+                let messages = batch.messages.iter_mut().filter(|message| message.parted);
+                messages.map(|message| (batch.shard, &mut message.activity))
+            });
+            if self.fill(parted.collect()).await? {
+                return Ok(batches);
+            }
+        }
+        Err(StoreError::Corrupt("a message without its parts"))
+    }
+
+    async fn read_elements(
+        &mut self,
+        shards: &[Shard],
+        read: &[OutboxBatch],
+        budget: usize,
+    ) -> Result<Vec<OutboxBatch>, StoreError> {
         let after = |shard| read.iter().find(|b| b.shard == shard).map_or(0, |b| b.position);
         let op = |&shard| (shard, Op::Outbox { after: after(shard), budget });
         let ops: Vec<_> = shards.iter().map(op).collect();
@@ -111,7 +137,8 @@ impl Store {
                 batch.digest = digest(element);
                 batch.weight += element.len();
                 for bytes in unpack(element) {
-                    let (message, parts) = open(bytes, batch.position)?;
+                    let open = |symbols: &_| open(bytes, batch.position, symbols);
+                    let (message, parts) = self.decode_with_symbols(shard, open).await?;
                     batch.messages.push(message);
                     batch.weight += parts;
                 }
@@ -122,36 +149,7 @@ impl Store {
             }
             batches.extend((!elements.is_empty()).then_some(batch));
         }
-        let parted = batches.iter_mut().flat_map(|batch| {
-            let messages = batch.messages.iter_mut().filter(|message| message.parted);
-            messages.map(|message| (batch.shard, &mut message.activity))
-        });
-        if !self.fill(parted.collect()).await? {
-            return Err(StoreError::Corrupt("a message without its parts"));
-        }
         Ok(batches)
-    }
-
-    /// Loads every part of activities that have parts. False if some are gone.
-    pub(super) async fn fill(
-        &mut self,
-        activities: Vec<(Shard, &mut Activity)>,
-    ) -> Result<bool, StoreError> {
-        let fields: Vec<_> = activities
-            .iter()
-            .flat_map(|(shard, a)| Part::all(&a.head).map(|part| (*shard, part.field(&a.head))))
-            .collect();
-        let mut values = self.get(Table::Activities, fields).await?.into_iter();
-        let mut whole = true;
-        for (_, activity) in activities {
-            for (part, bytes) in Part::all(&activity.head).zip(values.by_ref()) {
-                match bytes {
-                    Some(bytes) => part.load(activity, &bytes)?,
-                    None => whole = false,
-                }
-            }
-        }
-        Ok(whole)
     }
 
     /// The digest of the element at `position`, if the outbox has it.
@@ -169,59 +167,23 @@ impl Store {
             _ => Err(Reply::UNEXPECTED),
         }
     }
-
-    /// Clears away published batches of distinct shards: removes the subscriptions of the activities
-    /// that ended, and then moves those from the outbox to the history.
-    pub async fn clear(
-        &mut self,
-        batches: &[OutboxBatch],
-        rules: &Rules,
-    ) -> Result<(), StoreError> {
-        let ended: Vec<Vec<&OutboxMessage>> = batches
-            .iter()
-            .map(|batch| {
-                batch
-                    .messages
-                    .iter()
-                    .filter(|message| message.kind == MessageKind::Completion)
-                    .collect()
-            })
-            .collect();
-        self.unsubscribe_all(
-            ended.iter().flatten().map(|m| (&m.activity_id, &m.activity)).collect(),
-            self.now() - rules.event_window,
-        )
-        .await?;
-        self.make_durable().await?;
-
-        let now = self.now();
-        let mut ops = Vec::new();
-        for (batch, ended) in batches.iter().zip(ended) {
-            let closed_at = ended.iter().filter_map(|message| message.activity.head.closed_at());
-            let due = rules.forgets(closed_at.max().unwrap_or(now));
-            let history = ended
-                .chunks(256)
-                .map(|messages| {
-                    messages.iter().map(|m| HistoryItem::new(&m.activity_id, &m.activity, m.parted))
-                })
-                .map(|items| (due, HistoryItem::encode(items.collect())))
-                .collect();
-            let to = Trimmed { count: batch.position, digest: batch.digest, at: now };
-            ops.push((batch.shard, Op::Trim { to, history }));
-        }
-        self.call(&ops).await.map(drop)
-    }
 }
 
 /// Decodes a message, and gives the weight of the parts that it lacks.
-fn open(bytes: &[u8], position: u64) -> Result<(OutboxMessage, usize), StoreError> {
-    let corrupt = StoreError::Corrupt("a message");
-    let (envelope, body) = postcard::take_from_bytes::<Envelope>(bytes).or(Err(corrupt.clone()))?;
-    let stored = Stored::decode(body)?;
+fn open(
+    bytes: &[u8],
+    position: u64,
+    symbols: &Symbols,
+) -> Result<(OutboxMessage, usize), StoreError> {
+    let mut decoder = ValueDecoder(bytes);
+    let Envelope { activity_id, kind } = decoder.take()?;
+    let version = decoder.take_if::<(u8, _)>(decoder.0.first() == Some(&VERSIONED))?;
+    let stored = Stored::decode(decoder.0, symbols)?;
     let weight = stored.weight_of_parts();
     let Stored { entry: Entry::Activity(activity), parted, .. } = stored else {
-        return Err(corrupt);
+        return Err(StoreError::Corrupt("a message"));
     };
-    let activity_id = envelope.activity_id.into();
-    Ok((OutboxMessage { position, activity_id, kind: envelope.kind, activity, parted }, weight))
+    let (activity_id, version) = (activity_id.into(), version.map(|(_, version)| version));
+    let kept_at = None;
+    Ok((OutboxMessage { position, activity_id, kind, activity, kept_at, parted, version }, weight))
 }

@@ -7,6 +7,10 @@ pub type Bytes = Vec<u8>;
 /// A key's entries stay in one packed value up to this size; later ones spill into a sorted set.
 pub const PACKED_SIZE: usize = 1024;
 
+/// A field is a hash of what it is about. Among a billion fields, the odds that any two share 112
+/// bits are one in 10^16. One byte more would take Redis eight more.
+pub const FIELD_SIZE: usize = 14;
+
 /// How a subscriber's entry begins.
 pub const SUBSCRIBER: u8 = b'S';
 
@@ -51,6 +55,6 @@ pub fn untimed(entry: &[u8]) -> Option<(Timestamp, &[u8])> {
 /// A member of a queue that says which fields have entries up to `time`.
 pub fn listing(time: Timestamp, fields: &[&Bytes]) -> Bytes {
     let mut member = timed(time).to_vec();
-    fields.iter().for_each(|field| pack(&mut member, |bytes| bytes.extend(*field)));
+    fields.iter().for_each(|field| member.extend(*field));
     member
 }

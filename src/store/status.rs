@@ -89,13 +89,22 @@ impl Store {
         Ok(StoreStatus { shards, applied: least[Marker::Applied].clone(), least })
     }
 
+    /// Makes sure that one shard can be reached, and still has this connection's token.
+    pub async fn probe(&mut self, shard: Shard) -> Result<(), StoreError> {
+        let op = Op::Status { checkpoints: Vec::new(), queues: false };
+        let status = self.call(&[(shard, op)]).await?.pop().ok_or(Reply::UNEXPECTED)?.status()?;
+        (status.token.as_ref() == Some(&self.token_text))
+            .then_some(())
+            .ok_or(StoreError::TokenChanged)
+    }
+
     /// The start of the hour in which the oldest waiting activity was registered.
     pub async fn oldest_waiting(&mut self) -> Result<Option<Timestamp>, StoreError> {
         let ops: Vec<_> = self.shards().map(|shard| (shard, Op::Hours)).collect();
         let mut hours = Vec::new();
         for reply in self.call(&ops).await? {
             let parse = |hour: Vec<u8>| String::from_utf8(hour).ok()?.parse::<i64>().ok();
-            hours.extend(reply.values()?.into_iter().flatten().filter_map(parse));
+            hours.extend(reply.members()?.into_iter().filter_map(parse));
         }
         Ok(hours.into_iter().min().map(|hour| Timestamp(hour * super::codec::HOUR)))
     }

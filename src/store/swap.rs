@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::outbox::Elements;
+use super::shared::Shares;
 use super::{
     CachedEntry, Change, Listed, Op, Reply, Shard, Store, StoreError, Swap, Updated, Write,
 };
@@ -20,6 +21,7 @@ pub struct PendingWrite {
 /// What must happen together with the write.
 pub struct Effects {
     pub parts: Vec<Write>,
+    pub shares: Shares,
     pub timer: Option<Option<Timestamp>>,
     pub weight: usize,
     pub messages: Vec<crate::domain::MessageKind>,
@@ -31,6 +33,7 @@ pub struct Effects {
 impl Effects {
     pub fn is_empty(&self) -> bool {
         self.parts.is_empty()
+            && self.shares.is_empty()
             && self.timer.is_none()
             && self.messages.is_empty()
             && self.waiting[0] == self.waiting[1]
@@ -49,10 +52,11 @@ impl Store {
         updated: &mut Updated,
     ) -> Result<(), StoreError> {
         while !pending.is_empty() {
-            let ops: Vec<_> = pending
-                .iter_mut()
-                .map(|(&shard, group)| (shard, Op::Swap(combine(changes, group))))
-                .collect();
+            let combined = pending.iter_mut().map(|(&s, group)| Ok((s, combine(changes, group)?)));
+            let mut swaps: Vec<_> = combined.collect::<Result<_, StoreError>>()?;
+            self.unlist_from_blocks(&mut swaps).await?;
+            let ops: Vec<_> =
+                swaps.into_iter().map(|(shard, swap)| (shard, Op::Swap(swap))).collect();
             let replies = self.call(&ops).await?;
             for ((shard, op), reply) in ops.into_iter().zip(replies) {
                 let (Op::Swap(swap), Reply::Swapped { swaps, stale }, Some(group)) =
@@ -85,7 +89,7 @@ impl Store {
 }
 
 /// Makes one swap of a shard's entries, taking their writes.
-fn combine(changes: &[impl Change], group: &mut [PendingWrite]) -> Swap {
+fn combine(changes: &[impl Change], group: &mut [PendingWrite]) -> Result<Swap, StoreError> {
     group.sort_by_key(|entry| entry.effects.is_some());
     let mut swap = Swap {
         independent: group.partition_point(|entry| entry.effects.is_none()),
@@ -93,7 +97,8 @@ fn combine(changes: &[impl Change], group: &mut [PendingWrite]) -> Swap {
         writes: Vec::with_capacity(group.len()),
         ..Swap::default()
     };
-    let (mut elements, mut parts) = (Elements::default(), Vec::new());
+    let (mut elements, mut parts, mut shares) =
+        (Elements::default(), Vec::new(), Shares::default());
     for entry in group {
         let change = &changes[entry.change];
         for (marker, source) in change.guards() {
@@ -105,8 +110,9 @@ fn combine(changes: &[impl Change], group: &mut [PendingWrite]) -> Swap {
         if let Some(effects) = &mut entry.effects {
             let id = change.activity_id();
             for kind in &effects.messages {
-                elements.push(id, kind, entry.write.body(), effects.weight);
+                elements.push(id, kind, &entry.write.value, effects.weight);
             }
+            shares.merge(&effects.shares);
             parts.extend(effects.parts.iter_mut().map(std::mem::take));
             add(&mut swap, id, effects);
         }
@@ -117,7 +123,8 @@ fn combine(changes: &[impl Change], group: &mut [PendingWrite]) -> Swap {
     // Neighbours in a sorted set share most of their path through it.
     swap.list.sort_unstable();
     swap.unlist.sort_unstable();
-    swap
+    swap.shares = shares.finish()?;
+    Ok(swap)
 }
 
 fn add(swap: &mut Swap, id: &str, effects: &Effects) {

@@ -5,7 +5,7 @@ use std::fmt;
 use super::{Backend, Op, Shard, StoreError};
 
 /// The version of all that is stored. A binary refuses any later one.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 pub const MAX_SHARDS: Shard = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,17 +64,6 @@ impl StoreToken {
         format.and(rest()).ok_or(StoreError::Corrupt("a token"))
     }
 
-    /// The tokens of the first `shards` shards.
-    pub async fn read(
-        backend: &mut dyn Backend,
-        shards: Shard,
-    ) -> Result<Vec<Option<Self>>, StoreError> {
-        let ops: Vec<_> = (0..shards)
-            .map(|shard| (shard, Op::Status { checkpoints: vec![], queues: false }))
-            .collect();
-        Self::run(backend, &ops).await
-    }
-
     /// Writes this token to each shard that has the one `expected` for it, and returns what they then have.
     pub async fn write(
         self,
@@ -86,7 +75,7 @@ impl StoreToken {
             token: self.to_string(),
         };
         let ops: Vec<_> = (0..).zip(expected.iter().map(op)).collect();
-        let tokens = Self::run(backend, &ops).await?;
+        let tokens = Self::parse_all(&Self::run(backend, &ops).await?)?;
         backend.make_durable().await?;
         Ok(tokens)
     }
@@ -100,11 +89,14 @@ impl StoreToken {
         backend.call("", &shards.iter().map(op).collect::<Vec<_>>()).await.map(drop)
     }
 
-    async fn run(
+    pub(super) async fn run(
         backend: &mut dyn Backend,
         ops: &[(Shard, Op)],
-    ) -> Result<Vec<Option<Self>>, StoreError> {
-        let replies = backend.call("", ops).await?.into_iter();
-        replies.map(|reply| reply.status()?.token.as_deref().map(Self::parse).transpose()).collect()
+    ) -> Result<Vec<Option<String>>, StoreError> {
+        backend.call("", ops).await?.into_iter().map(|reply| Ok(reply.status()?.token)).collect()
+    }
+
+    pub(super) fn parse_all(texts: &[Option<String>]) -> Result<Vec<Option<Self>>, StoreError> {
+        texts.iter().map(|text| text.as_deref().map(Self::parse).transpose()).collect()
     }
 }

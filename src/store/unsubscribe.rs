@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, btree_map};
 
-use super::packed::{pack, unpack};
+use super::packed::{FIELD_SIZE, pack, unpack};
 use super::{Bytes, Op, Queue, Shard, Store, StoreError, Subscriber};
 use crate::domain::{Activity, EventKey, Text, Timestamp};
 
@@ -57,8 +57,10 @@ impl Store {
                 let (shard, field) = self.locate(key);
                 let (latest, list) = &mut lists[usize::from(shard)];
                 *latest = (*time).max(*latest);
-                pack(list, |bytes| bytes.extend(&field));
-                pack(list, |bytes| subscriber.write(bytes));
+                pack(list, |bytes| {
+                    bytes.extend(&field);
+                    subscriber.write(bytes);
+                });
             }
             let lists = self.shards().zip(lists).filter(|(_, (_, list))| !list.is_empty());
             let op = |(shard, (time, list)): (Shard, (_, Bytes))| {
@@ -77,9 +79,10 @@ impl Store {
 pub fn carry_out(members: Vec<Bytes>, through: Timestamp) -> Result<Op, StoreError> {
     let mut removals = Vec::new();
     for member in &members {
-        let mut entries = unpack(&member[REMOVALS.len()..]);
-        while let Some(field) = entries.next() {
-            let subscriber = entries.next().ok_or(StoreError::Corrupt("a list of removals"))?;
+        for entry in unpack(&member[REMOVALS.len()..]) {
+            let (field, subscriber) = entry
+                .split_at_checked(FIELD_SIZE)
+                .ok_or(StoreError::Corrupt("a list of removals"))?;
             removals.push((field.to_vec(), subscriber));
         }
     }
@@ -87,7 +90,7 @@ pub fn carry_out(members: Vec<Bytes>, through: Timestamp) -> Result<Op, StoreErr
 }
 
 /// Packs together the entries of each field, since an operation may name a field only once.
-fn by_field<F: Ord>(
+pub fn by_field<F: Ord>(
     entries: impl IntoIterator<Item = (F, impl AsRef<[u8]>)>,
 ) -> btree_map::IntoIter<F, Bytes> {
     let mut fields = BTreeMap::<F, Bytes>::new();

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 
 use super::backend::SWAPS;
 use super::codec::{self, Part, Stored};
+use super::format::{SymbolCache, Symbols};
+use super::shared::{Shares, large_data};
 use super::swap::{Effects, PendingWrite};
 use super::{Bytes, CachedEntry, Change, Listed, Shard, Store, StoreError, Table, Updated, Write};
 use crate::domain::{Entry, Frontier, Head, MessageKind, Progress, Rules};
@@ -16,6 +18,7 @@ const PARTS_BUDGET: usize = 8 << 20;
 struct ReadEntry {
     change: usize,
     shard: Shard,
+    field: Bytes,
     before: CachedEntry,
     guessed: bool,
 }
@@ -24,17 +27,18 @@ struct ReadEntry {
 struct Round<'a> {
     progress: Progress,
     rules: &'a Rules,
+    symbols: SymbolCache,
     pending: BTreeMap<Shard, Vec<PendingWrite>>,
     todo: &'a mut Vec<usize>,
 }
 
 impl Round<'_> {
-    fn conclude(&mut self, id: &str, draft: &mut Draft) {
+    fn conclude(&mut self, draft: &mut Draft) {
         if draft.again {
             return self.todo.push(draft.change);
         }
         draft.decide(self.progress, self.rules);
-        match draft.finish(id, self.progress, self.rules) {
+        match draft.finish(self.progress, self.rules, &self.symbols.of(draft.shard)) {
             Some(write) => self.pending.entry(draft.shard).or_default().push(write),
             None if draft.guessed => self.todo.push(draft.change),
             None => {}
@@ -46,6 +50,7 @@ impl Round<'_> {
 struct Draft {
     change: usize,
     shard: Shard,
+    field: Bytes,
     version: [u8; 8],
     before: CachedEntry,
     /// It was not read, so only a write can show that it was right.
@@ -56,6 +61,8 @@ struct Draft {
     was_listed: Option<Listed>,
     /// The parts that are loaded, as they were read.
     parts: BTreeMap<Part, Bytes>,
+    /// Begins with a share less for each mark that was loaded.
+    shares: Shares,
     messages: Vec<MessageKind>,
     /// The read is of no use, and is to be made again.
     again: bool,
@@ -75,11 +82,20 @@ impl Store {
         while !todo.is_empty() {
             let found = self.read(changes, std::mem::take(&mut todo), &mut guesses).await?;
             let progress = Progress { frontier, now: self.now() };
-            let mut round = Round { progress, rules, pending: BTreeMap::new(), todo: &mut todo };
+            let mut round = Round {
+                progress,
+                rules,
+                symbols: self.symbols.clone(),
+                pending: BTreeMap::new(),
+                todo: &mut todo,
+            };
             let mut drafts = Vec::new();
             for found in found {
                 // A small activity is finished at once, while it is in the processor's cache.
-                let mut draft = Draft::new(found)?;
+                let (version, body) = codec::split_version(found.before.value())?;
+                let decode = |symbols: &_| Stored::decode(body, symbols);
+                let stored = self.decode_with_symbols(found.shard, decode).await?;
+                let mut draft = Draft::new(found, version, stored);
                 if draft.stored.parted && draft.guessed {
                     // Its parts would be as they are now, and might not fit the guess, or be gone.
                     round.todo.push(draft.change);
@@ -87,7 +103,7 @@ impl Store {
                     drafts.push(draft);
                 } else {
                     draft.apply(&mut changes[draft.change]);
-                    round.conclude(changes[draft.change].activity_id(), &mut draft);
+                    round.conclude(&mut draft);
                 }
             }
 
@@ -104,11 +120,12 @@ impl Store {
             }
             self.load_decidable(&mut drafts, progress, rules).await?;
             for mut draft in drafts {
-                round.conclude(changes[draft.change].activity_id(), &mut draft);
+                round.conclude(&mut draft);
             }
             let pending = round.pending;
             self.swap(changes, pending, &mut todo, &mut updated).await?;
         }
+        self.add_symbols().await?;
         Ok(updated)
     }
 
@@ -138,7 +155,7 @@ impl Store {
                 value: values.next().flatten().unwrap_or_default(),
                 as_of: swaps[&shard],
             });
-            ReadEntry { change, shard, before, guessed }
+            ReadEntry { change, shard, field: codec::entry_field(id(change)), before, guessed }
         };
         Ok(todo.into_iter().map(found).collect())
     }
@@ -187,24 +204,40 @@ impl Store {
         let values = self.get(Table::Activities, fields).await?;
         for ((index, part), bytes) in places.into_iter().zip(values) {
             let draft = &mut drafts[index];
-            // Parts go only when the activity is forgotten, so this worker was frozen that long.
-            let bytes = bytes.ok_or(StoreError::Corrupt("an activity without its parts"))?;
-            if let Entry::Activity(activity) = &mut draft.stored.entry {
-                part.load(activity, &bytes)?;
-                draft.parts.insert(part, bytes);
+            match (bytes, &mut draft.stored.entry) {
+                (Some(bytes), Entry::Activity(activity)) => {
+                    let load = |symbols: &_| part.load(activity, &bytes, symbols);
+                    self.decode_with_symbols(draft.shard, load).await?;
+                    if let Part::Page(page) = part {
+                        let marks = activity.pages[&page].iter().filter_map(|s| s.mark.as_ref());
+                        draft.shares.add(-1, marks.filter_map(|mark| mark.data.large()));
+                    }
+                    draft.parts.insert(part, bytes);
+                }
+                _ if draft.again => {}
+                _ => draft.again = self.has_closed(draft).await?,
             }
         }
         Ok(())
     }
+
+    /// An activity whose parts are gone has closed since its head was read, or else is corrupt.
+    async fn has_closed(&mut self, draft: &Draft) -> Result<bool, StoreError> {
+        let field = (draft.shard, draft.field.clone());
+        let value = self.get(Table::Activities, [field]).await?.pop().flatten();
+        if value.as_deref() == draft.before.value() {
+            return Err(StoreError::Corrupt("an activity without its parts"));
+        }
+        Ok(true)
+    }
 }
 
 impl Draft {
-    fn new(ReadEntry { change, shard, before, guessed }: ReadEntry) -> Result<Self, StoreError> {
-        let value = Some(&before.value[..]).filter(|value| !value.is_empty());
-        let (version, body) = codec::split_version(value)?;
-        let stored = Stored::decode(body)?;
-        Ok(Self {
+    fn new(found: ReadEntry, version: [u8; 8], stored: Stored) -> Self {
+        let ReadEntry { change, shard, field, before, guessed } = found;
+        Self {
             change,
+            field,
             shard,
             version,
             before,
@@ -213,9 +246,10 @@ impl Draft {
             was_listed: Listed::of(&stored.entry),
             stored,
             parts: BTreeMap::new(),
+            shares: Shares::default(),
             messages: Vec::new(),
             again: false,
-        })
+        }
     }
 
     fn lacks(&self, part: Part) -> bool {
@@ -263,14 +297,22 @@ impl Draft {
     }
 
     /// What to write, if anything changed.
-    fn finish(&mut self, id: &str, progress: Progress, rules: &Rules) -> Option<PendingWrite> {
+    fn finish(
+        &mut self,
+        progress: Progress,
+        rules: &Rules,
+        symbols: &Symbols,
+    ) -> Option<PendingWrite> {
         let timer = self.stored.entry.timer(progress, rules);
         let moved = std::mem::replace(&mut self.stored.timer, timer) != timer;
-        let write = codec::versioned(codec::entry_field(id), self.version, &self.stored.encode());
-        let mut parts = Vec::new();
-        if let Some(activity) = self.stored.activity() {
+        let encode = |bytes: &mut Bytes| self.stored.encode(bytes, symbols);
+        let write = codec::versioned(std::mem::take(&mut self.field), self.version, encode);
+        let (mut parts, mut shares) = (Vec::new(), Shares::default());
+        if let Some(activity) = self.stored.activity().filter(|_| self.stored.parted) {
+            shares = std::mem::take(&mut self.shares);
+            shares.add(1, large_data(activity));
             for (part, before) in &self.parts {
-                let value = part.encode(activity);
+                let value = part.encode(activity, symbols);
                 if value != *before {
                     parts.push(Write {
                         field: part.field(&activity.head),
@@ -285,6 +327,7 @@ impl Draft {
         }
         let effects = Effects {
             parts,
+            shares,
             timer: moved.then_some(timer),
             weight: self.stored.weight_of_parts(),
             messages: std::mem::take(&mut self.messages),

@@ -33,8 +33,8 @@ SETTINGS = {
     "retention": LONG,
     "max_event_data_size": "512",
 }
-KEY_NAMES = {"meta", "activities", "keys", "spill", "index", "outbox", "hours"}
-KEY_NAMES |= {"timers", "held", "ids", "history"}
+KEY_NAMES = {"meta", "activities", "keys2", "spill2", "index", "outbox", "hours"}
+KEY_NAMES |= {"timers", "held2", "ids2", "history"}
 TRACE = {
     "traceparent": "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01",
     "tracestate": "shop=7",

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use cel::Value;
 use cel::common::value::Val;
 
-use crate::domain::{Data, EventKey, Occurrence};
+use crate::domain::{EventKey, Occurrence};
 
 /// A variable's value, or why its JSON has none.
 pub type Parsed = Result<Box<dyn Val>, String>;
@@ -37,7 +37,7 @@ pub fn event_value(key: &EventKey, event: &Occurrence) -> Parsed {
         .filter_map(|(name, text)| Some((name, Value::from(text?.as_str()))))
         .collect();
     fields.extend(event.time.to_string().parse().ok().map(|time| ("time", Value::Timestamp(time))));
-    if let Data::Kept(json) = &event.data {
+    if let Some(json) = event.data.json() {
         fields.insert("data", json_value(json)?);
     }
     boxed(fields.into())

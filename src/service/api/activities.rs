@@ -32,20 +32,6 @@ pub enum ActivityStatus {
     Completed,
 }
 
-pub(super) fn view<'a>(
-    activity_id: &'a str,
-    activity: &'a Activity,
-    namespace: &str,
-) -> ActivityView<'a> {
-    let head = &activity.head;
-    ActivityView {
-        state: if head.is_closed() { PublicState::Completed } else { PublicState::Waiting },
-        since: Shown(head.since()),
-        need: head.need,
-        body: body(&activity.report(activity_id, &MessageKind::Completion), namespace),
-    }
-}
-
 fn command_record(activity_id: &str, value: Vec<u8>, headers: Vec<Header>) -> Content {
     Content { key: Some(activity_id.into()), value, headers }
 }
@@ -151,15 +137,39 @@ impl ApiSession<'_> {
         })
     }
 
+    /// The JSON of an [`ActivityView`].
+    pub(super) fn view(&self, activity_id: &str, activity: &Activity) -> ApiResult {
+        let (head, namespace) = (&activity.head, &self.service.state.config.namespace);
+        if let Some(source) = &head.completion {
+            let (since, need) = (head.since(), head.need);
+            let members = format!(r#""state":"completed","since":"{since}","need":{need}"#);
+            return self.completion_after(&members, activity_id, source);
+        }
+        Ok(to_json(&ActivityView {
+            state: if head.is_closed() { PublicState::Completed } else { PublicState::Waiting },
+            since: Shown(head.since()),
+            need: head.need,
+            body: body(&activity.report(activity_id, &MessageKind::Completion), namespace),
+        }))
+    }
+
+    /// The completion at `source`, with `members` before its own.
+    fn completion_after(&self, members: &str, activity_id: &str, source: &Source) -> ApiResult {
+        let record = self.fetch(source)?;
+        // The topic may have been deleted and made again.
+        let is_its_own = record.key.as_deref() == Some(activity_id.as_bytes());
+        let completion =
+            record.value.as_ref().and_then(|value| value.get(1..)).filter(|_| is_its_own);
+        let gone = || ApiError::NotFound(format!("Kafka no longer has the completion at {source}"));
+        Ok([b"{", members.as_bytes(), b",", completion.ok_or_else(gone)?].concat())
+    }
+
     pub async fn show(&mut self, activity_id: &str) -> ApiResult {
         let config = &self.service.state.config;
         match self.store().await?.entry(activity_id).await? {
-            Entry::Activity(activity) => {
-                Ok(to_json(&view(activity_id, &activity, &config.namespace)))
-            }
+            Entry::Activity(activity) => self.view(activity_id, &activity),
             Entry::Restored(restored) => {
-                let completion = self.fetch(&restored.completion)?.value.unwrap_or_default();
-                Ok([br#"{"state":"completed","#, completion.get(1..).unwrap_or_default()].concat())
+                self.completion_after(r#""state":"completed""#, activity_id, &restored.completion)
             }
             Entry::Free | Entry::Cancelled(_) => {
                 Err(ApiError::NotFound(not_found(activity_id, config.rules.history)))

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::activities::{not_found, view};
-use super::session::{ApiResult, ApiSession};
+use super::activities::not_found;
+use super::session::{ApiError, ApiResult, ApiSession};
 use crate::domain::{
     Activity, Entry, EventKey, MessageKind, Millis, Occurrence, Outcome, Report, State, Text,
     Timestamp, evaluate_filter,
 };
 use crate::service::apply::hints::{TYPES, fold, usual_spellings};
+use crate::service::apply::large_data;
+use crate::service::journal::OutcomeSettings;
 use crate::store::{Cursor, Hint, KeyEntries, Store, StoreError};
 use crate::wire::api::{Explanation, FrontierStatus, NearMiss, Reason, RecentRefusal};
 use crate::wire::outgoing::{Shown, event, to_json};
@@ -26,21 +28,29 @@ struct Miss {
     event: Occurrence,
 }
 
-/// The events that `found` shows, and of a key with spilled entries a few from each of `times`. Oldest first.
-pub(super) async fn held(
-    store: &mut Store,
-    key: &EventKey,
-    found: &KeyEntries,
-    times: &[Timestamp],
-) -> Result<Vec<Occurrence>, StoreError> {
-    let mut events: Vec<_> = found.held().collect::<Result<_, _>>()?;
-    if found.has_more() {
-        let cursors: Vec<_> = times.iter().map(|&time| (key, Cursor::From(time))).collect();
-        events.extend(store.more_held(&cursors, SHOWN).await?.concat());
+impl ApiSession<'_> {
+    /// The events that `found` shows, and of a key with spilled entries a few from each of `times`.
+    /// Oldest first.
+    pub(super) async fn held(
+        &mut self,
+        key: &EventKey,
+        found: &KeyEntries,
+        times: &[Timestamp],
+    ) -> Result<Vec<Occurrence>, ApiError> {
+        let store = self.store().await?;
+        let mut events = store.held(found).await?;
+        if found.has_more() {
+            let cursors: Vec<_> = times.iter().map(|&time| (key, Cursor::From(time))).collect();
+            events.extend(
+                store.more_held(&cursors, SHOWN).await?.into_iter().flat_map(|page| page.events),
+            );
+        }
+        let settings = OutcomeSettings::of(&self.service.state.config);
+        large_data::load(&self.service.kafka, &settings, &mut events)?;
+        events.sort_by(|a, b| a.order().cmp(&b.order()));
+        events.dedup();
+        Ok(events)
     }
-    events.sort_by(|a, b| a.order().cmp(&b.order()));
-    events.dedup();
-    Ok(events)
 }
 
 /// Why an event with a wait record's very key did not count, unless it does and is being applied.
@@ -91,11 +101,13 @@ async fn lookalikes(
 }
 
 async fn near_misses(
-    store: &mut Store,
+    session: &mut ApiSession<'_>,
     activity: &Activity,
     report: &Report<'_>,
-) -> Result<Vec<Miss>, StoreError> {
-    let types: BTreeSet<_> = store
+) -> Result<Vec<Miss>, ApiError> {
+    let types: BTreeSet<_> = session
+        .store()
+        .await?
         .read_hints(&Hint::Types, Timestamp::MIN, 8 * TYPES)
         .await?
         .into_iter()
@@ -106,6 +118,7 @@ async fn near_misses(
     let times = [Timestamp::MIN, since - Millis::seconds(60), since, activity.head.until()];
     let mut all = Vec::new();
     for (missing, &(key, filter)) in report.missing.iter().take(RECORDS).enumerate() {
+        let store = session.store().await?;
         let others = lookalikes(store, key, &types).await?;
         let keys: Vec<_> = [key]
             .into_iter()
@@ -116,7 +129,7 @@ async fn near_misses(
             if misses.len() >= SHOWN {
                 break;
             }
-            let events = held(store, other, &found, &times).await?.into_iter().rev();
+            let events = session.held(other, &found, &times).await?.into_iter().rev();
             let judged = events.filter_map(|event| {
                 let (reason, message) = if other == key {
                     why_not(activity, key, filter, &event)?
@@ -190,17 +203,17 @@ impl ApiSession<'_> {
         let refused = self.refusals(activity_id, Timestamp::MIN).await?;
         let refused = &refused[refused.len().saturating_sub(SHOWN)..];
         let store = self.store().await?;
-        let entry = store.entry(activity_id).await?;
+        let (entry, now) = (store.entry(activity_id).await?, store.now());
 
         let (mut activity_view, mut misses) = (None, Vec::new());
         let summary = match (&entry, refused.last()) {
             (Entry::Activity(activity), _) => {
                 let report = activity.report(activity_id, &MessageKind::Completion);
                 if matches!(report.outcome, None | Some(Outcome::Deadline)) {
-                    misses = near_misses(store, activity, &report).await?;
+                    misses = near_misses(self, activity, &report).await?;
                 }
-                activity_view = Some(view(activity_id, activity, &config.namespace));
-                summarize(&report, &misses, &frontier, store.now())
+                activity_view = Some(self.view(activity_id, activity)?);
+                summarize(&report, &misses, &frontier, now)
             }
             (Entry::Restored(_), _) => {
                 "It completed before the last rebuild, and only its completion is kept.".to_owned()
@@ -229,7 +242,7 @@ impl ApiSession<'_> {
         });
         Ok(to_json(&Explanation {
             summary,
-            activity: activity_view,
+            activity: activity_view.as_deref().and_then(|json| serde_json::from_slice(json).ok()),
             near_misses: near_misses.collect(),
             refusals: refusals.collect(),
             frontier,

@@ -1,6 +1,5 @@
 //! Listing activities: by filters, or by the key that they wait on.
 
-use super::explain::held;
 use super::session::{ApiResult, ApiSession, duration, page_size};
 use crate::domain::{self, Entry, EventKey, Head, Timestamp};
 use crate::store::Listed;
@@ -105,7 +104,7 @@ impl ApiSession<'_> {
                 entry.waiting(*registration).is_some().then_some((id, entry))
             });
         let waiting: Vec<_> = waiting.collect();
-        let events = held(store, &key, &found, &[Timestamp::MIN]).await?;
+        let events = self.held(&key, &found, &[Timestamp::MIN]).await?;
         Ok(to_json(&KeyView {
             waiting: waiting.iter().map(|(id, entry)| summary(id, entry)).collect(),
             more,

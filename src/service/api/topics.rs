@@ -39,15 +39,7 @@ impl ApiSession<'_> {
 
     pub(super) fn fetch(&self, source: &Source) -> Result<Record, ApiError> {
         let gone = || ApiError::NotFound(format!("Kafka has no record at {source}"));
-        let (starts, ends) = self.bounds(&source.partition.topic)?;
-        let (start, end) =
-            starts.get(&source.partition).zip(ends.get(&source.partition)).ok_or_else(gone)?;
-        if !(*start..*end).contains(&source.offset) {
-            return Err(gone());
-        }
-        let [from, to] =
-            [0, 1].map(|step| Offsets::from([(source.partition.clone(), source.offset + step)]));
-        self.service.kafka.reader(&from, to)?.next_batch(1)?.pop().ok_or_else(gone)
+        self.service.kafka.fetch(&[source.clone()].into())?.pop().ok_or_else(gone)
     }
 
     /// The records after a cursor, or else the latest; and the cursor after those.

@@ -3,7 +3,7 @@
 use super::budget::Budget;
 use super::refusals::Refusals;
 use crate::domain::{Code, Entry, Frontier, Refusal, RegistrationId, Timestamp};
-use crate::kafka::{Record, Sink};
+use crate::kafka::{Kafka, Record, Sink};
 use crate::service::ServiceError;
 use crate::service::journal::OutcomeSettings;
 use crate::service::state::{InstanceState, Pressure};
@@ -14,6 +14,7 @@ pub struct BatchContext<'a> {
     /// Those for these records, which in a replay may not be the instance's own.
     pub settings: &'a OutcomeSettings,
     pub store: &'a mut Store,
+    pub kafka: &'a dyn Kafka,
     pub sink: &'a mut dyn Sink,
     pub status: &'a StoreStatus,
     pub frontier: Frontier,
@@ -21,6 +22,8 @@ pub struct BatchContext<'a> {
     pub pressure: Pressure,
     /// New registrations are to be refused as `store-full`.
     pub store_full: bool,
+    /// Go on if Kafka no longer has the data of a held event.
+    pub accept_gap: bool,
     pub budget: &'a Budget,
     pub refusals: Refusals,
 }

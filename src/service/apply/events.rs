@@ -3,17 +3,16 @@
 use foldhash::{HashMap, HashMapExt};
 
 use super::batch::BatchContext;
+use super::decoding::decode;
 use super::marks::Deliveries;
 use super::pipeline::{Chunk, StageContext};
 use super::repeats::{DecodedEvent, drop_repeats};
-use super::{hints, pipeline};
-use crate::domain::{Event, EventKey, KeyEvents, Occurrence, Refusal};
+use super::{hints, large_data, pipeline};
+use crate::domain::{EventKey, KeyEvents, Occurrence};
 use crate::kafka::Record;
 use crate::service::ServiceError;
-use crate::service::journal::OutcomeSettings;
 use crate::service::state::Metrics;
 use crate::store::KeyEntries;
-use crate::wire::sources::Parts;
 
 /// The events of a batch by key, each key's sorted.
 type Groups = Vec<(EventKey, Vec<Occurrence>)>;
@@ -35,7 +34,7 @@ async fn mark(
     let state = stage.state;
     let at_once = state.config.batching.activities;
     let by_key: Vec<_> = groups.iter().map(|(key, events)| KeyEvents::new(key, events)).collect();
-    let mut deliveries = Deliveries::new(stage.rules, stage.budget);
+    let mut deliveries = Deliveries::new(&stage.settings.rules, stage.budget);
     deliveries.reserve(groups.len());
     let mut spilled = Vec::new();
     let mut unmatched = Vec::new();
@@ -74,23 +73,6 @@ async fn mark(
     Metrics::add(&state.metrics.events, "result", "matched", count - unmatched);
     Metrics::add(&state.metrics.events, "result", "unmatched", unmatched);
     Ok(())
-}
-
-fn decode(
-    settings: &OutcomeSettings,
-    record: &Record,
-    events: &mut Vec<Event>,
-) -> Result<(), Refusal> {
-    let Record { source, key, value, headers, .. } = record;
-    let parts = Parts { key: key.as_deref(), value: value.as_deref(), headers };
-    let decoder = settings.sources.decoder(&source.partition.topic);
-    decoder.read(parts, &settings.rules.limits, events).map_err(|error| error.refusal)
-}
-
-/// Whether a record has events that count although it gets a dead letter.
-pub fn is_partly_valid(settings: &OutcomeSettings, record: &Record) -> bool {
-    let mut events = Vec::new();
-    decode(settings, record, &mut events).is_err() && !events.is_empty()
 }
 
 fn read(batch: &mut BatchContext<'_>, chunk: Chunk<'_>) -> Vec<DecodedEvent> {
@@ -143,8 +125,10 @@ async fn hold(
             events => held.push((key, events)),
         }
     }
-    hints::hint_at_held_bytes(batch, &held).await?;
-    let mut held = batch.store.hold(&held).await?.into_iter();
+    let (kafka, rules, now) = (batch.kafka, &batch.settings.rules, batch.now);
+    let is_in_kafka = |event: &Occurrence| large_data::is_in_kafka(kafka, event, rules, now);
+    hints::hint_at_held_bytes(batch, &held, is_in_kafka).await?;
+    let mut held = batch.store.hold(&held, is_in_kafka).await?.into_iter();
     let mut old = batch.store.look_up(&old).await?.into_iter();
     let found = |(_, events): &(_, Vec<_>)| {
         if recent(events) == events.len() { old.next() } else { held.next() }

@@ -12,8 +12,8 @@ use crate::store::Hint;
 /// Classes and types that an instance keeps hints of.
 pub const TYPES: usize = 256;
 
-/// About what Redis adds to the bytes of a field and its value.
-const ENTRY_OVERHEAD: usize = 120;
+/// About what Redis takes for a held event besides its texts, and for the record of an event's id.
+const ENTRY_OVERHEAD: usize = 95;
 
 /// What is kept of a refused command.
 #[derive(Serialize, Deserialize)]
@@ -45,7 +45,7 @@ pub async fn hint_at_events(
     groups: &[(EventKey, Vec<Occurrence>)],
     unmatched: &[usize],
 ) -> Result<(), ServiceError> {
-    let (rules, now) = (stage.rules, stage.store.now());
+    let (rules, now) = (&stage.settings.rules, stage.store.now());
     let until = now + Millis(rules.event_window.0 / 4);
     let mut types = Vec::new();
     {
@@ -100,17 +100,16 @@ pub async fn hint_at_refusals(
 pub async fn hint_at_held_bytes(
     batch: &mut BatchContext<'_>,
     held: &[(&EventKey, &[Occurrence])],
+    is_in_kafka: impl Fn(&Occurrence) -> bool,
 ) -> Result<(), ServiceError> {
     let Some(portion) = batch.pressure.portion() else { return Ok(()) };
-    let events =
-        || held.iter().flat_map(|(key, events)| events.iter().map(move |event| (key, event)));
-    let Some(latest) = events().map(|(_, event)| event.time).max() else { return Ok(()) };
-    let size = |(key, event): (&&EventKey, &Occurrence)| {
-        // The key is in the field and in a list to expire. An id has a field of its own, and a list too.
-        let key = key.event_class.len() + key.event_type.len() + key.match_key.len();
-        let id = event.id.as_ref().map_or(0, |id| ENTRY_OVERHEAD + 2 * key + 3 * id.len());
-        (ENTRY_OVERHEAD + 2 * key + id + event.source.partition.topic.len() + event.data.size())
-            as u64
+    let events = || held.iter().flat_map(|(_, events)| *events);
+    let Some(latest) = events().map(|event| event.time).max() else { return Ok(()) };
+    let size = |event: &Occurrence| {
+        let id = event.id.as_ref().map_or(0, |id| ENTRY_OVERHEAD + id.len());
+        let is_left = event.data.large().is_some() && is_in_kafka(event);
+        let data = if is_left { size_of::<Digest>() } else { event.data.size() };
+        (ENTRY_OVERHEAD + id + event.raised_by.as_ref().map_or(0, |name| name.len()) + data) as u64
     };
     let bytes = {
         let unreported = &mut *batch.state.unreported_bytes.lock();

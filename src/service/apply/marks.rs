@@ -13,8 +13,8 @@ use crate::service::state::Metrics;
 use crate::store::{CachedEntry, Change, Subscriber};
 use crate::wire::wording::sentence;
 
-/// Every activity gets its own copy of an event's data, so large data is written for a few at a time.
-const DATA_AT_ONCE: usize = 4 << 20;
+/// Bytes of event data that are loaded, or sent to the shards, at one time.
+pub const DATA_AT_ONCE: usize = 4 << 20;
 
 /// Events, sorted, for one slot.
 struct Delivery<'a> {

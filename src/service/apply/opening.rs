@@ -1,8 +1,12 @@
 //! The rest of a registration: subscribe, then mark the held events, and only then let it close.
 
-use foldhash::{HashMap, HashMapExt, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::marks::Deliveries;
+use foldhash::{HashMap, HashMapExt, HashSet};
+use tracing::warn;
+
+use super::large_data;
+use super::marks::{DATA_AT_ONCE, Deliveries};
 use super::pipeline::StageContext;
 use crate::domain::{Activity, EventKey, KeyEvents, Occurrence, RegistrationId, Text, Timestamp};
 use crate::service::ServiceError;
@@ -95,10 +99,9 @@ async fn subscribe(
     let found = stage.store.subscribe(&keys).await?;
     let mut held = Vec::with_capacity(found.len());
     for found in &found {
-        let mut events: Vec<Occurrence> = found.held().collect::<Result<_, _>>()?;
-        events.sort_by(|a, b| a.order().cmp(&b.order()));
-        held.push(events);
+        held.push(stage.store.held(found).await?);
     }
+    mark_with_data_from_kafka(stage, &subscriptions, &groups, &mut held).await?;
 
     let spilled = subscriptions.iter().zip(&groups).filter(|(_, group)| found[**group].has_more());
     let (filtered, plain): (Vec<_>, Vec<_>) = spilled.map(|(s, _)| s).partition(|s| s.filtered);
@@ -107,7 +110,7 @@ async fn subscribe(
 
     let held: Vec<_> =
         keys.iter().zip(&held).map(|((key, _), events)| KeyEvents::new(key, events)).collect();
-    let mut deliveries = Deliveries::new(stage.rules, stage.budget);
+    let mut deliveries = Deliveries::new(&stage.settings.rules, stage.budget);
     for (Subscription { subscriber, .. }, group) in subscriptions.into_iter().zip(groups) {
         if !held[group].occurrences().is_empty() {
             deliveries.add(subscriber, &held[group]);
@@ -118,6 +121,67 @@ async fn subscribe(
         deliveries.open(opening.activity_id.clone(), opening.registration, cached);
     }
     deliveries.deliver(stage).await
+}
+
+/// Marks from the keys whose `held` events need data from Kafka, a few at a time, and takes those
+/// events away. `groups` has the place in `held` for each subscription.
+async fn mark_with_data_from_kafka(
+    stage: &mut StageContext<'_>,
+    subscriptions: &[Subscription<'_>],
+    groups: &[usize],
+    held: &mut [Vec<Occurrence>],
+) -> Result<(), ServiceError> {
+    let mut needs = BTreeMap::<usize, (BTreeSet<usize>, Vec<&Subscription>)>::new();
+    for (subscription, &group) in subscriptions.iter().zip(groups) {
+        let events = &held[group];
+        if events.iter().any(|event| event.data.unloaded().is_some()) {
+            let first = events.partition_point(|event| event.time < subscription.since);
+            // A filter also judges the event before, which may be a near miss.
+            let seen = match subscription.filtered {
+                true => first.saturating_sub(1)..events.len(),
+                false => first..events.len().min(first + 1),
+            };
+            let (places, subscriptions) = needs.entry(group).or_default();
+            places.extend(seen);
+            subscriptions.push(subscription);
+        }
+    }
+    let mut needs = needs.into_iter().peekable();
+    while needs.peek().is_some() {
+        let (mut keys, mut spent) = (Vec::new(), 0);
+        while let Some((group, (places, subscriptions))) = needs.next_if(|_| spent < DATA_AT_ONCE) {
+            spent += places.iter().map(|&place| held[group][place].data.size()).sum::<usize>();
+            keys.push((std::mem::take(&mut held[group]), places, subscriptions));
+        }
+        let needed = keys.iter_mut().flat_map(|(events, places, _)| {
+            events.iter_mut().enumerate().filter(|(place, _)| places.contains(place))
+        });
+        load(stage, needed.map(|(_, event)| event))?;
+        let events: Vec<_> =
+            keys.iter().map(|(events, _, s)| KeyEvents::new(s[0].key, events)).collect();
+        let mut deliveries = Deliveries::new(&stage.settings.rules, stage.budget);
+        for ((.., subscriptions), events) in keys.iter().zip(&events) {
+            subscriptions.iter().for_each(|s| deliveries.add(s.subscriber.clone(), events));
+        }
+        deliveries.deliver(stage).await?;
+    }
+    Ok(())
+}
+
+fn load<'a>(
+    stage: &StageContext<'_>,
+    events: impl IntoIterator<Item = &'a mut Occurrence>,
+) -> Result<(), ServiceError> {
+    match large_data::load(stage.kafka, stage.settings, events)? {
+        Some(source) if !stage.accept_gap => Err(ServiceError::Gap(format!(
+            "a registration looks back to the event at {source}, whose data was left in that record"
+        ))),
+        Some(source) => {
+            warn!("Kafka no longer has the data of the event at {source}; going on without it");
+            Ok(())
+        }
+        None => Ok(()),
+    }
 }
 
 /// Without a filter, only the first spilled event from `since` on can be a mark.
@@ -132,13 +196,14 @@ async fn mark_earliest_spilled(
     for ranges in ranges.chunks(state.config.batching.held_events) {
         let cursors: Vec<_> =
             ranges.iter().map(|range| (range[0].key, Cursor::From(range[0].since))).collect();
-        let firsts = stage.store.more_held(&cursors, 1).await?;
+        let mut firsts = stage.store.more_held(&cursors, 1).await?;
+        load(stage, firsts.iter_mut().flat_map(|page| &mut page.events))?;
         let firsts: Vec<_> = ranges
             .iter()
             .zip(&firsts)
-            .map(|(range, first)| KeyEvents::new(range[0].key, first))
+            .map(|(range, first)| KeyEvents::new(range[0].key, &first.events))
             .collect();
-        let mut deliveries = Deliveries::new(stage.rules, stage.budget);
+        let mut deliveries = Deliveries::new(&stage.settings.rules, stage.budget);
         for (range, first) in
             ranges.iter().zip(&firsts).filter(|(_, first)| !first.occurrences().is_empty())
         {
@@ -157,16 +222,15 @@ async fn mark_spilled_through_filters(
     let state = stage.state;
     subscriptions.sort_by_key(|subscription| (subscription.key, subscription.since));
     for group in subscriptions.chunk_by(|a, b| a.key == b.key) {
-        let (key, mut events) = (group[0].key, Vec::new());
+        let (key, mut last) = (group[0].key, None);
         loop {
-            let cursor = events.last().map_or(Cursor::From(group[0].since), Cursor::After);
-            events = stage
-                .store
-                .more_held(&[(key, cursor)], state.config.batching.held_events)
-                .await?
-                .concat();
-            let page = KeyEvents::new(key, &events);
-            let mut deliveries = Deliveries::new(stage.rules, stage.budget);
+            let cursor = last.as_ref().map_or(Cursor::From(group[0].since), Cursor::After);
+            let mut pages =
+                stage.store.more_held(&[(key, cursor)], state.config.batching.held_events).await?;
+            let events = &mut last.insert(pages.pop().unwrap_or_default()).events;
+            load(stage, events.iter_mut())?;
+            let page = KeyEvents::new(key, events);
+            let mut deliveries = Deliveries::new(&stage.settings.rules, stage.budget);
             for subscription in
                 group.iter().filter(|s| events.last().is_some_and(|last| last.time >= s.since))
             {

@@ -6,16 +6,19 @@ use tokio::sync::mpsc;
 
 use super::batch::BatchContext;
 use super::budget::Budget;
-use crate::domain::{Frontier, Rules};
-use crate::kafka::Record;
+use crate::domain::Frontier;
+use crate::kafka::{Kafka, Record};
 use crate::service::ServiceError;
+use crate::service::journal::OutcomeSettings;
 use crate::service::state::InstanceState;
 use crate::store::{Store, StoreError};
 
 /// What the second stage works with.
 pub struct StageContext<'a> {
     pub state: &'a InstanceState,
-    pub rules: &'a Rules,
+    pub kafka: &'a dyn Kafka,
+    pub settings: &'a OutcomeSettings,
+    pub accept_gap: bool,
     pub budget: &'a Budget,
     pub store: Store,
     pub frontier: Frontier,
@@ -34,7 +37,9 @@ pub async fn run<'a, 'r, T>(
     let (state, frontier) = (batch.state, batch.frontier);
     let mut stage = StageContext {
         state,
-        rules: &batch.settings.rules,
+        kafka: batch.kafka,
+        settings: batch.settings,
+        accept_gap: batch.accept_gap,
         budget: batch.budget,
         store: batch.store.fork(),
         frontier,

@@ -48,7 +48,7 @@ pub async fn drop_repeats(
     let claims: Vec<_> = firsts.into_iter().collect();
     let mut earlier = HashMap::default();
     for ((identity, first), found) in claims.iter().zip(batch.store.claim(&claims).await?) {
-        earlier.insert(identity, (found.held().collect::<Result<Vec<_>, _>>()?, *first));
+        earlier.insert(identity, (batch.store.held(&found).await?, *first));
     }
     make_sure_ids_were_kept(batch, events).await?;
     let is_repeat = |read: &DecodedEvent| {

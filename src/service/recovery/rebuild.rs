@@ -87,6 +87,7 @@ impl Rebuild<'_> {
             published,
             start,
             rules,
+            accept_gap: self.accept_gap,
             progress,
         };
         replay.run(&input, time).await?;

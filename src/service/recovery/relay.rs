@@ -160,13 +160,8 @@ impl<'a> RebuildRelay<'a> {
                 if Some(message.activity.report(&message.activity_id, &message.kind).time)
                     >= retained_from
                 {
-                    messages.push(compose(
-                        message,
-                        epoch,
-                        shard,
-                        &config.namespace,
-                        self.publisher.sizes(),
-                    ));
+                    let sizes = self.publisher.sizes();
+                    messages.push(compose(message, epoch, shard, &config.namespace, sizes).0);
                 } else if message.kind == MessageKind::Completion {
                     warn!(
                         "{:?} ended before the oldest completion that Kafka has; not publishing it",

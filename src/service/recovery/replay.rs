@@ -8,7 +8,7 @@ use super::relay::RebuildRelay;
 use crate::domain::{Command, Millis, Rules, Timestamp};
 use crate::kafka::{BrokerError, Kafka, Record, Role};
 use crate::service::ServiceError;
-use crate::service::apply::events;
+use crate::service::apply::is_partly_valid;
 use crate::service::journal::{OutcomeSettings, ReplayStart};
 use crate::service::state::{FrontierTracker, InstanceState, OffsetSample, Pressure};
 use crate::service::workers::{Ingest, Replay, Settled, Sweeper};
@@ -28,19 +28,21 @@ pub struct InputReplay<'a, 'r> {
     pub start: Option<&'a ReplayStart>,
     /// For timers and sweeps.
     pub rules: Rules,
+    pub accept_gap: bool,
     pub progress: &'a RebuildProgress,
 }
 
 impl InputReplay<'_, '_> {
     /// `input` has all that Kafka held at `time`.
     pub async fn run(self, input: &ReplayRanges, time: Timestamp) -> Result<(), ServiceError> {
-        let Self { state, kafka, store, relay, published, start, rules, progress } = self;
+        let Self { state, kafka, store, relay, published, start, rules, accept_gap, progress } =
+            self;
         state.set_sample(OffsetSample { time, ranges: input.ranges.clone() });
         let commands_topic = &state.config.commands_topic;
         let settle = |record: &Record, settings: &OutcomeSettings| {
             let is_command = record.source.partition.topic == commands_topic;
             if published.has_refused(&record.source) {
-                (is_command || !events::is_partly_valid(settings, record)).then_some(Settled::Done)
+                (is_command || !is_partly_valid(settings, record)).then_some(Settled::Done)
             } else if is_command {
                 settle_command(record, &settings.rules, published, start)
             } else {
@@ -50,7 +52,7 @@ impl InputReplay<'_, '_> {
         let worker = async |role: Role, store: Store| {
             let mut ranges = input.ranges.clone();
             ranges.retain(|partition, _| role.reads(partition, kafka.topics()));
-            let replay = Replay { reached: &input.reached, settle: &settle };
+            let replay = Replay { reached: &input.reached, settle: &settle, accept_gap };
             Ingest::start(
                 role,
                 state,

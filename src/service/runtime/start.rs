@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use tracing::{info, warn};
+use tracing::{debug, info, warn};
 
 use crate::curam::Definition;
 use crate::kafka::{Cluster, Creation, Kafka};
@@ -50,6 +50,8 @@ impl Service {
     pub(super) async fn describe_topics(&self) -> Result<(), ServiceError> {
         if !self.embedded {
             self.kafka.learn_message_sizes().await?;
+            // Until this succeeds, nothing is left to Kafka to keep.
+            let _ = self.kafka.input_retentions().await.inspect_err(|error| debug!("{error}"));
         }
         Ok(())
     }

@@ -194,12 +194,8 @@ impl Service {
         let store = self.connect().await?;
         self.describe_topics().await?;
         let mut relay = Relay::start(&self.state, store, &self.kafka)?;
-        loop {
-            let last = stop.is_cancelled();
+        while !stop.is_cancelled() {
             let until = self.recording_error(Role::Relay, relay.step().await)?;
-            if last {
-                return relay.clear().await;
-            }
             self.heartbeat(Role::Relay.as_str(), relay.has_joined());
             let wait = until.since(self.connector.now()).min(self.state.config.tick());
             if wait > Millis(0) {
@@ -210,12 +206,13 @@ impl Service {
                 .await;
             }
         }
+        self.recording_error(Role::Relay, relay.finish().await)
     }
 
     /// Passes on other instances' news of outboxes.
     async fn listen(&self) {
         loop {
-            let error = self.connector.listen(&|shards| drop(self.state.wake_relay(shards))).await;
+            let error = self.connector.listen(&|shards| self.state.hear(shards)).await;
             debug!("not listening for other instances: {error}");
             tokio::time::sleep(LAST_RETRY).await;
         }

@@ -1,6 +1,6 @@
 //! The settings that the workers use, and the intervals that follow from them.
 
-use crate::domain::{Millis, Rules, Timestamp};
+use crate::domain::{Millis, Rules};
 use crate::wire::sources::Sources;
 
 #[derive(Clone, Debug)]
@@ -28,6 +28,8 @@ pub struct Batching {
     pub held_events: usize,
     /// Bytes of outbox that one transaction publishes.
     pub transaction_bytes: usize,
+    /// Completed activities of a shard whose ids are packed into its index together.
+    pub packed_ids: usize,
     /// A partition's watermark is the earliest timestamp among this many of its last records, so
     /// that a few with wrong timestamps do not drag it forward.
     pub watermark_records: usize,
@@ -48,6 +50,7 @@ impl Default for Batching {
             subscriptions: 8192,
             held_events: 64,
             transaction_bytes: 1 << 20,
+            packed_ids: 512,
             watermark_records: 256,
             catch_up_records: 1024,
             filter_steps: 8_000_000,
@@ -61,11 +64,6 @@ impl Config {
     /// decisions would wait in normal running.
     pub fn tick(&self) -> Millis {
         Millis((self.rules.tolerance.0 / 10).min(200))
-    }
-
-    /// Whether an idle worker may still rely on a status that it has read. Only a new one shows that Redis is there.
-    pub fn is_current(&self, status_at: Timestamp, now: Timestamp) -> bool {
-        (status_at..status_at + Millis(self.tick().0 * 5)).contains(&now)
     }
 
     /// With patterns, a sample has to list all of the cluster's topics to cover a new one. That

@@ -51,6 +51,8 @@ pub struct InstanceState {
 struct Outboxes {
     owned: Vec<Shard>,
     grown: BTreeSet<Shard>,
+    /// Another instance has changed some shard.
+    has_news: bool,
 }
 
 impl InstanceState {
@@ -130,8 +132,23 @@ impl InstanceState {
     }
 
     pub fn set_owned(&self, shards: &[Shard]) {
-        *self.outboxes.lock() =
-            Outboxes { owned: shards.to_vec(), grown: shards.iter().copied().collect() };
+        let outboxes = &mut *self.outboxes.lock();
+        (outboxes.owned, outboxes.grown) = (shards.to_vec(), shards.iter().copied().collect());
+    }
+
+    /// About how many instances there are, judging by this one's share of `shards`.
+    pub fn instances(&self, shards: Shard) -> i64 {
+        i64::from(shards).div_euclid(self.outboxes.lock().owned.len().max(1) as i64)
+    }
+
+    /// Takes in another instance's announcement.
+    pub fn hear(&self, shards: &[Shard]) {
+        self.outboxes.lock().has_news = true;
+        self.wake_relay(shards);
+    }
+
+    pub fn take_news(&self) -> bool {
+        std::mem::take(&mut self.outboxes.lock().has_news)
     }
 
     /// Wakes this instance's relay for those of `shards` that it owns, and returns the others.

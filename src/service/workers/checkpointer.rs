@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::buffer::PartitionBuffer;
+use super::idle::IdleCheck;
 use crate::domain::{Millis, Offsets, Partition, Source, Timestamp};
 use crate::kafka::{Input, Role, Sink};
 use crate::service::ServiceError;
@@ -17,7 +18,7 @@ pub struct Checkpointer<'a> {
     state: &'a InstanceState,
     pub tracker: FrontierTracker,
     pub status: StoreStatus,
-    status_at: Timestamp,
+    idle: IdleCheck,
     /// How far this worker has got. A partition is read without gaps from an offset that was
     /// checkpointed, so this holds whether or not the worker still owns it.
     applied: Offsets,
@@ -34,7 +35,7 @@ impl<'a> Checkpointer<'a> {
             state,
             tracker: FrontierTracker::default(),
             status: StoreStatus { applied: committed, ..StoreStatus::default() },
-            status_at: Timestamp::MIN,
+            idle: IdleCheck::default(),
             applied: Offsets::new(),
             committed: Offsets::new(),
             committed_at: Timestamp::MIN,
@@ -83,10 +84,10 @@ impl<'a> Checkpointer<'a> {
         }
         let config = &self.state.config;
         if checkpoints.is_empty()
-            && config.is_current(self.status_at, store.now())
+            && self.idle.is_current(self.state, store)
             && self.tracker.advance_if_idle(sample, &self.status, &config.commands_topic)
         {
-            return Ok(());
+            return Ok(self.idle.probe(self.state, store).await?);
         }
         // The gate for commands depends on how far the sweeps have got, which the queues show.
         self.sync(store, input, &checkpoints, waits && self.role == Role::Commands).await?;
@@ -135,7 +136,8 @@ impl<'a> Checkpointer<'a> {
         self.state.verified_at.lock()[self.role as usize] = began;
         self.tracker.advance(sample, &status, &self.state.config.commands_topic);
         input.resume_from(&status.applied);
-        (self.status, self.status_at) = (status, store.now());
+        self.status = status;
+        self.idle.has_read(store.now());
         Ok(())
     }
 

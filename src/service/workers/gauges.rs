@@ -9,6 +9,7 @@ use crate::store::{Memory, Store, StoreError, StoreStatus};
 use crate::wire::api::{Figures, FrontierStatus, PartitionLag, Point};
 use crate::wire::outgoing::Shown;
 
+/// With one instance. The check asks every shard, so more instances each make it less often.
 const RETENTION_EVERY: Millis = Millis::seconds(10);
 const POINT_EVERY: Millis = Millis::seconds(2);
 
@@ -127,7 +128,9 @@ impl Gauges {
         store: &mut Store,
     ) -> Result<(), StoreError> {
         let now = store.now();
-        if now.since(self.retention_checked) < RETENTION_EVERY {
+        if now.since(self.retention_checked).0
+            < RETENTION_EVERY.0 * state.instances(store.token().shards)
+        {
             return Ok(());
         }
         self.retention_checked = now;

@@ -29,6 +29,7 @@ pub struct Replay<'a> {
     pub reached: &'a Offsets,
     /// What the output topics say of a record, if they have settled it.
     pub settle: &'a dyn Fn(&Record, &OutcomeSettings) -> Option<Settled>,
+    pub accept_gap: bool,
 }
 
 pub enum Settled {
@@ -42,6 +43,7 @@ pub struct Ingest<'a> {
     role: Role,
     state: &'a InstanceState,
     store: Store,
+    kafka: &'a dyn Kafka,
     input: Box<dyn Input + 'a>,
     sink: Box<dyn Sink + 'a>,
     replay: Option<Replay<'a>>,
@@ -77,6 +79,7 @@ impl<'a> Ingest<'a> {
             role,
             state,
             store,
+            kafka,
             input,
             sink: kafka.sink(),
             replay,
@@ -315,11 +318,13 @@ impl<'a> Ingest<'a> {
             settings: &plan.settings,
             now: self.store.now(),
             store: &mut self.store,
+            kafka: self.kafka,
             sink: &mut *self.sink,
             status: &self.checkpointer.status,
             frontier: self.checkpointer.tracker.frontier,
             pressure: self.pressure,
             store_full: self.pressure.refuses_registrations() && !was_accepted,
+            accept_gap: self.replay.as_ref().is_some_and(|replay| replay.accept_gap),
             budget,
             refusals: Refusals::default(),
         };

@@ -4,6 +4,7 @@ mod buffer;
 mod checkpointer;
 mod gauges;
 mod hot_keys;
+mod idle;
 mod ingest;
 mod outgoing;
 mod output_checkpoint;

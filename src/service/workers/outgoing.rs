@@ -12,13 +12,14 @@ pub fn position(batch: &OutboxBatch, epoch: u64, now: Timestamp) -> (Shard, Outb
     (batch.shard, OutboxPosition { epoch, count: batch.position, digest: batch.digest, until })
 }
 
+/// The message for Kafka, and whether it has all of the activity.
 pub fn compose(
     message: &OutboxMessage,
     epoch: u64,
     shard: Shard,
     namespace: &str,
     sizes: MessageSizes,
-) -> Message {
+) -> (Message, bool) {
     let (kind, head) = (&message.kind, &message.activity.head);
     let receipt = Receipt {
         epoch,
@@ -33,8 +34,7 @@ pub fn compose(
         MessageKind::Completion => (Topic::Completions, sizes.completions),
         MessageKind::Reminder(_) | MessageKind::DeadlinePassed => (Topic::Notices, sizes.notices),
     };
-    to_message(
-        topic,
-        render(&message.activity.report(&message.activity_id, kind), &receipt, namespace, limit),
-    )
+    let report = message.activity.report(&message.activity_id, kind);
+    let (content, is_whole) = render(&report, &receipt, namespace, limit);
+    (to_message(topic, content), is_whole)
 }

@@ -8,6 +8,8 @@ use crate::store::{Document, Shard, Store, StoreError, StoreStatus, Version};
 pub struct OutputCheckpoint {
     /// When the relay took over its shards, and found that they know of all that they published.
     taken_over_at: Timestamp,
+    /// The oldest ends that are news, and a time before Kafka was asked for them.
+    candidate: Option<(Timestamp, Offsets)>,
     /// The last ends that were saved, or are about to be.
     ends: Offsets,
     /// What the outboxes had held by then. The ends are saved once that is cleared.
@@ -16,7 +18,7 @@ pub struct OutputCheckpoint {
 
 impl OutputCheckpoint {
     pub fn new(taken_over_at: Timestamp) -> Self {
-        Self { taken_over_at, ends: Offsets::new(), pushed: None }
+        Self { taken_over_at, candidate: None, ends: Offsets::new(), pushed: None }
     }
 
     pub async fn advance(
@@ -33,13 +35,14 @@ impl OutputCheckpoint {
             }
             return Ok(());
         }
+        if self.candidate.is_none() {
+            let is_new = |(time, ends): &&(_, _)| *time >= self.taken_over_at && *ends != self.ends;
+            self.candidate = state.output_ends.lock().as_ref().filter(is_new).cloned();
+        }
         // A store that went back unnoticed would lack some of the dead letters before these ends.
         // The other workers notice that, so they must have looked since.
         let verified_at = state.verified_at.lock().iter().copied().fold(Timestamp::MAX, Ord::min);
-        let is_new = |(time, ends): &&(Timestamp, Offsets)| {
-            (self.taken_over_at..verified_at).contains(time) && *ends != self.ends
-        };
-        let Some((_, ends)) = state.output_ends.lock().as_ref().filter(is_new).cloned() else {
+        let Some((_, ends)) = self.candidate.take_if(|(time, _)| *time < verified_at) else {
             return Ok(());
         };
         (self.ends, self.pushed) = (ends, Some(store.read_status_with_queues().await?.pushed()));

@@ -8,16 +8,20 @@ use tracing::debug;
 
 use super::gauges::Gauges;
 use super::hot_keys;
+use super::idle::IdleCheck;
 use super::outgoing::{compose, position};
 use super::output_checkpoint::OutputCheckpoint;
 use super::sweeper::Sweeper;
 use super::takeover::take_over;
-use crate::domain::{MessageKind, State, Timestamp};
+use crate::domain::{MessageKind, Millis, State, Timestamp};
 use crate::kafka::{BrokerError, Kafka, Publisher};
 use crate::service::ServiceError;
 use crate::service::state::{FrontierTracker, InstanceState, Metrics};
 use crate::store::{OutboxBatch, OutboxMessage, Shard, Store, StoreStatus};
 use crate::wire::outgoing::message_type;
+
+/// How much longer than the history period Kafka must keep a completion, for Redis to rely on it.
+const RETENTION_MARGIN: Millis = Millis::seconds(3600);
 
 pub struct Relay<'a> {
     state: &'a InstanceState,
@@ -26,9 +30,13 @@ pub struct Relay<'a> {
     publisher: Box<dyn Publisher + 'a>,
     tracker: FrontierTracker,
     gauges: Gauges,
-    /// The last status and its time, unless this relay has since had work.
-    status: Option<(StoreStatus, Timestamp)>,
+    /// The last status, unless this relay has since had work.
+    status: Option<StoreStatus>,
+    idle: IdleCheck,
     checked_at: Timestamp,
+    /// A transaction costs the brokers far more than a message does. So in a backlog, where nobody
+    /// gains from a few milliseconds, messages are gathered until this time.
+    next_transaction_at: Timestamp,
     /// Absent until the group has been joined.
     owned: Option<Vec<Shard>>,
     /// How many elements of each outbox are published; absent when that must be read again.
@@ -36,6 +44,8 @@ pub struct Relay<'a> {
     /// Published, and still in the outboxes. Clearing takes several calls to each shard, so it is
     /// done for many transactions at once.
     sent: Vec<OutboxBatch>,
+    /// For each shard, the messages cleared since its index was packed.
+    unpacked: BTreeMap<Shard, usize>,
     sweeper: Sweeper<'a>,
     output: OutputCheckpoint,
 }
@@ -54,10 +64,13 @@ impl<'a> Relay<'a> {
             store,
             tracker: FrontierTracker::default(),
             status: None,
+            idle: IdleCheck::default(),
             checked_at: Timestamp::MIN,
+            next_transaction_at: Timestamp::MIN,
             owned: None,
             published: None,
             sent: Vec::new(),
+            unpacked: BTreeMap::new(),
             sweeper: Sweeper::new(state.config.rules, &state.config.commands_topic),
             output: OutputCheckpoint::new(Timestamp::MAX),
         })
@@ -87,27 +100,59 @@ impl<'a> Relay<'a> {
             }
             other => other?,
         }
-        Ok(if self.sweeper.is_idle() { self.checked_at + tick } else { now })
+        let until = if self.sweeper.is_idle() { self.checked_at + tick } else { now };
+        Ok(if self.next_transaction_at > now { until.min(self.next_transaction_at) } else { until })
+    }
+
+    /// Publishes what is gathered, and clears it away.
+    pub async fn finish(&mut self) -> Result<(), ServiceError> {
+        self.next_transaction_at = Timestamp::MIN;
+        self.step().await?;
+        self.clear().await
     }
 
     /// Clears away what is published. What a relay leaves, the shard's next owner clears.
     pub async fn clear(&mut self) -> Result<(), ServiceError> {
-        if !self.sent.is_empty() {
-            self.store.clear(&std::mem::take(&mut self.sent), &self.state.config.rules).await?;
+        if self.sent.is_empty() {
+            return Ok(());
+        }
+        let (sent, config) = (std::mem::take(&mut self.sent), &self.state.config);
+        self.store.clear(&sent, &config.rules).await?;
+        for batch in &sent {
+            *self.unpacked.entry(batch.shard).or_default() += batch.messages.len();
+        }
+        let due = self.unpacked.extract_if(.., |_, count| *count >= config.batching.packed_ids);
+        let (shards, counts): (Vec<_>, Vec<_>) = due.unzip();
+        // Twice as many, to catch up on those that an earlier relay left.
+        self.store.pack_index(&shards, 2 * counts.into_iter().max().unwrap_or(0)).await?;
+        if self.owned.as_ref().is_some_and(|owned| owned.len() < self.store.shards().count()) {
+            // A timer may have ended these, and idle instances would not see their figures change.
+            self.store.announce(&[]).await?;
         }
         Ok(())
+    }
+
+    /// Redis's clock may be set back, so this is never true for longer than a tick.
+    fn is_gathering(&self) -> bool {
+        let left = self.next_transaction_at.since(self.store.now());
+        (Millis(1)..=self.state.config.tick()).contains(&left)
     }
 
     /// Moves the frontier, and finds what there is to do.
     async fn find_work(&mut self) -> Result<(), ServiceError> {
         let (sample, config) = (self.state.sample(), &self.state.config);
-        let current = self.status.take().filter(|(status, at)| {
-            config.is_current(*at, self.store.now())
+        let has_news = self.state.take_news();
+        let current = self.status.take().filter(|status| {
+            !has_news
+                && self.idle.is_current(self.state, &self.store)
                 && self.tracker.advance_if_idle(sample.clone(), status, &config.commands_topic)
         });
-        let (status, status_at) = match current {
-            Some(current) => current,
-            None => (self.store.read_status_with_queues().await?, self.store.now()),
+        let status = match current {
+            Some(status) => self.idle.probe(self.state, &mut self.store).await.map(|()| status)?,
+            None => {
+                self.idle.has_read(self.store.now());
+                self.store.read_status_with_queues().await?
+            }
         };
         self.checked_at = self.store.now();
         self.tracker.advance(sample, &status, &config.commands_topic);
@@ -125,7 +170,7 @@ impl<'a> Relay<'a> {
             self.output.advance(self.state, &mut self.store, &status, owned).await?;
         }
         if self.sweeper.is_idle() && status.shards.iter().all(|shard| shard.outbox == 0) {
-            self.status = Some((status, status_at));
+            self.status = Some(status);
         }
         Ok(())
     }
@@ -135,6 +180,7 @@ impl<'a> Relay<'a> {
             self.state.set_owned(&[]);
             return Ok(());
         };
+        let is_gathering = self.is_gathering();
         let published = match &mut self.published {
             Some(published) => published,
             unknown => {
@@ -145,10 +191,13 @@ impl<'a> Relay<'a> {
                 unknown.insert(found)
             }
         };
+        if is_gathering {
+            return Ok(());
+        }
         let shards = self.state.take_grown();
         let bytes = self.state.config.batching.transaction_bytes;
         let budget = bytes.div_ceil(shards.len().max(1));
-        let batches = self.store.read_outboxes(&shards, &self.sent, budget).await?;
+        let mut batches = self.store.read_outboxes(&shards, &self.sent, budget).await?;
         if batches.is_empty() {
             return Ok(());
         }
@@ -156,33 +205,41 @@ impl<'a> Relay<'a> {
         // What Kafka shows must never be something that a failover takes back.
         self.store.make_durable().await?;
 
-        let is_new = |batch: &OutboxBatch, position| {
-            published.get(&batch.shard).is_some_and(|&count| position > count)
-        };
-        let messages = batches.iter().flat_map(|b| {
-            b.messages.iter().filter(|m| is_new(b, m.position)).map(|m| (b.shard, m))
-        });
-        let messages: Vec<_> = messages.collect();
-        let epoch = self.store.token().epoch;
+        let is_new = |shard, position| published.get(&shard).is_some_and(|&count| position > count);
+        let (config, epoch) = (&self.state.config, self.store.token().epoch);
         let positions: Vec<_> = batches
             .iter()
-            .filter(|batch| is_new(batch, batch.position))
+            .filter(|batch| is_new(batch.shard, batch.position))
             .map(|batch| position(batch, epoch, self.store.now()))
             .collect();
+        let messages = batches.iter_mut().flat_map(|OutboxBatch { shard, messages, .. }| {
+            messages.iter_mut().map(|message| (*shard, message))
+        });
+        let messages: Vec<_> = messages.filter(|(shard, m)| is_new(*shard, m.position)).collect();
         if !positions.is_empty() {
             let sizes = self.publisher.sizes();
-            let namespace = &self.state.config.namespace;
-            let composed: Vec<_> = messages
+            let (composed, whole): (Vec<_>, Vec<_>) = messages
                 .iter()
-                .map(|(shard, m)| compose(m, epoch, *shard, namespace, sizes))
-                .collect();
-            self.publisher.publish(&composed, &positions)?;
+                .map(|(shard, m)| compose(m, epoch, *shard, &config.namespace, sizes))
+                .unzip();
+            let sources = self.publisher.publish(&composed, &positions)?;
             published.extend(positions.iter().map(|(shard, position)| (*shard, position.count)));
-            messages.iter().for_each(|(_, message)| count(self.state, message, self.store.now()));
+            let retention = self.kafka.sure_retention(&self.kafka.topics().completions);
+            let is_kept = retention.0.saturating_sub(RETENTION_MARGIN.0) >= config.rules.history.0;
+            let now = self.store.now();
+            for (((_, message), is_whole), source) in messages.into_iter().zip(whole).zip(sources) {
+                count(self.state, message, now);
+                let is_completion = message.kind == MessageKind::Completion;
+                message.kept_at = source.filter(|_| is_completion && is_whole && is_kept);
+            }
         }
 
-        self.state
-            .wake_relay(&batches.iter().filter(|b| b.more).map(|b| b.shard).collect::<Vec<_>>());
+        let more: Vec<_> = batches.iter().filter(|b| b.more).map(|b| b.shard).collect();
+        self.state.wake_relay(&more);
+        let now = self.store.now();
+        if more.is_empty() && now.since(self.tracker.frontier.all) > config.rules.tolerance {
+            self.next_transaction_at = now + config.tick();
+        }
         batches.into_iter().for_each(|batch| batch.add_to(&mut self.sent));
         if self.sent.iter().map(|batch| batch.weight).sum::<usize>() >= bytes / 4 {
             self.clear().await?;

@@ -7,8 +7,10 @@ use redis::{Cmd, Script, Value};
 use super::layout::ShardKeys;
 use crate::domain::{Millis, Partition, Timestamp};
 use crate::store::packed::{PACKED_SIZE, clamped, timed};
+use crate::store::shared::{count_field, data_field};
 use crate::store::{
-    Bytes, Checkpoint, Marker, Op, Queue, Reply, Set, ShardStatus, StoreError, Swap, Table,
+    Bytes, Checkpoint, Legacy, Marker, Op, Queue, Reply, Set, ShardStatus, Share, StoreError, Swap,
+    Table,
 };
 
 pub struct Lua {
@@ -37,6 +39,7 @@ scripts! {
     DUE = "lua/due.lua";
     OUTBOX = "lua/outbox.lua";
     TRIM = "lua/trim.lua";
+    DRAIN = "lua/drain.lua";
 }
 
 impl Lua {
@@ -143,6 +146,11 @@ pub fn command(keys: &ShardKeys, token: &str, op: &Op) -> Cmd {
             cmd = redis::cmd("HKEYS");
             cmd.arg(&keys.hours);
         }
+        Op::Drain { legacy, cursor, done } => {
+            cmd = DRAIN.call(keys, &[&keys.legacy[*legacy as usize]], token);
+            cmd.arg(if *legacy == Legacy::Keys { "hash" } else { "set" }).arg(cursor);
+            args(&mut cmd, done);
+        }
         Op::Trim { to, history } => {
             cmd = TRIM.call(keys, &[&keys.outbox, &keys.queues[2]], token);
             cmd.arg(to.count).arg(to.digest).arg(to.at.0);
@@ -183,6 +191,8 @@ struct SwapHeader {
     dequeues: usize,
     lists: usize,
     unlists: usize,
+    shares: usize,
+    counts: u8,
     as_of: Option<u64>,
 }
 
@@ -202,6 +212,8 @@ fn swap(keys: &ShardKeys, token: &str, swap: &Swap) -> Cmd {
         dequeues: swap.dequeue.len(),
         lists: swap.list.len(),
         unlists: swap.unlist.len(),
+        shares: swap.shares.len(),
+        counts: (!swap.uncounted).into(),
         as_of: swap.as_of,
     };
     cmd.arg(serde_json::to_vec(&header).expect("numbers can be encoded"));
@@ -221,7 +233,11 @@ fn swap(keys: &ShardKeys, token: &str, swap: &Swap) -> Cmd {
     for member in &swap.list {
         cmd.arg(0).arg(member);
     }
-    args(&mut cmd, swap.unlist.iter().chain(&swap.outbox));
+    args(&mut cmd, &swap.unlist);
+    for Share { digest, change, data } in &swap.shares {
+        cmd.arg(count_field(digest)).arg(change).arg(data_field(digest)).arg(data);
+    }
+    args(&mut cmd, &swap.outbox);
     cmd
 }
 
@@ -239,7 +255,7 @@ pub fn reply(op: &Op, value: Value) -> Result<(Reply, Option<Timestamp>), StoreE
             return Ok((Reply::Status(status.into()), Some(instant(time))));
         }
         Op::Append { .. } => Reply::Packed(parse(value)?),
-        Op::Get { .. } | Op::Scan { .. } | Op::Due { .. } | Op::Hours => {
+        Op::Get { .. } | Op::Scan { .. } | Op::Due { .. } | Op::Drain { .. } | Op::Hours => {
             Reply::Values(parse(value)?)
         }
         Op::Swap(_) => {
@@ -273,7 +289,7 @@ fn parse_status(
     let mut status = ShardStatus { outbox, due, ..ShardStatus::default() };
     for (field, value) in meta {
         match field.as_str() {
-            // The name under which format 1 stores the token.
+            // The token's field has this name in every format.
             "stamp" => status.token = Some(value),
             "waiting" => status.waiting = value.parse().ok()?,
             "trimmed" => status.trimmed.count = value.parse().ok()?,

@@ -14,6 +14,8 @@ pub struct ShardKeys {
     pub outbox: String,
     pub hours: String,
     pub queues: [String; 4],
+    /// For each [`Legacy`](crate::store::Legacy), the key that format 1 used.
+    pub legacy: [String; 4],
 }
 
 impl ShardKeys {
@@ -26,12 +28,13 @@ impl ShardKeys {
                 slot,
                 meta: key("meta"),
                 activities: key("activities"),
-                keys: key("keys"),
-                spill: key("spill"),
+                keys: key("keys2"),
+                spill: key("spill2"),
                 index: key("index"),
                 outbox: key("outbox"),
                 hours: key("hours"),
-                queues: ["timers", "held", "history", "ids"].map(key),
+                queues: ["timers", "held2", "history", "ids2"].map(key),
+                legacy: ["keys", "spill", "held", "ids"].map(key),
             }
         };
         (0..MAX_SHARDS).map(keys).collect()

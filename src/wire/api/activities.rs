@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use crate::domain::Timestamp;
 use crate::wire::outgoing::{RecordPosition, ReportBody, ReportedEvent, Shown};
@@ -84,7 +85,8 @@ pub struct Explanation<'a> {
     /// The answer in a sentence or two.
     pub summary: String,
     /// Null if no activity has the id.
-    pub activity: Option<ActivityView<'a>>,
+    #[schemars(with = "Option<ActivityView<'a>>")]
+    pub activity: Option<&'a RawValue>,
     /// Held events that came close, for the first 20 missing wait records.
     pub near_misses: Vec<NearMiss<'a>>,
     /// Commands with this id that were refused within the event window.

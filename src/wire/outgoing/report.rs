@@ -129,7 +129,7 @@ pub fn event<'a>((key, event): (&'a EventKey, &'a Occurrence)) -> ReportedEvent<
         time: Shown(event.time),
         id: event.id.as_deref(),
         raised_by: event.raised_by.as_deref(),
-        data: if let Data::Kept(json) = &event.data { raw(json) } else { None },
+        data: event.data.json().and_then(raw),
         data_omitted: event.data == Data::Omitted,
         source: (&event.source).into(),
     }
@@ -219,8 +219,13 @@ impl ReportBody<'_> {
     }
 }
 
-/// The message for `report`, in at most `limit` bytes.
-pub fn render(report: &Report, receipt: &Receipt, namespace: &str, limit: usize) -> Content {
+/// The message for `report`, in at most `limit` bytes, and whether it fits with nothing left out.
+pub fn render(
+    report: &Report,
+    receipt: &Receipt,
+    namespace: &str,
+    limit: usize,
+) -> (Content, bool) {
     let mut body = body(report, namespace);
     let (time, trace) = (Some(report.time), report.head.trace.as_ref());
     let mut content = Attributes {
@@ -237,10 +242,10 @@ pub fn render(report: &Report, receipt: &Receipt, namespace: &str, limit: usize)
     }
     content.add_header(super::RECEIPT_HEADER, receipt.encode());
     let room = limit.saturating_sub(content.size());
-    loop {
+    content.value = to_json(&body);
+    let is_whole = content.value.len() <= room;
+    while content.value.len() > room && body.shrink(content.value.len(), room) {
         content.value = to_json(&body);
-        if content.value.len() <= room || !body.shrink(content.value.len(), room) {
-            return content;
-        }
     }
+    (content, is_whole)
 }

@@ -97,18 +97,18 @@ fn a_flood_of_unmatched_events_waits_in_kafka_until_redis_has_room() {
     let deployment = limited(limit, &[]);
     let ns = &deployment.ns;
     let mut instance = deployment.start(&[]);
-    // About five times what fits.
+    // About five times what fits. Larger data would be left in Kafka.
     let unwanted = |n| {
-        Record::event(event(&format!("Door/Opened/{n}")).with("data", noise(2000)))
+        Record::event(event(&format!("Door/Opened/{n}")).with("data", noise(1000)))
             .partition(n % PARTITIONS)
     };
-    ns.send_all((0..40_000).map(unwanted));
+    ns.send_all((0..70_000).map(unwanted));
 
     let peak =
         peak_until(&deployment, "/readyz to fail", || instance.status("/readyz") == Some(503));
     instance.await_log(&["events paused: Redis is near its maxmemory", "event_window"]);
     // Held events are no reason to refuse a wait.
-    let late = ns.command(register("late", &["Door/Opened/39999"]).with("lookback", "10m"));
+    let late = ns.command(register("late", &["Door/Opened/69999"]).with("lookback", "10m"));
     ns.await_applied(&late);
     let peak = peak.max(deployment.redis.info("used_memory").unwrap());
     assert!(peak < limit + limit / 10, "{peak}");

@@ -39,6 +39,12 @@ cases! {
     /// Filters used up a step's budget.
     HotKey,
     UnreadableTopic,
+    /// A registration found a held event whose data was left in Kafka.
+    DataFromKafka,
+    /// Several marks shared one copy of an event's data.
+    SharedData,
+    /// A completed activity's id was taken out of a block of the index.
+    IndexBlock,
 }
 
 pub type Reached = BTreeSet<HardCase>;

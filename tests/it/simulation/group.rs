@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use eventwait::domain::{Millis, Partition};
+use eventwait::domain::{Millis, Partition, Source};
 use eventwait::kafka::{
     BrokerError, Input, Message, MessageSizes, Offsets, OutboxPosition, Publisher, Record,
 };
@@ -153,14 +153,14 @@ impl Publisher for GroupMember {
         &mut self,
         messages: &[Message],
         positions: &[(u16, OutboxPosition)],
-    ) -> Result<(), BrokerError> {
+    ) -> Result<Vec<Option<Source>>, BrokerError> {
         if !self.is_member(&self.world.state()) || self.world.state().injects_failure() {
             return Err(BrokerError::Aborted("fenced".to_owned()));
         }
-        self.world.append(messages);
+        let sources = self.world.append(messages);
         let state = &mut *self.world.state();
         state.positions.extend(positions.iter().copied());
         // The commit went through, and its answer is lost.
-        if state.injects_failure() { Err(away()) } else { Ok(()) }
+        if state.injects_failure() { Err(away()) } else { Ok(sources) }
     }
 }

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use eventwait::domain::{Partition, Timestamp};
+use eventwait::domain::{Millis, Partition, Source, Timestamp};
 use eventwait::kafka::{
     BrokerError, Input, Kafka, Message, MessageSizes, OffsetRange, OffsetRanges, Offsets,
     Publisher, Reader, Record, Role, Sink, Topic, Topics,
 };
 
+use super::coverage::HardCase;
 use super::group::{GroupMember, away};
 use super::world::World;
 use crate::support::PARTITIONS;
@@ -58,6 +59,23 @@ impl Kafka for SimulatedKafka {
 
     fn input_ranges(&self) -> Result<OffsetRanges, BrokerError> {
         self.ranges(&self.topics().inputs().collect::<Vec<_>>())
+    }
+
+    fn sure_retention(&self, _: &str) -> Millis {
+        // Workers may know different things, as when a topic's settings have just changed.
+        Millis(if self.world.state().rng.u8(..4) == 0 { 0 } else { i64::MAX })
+    }
+
+    fn fetch(&self, sources: &BTreeSet<Source>) -> Result<Vec<Record>, BrokerError> {
+        let state = &mut *self.world.state();
+        if state.injects_failure() {
+            return Err(away());
+        }
+        state.reached.insert(HardCase::DataFromKafka);
+        Ok(sources
+            .iter()
+            .filter_map(|s| state.log[&s.partition][s.offset as usize].1.clone())
+            .collect())
     }
 
     fn offsets_at(&self, ranges: &OffsetRanges, time: Timestamp) -> Result<Offsets, BrokerError> {

@@ -56,6 +56,7 @@ impl Plan {
             subscriptions: rng.usize(1..=12),
             held_events: rng.usize(1..=3),
             transaction_bytes: rng.choice([1, 1000, 1 << 20]).unwrap(),
+            packed_ids: rng.usize(1..=4),
             watermark_records: rng.usize(1..=3),
             catch_up_records: rng.usize(1..=4),
             filter_steps: rng.choice([0, 1_000_000]).unwrap(),

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use eventwait::domain::Timestamp;
 use eventwait::store::memory::{MemoryShard, MemoryStore};
 use eventwait::store::{Backend, Marker, Memory, Op, Reply, Set, Shard, StoreError, StoreToken};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::coverage::HardCase;
 use super::lua::{Lua, OpLog};
@@ -112,6 +113,12 @@ impl SimulatedRedis {
 
 fn hard_case(op: &Op, reply: &Reply) -> Option<HardCase> {
     match (op, reply) {
+        (Op::Swap(swap), _) if swap.shares.iter().any(|share| share.change > 1) => {
+            Some(HardCase::SharedData)
+        }
+        (Op::Swap(swap), _) if !swap.uncounted && swap.unlist.iter().any(|m| m[0] == b'b') => {
+            Some(HardCase::IndexBlock)
+        }
         // The context is one such field, and each page is another.
         (Op::Swap(swap), _)
             if swap.writes.iter().filter(|w| w.field[0] == b'p' && !w.value.is_empty()).count()
@@ -125,7 +132,11 @@ fn hard_case(op: &Op, reply: &Reply) -> Option<HardCase> {
             Some(HardCase::Watermark)
         }
         // The field of the hint that names hot keys.
-        (Op::Append { entries, .. }, _) if entries[0].0 == [0, 0, 4] => Some(HardCase::HotKey),
+        (Op::Append { entries, .. }, _)
+            if xxh3_128(&[0, 0, 4]).to_le_bytes().starts_with(&entries[0].0) =>
+        {
+            Some(HardCase::HotKey)
+        }
         (Op::Scan { set: Set::Spill, to, .. }, Reply::Values(found)) if !found.is_empty() => {
             // The range ends just after the byte that begins each subscriber.
             let subscribers = to.last() == Some(&(b'S' + 1));

@@ -115,8 +115,9 @@ impl World {
         }
     }
 
-    pub fn append(&self, messages: &[Message]) {
+    pub fn append(&self, messages: &[Message]) -> Vec<Option<Source>> {
         let (now, state) = (self.now(), &mut *self.state());
+        let mut sources = Vec::new();
         for Message { topic, key, value, headers, .. } in messages.iter().cloned() {
             self.trace(format_args!(
                 "{topic:?} gets {:.60}",
@@ -126,8 +127,10 @@ impl World {
             let entries = state.log.get_mut(&partition).unwrap();
             let source = Source { partition, offset: entries.len() as i64 };
             let (time, value) = (Some(Timestamp(now)), Some(value));
+            sources.push(Some(source.clone()));
             entries.push((now, Some(Record { source, time, key, value, headers })));
         }
+        sources
     }
 
     /// What the service has written to a topic.

@@ -11,7 +11,7 @@ use super::{Stores, earliest, on_both_stores};
 
 const CAUGHT_UP: Frontier = Frontier { commands: Timestamp(10_000), all: Timestamp(10_000) };
 
-struct Edit<F>(Text, Option<Source>, F);
+pub struct Edit<F>(pub Text, pub Option<Source>, pub F);
 
 impl<F: FnMut(&mut Entry)> Change for Edit<F> {
     fn activity_id(&self) -> &Text {

@@ -40,11 +40,15 @@ async fn subscribers(store: &mut Store, key: &EventKey) -> Vec<u32> {
 
 async fn held(store: &mut Store, key: &EventKey) -> Vec<i64> {
     let found = store.look_up(&[key]).await.unwrap().remove(0);
-    let spilled =
-        store.more_held(&[(key, Cursor::From(Timestamp::MIN))], 100_000).await.unwrap().remove(0);
+    let spilled = store
+        .more_held(&[(key, Cursor::From(Timestamp::MIN))], 100_000)
+        .await
+        .unwrap()
+        .remove(0)
+        .events;
     assert_eq!(found.has_more(), !spilled.is_empty());
     let mut times: Vec<_> =
-        found.held().map(Result::unwrap).chain(spilled).map(|e| e.time.0).collect();
+        store.held(&found).await.unwrap().into_iter().chain(spilled).map(|e| e.time.0).collect();
     times.sort_unstable();
     times
 }
@@ -55,11 +59,11 @@ on_both_stores! {
         let (one, two) = (EventKey::new("A", "B", "1"), EventKey::new("A", "B", "2"));
 
         store.subscribe(&[(&one, vec![subscriber(1)])]).await.unwrap();
-        let found = store.hold(&[(&one, &[event(5)]), (&two, &[event(6)])]).await.unwrap();
+        let found = store.hold(&[(&one, &[event(5)]), (&two, &[event(6)])], |_| false).await.unwrap();
         assert_eq!(found[0].subscribers().collect::<Vec<_>>(), [Ok(subscriber(1))]);
         assert_eq!(found[1].subscribers().count(), 0);
         let found = store.subscribe(&[(&two, vec![subscriber(2)])]).await.unwrap();
-        assert_eq!(found[0].held().collect::<Vec<_>>(), [Ok(event(6))]);
+        assert_eq!(store.held(&found[0]).await, Ok(vec![event(6)]));
     }
 
     async fn keys_that_read_alike_when_joined_stay_apart(stores) {
@@ -97,7 +101,7 @@ on_both_stores! {
         store.subscribe(&subscriptions).await.unwrap();
 
         let events = [event(1)];
-        let found = store.hold(&keys.iter().map(|key| (key, &events[..])).collect::<Vec<_>>()).await;
+        let found = store.hold(&keys.iter().map(|key| (key, &events[..])).collect::<Vec<_>>(), |_| false).await;
         for (number, found) in (0..).zip(found.unwrap()) {
             assert_eq!(found.subscribers().collect::<Vec<_>>(), [Ok(subscriber(number))]);
         }
@@ -109,7 +113,7 @@ on_both_stores! {
         // Others come, and crowd the key, after the event.
         for others in [0, 1, 200] {
             store.subscribe(&[(&key, vec![subscriber(0)])]).await.unwrap();
-            store.hold(&[(&key, &[event(time)])]).await.unwrap();
+            store.hold(&[(&key, &[event(time)])], |_| false).await.unwrap();
             assert_eq!(earliest(&mut store, Queue::Held).await, None);
             for number in 1..=others {
                 store.subscribe(&[(&key, vec![subscriber(number)])]).await.unwrap();
@@ -129,12 +133,12 @@ on_both_stores! {
         let (key, start) = (EventKey::new("A", "B", "1"), 1_800_000_000_000);
         store.subscribe(&[(&key, vec![subscriber(1)])]).await.unwrap();
         for time in start..start + 100 {
-            store.hold(&[(&key, &[event(time)])]).await.unwrap();
+            store.hold(&[(&key, &[event(time)])], |_| false).await.unwrap();
         }
         let next = store.more_held(&[(&key, Cursor::From(Timestamp(start + 70)))], 1).await.unwrap();
-        assert_eq!(next, [[event(start + 70)]]);
-        let next = store.more_held(&[(&key, Cursor::After(&next[0][0]))], 1).await.unwrap();
-        assert_eq!(next, [[event(start + 71)]]);
+        assert_eq!(next[0].events, [event(start + 70)]);
+        let next = store.more_held(&[(&key, Cursor::After(&next[0]))], 1).await.unwrap();
+        assert_eq!(next[0].events, [event(start + 71)]);
 
         for through in [start + 9, start + 79, start + 99] {
             while !store.expire(&[0, 1], Queue::Held, Timestamp(through)).await.unwrap().is_empty() {}

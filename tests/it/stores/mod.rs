@@ -1,7 +1,9 @@
 //! One suite for both stores. Every test runs twice: on memory, and on real Redis.
 
 mod activities;
+mod index;
 mod keys;
+mod upgrade;
 
 use eventwait::domain::{Rules, Timestamp};
 use eventwait::store::memory::MemoryStore;
@@ -24,9 +26,13 @@ impl Stores {
     }
 
     fn redis() -> Self {
+        Self::redis_in(format!("store{:016x}", fastrand::u64(..)))
+    }
+
+    fn redis_in(namespace: String) -> Self {
         let connector = Box::new(RedisStore::new(RedisOptions {
             address: servers::redis().parse().unwrap(),
-            namespace: format!("store{:016x}", fastrand::u64(..)),
+            namespace,
             sentinel_master: None,
             sentinel_password: None,
             wait_for_replicas: true,

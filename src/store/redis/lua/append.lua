@@ -8,6 +8,12 @@ if token_changed() then return redis.error_reply('BADTOKEN token') end
 local SPILLED, SUBSCRIBER, length = '\0\0\0\0', string.byte('S'), struct.unpack
 local largest, expires, count = tonumber(ARGV[2]), tonumber(ARGV[3]), (#ARGV - 3) / 2
 
+-- The 4 bytes that come before a packed entry of each length.
+local prefix = setmetatable({}, { __index = function(known, size)
+  known[size] = struct.pack('>I4', size)
+  return known[size]
+end })
+
 -- One entry that follows a lone subscriber goes when that does, and needs no listing.
 local function follows_subscriber(old, new)
   if #old < 5 then return false end
@@ -37,8 +43,7 @@ for i = 1, count do
     end
   end
   if expires and not (fits and follows_subscriber(old, new)) then
-    list[listed + 1] = prefix[#field]
-    list[listed + 2], listed = field, listed + 2
+    list[listed + 1], listed = field, listed + 1
   end
 end
 

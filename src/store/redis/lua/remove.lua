@@ -35,8 +35,7 @@ local function keep(i, packed)
   if string.byte(packed, 5) == SUBSCRIBER and string.byte(kept, 5) == TIMED then
     local size, _, time = length('>I4BI6', kept)
     if time <= through then return sub(kept, size + 5) end
-    local field = ARGV[3 + i]
-    list[#list + 1], latest = prefix[#field] .. field, math.max(latest, time)
+    list[#list + 1], latest = ARGV[3 + i], math.max(latest, time)
   end
   return kept
 end

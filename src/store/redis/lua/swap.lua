@@ -10,8 +10,9 @@
 --     dequeues   member: remove from the queue
 --     lists      0, member: add to the index
 --     unlists    member: remove from the index
---   It also has `independent`, the number of `deletes` among the writes, and `as_of`: null, or a
---   count of swaps at which all versions were as expected.
+--     shares     count's field, change, data's field, data: keep the data while its count is above 0
+--   It also has `independent`, the number of `deletes` among the writes, `counts`: 1 or 0 to add to
+--   the count of swaps, and `as_of`: null, or a count at which all versions were as expected.
 -- Reply: the count of swaps, and the places of the stale writes from 0; or the error BADTOKEN or
 --   OVERTAKEN
 if token_changed() then return redis.error_reply('BADTOKEN token') end
@@ -27,7 +28,8 @@ local enqueues = writes + 2 * header.writes
 local dequeues = enqueues + 2 * header.enqueues
 local lists = dequeues + header.dequeues
 local unlists = lists + 2 * header.lists
-local elements = unlists + header.unlists
+local shares = unlists + header.unlists
+local elements = shares + 4 * header.shares
 
 for i, saved in ipairs(get(META, ARGV, guards, guards + header.guards - 1)) do
   if saved and tonumber(saved) > tonumber(ARGV[guards + header.guards + i - 1]) then
@@ -35,8 +37,8 @@ for i, saved in ipairs(get(META, ARGV, guards, guards + header.guards - 1)) do
   end
 end
 
-local swaps, stale, is_stale = call('HINCRBY', ACTIVITIES, '#', '1'), {}, {}
-if swaps - 1 ~= header.as_of then
+local swaps, stale, is_stale = call('HINCRBY', ACTIVITIES, '#', header.counts), {}, {}
+if swaps - header.counts ~= header.as_of then
   local fields, sub = {}, string.sub
   for i = 1, count do fields[i] = ARGV[writes + 2 * i - 2] end
   local olds = get(ACTIVITIES, fields, 1, count)
@@ -69,7 +71,15 @@ if stands then
   each('ZADD', QUEUE, ARGV, enqueues, dequeues - 1)
   each('ZREM', QUEUE, ARGV, dequeues, lists - 1)
   each('ZADD', INDEX, ARGV, lists, unlists - 1)
-  each('ZREM', INDEX, ARGV, unlists, elements - 1)
+  each('ZREM', INDEX, ARGV, unlists, shares - 1)
+  for i = shares, elements - 1, 4 do
+    local marks = call('HINCRBY', ACTIVITIES, ARGV[i], ARGV[i + 1])
+    if marks <= 0 then
+      call('HDEL', ACTIVITIES, ARGV[i], ARGV[i + 2])
+    elseif marks == tonumber(ARGV[i + 1]) then
+      call('HSET', ACTIVITIES, ARGV[i + 2], ARGV[i + 3])
+    end
+  end
   each('RPUSH', OUTBOX, ARGV, elements, #ARGV)
   for i = hours, writes - 1, 2 do
     call('HINCRBY', META, 'waiting', ARGV[i + 1])

@@ -1,0 +1,210 @@
+//! Heads, slots and events as bytes. Each begins with flags that say which parts follow.
+
+use std::sync::Arc;
+
+use super::{Symbols, ValueDecoder, ValueEncoder};
+use crate::domain::{
+    Data, EventKey, Head, LargeData, Millis, Occurrence, Outcome, Partition, Slot, Source, State,
+    Timestamp,
+};
+use crate::store::StoreError;
+
+/// A head's lowest three bits are its state. The usual parts come next, to fit in one byte.
+const STATE: u32 = 7;
+const MARKED: u32 = 1 << 3;
+const SATISFIED_BY: u32 = 1 << 4;
+const DEADLINE: u32 = 1 << 5;
+const NEEDS_FEWER: u32 = 1 << 6;
+const COMPLETION: u32 = 1 << 7;
+const LOOKBACK: u32 = 1 << 8;
+const DEFINITION: u32 = 1 << 9;
+const CANCEL_ON: u32 = 1 << 10;
+const CANCELLATION: u32 = 1 << 11;
+const FILTERED: u32 = 1 << 12;
+const TRACE: u32 = 1 << 13;
+const REPEATED: u32 = 1 << 14;
+
+/// Of a slot.
+const MARK: u32 = 1;
+const ALONE: u32 = 1 << 1;
+const FILTER: u32 = 1 << 2;
+
+/// Of an event. It has at most one of the last three.
+const ID: u32 = 1;
+const RAISED_BY: u32 = 1 << 1;
+const DATA: u32 = 1 << 2;
+const DATA_DIGEST: u32 = 1 << 3;
+const DATA_OMITTED: u32 = 1 << 4;
+
+#[inline]
+fn flags<const N: usize>(parts: [(u32, bool); N]) -> u32 {
+    parts.into_iter().map(|(flag, present)| if present { flag } else { 0 }).sum()
+}
+
+impl ValueEncoder<'_> {
+    pub fn head(&mut self, head: &Head, symbols: &Symbols) {
+        let state = match head.state {
+            State::Opening => 0,
+            State::Open => 1,
+            State::Closed { outcome: Outcome::Satisfied, .. } => 2,
+            State::Closed { outcome: Outcome::Deadline, .. } => 3,
+            State::Closed { outcome: Outcome::Cancelled, .. } => 4,
+        };
+        let flags = flags([
+            (MARKED, head.marked > 0 || head.data_size > 0),
+            (SATISFIED_BY, head.satisfied_by.is_some()),
+            (DEADLINE, head.deadline.is_some()),
+            (NEEDS_FEWER, head.need != head.total),
+            (COMPLETION, head.completion.is_some()),
+            (LOOKBACK, head.lookback != Millis(0)),
+            (DEFINITION, head.definition.is_some()),
+            (CANCEL_ON, head.slots != head.total),
+            (CANCELLATION, head.cancellation.is_some()),
+            (FILTERED, head.filtered),
+            (TRACE, head.trace.is_some()),
+            (REPEATED, head.repeated),
+        ]);
+        let base = head.registered_at;
+        self.put(&(flags | state, head.registration, base, head.total));
+        self.0.extend(head.digest);
+        if let State::Closed { decided_at, closed_at, .. } = head.state {
+            self.time(decided_at, base);
+            self.time(closed_at, base);
+        }
+        if flags & MARKED != 0 {
+            self.put(&(head.marked, head.data_size));
+        }
+        head.satisfied_by.iter().for_each(|&time| self.time(time, base));
+        head.deadline.iter().for_each(|deadline| self.put(deadline));
+        if flags & NEEDS_FEWER != 0 {
+            self.put(&head.need);
+        }
+        head.completion.iter().for_each(|source| self.source(source, symbols));
+        if flags & LOOKBACK != 0 {
+            self.put(&head.lookback);
+        }
+        head.definition.iter().for_each(|name| self.name(name, "", symbols));
+        if flags & CANCEL_ON != 0 {
+            self.put(&head.slots);
+        }
+        head.cancellation.iter().for_each(|cancellation| self.put(cancellation));
+        head.trace.iter().for_each(|trace| self.put(trace));
+    }
+
+    /// Large data is left out, for the shard keeps it once for all its activities.
+    pub fn slots(&mut self, slots: &[Slot], base: Timestamp, symbols: &Symbols) {
+        for Slot { key, filter, mark, alone } in slots {
+            self.put(&flags([(MARK, mark.is_some()), (ALONE, *alone), (FILTER, filter.is_some())]));
+            self.name(&key.event_class, &key.event_type, symbols);
+            self.text(&key.match_key);
+            filter.iter().for_each(|place| self.put(place));
+            if let Some(mark) = mark {
+                self.time(mark.time, base);
+                self.event(mark, false, symbols);
+            }
+        }
+    }
+
+    /// All of it but its time. Unless `with_large_data`, only the digest of such data is written.
+    pub fn event(&mut self, event: &Occurrence, with_large_data: bool, symbols: &Symbols) {
+        let large = event.data.large().filter(|large| !with_large_data || large.json.is_none());
+        let json = event.data.json().filter(|_| large.is_none());
+        self.source(&event.source, symbols);
+        self.put(&flags([
+            (ID, event.id.is_some()),
+            (RAISED_BY, event.raised_by.is_some()),
+            (DATA, json.is_some()),
+            (DATA_DIGEST, large.is_some()),
+            (DATA_OMITTED, matches!(event.data, Data::Omitted)),
+        ]));
+        event.id.iter().chain(&event.raised_by).for_each(|text| self.text(text));
+        json.iter().for_each(|json| self.put(json));
+        large.iter().for_each(|large| self.put(&(large.digest, large.size)));
+    }
+
+    fn source(&mut self, Source { partition, offset }: &Source, symbols: &Symbols) {
+        self.name(&partition.topic, "", symbols);
+        self.put(&(partition.number, offset));
+    }
+}
+
+impl ValueDecoder<'_> {
+    pub fn head(&mut self, symbols: &Symbols) -> Result<Head, StoreError> {
+        let (flags, registration, base, total, digest): (u32, _, _, _, _) = self.take()?;
+        let has = |flag: u32| flags & flag != 0;
+        let mut closed = |outcome| {
+            Ok(State::Closed { outcome, decided_at: self.time(base)?, closed_at: self.time(base)? })
+        };
+        let state = match flags & STATE {
+            0 => Ok(State::Opening),
+            1 => Ok(State::Open),
+            2 => closed(Outcome::Satisfied),
+            3 => closed(Outcome::Deadline),
+            4 => closed(Outcome::Cancelled),
+            _ => Err(StoreError::Corrupt("an activity's state")),
+        }?;
+        let (marked, data_size) = self.take_if(has(MARKED))?.unwrap_or_default();
+        Ok(Head {
+            state,
+            registration,
+            registered_at: base,
+            digest,
+            total,
+            marked,
+            data_size,
+            satisfied_by: has(SATISFIED_BY).then(|| self.time(base)).transpose()?,
+            deadline: self.take_if(has(DEADLINE))?,
+            need: self.take_if(has(NEEDS_FEWER))?.unwrap_or(total),
+            completion: has(COMPLETION).then(|| self.source(symbols).map(Box::new)).transpose()?,
+            lookback: self.take_if(has(LOOKBACK))?.unwrap_or_default(),
+            definition: has(DEFINITION).then(|| self.name(symbols)).transpose()?.map(|name| name.0),
+            slots: self.take_if(has(CANCEL_ON))?.unwrap_or(total),
+            cancellation: self.take_if(has(CANCELLATION))?,
+            trace: self.take_if(has(TRACE))?,
+            filtered: has(FILTERED),
+            repeated: has(REPEATED),
+        })
+    }
+
+    /// Reads to the end of the value, which has about `count` of them.
+    pub fn slots(
+        &mut self,
+        count: u32,
+        base: Timestamp,
+        symbols: &Symbols,
+    ) -> Result<Vec<Slot>, StoreError> {
+        let mut slots = Vec::with_capacity(count as usize);
+        while !self.0.is_empty() {
+            let (flags, (event_class, event_type)) = (self.take::<u32>()?, self.name(symbols)?);
+            let key = EventKey { event_class, event_type, match_key: self.text()? };
+            let filter = self.take_if(flags & FILTER != 0)?;
+            let mark = match flags & MARK {
+                0 => None,
+                _ => Some(self.time(base).and_then(|time| self.event(time, symbols))?),
+            };
+            slots.push(Slot { key, filter, mark, alone: flags & ALONE != 0 });
+        }
+        Ok(slots)
+    }
+
+    pub fn event(&mut self, time: Timestamp, symbols: &Symbols) -> Result<Occurrence, StoreError> {
+        let (source, flags) = (self.source(symbols)?, self.take::<u32>()?);
+        let (id, raised_by) =
+            (self.text_if(flags & ID != 0)?, self.text_if(flags & RAISED_BY != 0)?);
+        let data = match flags & (DATA | DATA_DIGEST | DATA_OMITTED) {
+            0 => Data::Absent,
+            DATA => Data::Kept(self.take()?),
+            DATA_DIGEST => {
+                let (digest, size) = self.take()?;
+                Data::Large(Arc::new(LargeData { digest, size, json: None }))
+            }
+            _ => Data::Omitted,
+        };
+        Ok(Occurrence { time, source, id, raised_by, data })
+    }
+
+    fn source(&mut self, symbols: &Symbols) -> Result<Source, StoreError> {
+        let ((topic, _), (number, offset)) = (self.name(symbols)?, self.take()?);
+        Ok(Source { partition: Partition { topic, number }, offset })
+    }
+}

@@ -1,0 +1,49 @@
+//! Reading and growing each shard's table of [symbols](super::format::Symbols).
+
+use super::format::{MOST_SYMBOLS, Name, Symbols, UNKNOWN_SYMBOL};
+use super::{Document, Shard, Store, StoreError, Version};
+
+impl Store {
+    /// Decodes something that was read from `shard`, which may use symbols that are new.
+    pub(super) async fn decode_with_symbols<T>(
+        &mut self,
+        shard: Shard,
+        mut decode: impl FnMut(&Symbols) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        match decode(&self.symbols.of(shard)) {
+            Err(error) if error == UNKNOWN_SYMBOL => {}
+            decoded => return decoded,
+        }
+        let (_, names) = Box::pin(self.read_document(Document::Symbols(shard))).await?;
+        self.symbols.set(shard, names.unwrap_or_default());
+        decode(&self.symbols.of(shard))
+    }
+
+    /// Gives symbols to the names that were written in full. One that loses a race is wanted again.
+    pub(super) async fn add_symbols(&mut self) -> Result<(), StoreError> {
+        let wanted = self.symbols.take_wanted();
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let documents: Vec<_> = wanted.iter().map(|(shard, _)| Document::Symbols(*shard)).collect();
+        let stored = self.read_documents::<Vec<Name>>(&documents).await?;
+        let (mut shards, mut writes) = (Vec::new(), Vec::<(_, Version, _)>::new());
+        for ((shard, mut new), (version, names)) in wanted.into_iter().zip(stored) {
+            let names = names.unwrap_or_default();
+            new.retain(|name| !names.contains(name));
+            new.truncate(MOST_SYMBOLS.saturating_sub(names.len()));
+            if !new.is_empty() {
+                shards.push(shard);
+                writes.push((Document::Symbols(shard), version, [&names[..], &new].concat()));
+            }
+            self.symbols.set(shard, names);
+        }
+        let versions = self.write_documents(&writes).await?;
+        for ((shard, (.., names)), written) in shards.into_iter().zip(writes).zip(versions) {
+            if written.is_some() {
+                self.symbols.set(shard, names);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,106 @@
+//! Taking over from the release that wrote format 1. `scripts/check-upgrade` builds it and runs this.
+
+use std::process::Command;
+
+use super::deployment::Deployment;
+use crate::support::instance::Instance;
+use crate::support::process::{Process, eventwait_at};
+use crate::support::*;
+
+const MANY: usize = 40_000;
+
+fn released(deployment: &Deployment) -> Command {
+    let mut command = eventwait_at(&std::env::var("EVENTWAIT_TEST_RELEASED").unwrap());
+    command.args(deployment.ns.serve(&deployment.flags(&[])).get_args());
+    command
+}
+
+#[test]
+#[ignore = "it needs the released binary"]
+fn a_store_of_the_released_binary_is_taken_over_without_kafkas_history_and_despite_a_kill() {
+    let deployment = Deployment::self_healing(&[]);
+    let (ns, redis) = (&deployment.ns, &deployment.redis);
+    let old = Instance::start(&mut released(&deployment));
+    let each = |make: &dyn Fn(usize) -> Record| drop(ns.send_all((0..MANY).map(make)));
+    let raised = |kind: &str, n| event(&format!("{kind}/{n}")).with("id", format!("{kind}-{n}"));
+    each(&|n| {
+        Record::command(register(
+            &format!("waits-{n}"),
+            &[&format!("Pay/Done/{n}"), "Gate/Opened/1"],
+        ))
+    });
+    each(&|n| Record::event(raised("Pay/Done", n)));
+    each(&|n| Record::event(raised("Stock/Counted", n)));
+    ns.settle();
+    ns.command(register("timer", &["Pay/Never/1"]).with("deadline", json!({"after": "15s"})));
+    ns.command(register("unsent", &["Mail/Sent/1"]));
+    ns.settle();
+    // With its topic too small for any message, the relay cannot publish.
+    ns.topics.configure(&ns.topic("completions"), &[("max.message.bytes", "10")]);
+    wait::until("the limit to apply", || {
+        ns.topics.setting(&ns.topic("completions"), "max.message.bytes") == "10"
+    });
+    ns.raise("Mail/Sent/1");
+    ns.settle();
+    old.kill();
+    assert!(!redis.query::<Vec<String>>("KEYS *:outbox").is_empty());
+    ns.topics.configure(&ns.topic("completions"), &[]);
+    for topic in ["commands", "events"] {
+        ns.topics.delete_all_records(&ns.topic(topic));
+    }
+
+    let killed = Process::spawn(&mut ns.serve(&deployment.flags(&[])));
+    wait::until("the upgrade to begin", || !redis.query::<Vec<String>>("KEYS *:keys2").is_empty());
+    drop(killed);
+    assert!(!redis.query::<Vec<String>>("KEYS *:keys").is_empty(), "the kill came too late");
+    let mut refused = Process::spawn(&mut released(&deployment));
+    assert!(!refused.await_exit().success());
+    assert!(refused.stderr().contains("the store has format 2"));
+    let _instance = deployment.start(&[]);
+
+    // These repeat earlier events, which must still be the ones that count.
+    each(&|n| Record::event(raised("Stock/Counted", n).with("data", "repeat")));
+    each(&|n| {
+        Record::command(
+            register(&format!("looks-{n}"), &[&format!("Stock/Counted/{n}")])
+                .with("lookback", "30m"),
+        )
+    });
+    ns.raise("Gate/Opened/1");
+    assert_eq!(ns.completion("timer").outcome(), "deadline");
+    ns.satisfied("unsent");
+    for (prefix, events) in [("waits-", 2), ("looks-", 1)] {
+        for completion in ns.await_completions(prefix, MANY) {
+            assert_eq!(
+                (completion.outcome(), &completion.json["satisfied"]),
+                ("satisfied", &json!(events))
+            );
+            assert!(completion.json["events"][0]["data"].is_null());
+        }
+    }
+    assert_eq!(ns.all_completions().len(), 2 * MANY + 2);
+}
+
+#[test]
+#[ignore = "it needs the released binary"]
+fn a_rolling_upgrade_under_load_loses_and_doubles_nothing() {
+    let deployment = Deployment::self_healing(&[]);
+    let ns = &deployment.ns;
+    let _old = Instance::start(&mut released(&deployment));
+    let send = |n: usize| {
+        let key = format!("Pay/Done/{n}");
+        let registration = register(&format!("rolling-{n}"), &[&key]).with("lookback", "1m");
+        ns.send_all([Record::command(registration), Record::event(event(&key))]);
+    };
+    send(0);
+    ns.satisfied("rolling-0");
+
+    let (_new, sent) = std::thread::scope(|scope| {
+        let starting = scope.spawn(|| deployment.start(&[]));
+        let sent = (1..).take_while(|_| !starting.is_finished()).map(send).count();
+        (starting.join().unwrap(), sent + 1)
+    });
+    let completions = ns.await_completions("rolling-", sent);
+    assert!(completions.iter().all(|completion| completion.outcome() == "satisfied"));
+    assert_eq!(ns.all_completions().len(), sent);
+}
