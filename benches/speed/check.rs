@@ -12,7 +12,7 @@ use crate::offsets::Offsets;
 use crate::stage::Stage;
 use crate::support::arrivals;
 use crate::support::wait::TIMEOUT;
-use crate::workload::{Activity, DATA, Key, TYPES};
+use crate::workload::{Activity, Key, TYPES};
 
 #[derive(Deserialize)]
 struct Completion<'a> {
@@ -34,11 +34,11 @@ struct Entry<'a> {
 }
 
 /// Checks all that follows `from`. Gives the offset after each partition's last completion.
-pub fn check(stage: &Stage, from: &Offsets, completing: &[&Activity]) -> Offsets {
+pub fn check(stage: &Stage, from: &Offsets, completing: &[&Activity], data: &str) -> Offsets {
     let mut due: HashMap<_, _> = completing.iter().map(|&one| (one.id(), one)).collect();
     let mut last = HashMap::new();
     read(stage, from, |partition, offset, key, value| {
-        if let Err(problem) = judge(key, value, &mut due) {
+        if let Err(problem) = judge(key, value, data, &mut due) {
             panic!("a completion {problem}: {:.2000}", String::from_utf8_lossy(value));
         }
         last.insert(partition, offset + 1);
@@ -50,7 +50,12 @@ pub fn check(stage: &Stage, from: &Offsets, completing: &[&Activity]) -> Offsets
     last.into_iter().map(|(partition, next)| ((topic.clone(), partition), next)).collect()
 }
 
-fn judge(key: &[u8], value: &[u8], due: &mut HashMap<String, &Activity>) -> Result<(), String> {
+fn judge(
+    key: &[u8],
+    value: &[u8],
+    data: &str,
+    due: &mut HashMap<String, &Activity>,
+) -> Result<(), String> {
     let require = |holds: bool, problem: &str| if holds { Ok(()) } else { Err(problem.to_owned()) };
     let Completion { activity_id, outcome, satisfied, total, events, missing } =
         serde_json::from_slice(value).map_err(|error| format!("is malformed ({error})"))?;
@@ -59,7 +64,7 @@ fn judge(key: &[u8], value: &[u8], due: &mut HashMap<String, &Activity>) -> Resu
     require(outcome == "satisfied", "has the wrong outcome")?;
     let need = if activity.any { 1 } else { activity.keys.len() };
     require([satisfied, events.len(), total] == [need, need, activity.keys.len()], "miscounts")?;
-    require(events.iter().all(|e| e.data.map(RawValue::get) == Some(DATA)), "has the wrong data")?;
+    require(events.iter().all(|e| e.data.map(RawValue::get) == Some(data)), "has the wrong data")?;
     let mut keys = Vec::from_iter(events.iter().chain(&missing).map(Entry::key));
     keys.sort_unstable();
     require(keys.into_iter().eq(activity.keys.iter().copied().map(Some)), "has the wrong events")

@@ -7,7 +7,7 @@ use rdkafka::types::RDKafkaErrorCode::QueueFull;
 
 use crate::support::wait::TIMEOUT;
 use crate::support::{Namespace, servers};
-use crate::workload::{Activity, DATA, Key, TYPES, Workload};
+use crate::workload::{Activity, Key, TYPES, Workload};
 
 pub struct Feed {
     producer: BaseProducer,
@@ -56,7 +56,8 @@ impl Feed {
             false => String::new(),
         };
         let value = format!(
-            r#"{{"event_class":"{class}","event_type":"{name}","match_key":"{match_key}",{id}"data":{DATA}}}"#
+            r#"{{"event_class":"{class}","event_type":"{name}","match_key":"{match_key}",{id}"data":{}}}"#,
+            workload.data()
         );
         let key = match workload.keyed_by_match_key {
             true => match_key.to_string(),

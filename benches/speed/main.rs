@@ -1,7 +1,8 @@
-//! The service against the Kafka Streams application in `benches/peer`, and against Redis's floor.
+//! The service against the Kafka Streams application in `benches/peer`, and against a floor.
 //!
 //! Run it with `scripts/bench speed [PART...]`, on Linux. The parts are `backlog`, `latency`,
-//! `redis`, `memory`, `size`, `growth`, `idle` and `cluster`, and `tune`, which runs only by name.
+//! `redis`, `memory`, `size`, `growth`, `idle` and `cluster`, and `cpu` and `tune`, which
+//! run only by name.
 //! Each of these is set by `EVENTWAIT_BENCH_<NAME>`:
 //!
 //! | name | default | meaning |
@@ -20,13 +21,15 @@
 //! | `TUNE_LATENCY_COMMIT_MS` | 1,5,15,30 | and for latency |
 //! | `TUNE_THREADS` | 1,2,3 | and the threads, for both |
 //! | `TUNE_ACTIVITIES`, `TUNE_SECONDS` | 100000, 8 | the size of its runs |
-//! | `REDIS_ACTIVITIES` | 100000 | for `redis` and its floor |
+//! | `REDIS_ACTIVITIES` | 100000 | for `redis` |
 //! | `WAITING` | 1000000 | wait records, for `memory`; `size` has that, and ten times as many |
 //! | `HELD` | 200000 | events, for the bytes of each |
 //! | `MEMORY_ACTIVITIES` | 50000 | in the smaller backlog of `memory` |
+//! | `SHARING` | 20000 | activities that one large event reaches, for `memory` |
 //! | `SIZE_EVENTS` | 300000 | timed by `size` |
 //! | `FAN_IN`, `HOT_KEY` | 5000, 20000 | the smaller sizes of `growth` |
 //! | `IDLE_SECONDS` | 20 | for `idle` |
+//! | `IDLE_INSTANCES` | 4 | whose store calls `idle` compares with those of one |
 //! | `CLUSTER_ACTIVITIES` | 100000 | for `cluster` |
 //! | `CLUSTER_PARTITIONS` | 12 | of its topics; three instances cannot share eight evenly |
 
@@ -44,6 +47,7 @@ mod paced;
 mod parts;
 mod peer;
 mod report;
+mod servers;
 mod settings;
 mod side;
 mod stage;
@@ -52,7 +56,7 @@ mod workload;
 
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 9] = [
+const PARTS: [(&str, fn()); 10] = [
     ("backlog", parts::backlog::run),
     ("latency", parts::latency::run),
     ("redis", parts::redis::run),
@@ -61,14 +65,20 @@ const PARTS: [(&str, fn()); 9] = [
     ("growth", parts::growth::run),
     ("idle", parts::idle::run),
     ("cluster", parts::cluster::run),
+    ("cpu", parts::cpu::run),
     ("tune", parts::tune::run),
 ];
 
 fn main() {
-    let usual = PARTS.map(|(name, _)| name).join(" ").replace("tune", "");
+    if let [_, first, brokers, redis, namespace] = &Vec::from_iter(std::env::args())[..]
+        && first == floor::ARGUMENT
+    {
+        floor::program::run(brokers, redis, namespace);
+    }
+    let usual = PARTS.map(|(name, _)| name).join(" ").replace("cpu tune", "");
     let parts = settings::chosen("PARTS", &usual, &PARTS);
     // Untimed, so that the broker has compiled what it will run.
-    ours::drain_fresh(&workload::warm_up());
+    ours::drain_fresh(&workload::warm_up(), servers::Persistence::None);
     for (name, run) in parts {
         let started = Instant::now();
         run();

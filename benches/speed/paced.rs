@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::check::check;
 use crate::drain::{Progress, Run, register};
 use crate::feed::Feed;
+use crate::servers::RedisServers;
 use crate::settings::count;
 use crate::side::Side;
 use crate::stage::Input;
@@ -47,11 +48,14 @@ pub fn measure(side: &mut dyn Side, seconds: usize) -> Latency {
         while exact_now() < schedule.time_of(number as i64) {
             std::thread::sleep(Duration::from_millis(1));
         }
+        if number == (events + DROPPED_SECONDS * rate()) / 2 {
+            side.redis().into_iter().for_each(RedisServers::start_snapshot);
+        }
         feed.raise(&workload, number);
     });
-    let progress = Progress::follow(side, &ends, &from, &workload, &completing);
+    let progress = Progress::follow(side, &ends, &from, &workload, &completing, None);
     let run = Run { seconds: events as f64 / rate() as f64, events, usage: meter.read() };
-    check(stage, &from, &completing);
+    check(stage, &from, &completing, workload.data());
     assert!(progress.finished, "the completions are right, but the side never came to rest");
 
     let arrivals = arrivals.first(completing.len());

@@ -134,8 +134,8 @@ impl Side for Application<'_> {
         start
     }
 
-    fn has_consumed(&self, ends: &Offsets) -> bool {
-        reaches(&self.commits.get(ends), ends)
+    fn committed(&self, partitions: &Offsets) -> Offsets {
+        self.commits.get(partitions)
     }
 
     fn has_finished(&self, _: usize) -> bool {

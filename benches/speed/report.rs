@@ -7,12 +7,13 @@ use crate::settings::runs;
 use crate::support::figures::Durations;
 use crate::usage::Role::{self, Broker, Jvm, Load, Redis, Service};
 
-/// Measures the first and the second in turn, so that a change in the machine falls on both.
-pub fn alternate<A, B>(
-    mut first: impl FnMut() -> A,
-    mut second: impl FnMut() -> B,
-) -> (Vec<A>, Vec<B>) {
-    (0..runs()).map(|_| (first(), second())).unzip()
+/// Measures the sides in turn, so that a change in the machine falls on all.
+pub fn take_turns<T, const N: usize>(mut sides: [&mut dyn FnMut() -> T; N]) -> [Vec<T>; N] {
+    let mut all = [(); N].map(|()| Vec::new());
+    for _ in 0..runs() {
+        sides.iter_mut().zip(&mut all).for_each(|(side, runs)| runs.push(side()));
+    }
+    all
 }
 
 /// A figure over several runs. It shows as the median, with the least and the greatest.
@@ -105,8 +106,7 @@ pub fn usage_table(sets: &[(String, Vec<&Run>)]) {
             let median = Spread::of(runs, |run| figure(run)).median();
             if median == 0.0 { String::new() } else { number(median) }
         };
-        let roles: [&[Role]; 6] =
-            [&[Service], &[Redis], &[Jvm], &[Broker], &[Service, Redis, Jvm, Broker], &[Load]];
+        let roles: [&[Role]; 6] = [&[Service], &[Redis], &[Jvm], &[Broker], &Role::TOTAL, &[Load]];
         let costs = roles.map(|roles| cell(&|run| run.cost(roles))).join(" | ");
         let peaks = [Service, Redis, Jvm].map(|role| cell(&|run| run.usage.peak(role)));
         row(format!("{name} | {costs} | {}", peaks.join(" | ")));

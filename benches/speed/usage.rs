@@ -18,6 +18,11 @@ pub enum Role {
     Load,
 }
 
+impl Role {
+    /// All that a side costs.
+    pub const TOTAL: [Self; 4] = [Self::Service, Self::Redis, Self::Jvm, Self::Broker];
+}
+
 pub type Processes = Vec<(Role, u32)>;
 
 pub struct Meter(Vec<(Role, u32, f64)>);

@@ -7,7 +7,7 @@ use crate::settings::count;
 /// Kafka's partitioner puts these on three different partitions of eight.
 pub const TYPES: [(&str, &str); 3] =
     [("Payment", "Settled"), ("Document", "Signed"), ("Claim", "Approved")];
-pub const DATA: &str = r#"{"result":"ok"}"#;
+const DATA: &str = r#"{"result":"ok"}"#;
 pub const ID_PREFIX: &str = "case-";
 /// Activities in every workload that lack one event, and so must not complete.
 const DECOYS: usize = 20;
@@ -38,11 +38,17 @@ pub struct Workload {
     /// In the order of sending.
     pub events: Vec<Key>,
     pub events_have_ids: bool,
+    /// Of every event, if not the usual 15 bytes.
+    pub large_data: Option<String>,
     /// Otherwise records are keyed `Class/Type`, which loads only three partitions.
     pub keyed_by_match_key: bool,
 }
 
 impl Workload {
+    pub fn data(&self) -> &str {
+        self.large_data.as_deref().unwrap_or(DATA)
+    }
+
     pub fn completing(&self) -> Vec<&Activity> {
         let raised: HashSet<_> = self.events.iter().collect();
         let completes = |activity: &&Activity| {
@@ -76,6 +82,13 @@ impl Maker {
     /// Activities of three records, and no events.
     pub fn waiting(&mut self, activities: usize) -> Workload {
         Workload { activities: self.activities(activities, 3), ..Workload::default() }
+    }
+
+    /// Activities that each need one key that they all share, and `own` others. Only that key is raised.
+    pub fn one_event(&mut self, activities: usize, own: usize) -> Workload {
+        let (events, mut activities) = (self.keys(1), self.activities(activities, own));
+        activities.iter_mut().for_each(|activity| activity.keys.insert(0, events[0]));
+        Workload { activities, events, ..Workload::default() }
     }
 
     /// Events that nothing waits for.

@@ -1,8 +1,9 @@
 //! How evenly three instances and three Redis nodes share a backlog, and what sharing costs.
 
 use crate::drain::{Run, drain};
-use crate::ours::{Ours, persistent};
-use crate::report::{Bar, Spread, alternate, heading, number, row, table, usage_table};
+use crate::ours::Ours;
+use crate::report::{Bar, Spread, heading, number, row, table, take_turns, usage_table};
+use crate::servers::{Persistence, RedisServers};
 use crate::settings::count;
 use crate::stage::{Input, Stage};
 use crate::support::private_redis::PrivateRedis;
@@ -16,15 +17,15 @@ pub fn run() {
     let partitions = count("CLUSTER_PARTITIONS", 12) as i32;
     let workload = Maker::new().all(count("CLUSTER_ACTIVITIES", 100_000));
     let workload = Workload { keyed_by_match_key: true, ..workload };
-    let on = |nodes| {
+    let on = |nodes: Vec<_>| {
         let stage = Stage::with_partitions(partitions);
         let backlog = stage.load(&workload, &Input::BOTH);
-        drain(&mut Ours::on(&stage, persistent(nodes), &[]), &workload, &backlog)
+        let (instances, redis) = (nodes.len(), RedisServers::new(nodes, Persistence::Snapshots));
+        drain(&mut Ours::on(&stage, redis, instances, &[]), &workload, &backlog)
     };
-    let (one, three) = alternate(
-        || on(vec![PrivateRedis::start(&[])]),
-        || on(RedisCluster::without_replicas().nodes),
-    );
+    let [one, three] = take_turns([&mut || on(vec![PrivateRedis::start(&[])]), &mut || {
+        on(RedisCluster::without_replicas().nodes)
+    }]);
 
     heading(&format!("Three instances on a cluster of three nodes, with {partitions} partitions"));
     table("CPU seconds | first | second | third | furthest from the mean | bar");

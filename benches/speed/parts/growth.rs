@@ -1,7 +1,8 @@
 //! Whether time stays linear in the size of one activity, and of one key.
 
 use crate::ours::drain_fresh;
-use crate::report::{Bar, Spread, alternate, heading, number, row, table, whole};
+use crate::report::{Bar, Spread, heading, number, row, table, take_turns, whole};
+use crate::servers::Persistence;
 use crate::settings::count;
 use crate::usage::Role;
 use crate::workload::{Maker, Workload};
@@ -20,8 +21,9 @@ pub fn run() {
 /// CPU is given too, since the fixed delays in a short run flatter the ratio of times.
 fn compare(what: &str, size: usize, make: fn(usize) -> Workload) {
     let [smaller, larger] = [size, 10 * size].map(make);
-    let runs = alternate(|| drain_fresh(&smaller), || drain_fresh(&larger));
-    let runs = [&runs.0, &runs.1];
+    let drain = |workload| drain_fresh(workload, Persistence::None);
+    let runs = take_turns([&mut || drain(&smaller), &mut || drain(&larger)]);
+    let runs = runs.each_ref();
     let [short, long] = runs.map(|runs| Spread::of(runs, |run| run.seconds * 1000.0));
     let [less, more] = runs
         .map(|runs| Spread::of(runs, |run| run.usage.cpu(&[Role::Service, Role::Redis])).median());

@@ -3,34 +3,35 @@
 use crate::drain::{Run, drain};
 use crate::floor;
 use crate::ours::Ours;
-use crate::report::{Bar, Spread, alternate, heading, number, row, table, whole};
+use crate::report::{Spread, heading, number, row, table, take_turns, whole};
+use crate::servers::{Persistence, RedisServers};
 use crate::settings::count;
 use crate::side::Side;
 use crate::stage::{Input, Stage};
-use crate::support::private_redis::PrivateRedis;
 use crate::support::time::{Ms, await_clock};
 use crate::support::wait::TIMEOUT;
 use crate::support::{DEFAULT_TOLERANCE, SECOND, now};
 use crate::usage::{Meter, Role, goes_quiet};
 use crate::workload::{Maker, Workload};
 
-const BAR: Bar = Bar::new(8.0, 4.0, "×");
-
 pub fn run() {
     let workload = Maker::new().all(count("REDIS_ACTIVITIES", 100_000));
     let records = workload.wait_records();
-    let timed = || {
+    let mut longest = 0;
+    let mut timed = || {
         let started = now();
-        (live(&Stage::new(), &workload, &[]).0, now() - started)
+        let run = live(&Stage::new(), &workload, &[]).0;
+        longest = longest.max(now() - started);
+        run
     };
-    let (lives, floors) = alternate(timed, || floor::measure(&workload));
-    let life = Spread::of(&lives, |(run, _)| run.usage.cpu(&[Role::Redis]) * 1e6 / records as f64);
-    let floor = Spread::of(floors, |cost| cost);
+    let [life, floor] =
+        take_turns([&mut timed, &mut || floor::drain_fresh(&workload, Persistence::None)]).map(
+            |runs| Spread::of(runs, |run| run.usage.cpu(&[Role::Redis]) * 1e6 / records as f64),
+        );
 
     heading(&format!("Redis's CPU for each of {} wait records", whole(records)));
-    table("Register, match and close, µs | floor, µs | ratio | bar");
-    row(format!("{life} | {floor} | {}", BAR.judge(life.median() / floor.median())));
-    let longest = lives.iter().map(|&(_, took)| took).max().unwrap();
+    table("Register, match and close, µs | floor, µs | ratio");
+    row(format!("{life} | {floor} | {}×", number(life.median() / floor.median())));
     let later = match age_out(&workload, longest * 3 / 2 + SECOND) {
         Some(seconds) => number(seconds * 1e6 / records as f64) + " µs for each record",
         None => "not measured, as it began before the backlog had drained".to_owned(),
@@ -41,8 +42,8 @@ pub fn run() {
 /// Also gives the service as the run left it, and the bytes that its Redis began with.
 fn live<'a>(stage: &'a Stage, workload: &Workload, flags: &[&str]) -> (Run, Ours<'a>, f64) {
     let backlog = stage.load(workload, &Input::BOTH);
-    let mut ours = Ours::on(stage, vec![PrivateRedis::start(&[])], flags);
-    let empty = ours.stored_bytes();
+    let mut ours = Ours::on(stage, RedisServers::single(Persistence::None), 1, flags);
+    let empty = ours.redis.stored_bytes();
     (drain(&mut ours, workload, &backlog), ours, empty)
 }
 
@@ -50,7 +51,7 @@ fn live<'a>(stage: &'a Stage, workload: &Workload, flags: &[&str]) -> (Run, Ours
 fn age_out(workload: &Workload, keep: Ms) -> Option<f64> {
     let (stage, started, span) = (Stage::new(), now(), format!("{keep}ms"));
     let (_, ours, empty) = live(&stage, workload, &["--event-window", &span, "--history", &span]);
-    let (ended, full) = (now(), ours.stored_bytes());
+    let (ended, full) = (now(), ours.redis.stored_bytes());
     if ended > started + keep {
         return None;
     }
@@ -59,7 +60,7 @@ fn age_out(workload: &Workload, keep: Ms) -> Option<f64> {
     await_clock(ended + keep + DEFAULT_TOLERANCE);
     assert!(goes_quiet(ours.processes(), TIMEOUT), "the service never came to rest");
     let usage = meter.read();
-    let left = ours.stored_bytes() - empty;
+    let left = ours.redis.stored_bytes() - empty;
     assert!(left < (full - empty) / 4.0, "Redis still has {left} bytes; raise the size");
     Some(usage.cpu(&[Role::Redis]))
 }

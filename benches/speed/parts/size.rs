@@ -3,6 +3,7 @@
 use crate::drain::{Run, drain, register};
 use crate::ours::Ours;
 use crate::report::{Bar, Spread, heading, row, table, usage_table, whole};
+use crate::servers::Persistence;
 use crate::settings::{count, runs};
 use crate::stage::{Input, Stage};
 use crate::workload::{Maker, Workload};
@@ -16,7 +17,7 @@ pub fn run() {
     let (sizes, stages) = ([fewer, 10 * fewer], [Stage::new(), Stage::new()]);
     let mut maker = Maker::new();
     let mut stores = [0, 1].map(|n| {
-        let mut ours = Ours::start(&stages[n]);
+        let mut ours = Ours::start(&stages[n], Persistence::None);
         // Each run registers the rest, which its events then complete.
         let activities = sizes[n].saturating_sub(events) / 3;
         while ours.left_waiting < activities {

@@ -1,0 +1,16 @@
+//! The service alone on each backlog, which is the run to profile.
+
+use super::backlog::workloads;
+use crate::drain::Run;
+use crate::ours;
+use crate::report::{Spread, heading, take_turns, usage_table};
+use crate::servers::Persistence;
+
+pub fn run() {
+    heading("The service alone, without persistence");
+    for (name, workload) in workloads() {
+        let [runs] = take_turns([&mut || ours::drain_fresh(&workload, Persistence::None)]);
+        let name = format!("{name}, at {} events/s", Spread::of(&runs, Run::rate));
+        usage_table(&[(name, Vec::from_iter(&runs))]);
+    }
+}
