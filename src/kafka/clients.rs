@@ -151,6 +151,9 @@ pub trait Input {
 pub trait Sink {
     fn sizes(&self) -> MessageSizes;
 
+    /// Begins to connect in the background, so that the first message need not wait for that.
+    fn connect(&mut self) {}
+
     /// Returns once Kafka has them all.
     fn send(&mut self, messages: &[Message]) -> Result<(), BrokerError>;
 }

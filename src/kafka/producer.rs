@@ -147,7 +147,7 @@ impl<'a> Producer<'a> {
     }
 }
 
-/// Connects at the first message, as many a worker never has one to send.
+/// Connects when asked to, or at the first message. librdkafka takes half a second over that.
 pub struct LazyProducer<'a> {
     cluster: &'a Cluster,
     producer: Option<Producer<'a>>,
@@ -162,6 +162,11 @@ impl<'a> LazyProducer<'a> {
 impl Sink for LazyProducer<'_> {
     fn sizes(&self) -> MessageSizes {
         *self.cluster.sizes.lock()
+    }
+
+    fn connect(&mut self) {
+        // If this fails, the first message fails in the same way and reports it.
+        self.producer = Producer::new(self.cluster, false).ok();
     }
 
     fn send(&mut self, messages: &[Message]) -> Result<(), BrokerError> {

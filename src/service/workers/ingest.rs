@@ -9,7 +9,7 @@ use super::buffer::PartitionBuffer;
 use super::checkpointer::Checkpointer;
 use super::hot_keys::HotKeyReporter;
 use super::throttle::{CommandThrottle, Gate};
-use crate::domain::{Millis, Offsets, Partition, Refusal, Text, Timestamp};
+use crate::domain::{Frontier, Millis, Offsets, Partition, Refusal, Text, Timestamp};
 use crate::kafka::{BrokerError, Input, Kafka, Record, Role, Sink};
 use crate::service::ServiceError;
 use crate::service::apply::{BatchContext, Budget, CommandApplier, Refusals, events};
@@ -94,6 +94,8 @@ impl<'a> Ingest<'a> {
             hot_keys: HotKeyReporter::default(),
             has_more: false,
         };
+        // The first records of a partition wait for a message to the journal.
+        ingest.sink.connect();
         ingest.checkpointer.sync(&mut ingest.store, &mut *ingest.input, &[], false).await?;
         Ok(ingest)
     }
@@ -118,7 +120,9 @@ impl<'a> Ingest<'a> {
     /// Fetches and applies one batch, waiting at most a tick for it. True if it applied anything.
     pub async fn step(&mut self) -> Result<bool, ServiceError> {
         let tick = self.state.config.tick();
-        let interval = if self.is_waiting() { Millis(tick.0 / 4) } else { tick };
+        // In a backlog, the workers wait for each other's checkpoints.
+        let interval =
+            if self.is_waiting() || self.is_behind() { Millis(tick.0 / 4) } else { tick };
         let mut wait = (self.checkpointed_at + interval).since(self.store.now());
         if !(Millis(1)..=interval).contains(&wait) {
             self.checkpoint().await?;
@@ -139,6 +143,12 @@ impl<'a> Ingest<'a> {
 
     fn is_waiting(&self) -> bool {
         self.buffers.values().any(|buffer| !buffer.records().is_empty())
+    }
+
+    fn is_behind(&self) -> bool {
+        let Frontier { commands, all } = self.checkpointer.tracker.frontier;
+        let own = if self.role == Role::Commands { commands } else { all };
+        own + self.state.config.rules.tolerance < self.store.now()
     }
 
     fn fetch(&mut self, wait: Millis) -> Result<(), ServiceError> {
