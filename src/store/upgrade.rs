@@ -24,6 +24,13 @@ const LEASE: Millis = Millis::seconds(5);
 const LEASED: &str = " upgrading until ";
 
 impl StoreToken {
+    /// Whether [`Self::read`] would begin or go on with an upgrade of the first shard.
+    pub async fn needs_upgrade(backend: &mut dyn Backend) -> Result<bool, StoreError> {
+        let status = Op::Status { checkpoints: vec![], queues: false };
+        let texts = Self::run(backend, &[(0, status)]).await?;
+        Ok(texts.iter().flatten().any(|token| free_from(token).is_some()))
+    }
+
     /// The tokens of the first `shards` shards. It first upgrades any that have an earlier format.
     pub async fn read(
         backend: &mut dyn Backend,

@@ -90,7 +90,7 @@ impl Service {
         &self,
         attempts: &mut Attempts,
     ) -> Result<Option<TakenStore>, ServiceError> {
-        let mut backend = self.connector.connect().await?;
+        let mut backend = self.backend().await?;
         let tokens = read_tokens(&mut *backend, self.shards).await?;
         let rebuilding = tokens.iter().flatten().find(|token| token.mode == Mode::Rebuilding);
         if let Some(&token) = rebuilding.filter(|&&token| Some(token) != attempts.failed) {

@@ -34,7 +34,20 @@ pub struct Service {
 impl Service {
     /// A new connection to the store, if that can serve.
     pub async fn connect(&self) -> Result<Store, ServiceError> {
-        open_store(self.connector.connect().await?, self.epoch.get().copied().unwrap_or(0)).await
+        open_store(self.backend().await?, self.epoch.get().copied().unwrap_or(0)).await
+    }
+
+    /// Reading a token upgrades an earlier format, which stops the earlier release for good. So an
+    /// instance must first show that it can reach this store's Kafka.
+    pub(super) async fn backend(&self) -> Result<Box<dyn Backend>, ServiceError> {
+        let mut backend = self.connector.connect().await?;
+        if self.epoch.get().is_none() && StoreToken::needs_upgrade(&mut *backend).await? {
+            let has_journal = self.kafka.has_topic(&self.kafka.topics().journal)?;
+            if !has_journal || Journal::read(&self.kafka)?.store.is_none() {
+                return Err(unknown_to_kafka());
+            }
+        }
+        Ok(backend)
     }
 
     /// Records that a loop is alive, and what keeps it from working. True if that is news.
@@ -58,7 +71,7 @@ impl Service {
 
     /// Creates what a new namespace lacks, and loads the definitions.
     pub async fn prepare(&self) -> Result<(), ServiceError> {
-        let mut backend = self.connector.connect().await?;
+        let mut backend = self.backend().await?;
         self.ensure_topics_to_serve().await?;
         // The journal first: its record is written after every shard has its token.
         let journal = Journal::read(&self.kafka)?;
@@ -76,11 +89,7 @@ impl Service {
             if !store.read_status().await?.applied.is_empty()
                 && Journal::read(&self.kafka)?.store.is_none()
             {
-                return Err(ServiceError::Gap(
-                    "Redis has offsets for this namespace, which Kafka has never heard of; \
-                     check that these two belong together"
-                        .to_owned(),
-                ));
+                return Err(unknown_to_kafka());
             }
             sink.send(&[
                 JournalRecord::Store { shards: token.shards, epoch: token.epoch }.message()
@@ -114,4 +123,12 @@ impl Service {
         let first = new.write(backend, &[None]).await?.pop().flatten().unwrap_or(new);
         Ok(first.write(backend, &vec![None; first.shards.into()]).await?)
     }
+}
+
+fn unknown_to_kafka() -> ServiceError {
+    ServiceError::Gap(
+        "Redis has offsets for this namespace, which Kafka has never heard of; \
+         check that these two belong together"
+            .to_owned(),
+    )
 }

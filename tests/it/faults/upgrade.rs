@@ -1,4 +1,5 @@
-//! Taking over from the release that wrote format 1. `scripts/check-upgrade` builds it and runs this.
+//! Taking over from the release that wrote format 1. `scripts/check-upgrade` builds it, and runs the
+//! tests that need it.
 
 use std::process::Command;
 
@@ -13,6 +14,27 @@ fn released(deployment: &Deployment) -> Command {
     let mut command = eventwait_at(&std::env::var("EVENTWAIT_TEST_RELEASED").unwrap());
     command.args(deployment.ns.serve(&deployment.flags(&[])).get_args());
     command
+}
+
+#[test]
+fn an_instance_that_is_given_another_kafka_leaves_the_store_to_the_earlier_release() {
+    let deployment = Deployment::self_healing(&[]);
+    let (ns, redis) = (&deployment.ns, &deployment.redis);
+    deployment.start(&[]).stop();
+    let metas = redis.query::<Vec<String>>("KEYS *:meta");
+    let token = |meta: &String| redis.query::<String>(&format!("HGET {meta} stamp"));
+    let earlier = token(&metas[0]).replacen('2', "1", 1);
+    for meta in &metas {
+        let script = "return(redis.call('HSET',KEYS[1],'stamp',table.concat(ARGV,'\\32')))";
+        redis.query::<i64>(&format!("EVAL {script} 1 {meta} {earlier}"));
+    }
+    ns.topics.delete_starting_with(&ns.topic("journal"));
+    wait::until("the journal to go", || ns.topics.starting_with(&ns.topic("journal")).is_empty());
+
+    let instance = Process::spawn(&mut ns.serve(&deployment.flags(&[])));
+
+    wait::until("a refusal", || instance.stderr().contains("Kafka has never heard of"));
+    assert!(metas.iter().all(|meta| token(meta) == earlier));
 }
 
 #[test]
