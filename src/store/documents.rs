@@ -23,13 +23,15 @@ pub enum Document<'a> {
     Symbols(Shard),
     /// Only its version matters, which changes with the blocks of this shard's index.
     Blocks(Shard),
+    /// The time at which a person last gave up what Kafka no longer had.
+    GapAccepted,
 }
 
 impl Document<'_> {
     fn locate(self) -> (Shard, Vec<u8>) {
         let shard = match self {
             Self::Output(shard) | Self::Symbols(shard) | Self::Blocks(shard) => shard,
-            Self::Lease | Self::ReadProgress(_) => 0,
+            Self::Lease | Self::ReadProgress(_) | Self::GapAccepted => 0,
         };
         (shard, codec::encode(b"s", &self))
     }

@@ -22,8 +22,6 @@ pub struct BatchContext<'a> {
     pub pressure: Pressure,
     /// New registrations are to be refused as `store-full`.
     pub store_full: bool,
-    /// Go on if Kafka no longer has the data of a held event.
-    pub accept_gap: bool,
     pub budget: &'a Budget,
     pub refusals: Refusals,
 }

@@ -17,12 +17,13 @@ pub fn is_in_kafka(kafka: &dyn Kafka, event: &Occurrence, rules: &Rules, now: Ti
     kept_until >= now.max(event.time) + rules.event_window + MARGIN
 }
 
-/// Loads what is unloaded. Data that Kafka no longer has becomes omitted, and one such source is returned.
+/// Loads what is unloaded. Data that Kafka no longer has becomes omitted. Returns the time and
+/// the source of the latest such event.
 pub fn load<'a>(
     kafka: &dyn Kafka,
     settings: &OutcomeSettings,
     events: impl IntoIterator<Item = &'a mut Occurrence>,
-) -> Result<Option<Source>, ServiceError> {
+) -> Result<Option<(Timestamp, Source)>, ServiceError> {
     let events: Vec<_> = events.into_iter().filter(|e| e.data.unloaded().is_some()).collect();
     if events.is_empty() {
         return Ok(None);
@@ -48,7 +49,7 @@ pub fn load<'a>(
     let mut gone = None;
     for event in events {
         event.data = find(&found, event).cloned().unwrap_or_else(|| {
-            gone = Some(event.source.clone());
+            gone = gone.take().max(Some((event.time, event.source.clone())));
             Data::Omitted
         });
     }

@@ -10,7 +10,7 @@ use super::marks::{DATA_AT_ONCE, Deliveries};
 use super::pipeline::StageContext;
 use crate::domain::{Activity, EventKey, KeyEvents, Occurrence, RegistrationId, Text, Timestamp};
 use crate::service::ServiceError;
-use crate::store::{CachedEntry, Cursor, Subscriber};
+use crate::store::{CachedEntry, Cursor, Document, Subscriber};
 
 pub struct Opening {
     activity_id: Text,
@@ -136,9 +136,12 @@ async fn mark_with_data_from_kafka(
         let events = &held[group];
         if events.iter().any(|event| event.data.unloaded().is_some()) {
             let first = events.partition_point(|event| event.time < subscription.since);
-            // A filter also judges the event before, which may be a near miss.
+            // A filter also judges the event before, if that is a near miss. An older one may be
+            // held for as long as another activity waits, and so outlive its record.
+            let near = subscription.since - stage.settings.rules.tolerance;
+            let is_near = events[..first].last().is_some_and(|event| event.time > near);
             let seen = match subscription.filtered {
-                true => first.saturating_sub(1)..events.len(),
+                true => first - usize::from(is_near)..events.len(),
                 false => first..events.len().min(first + 1),
             };
             let (places, subscriptions) = needs.entry(group).or_default();
@@ -156,7 +159,7 @@ async fn mark_with_data_from_kafka(
         let needed = keys.iter_mut().flat_map(|(events, places, _)| {
             events.iter_mut().enumerate().filter(|(place, _)| places.contains(place))
         });
-        load(stage, needed.map(|(_, event)| event))?;
+        load(stage, needed.map(|(_, event)| event).collect()).await?;
         let events: Vec<_> =
             keys.iter().map(|(events, _, s)| KeyEvents::new(s[0].key, events)).collect();
         let mut deliveries = Deliveries::new(&stage.settings.rules, stage.budget);
@@ -168,20 +171,21 @@ async fn mark_with_data_from_kafka(
     Ok(())
 }
 
-fn load<'a>(
-    stage: &StageContext<'_>,
-    events: impl IntoIterator<Item = &'a mut Occurrence>,
+async fn load(
+    stage: &mut StageContext<'_>,
+    events: Vec<&mut Occurrence>,
 ) -> Result<(), ServiceError> {
-    match large_data::load(stage.kafka, stage.settings, events)? {
-        Some(source) if !stage.accept_gap => Err(ServiceError::Gap(format!(
+    let Some((time, source)) = large_data::load(stage.kafka, stage.settings, events)? else {
+        return Ok(());
+    };
+    let (_, accepted_at) = stage.store.read_document::<Timestamp>(Document::GapAccepted).await?;
+    if accepted_at < Some(time) {
+        return Err(ServiceError::Gap(format!(
             "a registration looks back to the event at {source}, whose data was left in that record"
-        ))),
-        Some(source) => {
-            warn!("Kafka no longer has the data of the event at {source}; going on without it");
-            Ok(())
-        }
-        None => Ok(()),
+        )));
     }
+    warn!("Kafka no longer has the data of the event at {source}; going on without it");
+    Ok(())
 }
 
 /// Without a filter, only the first spilled event from `since` on can be a mark.
@@ -197,7 +201,7 @@ async fn mark_earliest_spilled(
         let cursors: Vec<_> =
             ranges.iter().map(|range| (range[0].key, Cursor::From(range[0].since))).collect();
         let mut firsts = stage.store.more_held(&cursors, 1).await?;
-        load(stage, firsts.iter_mut().flat_map(|page| &mut page.events))?;
+        load(stage, firsts.iter_mut().flat_map(|page| &mut page.events).collect()).await?;
         let firsts: Vec<_> = ranges
             .iter()
             .zip(&firsts)
@@ -228,7 +232,7 @@ async fn mark_spilled_through_filters(
             let mut pages =
                 stage.store.more_held(&[(key, cursor)], state.config.batching.held_events).await?;
             let events = &mut last.insert(pages.pop().unwrap_or_default()).events;
-            load(stage, events.iter_mut())?;
+            load(stage, events.iter_mut().collect()).await?;
             let page = KeyEvents::new(key, events);
             let mut deliveries = Deliveries::new(&stage.settings.rules, stage.budget);
             for subscription in

@@ -17,7 +17,7 @@ use crate::service::ServiceError;
 use crate::service::journal::{Journal, JournalRecord};
 use crate::service::state::InstanceState;
 use crate::service::workers::save_output_ends;
-use crate::store::{Load, StoreToken};
+use crate::store::{Document, Load, StoreToken, Version};
 
 pub struct Rebuild<'a> {
     /// A fresh one, not that of the instance's workers.
@@ -65,6 +65,9 @@ impl Rebuild<'_> {
             }
         }
         input.save(kafka, store).await?;
+        if self.accept_gap {
+            store.write_documents(&[(Document::GapAccepted, Version::ANY, time)]).await?;
+        }
         if !input.gaps.is_empty() {
             journal = Journal::read(kafka)?;
         }
@@ -87,7 +90,6 @@ impl Rebuild<'_> {
             published,
             start,
             rules,
-            accept_gap: self.accept_gap,
             progress,
         };
         replay.run(&input, time).await?;

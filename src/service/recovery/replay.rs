@@ -28,15 +28,13 @@ pub struct InputReplay<'a, 'r> {
     pub start: Option<&'a ReplayStart>,
     /// For timers and sweeps.
     pub rules: Rules,
-    pub accept_gap: bool,
     pub progress: &'a RebuildProgress,
 }
 
 impl InputReplay<'_, '_> {
     /// `input` has all that Kafka held at `time`.
     pub async fn run(self, input: &ReplayRanges, time: Timestamp) -> Result<(), ServiceError> {
-        let Self { state, kafka, store, relay, published, start, rules, accept_gap, progress } =
-            self;
+        let Self { state, kafka, store, relay, published, start, rules, progress } = self;
         state.set_sample(OffsetSample { time, ranges: input.ranges.clone() });
         let commands_topic = &state.config.commands_topic;
         let settle = |record: &Record, settings: &OutcomeSettings| {
@@ -52,7 +50,7 @@ impl InputReplay<'_, '_> {
         let worker = async |role: Role, store: Store| {
             let mut ranges = input.ranges.clone();
             ranges.retain(|partition, _| role.reads(partition, kafka.topics()));
-            let replay = Replay { reached: &input.reached, settle: &settle, accept_gap };
+            let replay = Replay { reached: &input.reached, settle: &settle };
             Ingest::start(
                 role,
                 state,

@@ -29,7 +29,6 @@ pub struct Replay<'a> {
     pub reached: &'a Offsets,
     /// What the output topics say of a record, if they have settled it.
     pub settle: &'a dyn Fn(&Record, &OutcomeSettings) -> Option<Settled>,
-    pub accept_gap: bool,
 }
 
 pub enum Settled {
@@ -334,7 +333,6 @@ impl<'a> Ingest<'a> {
             frontier: self.checkpointer.tracker.frontier,
             pressure: self.pressure,
             store_full: self.pressure.refuses_registrations() && !was_accepted,
-            accept_gap: self.replay.as_ref().is_some_and(|replay| replay.accept_gap),
             budget,
             refusals: Refusals::default(),
         };

@@ -4,7 +4,7 @@ use super::deployment::Deployment;
 use crate::support::api::activity_path;
 use crate::support::groups::Group;
 use crate::support::input::noise;
-use crate::support::namespace::PARTITIONS;
+use crate::support::namespace::{PARTITIONS, TOLERANCE};
 use crate::support::*;
 
 const SIZE: usize = 20_000;
@@ -95,7 +95,7 @@ fn a_registration_that_needs_data_which_was_deleted_early_stops_the_service_unti
 {
     let deployment = Deployment::new(&[]);
     let (ns, instance) = (&deployment.ns, deployment.start(&[]));
-    ns.send(Record::event(large("Scan/Done/1", 0)));
+    ns.send_all(["Scan/Done/1", "Scan/Done/2"].map(|name| Record::event(large(name, 0))));
     ns.settle();
     ns.topics.delete_all_records(&ns.topic("events"));
 
@@ -104,6 +104,27 @@ fn a_registration_that_needs_data_which_was_deleted_early_stops_the_service_unti
     instance.await_log(&["whose data was left in that record", "--accept-gap"]);
     rebuild::run(ns, &deployment.flags(&["--accept-gap"]));
     assert_eq!(ns.satisfied("case").json["events"][0]["data_omitted"], true);
+    ns.command(looking_back("later", "Scan/Done/2", None));
+    assert_eq!(ns.satisfied("later").json["events"][0]["data_omitted"], true);
+}
+
+#[test]
+fn an_event_that_is_held_longer_than_kafka_keeps_it_does_not_stop_a_later_registration() {
+    let deployment = Deployment::new(&[]);
+    let (ns, _instance) = (&deployment.ns, deployment.start(&[]));
+    ns.command(register("long", &["Scan/Done/1", "Form/Signed/1"]));
+    ns.settle();
+    ns.send(Record::event(large("Scan/Done/1", 0)));
+    ns.settle();
+    ns.topics.delete_all_records(&ns.topic("events"));
+    time::await_clock(now() + TOLERANCE);
+
+    let wait = event("Scan/Done/1").with("where", "event.data.number >= 0");
+    ns.command(register("later", &[]).with("events", json!([wait])));
+    ns.settle();
+    ns.send(Record::event(large("Scan/Done/1", 1)));
+
+    assert_eq!(ns.satisfied("later").json["events"][0]["data"]["number"], 1);
 }
 
 #[test]
