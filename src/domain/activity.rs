@@ -8,10 +8,11 @@ use std::collections::BTreeMap;
 use foldhash::{HashSet, HashSetExt};
 use serde::{Deserialize, Serialize};
 
+use super::wording::{quote, sentence};
 use super::{
     Code, DeadlineSpec, Digest, Due, EventKey, Json, MAX_FILTERS, Millis, Need, Occurrence,
-    Refusal, Register, RegistrationId, Reminder, Rules, Since, Source, Template, Text, Timestamp,
-    WaitRecord, Waits,
+    Refusal, Register, RegistrationId, RegistrationWarning, RegistrationWarnings, Reminder, Rules,
+    Since, Source, Template, Text, Timestamp, WaitRecord, Waits, vet_filter,
 };
 
 /// Slots are loaded a page at a time, so that a mark costs the same in any size of activity.
@@ -57,6 +58,7 @@ pub struct Head {
     pub trace: Option<Trace>,
     /// Where Kafka has its completion, once the head is all that is kept of the activity.
     pub completion: Option<Box<Source>>,
+    pub warnings: RegistrationWarnings,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,6 +101,22 @@ pub struct Slot {
     pub mark: Option<Occurrence>,
     /// Nobody else waited on its key when it was marked. No outcome depends on this.
     pub alone: bool,
+    /// The earliest event that would have been the mark, had the filter not failed on it.
+    pub error: Option<Box<FilterError>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FilterError {
+    pub time: Timestamp,
+    pub source: Source,
+    pub message: String,
+}
+
+impl FilterError {
+    /// That of its event.
+    pub fn order(&self) -> (Timestamp, &Source) {
+        (self.time, &self.source)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -151,7 +169,7 @@ impl Activity {
                 ),
             ));
         }
-        let head = Head {
+        let mut head = Head {
             state: State::Opening,
             registration,
             registered_at: at,
@@ -173,12 +191,26 @@ impl Activity {
             filtered: !filters.is_empty(),
             trace: None,
             completion: None,
+            warnings: RegistrationWarnings::default(),
         };
+        head.warnings = warnings(register, &head, &slots);
         let mut slots = slots.into_iter();
         let pages = (0..head.pages())
             .map(|page| (page, slots.by_ref().take(PAGE as usize).collect()))
             .collect();
         Ok(Self { head, context: register.context.clone(), filters, pages })
+    }
+
+    /// Refuses a filter that could never do what it says, and warns of one that may not.
+    pub fn vet_filters(&mut self) -> Result<(), Refusal> {
+        for source in &self.filters {
+            let warnings = vet_filter(source, self.context.as_deref()).map_err(|cause| {
+                let message = format!("where {} cannot work: {}", quote(source), sentence(&cause));
+                Refusal::new(Code::Invalid, message)
+            })?;
+            self.head.warnings.add_all(warnings);
+        }
+        Ok(())
     }
 
     /// An activity of which nothing else is loaded.
@@ -260,9 +292,43 @@ fn distinct(records: &[WaitRecord], filters: &mut Vec<Text>) -> Result<Vec<Slot>
             filter,
             mark: None,
             alone: false,
+            error: None,
         }));
     }
     Ok(slots)
+}
+
+fn warnings(register: &Register, head: &Head, slots: &[Slot]) -> RegistrationWarnings {
+    use RegistrationWarning::*;
+    // A definition's lists come from data, where an empty one or a repeat is no mistake.
+    let listed = match &register.template {
+        Template::Inline(waits) => Some(waits.records.len()),
+        Template::Definition { .. } => None,
+    };
+    let (waits, cancels) = slots.split_at(head.total as usize);
+    let cancels: HashSet<_> = cancels.iter().map(|slot| (&slot.key, slot.filter)).collect();
+    let cancels_too = |slot: &Slot| {
+        [None, slot.filter].iter().any(|&filter| cancels.contains(&(&slot.key, filter)))
+    };
+    let is_skipped = |(spec, deadline): (&DeadlineSpec, &Deadline)| {
+        spec.reminders.iter().any(|&before| deadline.at - before <= head.registered_at)
+    };
+    let mut warnings = RegistrationWarnings::default();
+    for (warning, applies) in [
+        (NoEvents, listed == Some(0) && (head.deadline.is_some() || !cancels.is_empty())),
+        (RepeatedRecord, listed > Some(waits.len())),
+        (AlsoCancels, !cancels.is_empty() && waits.iter().any(cancels_too)),
+        (NoTime, head.until() < head.since() && !waits.is_empty()),
+        (
+            SkippedReminder,
+            register.deadline.as_ref().zip(head.deadline.as_ref()).is_some_and(is_skipped),
+        ),
+    ] {
+        if applies {
+            warnings.insert(warning);
+        }
+    }
+    warnings
 }
 
 fn needed(need: Need, total: u32) -> Result<u32, Refusal> {

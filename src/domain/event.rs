@@ -1,11 +1,14 @@
 //! Business events, and where in Kafka they came from.
 
 use std::collections::BTreeMap;
-use std::fmt;
+use std::fmt::{self, Write};
+use std::str::FromStr;
 use std::sync::Arc;
 
+use percent_encoding::{percent_decode_str, percent_encode_byte};
 use serde::{Deserialize, Serialize};
 
+use super::wording::is_plain;
 use super::{Json, Text, Timestamp};
 
 /// A hash that stands for a registration, or for an event's data.
@@ -25,16 +28,47 @@ impl EventKey {
     }
 }
 
-/// `Class/Type/key`, with control characters escaped.
+/// `Class/Type/key`, as one word that can be pasted into a shell. If that would be ambiguous or
+/// hide something, a slash comes first and the parts are percent-encoded, as in the path of a URL.
 impl fmt::Display for EventKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}/{}/{}",
-            self.event_class.escape_debug(),
-            self.event_type.escape_debug(),
-            self.match_key.escape_debug()
-        )
+        let parts = [&self.event_class, &self.event_type, &self.match_key];
+        let [class, kind, key] = parts;
+        let has_slash = class.contains('/') || kind.contains('/');
+        if !has_slash && !class.starts_with('-') && parts.iter().all(|p| p.chars().all(is_plain)) {
+            return write!(f, "{class}/{kind}/{key}");
+        }
+        for part in parts {
+            f.write_char('/')?;
+            for character in part.chars() {
+                if is_plain(character) && !matches!(character, '/' | '%') {
+                    f.write_char(character)?;
+                } else {
+                    let bytes = character.encode_utf8(&mut [0; 4]).as_bytes().to_vec();
+                    bytes
+                        .into_iter()
+                        .try_for_each(|byte| f.write_str(percent_encode_byte(byte)))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Reads either form that is displayed. Only the match key may have slashes of its own.
+impl FromStr for EventKey {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let encoded = text.strip_prefix('/');
+        let parts = encoded.unwrap_or(text).splitn(3, '/').map(|part| match encoded {
+            Some(_) => percent_decode_str(part).decode_utf8().ok(),
+            None => Some(part.into()),
+        });
+        match &Vec::from_iter(parts)[..] {
+            [Some(class), Some(kind), Some(key)] => Ok(Self::new(&**class, &**kind, &**key)),
+            _ => Err("expected Class/Type/key, such as Task/Close/42"),
+        }
     }
 }
 
@@ -165,6 +199,21 @@ mod tests {
     fn keys_and_sources_print_on_one_line_with_slashes() {
         let partition = Partition { topic: "events".into(), number: 2 };
         assert_eq!(Source { partition, offset: 415 }.to_string(), "events/2/415");
-        assert_eq!(EventKey::new("Order", "Paid", "7\n").to_string(), r"Order/Paid/7\n");
+        assert_eq!(EventKey::new("Order", "Paid", "7\n").to_string(), "/Order/Paid/7%0A");
+    }
+
+    #[test]
+    fn a_key_reads_back_from_what_it_prints() {
+        for (parts, printed) in [
+            (["Task", "Close", "a/b%2F:Köln"], "Task/Close/a/b%2F:Köln"),
+            (["Check", "ci/build", "s8"], "/Check/ci%2Fbuild/s8"),
+            (["a/b", "c", "100%"], "/a%2Fb/c/100%25"),
+            (["-x", "y", "z"], "/-x/y/z"),
+            (["A", "B", "$HOME 'é\u{301}' "], "/A/B/%24HOME%20%27é%CC%81%27%20"),
+        ] {
+            let key = EventKey::new(parts[0], parts[1], parts[2]);
+            assert_eq!((key.to_string(), printed.parse()), (printed.to_owned(), Ok(key)));
+        }
+        assert!(["A/B", "/A/B", "/A/B/%FF"].iter().all(|text| text.parse::<EventKey>().is_err()));
     }
 }

@@ -6,7 +6,8 @@ mod tests;
 
 use super::filter::Filter;
 use super::{
-    Activity, Cancellation, Data, Head, KeyEvents, Millis, Occurrence, PAGE, Rules, Text, Timestamp,
+    Activity, Cancellation, Data, FilterError, Head, KeyEvents, Millis, Occurrence, PAGE,
+    RegistrationWarning, Rules, Slot, Text, Timestamp,
 };
 
 /// What marking cost, and what is worth telling about events that did not count.
@@ -14,6 +15,8 @@ use super::{
 pub struct Marked {
     /// The filter could not be evaluated for one.
     pub filter_error: Option<String>,
+    /// The filter put two strings that look like numbers in order as text.
+    pub compared_text: bool,
     /// An event missed `since` by this much, which is less than the tolerance.
     pub near_miss: Option<Millis>,
     /// How often the filter was evaluated. An evaluation takes time even if it spends no steps.
@@ -22,27 +25,16 @@ pub struct Marked {
     pub filter_steps: u64,
 }
 
-impl Marked {
-    fn by(filter: Option<Filter>) -> Self {
-        filter.map_or_else(Self::default, |filter| Self {
-            evaluations: filter.evaluations,
-            filter_steps: filter.steps,
-            filter_error: filter.error(),
-            near_miss: None,
-        })
-    }
-}
-
 impl Activity {
     /// Marks `slot`, whose page is loaded, with the earliest of `events` that counts.
     pub fn mark(&mut self, slot: u32, events: &KeyEvents, rules: &Rules) -> Marked {
-        let head = &mut self.head;
+        let (head, mut marked) = (&mut self.head, Marked::default());
         let page = self.pages.get_mut(&(slot / PAGE));
         let Some(target) = page.and_then(|page| page.get_mut((slot % PAGE) as usize)) else {
-            return Marked::default();
+            return marked;
         };
         if head.is_closed() || target.key != *events.key() {
-            return Marked::default();
+            return marked;
         }
         let source = target.filter.and_then(|place| self.filters.get(usize::from(place)));
         let mut filter = None;
@@ -58,14 +50,25 @@ impl Activity {
             sorted[place].time <= head.until()
                 && target.mark.as_ref().is_none_or(|mark| sorted[place].order() < mark.order())
         };
-        let Some(place) = (early..sorted.len()).take_while(improves).find(|&place| passes(place))
-        else {
-            let gap = |place: usize| head.since().since(sorted[place].time);
-            let near = early.checked_sub(1).filter(|&last| {
-                target.mark.is_none() && gap(last) < rules.tolerance && passes(last)
-            });
-            return Marked { near_miss: near.map(gap), ..Marked::by(filter) };
-        };
+        let found = (early..sorted.len()).take_while(improves).find(|&place| passes(place));
+        let gap = |place: usize| head.since().since(sorted[place].time);
+        let near = early.checked_sub(1).filter(|&last| {
+            found.is_none() && target.mark.is_none() && gap(last) < rules.tolerance && passes(last)
+        });
+        marked.near_miss = near.map(gap);
+        if let Some(filter) = filter {
+            (marked.evaluations, marked.filter_steps) = (filter.evaluations, filter.steps);
+            marked.compared_text = filter.compared_text;
+            if marked.compared_text {
+                head.warnings.insert(RegistrationWarning::TextComparison);
+            }
+            let failed = filter.failed_at().filter(|&place| place >= early);
+            marked.filter_error = filter.error();
+            if let Some((place, message)) = failed.zip(marked.filter_error.as_ref()) {
+                target.keep_error_if_earliest(&sorted[place], message);
+            }
+        }
+        let Some(place) = found else { return marked };
 
         let event = &sorted[place];
         let replaced = target.mark.take();
@@ -74,6 +77,7 @@ impl Activity {
         head.data_size = head.data_size.saturating_sub(freed as u64);
         let mark = within_limits(event, head.data_size as usize, rules);
         head.data_size += mark.data.size() as u64;
+        target.error.take_if(|error| error.order() > mark.order());
         target.mark = Some(mark);
         if slot >= head.total {
             head.keep_if_earliest(Cancellation {
@@ -84,7 +88,16 @@ impl Activity {
         } else {
             head.count(event.time, replaced.is_none());
         }
-        Marked::by(filter)
+        marked
+    }
+}
+
+impl Slot {
+    fn keep_error_if_earliest(&mut self, event: &Occurrence, message: &str) {
+        if self.error.as_ref().is_none_or(|known| event.order() < known.order()) {
+            let (time, source) = (event.time, event.source.clone());
+            self.error = Some(Box::new(FilterError { time, source, message: message.to_owned() }));
+        }
     }
 }
 

@@ -15,8 +15,12 @@ mod report;
 mod secret;
 mod text;
 mod time;
+mod warning;
+pub mod wording;
 
-pub use activity::{Activity, Cancellation, Deadline, Head, Outcome, PAGE, Slot, State, Trace};
+pub use activity::{
+    Activity, Cancellation, Deadline, FilterError, Head, Outcome, PAGE, Slot, State, Trace,
+};
 pub use command::{
     Cancel, Command, DeadlineSpec, Due, Need, Register, RegistrationId, Reminder, Since, Template,
     WaitRecord, Waits,
@@ -27,12 +31,13 @@ pub use event::{
     Data, Digest, Event, EventKey, LARGE_DATA, LargeData, Occurrence, Offsets, Partition, Source,
 };
 pub use filter::{
-    KeyEvents, MAX_FILTER_SIZE, MAX_FILTERS, STACK_SIZE, check_filter, evaluate_filter,
+    KeyEvents, MAX_FILTER_SIZE, MAX_FILTERS, STACK_SIZE, check_filter, evaluate_filter, vet_filter,
 };
 pub use limits::{Limits, Rules};
 pub use mark::Marked;
 pub use refusal::{Code, Refusal};
-pub use report::{MessageKind, Report};
+pub use report::{MessageKind, Report, Unsatisfied};
 pub use secret::Secret;
 pub use text::{Json, Text};
 pub use time::{Millis, Timestamp};
+pub use warning::{RegistrationWarning, RegistrationWarnings};

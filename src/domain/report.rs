@@ -6,7 +6,8 @@ mod tests;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Activity, EventKey, Head, Json, Millis, Occurrence, Outcome, Reminder, State, Text, Timestamp,
+    Activity, EventKey, FilterError, Head, Json, Millis, Occurrence, Outcome, Reminder, Slot,
+    State, Text, Timestamp,
 };
 
 /// The messages that an activity can give rise to.
@@ -31,13 +32,32 @@ pub struct Report<'a> {
     pub time: Timestamp,
     /// Oldest first.
     pub events: Vec<(&'a EventKey, &'a Occurrence)>,
-    /// Each with its filter.
-    pub missing: Vec<(&'a EventKey, Option<&'a str>)>,
+    pub missing: Vec<Unsatisfied<'a>>,
     pub reason: Option<&'a Text>,
     pub cancelled_by: Option<(&'a EventKey, &'a Occurrence)>,
 }
 
+/// A wait record that no event had satisfied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unsatisfied<'a> {
+    pub key: &'a EventKey,
+    pub filter: Option<&'a str>,
+    /// The first event by then on which the filter failed.
+    pub error: Option<&'a FilterError>,
+}
+
 impl Activity {
+    fn unsatisfied<'a>(&'a self, slot: &'a Slot, by: Timestamp) -> Unsatisfied<'a> {
+        let error = slot.error.as_deref().filter(|error| error.time <= by);
+        Unsatisfied { key: &slot.key, filter: self.filter(slot), error }
+    }
+
+    /// The records of `cancel_on`, whose pages are loaded.
+    pub fn cancel_on(&self) -> Vec<Unsatisfied<'_>> {
+        let slots = self.slots().skip(self.head.total as usize);
+        slots.map(|(_, slot)| self.unsatisfied(slot, Timestamp::MAX)).collect()
+    }
+
     /// Every page must be loaded.
     pub fn report<'a>(&'a self, activity_id: &'a str, kind: &'a MessageKind) -> Report<'a> {
         let head = &self.head;
@@ -77,7 +97,7 @@ impl Activity {
             events: marks.into_iter().map(|(_, key, mark)| (key, mark)).collect(),
             missing: waits()
                 .filter(|(n, _)| !reported[*n as usize])
-                .map(|(_, s)| (&s.key, self.filter(s)))
+                .map(|(_, slot)| self.unsatisfied(slot, time))
                 .collect(),
             reason: cancellation.and_then(|cancellation| cancellation.reason.as_ref()),
             cancelled_by: cancellation

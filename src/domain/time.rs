@@ -67,7 +67,18 @@ impl FromStr for Millis {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let span: jiff::Span = text.trim().parse().map_err(|_| {
-            "expected a duration with a unit, such as \"90s\", \"2h 30m\", \"14d\" or \"PT90S\""
+            // If it parses with each long number cut short, then its size was the fault.
+            let mut digits = 0;
+            let shortened = text.trim().chars().filter(|character| {
+                digits = if character.is_ascii_digit() { digits + 1 } else { 0 };
+                digits <= 4
+            });
+            match shortened.collect::<String>().parse::<jiff::Span>() {
+                Ok(_) => "a duration can be at most 7304484d, which is about 20,000 years",
+                Err(_) => {
+                    "expected a duration with a unit, such as \"90s\", \"2h 30m\", \"14d\" or \"PT90S\""
+                }
+            }
         })?;
         if span.is_negative() {
             return Err("a duration cannot be negative".to_owned());
@@ -144,6 +155,15 @@ mod tests {
         {
             assert!(text.parse::<Millis>().unwrap_err().contains(cause), "{text}");
         }
+    }
+
+    #[test]
+    fn a_duration_that_is_too_long_is_refused_with_the_limit() {
+        assert_eq!("7304484d".parse(), Ok(Millis::seconds(7_304_484 * 86_400)));
+        for text in ["7304485d", "99999999999d", "1d 999999999999999999999999s", "PT99999999999H"] {
+            assert!(text.parse::<Millis>().unwrap_err().contains("at most 7304484d"), "{text}");
+        }
+        assert!("99999999999".parse::<Millis>().unwrap_err().contains("unit"));
     }
 
     #[test]

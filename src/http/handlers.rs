@@ -13,9 +13,10 @@ use super::problem::{HttpError, fail};
 use super::state::{HttpState, SharedState};
 use crate::domain::{Millis, Trace};
 use crate::kafka::Header;
-use crate::service::api::{ActivityStatus, ApiResult, ApiSession, duration, invalid};
+use crate::service::api::{ApiResult, ApiSession, duration, invalid};
 use crate::wire::api::{
-    CancelQuery, KeyQuery, ListQuery, Status, StatusQuery, TailQuery, WaitQuery,
+    ActivityStatus, CancelQuery, ExplainQuery, KeyQuery, ListQuery, Status, StatusQuery, TailQuery,
+    WaitQuery,
 };
 use crate::wire::outgoing::to_json;
 use crate::wire::read_trace;
@@ -117,13 +118,17 @@ pub async fn cancel(
     headers: HeaderMap,
 ) -> HttpResult {
     answer(&api, StatusCode::ACCEPTED, async move |session| {
-        session.cancel(&id, query.reason.as_deref(), trace(&headers))
+        session.cancel(&id, query.reason.as_deref(), trace(&headers)).await
     })
     .await
 }
 
-pub async fn explain(State(api): SharedState, Path(id): Path<String>) -> HttpResult {
-    answer(&api, StatusCode::OK, async move |session| session.explain(&id).await).await
+pub async fn explain(
+    State(api): SharedState,
+    Path(id): Path<String>,
+    Query(query): Query<ExplainQuery>,
+) -> HttpResult {
+    answer(&api, StatusCode::OK, async move |session| session.explain(&id, &query).await).await
 }
 
 pub async fn list(State(api): SharedState, Query(query): Query<ListQuery>) -> HttpResult {

@@ -5,11 +5,14 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::handler::Handler;
-use axum::http::Method;
+use axum::http::{Method, StatusCode};
+use axum::middleware::map_response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, MethodRouter, on};
 use schemars::{JsonSchema, SchemaGenerator};
 
 use super::handlers;
+use super::problem::fail;
 use super::state::HttpState;
 use crate::service::Service;
 use crate::wire::api::schemas::{Describe, EventsInput, Registration};
@@ -90,7 +93,8 @@ pub fn all() -> Vec<Route> {
             .gives::<ActivityView>(&[200]),
         Route::new(Method::DELETE, ACTIVITY, "cancelActivity", handlers::cancel)
             .does("Cancel an activity, even one that is not registered yet")
-            .query::<api::CancelQuery>(),
+            .query::<api::CancelQuery>()
+            .gives::<api::CancelAccepted>(&[202]),
         Route::new(
             Method::GET,
             "/v1/activities/{id}/explain",
@@ -98,6 +102,7 @@ pub fn all() -> Vec<Route> {
             handlers::explain,
         )
         .does("Say why an activity still waits, or is unknown")
+        .query::<api::ExplainQuery>()
         .gives::<api::Explanation>(&[200]),
         Route::new(Method::GET, "/v1/activities", "listActivities", handlers::list)
             .does("List activities, in pages")
@@ -146,10 +151,23 @@ pub fn all() -> Vec<Route> {
 
 pub fn router(service: &Service) -> Router<Arc<HttpState>> {
     all().into_iter().fold(Router::new(), |router, route| {
-        let limit = match route.body {
-            RequestBody::Xml => service.state.config.rules.limits.definition_size,
-            RequestBody::Json(_) | RequestBody::None => BODY_SIZE,
+        let (limit, what) = match route.body {
+            RequestBody::Xml => (
+                service.state.config.rules.limits.definition_size,
+                "max_definition_size; split the file, or raise the setting",
+            ),
+            RequestBody::Json(_) | RequestBody::None => {
+                (BODY_SIZE, "the limit of 8 MiB; send less at once")
+            }
         };
-        router.route(route.path, route.handler.layer(DefaultBodyLimit::max(limit)))
+        let name_the_limit = map_response(move |response: Response| async move {
+            if response.status() != StatusCode::PAYLOAD_TOO_LARGE {
+                return response;
+            }
+            let detail = format!("the body has more than {limit} bytes, which is {what}");
+            fail(response.status(), detail).into_response()
+        });
+        router
+            .route(route.path, route.handler.layer((name_the_limit, DefaultBodyLimit::max(limit))))
     })
 }

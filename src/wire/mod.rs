@@ -12,7 +12,6 @@ mod records;
 pub mod sources;
 mod trace;
 mod values;
-pub mod wording;
 
 pub use command::{MAX_REASON_SIZE, MAX_REMINDERS, is_command, read_command};
 pub use error::ParseError;

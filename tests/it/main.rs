@@ -20,6 +20,7 @@ mod definitions;
 mod deleted_topics;
 mod embedded;
 mod faults;
+mod filters;
 mod frontier;
 mod known_failures;
 mod lifecycle;

@@ -9,7 +9,7 @@ use super::split::split;
 use crate::curam::{Definition, Diagnostic, Findings};
 use crate::domain::{
     Activity, Cancel, Code, Command, Digest, Event, EventKey, Refusal, Register, RegistrationId,
-    Rules, Since, Template, Text, Timestamp, Waits,
+    Rules, Since, Template, Text, Timestamp, Waits, vet_filter,
 };
 use crate::wire::wording::{quote, suggestion};
 use crate::wire::{self, ParseError, json};
@@ -132,11 +132,18 @@ impl<'a> Checker<'a> {
             Command::Cancel(cancel) => return Ok(CheckedMessage::Cancel(cancel)),
             Command::Register(register) => *register,
         };
-        let activity = self.register(&register).map_err(|(field, refusal)| ParseError {
+        let mut activity = self.register(&register).map_err(|(field, refusal)| ParseError {
             refusal,
             at: place_of(field, value),
             activity_id: None,
         })?;
+        activity.vet_filters().map_err(|refusal| {
+            let is_faulty = |source: &str| vet_filter(source, activity.context.as_deref()).is_err();
+            ParseError { refusal, at: place_of_filter(value, is_faulty), activity_id: None }
+        })?;
+        for warning in activity.head.warnings.iter() {
+            self.warnings.push(("", format!("{} [{}]", warning.message(), warning.code())));
+        }
         self.warn_of_lookalikes(activity.slots().map(|(_, slot)| &slot.key));
         Ok(CheckedMessage::Register(Box::new((register, activity))))
     }
@@ -227,4 +234,17 @@ fn place_of(field: &str, value: &[u8]) -> usize {
     let Ok(root) = json::parse(value) else { return 0 };
     let found = root.members().find(|(name, _)| name.string().is_some_and(|name| name == field));
     found.map_or(root, |(_, value)| value).at()
+}
+
+/// The offset of the first `where` in a registration that `is_it`, or else of the registration.
+fn place_of_filter(value: &[u8], is_it: impl Fn(&str) -> bool) -> usize {
+    let Ok(root) = json::parse(value) else { return 0 };
+    let lists = root.members().filter(|(_, list)| list.kind() == json::Kind::Array);
+    let entries = lists.flat_map(|(_, list)| list.items());
+    let mut fields = entries.filter(|e| e.kind() == json::Kind::Object).flat_map(|e| e.members());
+    let found = fields.find(|(name, filter)| {
+        name.string().is_some_and(|name| name == "where")
+            && filter.string().is_some_and(|source| is_it(source.trim()))
+    });
+    found.map_or(root, |(_, filter)| filter).at()
 }

@@ -114,9 +114,19 @@ fn need_of(definition: &Definition) -> &'static str {
     if definition.need() == Need::All { "all" } else { "any" }
 }
 
+#[derive(Serialize)]
+struct CheckedRecord<'a> {
+    #[serde(flatten)]
+    key: &'a EventKey,
+    #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
+    filter: Option<&'a str>,
+}
+
 /// The wait records, and those of `cancel_on`.
-fn keys(activity: &Activity) -> (Vec<&EventKey>, Vec<&EventKey>) {
-    let mut waits: Vec<_> = activity.slots().map(|(_, slot)| &slot.key).collect();
+fn keys(activity: &Activity) -> (Vec<CheckedRecord<'_>>, Vec<CheckedRecord<'_>>) {
+    let slots = activity.slots().map(|(_, slot)| slot);
+    let mut waits =
+        Vec::from_iter(slots.map(|s| CheckedRecord { key: &s.key, filter: activity.filter(s) }));
     let cancels = waits.split_off(activity.head.total as usize);
     (waits, cancels)
 }
@@ -160,7 +170,12 @@ fn describe_registration(register: &Register, activity: &Activity) -> (String, V
     let (waits, cancels) = keys(activity);
     let mut details = Vec::new();
     for (prefix, keys) in [("", waits), ("cancelled by ", cancels)] {
-        details.extend(keys.iter().take(LISTED).map(|key| format!("{prefix}{key}")));
+        details.extend(keys.iter().take(LISTED).map(
+            |CheckedRecord { key, filter }| match filter {
+                Some(filter) => format!("{prefix}{key} where {filter}"),
+                None => format!("{prefix}{key}"),
+            },
+        ));
         if keys.len() > LISTED {
             details.push(format!("and {} more, which --json lists", keys.len() - LISTED));
         }

@@ -1,20 +1,23 @@
-//! `eventwait activity` and `eventwait completion`.
+//! `eventwait activity`.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::Subcommand;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::activity_text::{cancelled, details, explanation, summaries};
 use super::connection::{ApiClient, ApiResponse, segment};
-use super::input::{self, KeyArg, read};
-use super::print::{items, key, line, table, text};
+use super::input::{self, read};
+use super::print::items;
 use crate::cli::error::CliError;
-use crate::domain::Millis;
+use crate::domain::{EventKey, Millis};
 use crate::wire::outgoing::to_json;
+use crate::wire::wording::shell_word;
 
+const NOT_FOUND: u8 = 3;
 /// The activity ended, but was not satisfied.
 const NOT_SATISFIED: u8 = 4;
 const STILL_WAITING: u8 = 5;
@@ -58,15 +61,27 @@ With --wait, the exit code is 0 if it was satisfied, 4 if it ended otherwise, an
     )]
     List(List),
     /// Say why an activity is still waiting
-    #[command(after_help = "Example:\n  eventwait activity explain order-9")]
-    Explain { id: String },
+    #[command(after_help = "Examples:
+  eventwait activity explain order-9
+  eventwait activity explain order-9 --event Box/Packed/b-22
+
+Near misses are sought for 20 wait records at a time. The exit code is 3 if nothing is known of the id.")]
+    Explain {
+        id: String,
+        /// Look only into the wait records for this event
+        #[arg(long, value_name = "CLASS/TYPE/KEY")]
+        event: Option<EventKey>,
+        /// Pass over this many wait records
+        #[arg(long, default_value_t = 0, value_name = "N")]
+        skip: usize,
+    },
 }
 
 #[derive(clap::Args, Serialize)]
 pub struct RegisterArgs {
     /// An event to wait for; may be repeated
     #[arg(long = "event", value_name = "CLASS/TYPE/KEY")]
-    events: Option<Vec<KeyArg>>,
+    events: Option<Vec<EventKey>>,
     /// all, any, or a number of the events
     #[arg(long)]
     need: Option<String>,
@@ -78,7 +93,7 @@ pub struct RegisterArgs {
     wdos: Option<Box<RawValue>>,
     /// An event that cancels it; may be repeated
     #[arg(long, value_name = "CLASS/TYPE/KEY")]
-    cancel_on: Option<Vec<KeyArg>>,
+    cancel_on: Option<Vec<EventKey>>,
     /// Count events from this long before now
     #[arg(long, value_name = "DURATION")]
     lookback: Option<String>,
@@ -122,22 +137,6 @@ pub struct List {
     limit: usize,
 }
 
-#[derive(Subcommand)]
-pub enum CompletionCommand {
-    /// Print completions as they are published
-    #[command(
-        after_help = "Example:\n  eventwait completion follow --last 10 --json | jq .outcome"
-    )]
-    Follow {
-        /// Begin with this many of the latest
-        #[arg(long, default_value_t = 0, value_name = "N")]
-        last: usize,
-        /// Stop after this many
-        #[arg(long, value_name = "N")]
-        count: Option<usize>,
-    },
-}
-
 fn path(id: &str) -> String {
     format!("activities/{}", segment(id))
 }
@@ -156,11 +155,22 @@ pub fn run(command: ActivityCommand, api: &ApiClient) -> Result<u8, CliError> {
         }
         ActivityCommand::Cancel { id, reason } => {
             let answer = api.call("DELETE", &path(&id), &[("reason", reason.as_deref())], &[])?;
-            api.print(&answer, |_| vec![format!("The cancel of {id:?} is sent.")])?;
+            api.print(&answer, |answer| vec![cancelled(&id, answer)])?;
         }
         ActivityCommand::List(filters) => list(api, &filters)?,
-        ActivityCommand::Explain { id } => {
-            api.print(&api.get(&format!("{}/explain", path(&id)), &[])?, explanation)?
+        ActivityCommand::Explain { id, event, skip } => {
+            let (event, skip) = (event.as_ref(), skip.to_string());
+            let query = [
+                ("event_class", event.map(|key| key.event_class.as_str())),
+                ("event_type", event.map(|key| key.event_type.as_str())),
+                ("match_key", event.map(|key| key.match_key.as_str())),
+                ("skip", Some(&skip)),
+            ];
+            let answer = api.get(&format!("{}/explain", path(&id)), &query)?;
+            api.print(&answer, explanation)?;
+            if answer.value["known"] == false {
+                return Ok(NOT_FOUND);
+            }
         }
     }
     Ok(0)
@@ -191,77 +201,6 @@ fn show(api: &ApiClient, id: &str, mut answer: ApiResponse, wait: &Wait) -> Resu
     })
 }
 
-fn state(activity: &Value) -> String {
-    text(if activity["outcome"].is_null() { &activity["state"] } else { &activity["outcome"] })
-}
-
-fn details(activity: &Value) -> Vec<String> {
-    let mut lines = vec![format!("{}: {}", text(&activity["activity_id"]), state(activity))];
-    let facts = ["definition", "registered_at", "deadline", "completed_at", "reason"].into_iter();
-    lines.extend(
-        facts
-            .filter(|fact| !activity[fact].is_null())
-            .map(|fact| format!("  {fact:14} {}", text(&activity[fact]))),
-    );
-    lines.push(String::new());
-    let row = |state: &str, record: &Value| {
-        [state.to_owned(), key(record), text(&record["time"]), text(&record["raised_by"])]
-    };
-    let satisfied = items(&activity["events"]).iter().map(|event| row("satisfied", event));
-    let missing = items(&activity["missing"]).iter().map(|record| row("missing", record));
-    let cancelled = activity.get("cancelled_by").map(|event| row("cancelled it", event));
-    lines.extend(table(
-        ["STATE", "EVENT", "TIME", "RAISED BY"],
-        satisfied.chain(missing).chain(cancelled),
-        "No wait records.",
-    ));
-    lines
-}
-
-fn explanation(explanation: &Value) -> Vec<String> {
-    let mut lines = vec![text(&explanation["summary"])];
-    if !explanation["activity"].is_null() {
-        lines.push(String::new());
-        lines.extend(details(&explanation["activity"]));
-    }
-    let misses = items(&explanation["near_misses"]).iter().map(|miss| {
-        format!(
-            "Near miss: {} at {}. {}",
-            key(&miss["event"]),
-            text(&miss["event"]["time"]),
-            text(&miss["message"])
-        )
-    });
-    let refusals = items(&explanation["refusals"]).iter().map(|refusal| {
-        format!(
-            "Refused at {} as {}: {}",
-            text(&refusal["refused_at"]),
-            text(&refusal["error"]),
-            text(&refusal["message"])
-        )
-    });
-    let remarks: Vec<_> =
-        misses.chain(refusals).chain(super::status::stalls(&explanation["frontier"])).collect();
-    lines.extend((!remarks.is_empty()).then(String::new));
-    lines.extend(remarks);
-    lines
-}
-
-pub fn summaries(activities: &[Value]) -> Vec<String> {
-    let rows = activities.iter().map(|activity| {
-        let progress = format!("{}/{}", text(&activity["satisfied"]), text(&activity["need"]));
-        let [id, definition, registered, deadline] =
-            ["activity_id", "definition", "registered_at", "deadline"]
-                .map(|name| text(&activity[name]));
-        [id, state(activity), progress, definition, registered, deadline]
-    });
-    table(
-        ["ACTIVITY", "STATE", "EVENTS", "DEFINITION", "REGISTERED", "DEADLINE"],
-        rows,
-        "No activity matches.",
-    )
-}
-
 /// Goes on through pages that come back short.
 fn list(api: &ApiClient, filters: &List) -> Result<(), CliError> {
     let (mut found, mut next) = (Vec::new(), filters.after.clone());
@@ -285,46 +224,7 @@ fn list(api: &ApiClient, filters: &List) -> Result<(), CliError> {
     }
     let value = serde_json::json!({"activities": found, "next": next});
     api.print(&ApiResponse { raw: value.to_string(), value }, |_| {
-        let more = next.map(|id| format!("There may be more: add --after {id:?}"));
+        let more = next.map(|id| format!("There may be more: add --after={}", shell_word(&id)));
         summaries(&found).into_iter().chain(more).collect()
     })
-}
-
-#[derive(Deserialize)]
-struct Page<'a> {
-    #[serde(borrow)]
-    completions: Vec<&'a RawValue>,
-}
-
-pub fn follow(
-    CompletionCommand::Follow { last, count }: CompletionCommand,
-    api: &ApiClient,
-) -> Result<(), CliError> {
-    let mut left = count.unwrap_or(usize::MAX);
-    let mut answer = api.get("completions", &[("limit", Some(&last.to_string()))])?;
-    loop {
-        let page: Page = serde_json::from_str(&answer.raw).map_err(anyhow::Error::from)?;
-        for (raw, completion) in
-            page.completions.iter().zip(items(&answer.value["completions"])).take(left)
-        {
-            let [time, outcome, id] =
-                ["completed_at", "outcome", "activity_id"].map(|name| text(&completion[name]));
-            line(&if api.json {
-                raw.get().to_owned()
-            } else {
-                format!("{time}  {outcome:9}  {id}")
-            })?;
-            left -= 1;
-        }
-        if left == 0 {
-            return Ok(());
-        }
-        if page.completions.is_empty() {
-            std::thread::sleep(Duration::from_millis(500));
-        }
-        answer = api.get(
-            "completions",
-            &[("after", answer.value["next"].as_str()), ("limit", Some("1000"))],
-        )?;
-    }
 }

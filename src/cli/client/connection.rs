@@ -18,7 +18,7 @@ use crate::settings::secret;
 const TIMEOUT: Duration = Duration::from_secs(100);
 const LARGEST_ANSWER: u64 = 256 << 20;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Connection and output")]
 pub struct ApiClient {
     /// Where any instance answers HTTP
@@ -43,6 +43,11 @@ pub struct ApiResponse {
     pub raw: String,
     pub value: Value,
 }
+
+/// The service did not answer, or could not, and may later.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ServiceAway(String);
 
 pub fn segment(text: &str) -> String {
     utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
@@ -76,8 +81,11 @@ impl ApiClient {
         let request = request.body(body).map_err(unusable)?;
 
         let at = self.url.origin().ascii_serialization();
-        let unreachable =
-            || format!("cannot reach eventwait at {at}; start it, or give its address with --url");
+        let unreachable = || {
+            ServiceAway(format!(
+                "cannot reach eventwait at {at}; start it, or give its address with --url"
+            ))
+        };
         let mut response =
             agent(TIMEOUT).build().new_agent().run(request).with_context(unreachable)?;
         let raw = response
@@ -87,17 +95,21 @@ impl ApiClient {
             .read_to_string()
             .with_context(unreachable)?;
         let status = response.status();
+        let failure = |message: String| match status.is_server_error() {
+            true => anyhow!(ServiceAway(message)),
+            false => anyhow!(message),
+        };
         let value: Value = serde_json::from_str(&raw).map_err(|_| {
-            anyhow!("{at} answered {status}, and not as eventwait does; check --url")
+            failure(format!("{at} answered {status}, and not as eventwait does; check --url"))
         })?;
         if status.is_success() {
             return Ok(ApiResponse { raw, value });
         }
+        let message = format!("{}: {}", text(&value["code"]), text(&value["detail"]));
         if self.json {
             line(&raw)?;
         }
-        let message = format!("{}: {}", text(&value["code"]), text(&value["detail"]));
-        Err(if status == 404 { CliError::NotFound(message) } else { anyhow!(message).into() })
+        Err(if status == 404 { CliError::NotFound(message) } else { failure(message).into() })
     }
 
     pub fn get(&self, path: &str, query: &[(&str, Option<&str>)]) -> Result<ApiResponse, CliError> {

@@ -6,12 +6,14 @@ use clap::Subcommand;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::activity::summaries;
+use super::activity_text::summaries;
 use super::connection::ApiClient;
-use super::input::{self, KeyArg, read};
+use super::input::{self, read};
 use super::print::{items, text};
 use crate::cli::error::CliError;
+use crate::domain::EventKey;
 use crate::wire::outgoing::to_json;
+use crate::wire::wording::quote;
 
 #[derive(Subcommand)]
 pub enum EventCommand {
@@ -35,7 +37,7 @@ pub enum EventCommand {
     #[command(after_help = "Example:\n  eventwait event explain Task/Close/42")]
     Explain {
         #[arg(value_name = "CLASS/TYPE/KEY")]
-        key: KeyArg,
+        key: EventKey,
     },
 }
 
@@ -43,7 +45,7 @@ pub enum EventCommand {
 pub struct EventArgs {
     #[arg(value_name = "CLASS/TYPE/KEY")]
     #[serde(flatten)]
-    key: Option<KeyArg>,
+    key: Option<EventKey>,
     /// Passed on in completions
     #[arg(long, value_name = "JSON", value_parser = input::json)]
     data: Option<Box<RawValue>>,
@@ -55,16 +57,29 @@ pub struct EventArgs {
     raised_by: Option<String>,
 }
 
+/// A slash may have been meant as part of the type.
+fn reading_of(key: EventKey) -> String {
+    let (kind, match_key) = (quote(&key.event_type), quote(&key.match_key));
+    format!(
+        "Its type is {kind} and its match key {match_key}. For a slash in a class or a type, write \
+         /Class/a%2Fb/key."
+    )
+}
+
 pub fn run(command: EventCommand, api: &ApiClient) -> Result<(), CliError> {
     match command {
         EventCommand::Raise { file, event } => {
             let body = file.map_or_else(|| Ok(to_json(&event)), |file| read(&file))?;
             let answer = api.call("POST", "events", &[], &body)?;
-            api.print(&answer, |answer| vec![format!("Events raised: {}", answer["accepted"])])
+            api.print(&answer, |answer| {
+                let raised = format!("Events raised: {}", answer["accepted"]);
+                let doubtful = event.key.filter(|key| key.match_key.contains('/'));
+                [raised].into_iter().chain(doubtful.map(reading_of)).collect()
+            })
         }
-        EventCommand::Explain { key: KeyArg { event_class, event_type, match_key } } => {
+        EventCommand::Explain { key: EventKey { event_class, event_type, match_key } } => {
             let query = [
-                ("event_class", Some(&*event_class)),
+                ("event_class", Some(event_class.as_str())),
                 ("event_type", Some(&event_type)),
                 ("match_key", Some(&match_key)),
             ];

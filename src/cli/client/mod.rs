@@ -1,6 +1,8 @@
 //! The commands that talk to a running service, through its HTTP API.
 
 mod activity;
+mod activity_text;
+mod completion;
 mod connection;
 mod dead_letter;
 mod definition;
@@ -21,7 +23,7 @@ pub enum ClientCommand {
     /// Raise events, and see who waits on a key
     Event(WithClient<event::EventCommand>),
     /// Follow completions
-    Completion(WithClient<activity::CompletionCommand>),
+    Completion(WithClient<completion::CompletionCommand>),
     /// Load and list definitions
     Definition(WithClient<definition::DefinitionCommand>),
     /// List dead letters, and replay them
@@ -48,7 +50,7 @@ pub fn run(command: ClientCommand) -> Result<u8, CliError> {
         ClientCommand::Activity(given) => activity::run(given.command, &given.connection),
         ClientCommand::Event(given) => event::run(given.command, &given.connection).map(|()| 0),
         ClientCommand::Completion(given) => {
-            activity::follow(given.command, &given.connection).map(|()| 0)
+            completion::run(given.command, &given.connection).map(|()| 0)
         }
         ClientCommand::Definition(given) => {
             definition::run(given.command, &given.connection).map(|()| 0)

@@ -5,7 +5,8 @@ use std::io::{ErrorKind, Write, stdout};
 use serde_json::Value;
 
 use crate::cli::error::CliError;
-use crate::wire::wording::printable;
+use crate::domain::EventKey;
+use crate::wire::wording::{printable, shell_word};
 
 pub fn line(text: &str) -> Result<(), CliError> {
     writeln!(stdout(), "{text}").map_err(|error| match error.kind() {
@@ -26,8 +27,15 @@ pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// An event key, as the commands read it.
 pub fn key(value: &Value) -> String {
-    ["event_class", "event_type", "match_key"].map(|part| text(&value[part])).join("/")
+    let part = |name| value[name].as_str().unwrap_or_default();
+    EventKey::new(part("event_class"), part("event_type"), part("match_key")).to_string()
+}
+
+/// An id, as a shell reads it.
+pub fn id(value: &Value) -> String {
+    shell_word(value.as_str().unwrap_or_default())
 }
 
 /// Aligned columns; `empty` if there is no row.

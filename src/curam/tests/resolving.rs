@@ -36,7 +36,7 @@ fn constants_and_reminders_are_filled_in() {
     let wdos = r#"{"Claim": {"claimID": 9007199254740993, "office": "other", "warnSeconds": "90"},
                    "Reviewers": []}"#;
     let waits = resolve(REVIEW, wdos).unwrap();
-    assert_eq!(keys(&waits), ["Prüfung/Done/9007199254740993", "Office/Open/Köln & Bonn"]);
+    assert_eq!(keys(&waits), ["Prüfung/Done/9007199254740993", "/Office/Open/Köln%20%26%20Bonn"]);
     let reminder =
         |seconds, id: &str| Reminder { before: Millis::seconds(seconds), id: Some(id.into()) };
     assert_eq!(waits.reminders, [reminder(3600, "1"), reminder(90, "2")]);

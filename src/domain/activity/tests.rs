@@ -108,3 +108,23 @@ fn outcomes_have_their_documented_names() {
     let outcomes = [Outcome::Satisfied, Outcome::Deadline, Outcome::Cancelled];
     assert_eq!(outcomes.map(Outcome::as_str), ["satisfied", "deadline", "cancelled"]);
 }
+
+#[test]
+fn a_registration_that_hardly_means_what_it_says_has_a_warning() {
+    for (wait, expected) in [
+        (all(&[]), ""),
+        (all(&[]).deadline(20_000), "no-events"),
+        (all(&[]).cancel_on(&["a"]), "no-events"),
+        (all(&["a", "b"]).cancel_on(&["c", "c"]).deadline(10_000), ""),
+        (all(&["a", "a", "a"]), "repeated-record"),
+        (any(&["a", "b"]).cancel_on(&["b"]), "also-cancels"),
+        (all(&["a"]).deadline(9_999), "no-time"),
+        (all(&["a"]).deadline(9_999).lookback(1), ""),
+        (all(&["a"]).notice(9_999), ""),
+        (all(&["a"]).deadline(20_000).reminders(&[9_999]), ""),
+        (all(&["a"]).deadline(20_000).reminders(&[1, 10_000]), "skipped-reminder"),
+    ] {
+        let codes = Vec::from_iter(wait.open().head.warnings.iter().map(|warning| warning.code()));
+        assert_eq!(codes.join(" "), expected, "{:?}", wait.register);
+    }
+}

@@ -5,18 +5,28 @@
 //! an event once for all the activities that see it.
 
 mod cache;
+mod decimal;
+mod error;
 mod evaluate;
 mod events;
+mod functions;
 mod index;
+#[cfg(test)]
+mod language_tests;
 mod meter;
+mod operators;
 mod order;
 mod paths;
+mod pattern;
 mod program;
+mod steps;
+mod strings;
 #[cfg(test)]
 mod tests;
 mod values;
+mod vet;
 
-pub use evaluate::{Filter, check_filter, evaluate_filter};
+pub use evaluate::{Filter, check_filter, evaluate_filter, vet_filter};
 pub use events::KeyEvents;
 
 pub const MAX_FILTER_SIZE: usize = 2048;

@@ -8,25 +8,24 @@
 mod tests;
 
 use cel::common::ast::{EntryExpr, Expr, IdedExpr};
-use cel::common::types::{CelMap, CelMapKey};
+use cel::common::types::{CelMap, CelMapKey, CelString};
 use cel::common::value::{CowVal, Val};
 use cel::context::VariableResolver;
 
-use super::meter;
+use super::{meter, steps};
+use crate::domain::wording::{quote, suggestion};
 
 /// With its number after it, this names a path. CEL source cannot spell it.
 const PREFIX: char = '#';
 
 pub struct Path {
-    /// The expression that it stands for, unmetered.
-    pub written: IdedExpr,
     variable: Variable,
     fields: Vec<String>,
     /// Its whole value is used, and so is paid for.
     weighed: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 enum Variable {
     Event,
     Context,
@@ -45,8 +44,7 @@ impl Variable {
 impl Path {
     fn of(expression: &IdedExpr) -> Option<Self> {
         let weighed = meter::weighed(expression);
-        let written = weighed.unwrap_or(expression);
-        let (mut rest, mut fields) = (&written.expr, Vec::new());
+        let (mut rest, mut fields) = (&weighed.unwrap_or(expression).expr, Vec::new());
         while let Expr::Select(select) = rest
             && !select.test
         {
@@ -55,7 +53,13 @@ impl Path {
         }
         let Expr::Ident(name) = rest else { return None };
         let variable = Variable::named(name)?;
-        Some(Self { written: written.clone(), variable, fields, weighed: weighed.is_some() })
+        Some(Self { variable, fields, weighed: weighed.is_some() })
+    }
+
+    /// Says which of its fields `inputs` lack, if any.
+    pub fn dead_end(&self, inputs: Inputs) -> Option<String> {
+        let root = format!("{:?}", self.variable).to_lowercase();
+        descend(&root, inputs.value(self.variable), &self.fields).err()
     }
 }
 
@@ -115,22 +119,24 @@ pub struct Resolver<'a> {
     pub paths: &'a [Path],
 }
 
-impl Resolver<'_> {
-    fn value(&self, variable: Variable) -> &dyn Val {
+impl<'a> Inputs<'a> {
+    fn value(self, variable: Variable) -> &'a dyn Val {
         match variable {
-            Variable::Event => self.inputs.event,
-            Variable::Context => self.inputs.context,
+            Variable::Event => self.event,
+            Variable::Context => self.context,
         }
     }
+}
 
+impl Resolver<'_> {
     /// Nothing, if a field is absent or the steps run out.
     fn follow<'b>(&'b self, path: &'b Path) -> Option<&'b dyn Val> {
-        let mut value = self.value(path.variable);
+        let mut value = self.inputs.value(path.variable);
         for field in &path.fields {
             value = member(value.downcast_ref()?, field)?;
         }
         if path.weighed {
-            meter::weigh(value).ok()?;
+            steps::weigh(value).ok()?;
         }
         Some(value)
     }
@@ -140,10 +146,33 @@ impl VariableResolver for Resolver<'_> {
     fn resolve<'b>(&'b self, name: &str) -> Option<CowVal<'b, 'b>> {
         let value = match named(self.paths, name) {
             Some(path) => self.follow(path),
-            None => Variable::named(name).map(|variable| self.value(variable)),
+            None => Variable::named(name).map(|variable| self.inputs.value(variable)),
         };
         value.map(CowVal::Borrowed)
     }
+}
+
+/// The value at `fields` under `value`, which is called `root`; or else which field is absent.
+pub fn descend<'a>(
+    root: &str,
+    mut value: &'a dyn Val,
+    fields: &'a [String],
+) -> Result<&'a dyn Val, String> {
+    for (depth, field) in fields.iter().enumerate() {
+        let map = value.downcast_ref::<CelMap>();
+        value = map.and_then(|map| member(map, field)).ok_or_else(|| {
+            // Thousands of activities may each ask this, so a large map gives no suggestion.
+            let keys = map.iter().filter(|map| map.len() <= 64).flat_map(|map| map.keys());
+            let mut known: Vec<&str> = keys
+                .filter_map(|key| Some(key.inner().downcast_ref::<CelString>()?.inner()))
+                .collect();
+            known.sort_unstable();
+            let parent: String = fields[..depth].iter().map(|field| format!(".{field}")).collect();
+            let remedy = suggestion(field, known).unwrap_or_default();
+            format!("{root}{parent} has no field {}{remedy}", quote(field))
+        })?;
+    }
+    Ok(value)
 }
 
 fn member<'a>(map: &'a CelMap, name: &'a str) -> Option<&'a dyn Val> {

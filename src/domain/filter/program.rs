@@ -4,16 +4,25 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::IdedExpr;
+use cel::common::types::CelBool;
 use cel::{Context, Env, ExecutionError, Value};
 
 use super::paths::{self, Inputs, Path, Resolver};
-use super::{meter, order};
+use super::vet::Vetted;
+use super::{error, functions, meter, pattern, steps};
 
-static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(meter::environment()));
+pub static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
+    let mut env = Env::stdlib();
+    let added = env.add_extension(meter::extension).and_then(|()| functions::extension(&mut env));
+    added.expect("the names are unused");
+    Arc::new(env)
+});
 
 pub struct Program {
     expression: IdedExpr,
     paths: Vec<Path>,
+    /// It runs whatever this found, for a stored wait may be older than a check.
+    pub vetted: Vetted,
 }
 
 /// Why a run gave no verdict. Wording an error costs as much as a run, and few are ever read, so
@@ -25,36 +34,39 @@ pub enum Failure {
 
 impl Program {
     pub fn compile(source: &str) -> Result<Self, String> {
-        let mut expression = metered(source)?;
+        let (written, mut expression) = parse(source)?;
         let paths = paths::extract(&mut expression);
-        Ok(Self { expression, paths })
+        let vetted = catch_unwind(AssertUnwindSafe(|| Vetted::new(&written, &ENV)));
+        Ok(Self { expression, paths, vetted: vetted.unwrap_or_default() })
     }
 
-    /// Adds what the run cost to `steps`.
-    pub fn run(&self, inputs: Inputs, steps: &mut u64) -> Result<bool, Failure> {
+    /// Adds what the run cost to `spent`.
+    pub fn run(&self, inputs: Inputs, spent: &mut u64) -> Result<bool, Failure> {
         let resolver = Resolver { inputs, paths: &self.paths };
         let scope = scope(&resolver);
-        let evaluate = || catch_unwind(AssertUnwindSafe(|| scope.resolve(&self.expression)));
-        match meter::within_budget(steps, evaluate).map_err(Failure::Other)? {
-            Ok(Ok(Value::Bool(truth))) => Ok(truth),
-            Ok(Ok(other)) => {
-                Err(Failure::Other(format!("its result is of type {}, not bool", other.type_of())))
-            }
-            Ok(Err(error)) => Err(Failure::Execution(error)),
-            Err(_) => Err(Failure::Other("the evaluator failed".to_owned())),
-        }
+        let verdict = || {
+            let result =
+                Value::resolve_val(&self.expression, &scope).map_err(Failure::Execution)?;
+            result.downcast_ref::<CelBool>().map(|truth| *truth.inner()).ok_or_else(|| {
+                Failure::Other(format!(
+                    "its result is of type {}, not bool",
+                    result.get_type().name()
+                ))
+            })
+        };
+        let outcome = steps::within_budget(spent, || catch_unwind(AssertUnwindSafe(verdict)));
+        pattern::end_evaluation();
+        (outcome.map_err(Failure::Other)?)
+            .unwrap_or_else(|_| Err(Failure::Other("the evaluator failed".to_owned())))
     }
 
-    /// Words the error of a run on `inputs`. A path that leads nowhere fails as an unknown name,
-    /// and the library says why when it is given the path as that was written.
+    /// Words the error of a run on `inputs`. A path that leads nowhere fails as an unknown name.
     pub fn explain(&self, inputs: Inputs, error: ExecutionError) -> String {
         let path = match &error {
             ExecutionError::UndeclaredReference(name) => paths::named(&self.paths, name),
             _ => None,
         };
-        let resolver = Resolver { inputs, paths: &[] };
-        let cause = path.and_then(|path| scope(&resolver).resolve(&path.written).err());
-        order::message(cause.unwrap_or(error))
+        error::message(path.and_then(|path| path.dead_end(inputs)).map_or(error, error::failure))
     }
 }
 
@@ -64,18 +76,25 @@ fn scope<'a>(resolver: &'a Resolver) -> Context<'a, 'a> {
     scope
 }
 
-/// The tree of `source`, rewritten to pay for what it uses.
-pub fn metered(source: &str) -> Result<IdedExpr, String> {
+/// The tree of `source` as it is written, and rewritten to pay for what it uses.
+pub fn parse(source: &str) -> Result<(IdedExpr, IdedExpr), String> {
     // The text is a user's, and a panic in a library must not stop the partition that it came on.
     let parsed = catch_unwind(AssertUnwindSafe(|| {
-        ENV.parser().max_recursion_depth(meter::DEPTH).parse(source)
+        ENV.parser()
+            .enable_ident_escape_syntax(true)
+            .max_recursion_depth(meter::DEPTH)
+            .parse(source)
     }));
-    let mut expression = parsed.map_err(|_| "the parser failed")?.map_err(|errors| {
+    let written = parsed.map_err(|_| "the parser failed")?.map_err(|errors| {
+        if errors.errors.iter().any(|error| error.msg.contains("Recursion limit of")) {
+            return meter::too_deep();
+        }
         let first = errors.errors.first();
         first.map_or_else(String::new, |e| {
             format!("at line {}, column {}: {}", e.pos.0, e.pos.1, e.msg)
         })
     })?;
-    meter::install(&mut expression)?;
-    Ok(expression)
+    let mut metered = written.clone();
+    meter::install(&mut metered, source.contains("decimal"))?;
+    Ok((written, metered))
 }

@@ -4,7 +4,7 @@ use super::*;
 use crate::domain::fixture::{event_with, key};
 use crate::domain::{Data, EventKey, Occurrence, Partition, Source};
 
-fn verdict(filter: &str, data: &str) -> Result<bool, String> {
+pub fn verdict(filter: &str, data: &str) -> Result<bool, String> {
     let event = Occurrence {
         time: "2026-03-01T10:00:00Z".parse().unwrap(),
         source: Source { partition: Partition { topic: "t".into(), number: 0 }, offset: 0 },
@@ -14,6 +14,12 @@ fn verdict(filter: &str, data: &str) -> Result<bool, String> {
     };
     let context = r#"{"limit":100,"skus":["a","b"]}"#;
     evaluate_filter(filter, &EventKey::new("Pay", "Done", "7"), &event, Some(context))
+}
+
+/// Deep filters need the stack that the service's threads have.
+pub fn on_service_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let thread = std::thread::Builder::new().stack_size(STACK_SIZE);
+    std::thread::scope(|scope| thread.spawn_scoped(scope, work).unwrap().join().unwrap())
 }
 
 fn steps(filter: &str, data: &str) -> u64 {
@@ -80,14 +86,18 @@ fn the_deepest_filters_within_the_size_limit_are_refused_without_overflow() {
             assert!(check_filter(&filter).is_err(), "{before}a{after}");
         }
     };
-    std::thread::Builder::new().stack_size(STACK_SIZE).spawn(check).unwrap().join().unwrap();
+    on_service_stack(check);
 }
 
 #[test]
 fn a_filter_may_be_48_levels_deep() {
     let sum = |levels| format!("1{}", "+1".repeat(levels));
-    assert_eq!(check_filter(&sum(48)), Ok(()));
-    assert_eq!(check_filter(&sum(49)), Err("it is nested more than 48 deep".into()));
+    assert_eq!(on_service_stack(|| check_filter(&sum(48))), Ok(()));
+    let parentheses = format!("{}true{}", "(".repeat(49), ")".repeat(49));
+    for filter in [sum(49), sum(200), parentheses] {
+        let checked = on_service_stack(|| check_filter(&filter));
+        assert_eq!(checked, Err("it is nested more than 48 deep".into()));
+    }
 }
 
 #[test]
@@ -257,25 +267,28 @@ fn a_loop_over_a_map_stops_or_fails_at_the_same_key_every_time() {
 }
 
 #[test]
-fn an_error_prints_a_map_in_sorted_order() {
-    let sorted = r#"{String("x"): Int(2), String("y"): Int(3), String("z"): Int(1)}"#;
-    for place in ["$ + 1", "1 + $", "$ + $", "'a' + $", "[$] - 1", "1.0 * $", "{$: 1}", "$ in {}"] {
+fn an_error_is_short_and_names_types_in_place_of_values() {
+    for place in
+        ["$ + 1", "1 + $", "$ + $ < 1", "[$] - 1", "1.0 * $", "{$: 1}", "$ in {}", "int($)"]
+    {
         for map in ["event.data.b", "[context.b]", "{1: context.b}", "optional.of(context.b)"] {
             let filter = place.replace('$', map);
             let error = outcome_of_every_run(&filter, LETTERS).0.unwrap_err();
-            assert!(error.contains(sorted) || !error.contains("Int(2)"), "{filter}: {error}");
+            assert!(!error.contains("Int("), "{filter}: {error}");
         }
     }
-    for filter in ["[context.b][0.5]", "[1][context.b]", "context.b < context.b", "int(context.b)"]
-    {
-        assert!(outcome_of_every_run(filter, LETTERS).0.is_err(), "{filter}");
+    for (filter, expected) in [
+        ("event.data.b + context.a", "`+` cannot take map and int"),
+        ("event.time < event.data.B", "`<` cannot take timestamp and null"),
+        ("event.data.b.X == 1", r#"event.data.b has no field "X"; did you mean "x"?"#),
+        ("event.data.a / 0 == 1", "it divides by zero"),
+        ("event.data.d[3] == 1", "an index is beyond the end of its list"),
+        ("event.data.a.trim() == ''", "`trim` cannot take int"),
+    ] {
+        assert_eq!(outcome_of_every_run(filter, LETTERS).0, Err(expected.to_owned()));
     }
-    assert_eq!(
-        outcome_of_every_run("event.data.b + context.a", LETTERS).0,
-        Err(format!("Unsupported binary operator 'add': Opaque<map>({sorted}), Int(1)"))
-    );
-    let error = outcome_of_every_run("optional.of(context.b) + 1", LETTERS).0.unwrap_err();
-    assert!(error.contains(sorted), "{error}");
+    let long = verdict("decimal(event.data) > 0", &format!("{:?}", "é".repeat(999))).unwrap_err();
+    assert_eq!(long.chars().count(), 161);
 }
 
 #[test]
@@ -333,13 +346,13 @@ fn a_loop_pays_for_the_operations_inside_opt_map() {
 #[test]
 fn a_loop_pays_for_a_longer_condition_than_the_macros_write() {
     use cel::common::ast::Expr;
-    let env = std::sync::Arc::new(meter::environment());
+    let env = program::ENV.clone();
     let mut tree = env.parser().parse("[1, 2].all(x, true)").unwrap();
     let Expr::Comprehension(each) = &mut tree.expr else { panic!("`all` is a loop") };
     each.loop_cond = env.parser().parse("1 + 1 + 1 + 1 == 4").unwrap();
-    meter::install(&mut tree).unwrap();
+    meter::install(&mut tree, false).unwrap();
     let mut steps = 0;
-    let result = meter::within_budget(&mut steps, || cel::Context::with_env(env).resolve(&tree));
+    let result = steps::within_budget(&mut steps, || cel::Context::with_env(env).resolve(&tree));
     assert_eq!((result, steps), (Ok(Ok(true.into())), 3 + 2 * (3 + 6)));
 }
 

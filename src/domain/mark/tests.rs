@@ -122,15 +122,18 @@ fn an_error_in_a_filter_counts_as_false_and_is_reported() {
         let mut activity = all(&[]).and_where("a", "event.data.paid").open();
         let marked = mark(&mut activity, 0, events);
         assert_eq!(time_kept(&activity, 0), expected);
-        assert_eq!(marked.filter_error.as_deref(), Some("No such key: paid"));
+        assert_eq!(marked.filter_error.as_deref(), Some(r#"event.data has no field "paid""#));
     }
 }
 
 #[test]
-fn the_error_reported_is_that_of_the_last_event_that_failed() {
+fn the_error_reported_is_that_of_the_first_event_that_failed() {
     let mut activity = all(&[]).and_where("a", "event.data.a.b").open();
     let events = ["{}", r#"{"a":{}}"#, r#"{"a":{"b":false}}"#].map(|data| event_with(20_000, data));
-    assert_eq!(mark(&mut activity, 0, &events).filter_error.as_deref(), Some("No such key: b"));
+    assert_eq!(
+        mark(&mut activity, 0, &events).filter_error.as_deref(),
+        Some(r#"event.data has no field "a""#)
+    );
 }
 
 #[test]
@@ -214,4 +217,14 @@ fn only_an_earlier_cancel_replaces_another() {
 fn a_cancel_after_the_completion_is_ignored() {
     let activity = closed(all(&["a"]).after(&[("a", 20_000)]));
     assert_eq!(cancelled(activity.clone(), 15_000), activity);
+}
+
+#[test]
+fn a_filter_error_after_the_mark_is_not_kept_in_either_order() {
+    let (good, bad) = (event_with(11_000, r#"{"n":1}"#), event_with(12_000, "{}"));
+    for events in [[&good, &bad], [&bad, &good]] {
+        let mut activity = all(&[]).and_where("a", "event.data.n > 0").open();
+        events.into_iter().for_each(|one| drop(mark(&mut activity, 0, std::slice::from_ref(one))));
+        assert_eq!(activity.slot(0).unwrap().error, None);
+    }
 }

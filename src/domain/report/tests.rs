@@ -6,7 +6,7 @@ use crate::domain::*;
 fn lists(report: &Report) -> (String, String) {
     (
         report.events.iter().map(|(key, _)| &*key.match_key).collect(),
-        report.missing.iter().map(|(key, _)| &*key.match_key).collect(),
+        report.missing.iter().map(|record| &*record.key.match_key).collect(),
     )
 }
 
@@ -63,5 +63,25 @@ fn without_events_the_next_round_starts_where_this_one_did() {
     let activity = closed(all(&[]).and_where("a", "true").lookback(5_000).deadline(30_000).open());
     let report = activity.report("order-1", &Completion);
     assert_eq!(report.next_since(), Timestamp(5_000));
-    assert_eq!(report.missing, [(&key("a"), Some("true"))]);
+    assert_eq!(report.missing, [Unsatisfied { key: &key("a"), filter: Some("true"), error: None }]);
+}
+
+#[test]
+fn a_missing_record_has_its_first_filter_error_whatever_the_order_of_reading() {
+    // Those before `since` and after the mark, or after the report's time, are nobody's concern.
+    let events = [(9_999, "{}"), (11_000, r#"{"n":"1"}"#), (12_000, "{}"), (13_000, r#"{"n":1}"#)];
+    let error_by = |end: i64, order: &[usize]| {
+        let mut activity = all(&["b"]).and_where("a", "event.data.n > 0").open();
+        for &(time, data) in order.iter().map(|&place| &events[place]) {
+            mark(&mut activity, 1, &[event_with(time, data)]);
+        }
+        let activity = closed(cancelled(activity, end));
+        let error = activity.report("id", &MessageKind::Completion).missing[1].error.cloned();
+        error.map(|error| (error.time.0, error.message))
+    };
+    let first = "`>` cannot take string and int; use decimal() on a number that is written as text";
+    for order in [[0, 1, 2, 3], [3, 2, 1, 0], [2, 0, 3, 1]] {
+        assert_eq!(error_by(12_500, &order), Some((11_000, first.to_owned())));
+        assert_eq!(error_by(10_500, &order), None);
+    }
 }

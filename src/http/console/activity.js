@@ -35,15 +35,28 @@ function occurrence(event) {
   return [dim(time(event.time), facts), data];
 }
 
-function records({ activity, near_misses: misses }) {
-  const missing = activity.missing.slice(0, ROWS).map((record, place) => [
-    badge("missing"),
+/** Rows for records that no event has met. */
+function unmet(records, misses, state, canRaise) {
+  return records.slice(0, ROWS).map((record, place) => [
+    state(),
     [keyOf(record), record.where && dim("where ", code(record.where))],
-    misses.filter((miss) => miss.missing === place).map(({ event, message }) =>
-      h("div", { class: "miss" }, h("p", {}, "Near miss: ", keyOf(event)), h("p", {}, message), occurrence(event))),
-    activity.state === "waiting" &&
-      h("button", { class: "writes", "data-key": JSON.stringify(record), click: () => raise(record) }, "Raise"),
+    [
+      record.filter_error && h("p", { class: "miss" }, "The filter failed at ", time(record.filter_error.time), `: ${record.filter_error.message}`),
+      misses.filter((miss) => miss.missing === place).map(({ event, message }) =>
+        h("div", { class: "miss" }, h("p", {}, "Near miss: ", keyOf(event)), h("p", {}, message), occurrence(event))),
+    ],
+    canRaise && h("button", { class: "writes", "data-key": JSON.stringify(record), click: () => raise(record) }, "Raise"),
   ]);
+}
+
+function cancelOn({ activity: { cancel_on: records }, cancel_on_near_misses: misses }) {
+  const rows = unmet(records, misses, () => badge("cancelled", "cancels it"), false);
+  return card("Cancelled by any of", table(["State", "Waits for", "Event", ""], rows),
+    records.length > ROWS && dim(`${records.length - ROWS} more are not shown.`));
+}
+
+function records({ activity, near_misses: misses }) {
+  const missing = unmet(activity.missing, misses, () => badge("missing"), activity.state === "waiting");
   const satisfied = activity.events.slice(0, ROWS).map((event) => [badge("satisfied"), keyOf(event), occurrence(event), ""]);
   const hidden = activity.total - missing.length - satisfied.length;
   return card(`Wait records: ${activity.satisfied} of the ${activity.need} needed`,
@@ -63,7 +76,8 @@ function show(id, explanation) {
     h("section", { class: `card why ${state}`, role: "status" }, h("p", {}, summary), stalled && dim(`Held back by ${stalled}.`),
       activity?.reason && dim(`Reason: ${activity.reason}`),
       activity?.cancelled_by && dim("Cancelled by ", keyOf(activity.cancelled_by))),
-    activity && [records(explanation), card("Timeline", timeline(activity, explanation.near_misses))],
+    activity?.warnings && card("Warnings", h("ul", {}, activity.warnings.map(({ message }) => h("li", {}, message)))),
+    activity && [records(explanation), activity.cancel_on && cancelOn(explanation), card("Timeline", timeline(activity, explanation.near_misses))],
     activity && "context" in activity && card("Context", pretty(activity.context)),
     refusals.length > 0 && card("Refused commands", table(["When", "Error", "Message"],
       refusals.map((refusal) => [time(refusal.refused_at), badge("bad", refusal.error), refusal.message]))),

@@ -46,8 +46,8 @@ export function raise(key = {}) {
 export function cancel(id) {
   const fields = [dim(`This ends ${id} for good, with the outcome "cancelled".`), field("Reason (optional)", "reason")];
   ask("Cancel the activity", "Cancel it", fields, async (query) => {
-    await call("DELETE", activityPath(id), { query });
-    toast("The cancel is sent.");
+    const { found } = await call("DELETE", activityPath(id), { query });
+    toast(found === "completed" ? "The activity had already completed." : "The cancel is sent.");
   });
 }
 

@@ -20,8 +20,16 @@ export const badge = (tone, text = tone) => h("span", { class: `badge ${tone}` }
 export const code = (text) => h("code", {}, text);
 export const pretty = (value) => h("pre", {}, JSON.stringify(value, null, 2));
 export const count = (number) => number.toLocaleString(undefined, { maximumFractionDigits: 1 });
-export const keyOf = (key) => code(`${key.event_class}/${key.event_type}/${key.match_key}`);
 export const progress = (value, max) => h("progress", { value: max ? value : 1, max: max || 1, "aria-label": `${value} of ${max}` });
+
+/** As the command line reads it: percent-encoded, after a slash, unless it is plain. */
+export function keyOf({ event_class, event_type, match_key }) {
+  const parts = [event_class, event_type, match_key];
+  const special = /[^\p{L}\p{N}_.:,=@+-]/gu;
+  const isPlain = !/^-|\//.test(event_class + event_type) && !parts.join("").replace(/[/%]/g, "").match(special);
+  const encode = (text) => [...new TextEncoder().encode(text)].map((byte) => `%${byte.toString(16).toUpperCase().padStart(2, "0")}`).join("");
+  return code(isPlain ? parts.join("/") : parts.map((part) => `/${part.replace(special, encode)}`).join(""));
+}
 
 export const field = (label, name, value, attributes = {}) =>
   h("label", {}, label, h("input", { name, value, spellcheck: "false", autocomplete: "off", ...attributes }));

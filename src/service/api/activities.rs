@@ -2,15 +2,18 @@
 
 use super::session::{ApiError, ApiResult, ApiSession, invalid};
 use crate::domain::{
-    Activity, Code, Command, Digest, Entry, MessageKind, Millis, Refusal, Source, Timestamp,
+    Activity, Code, Command, Digest, Entry, MessageKind, Millis, Outcome, Refusal, Source, State,
+    Timestamp,
 };
 use crate::kafka::{BrokerError, Header, Topic};
 use crate::service::apply::hints::RefusalHint;
 use crate::service::state::Pressure;
 use crate::store::Hint;
-use crate::wire::api::{Accepted, ActivityView, PublicState};
+use crate::wire::api::{
+    Accepted, ActivityStatus, ActivityView, CancelAccepted, PublicState, WarningView,
+};
 use crate::wire::json::{self, Node};
-use crate::wire::outgoing::{Content, Shown, body, to_json};
+use crate::wire::outgoing::{Content, Missing, Shown, body, to_json};
 use crate::wire::sources::Parts;
 use crate::wire::{self, wording::quote};
 
@@ -23,13 +26,6 @@ pub struct SentRegistration {
     sent_at: Timestamp,
     /// Refusals that were there before it.
     earlier: Vec<Source>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ActivityStatus {
-    Unknown,
-    Waiting,
-    Completed,
 }
 
 fn command_record(activity_id: &str, value: Vec<u8>, headers: Vec<Header>) -> Content {
@@ -100,7 +96,7 @@ impl ApiSession<'_> {
         }))
     }
 
-    /// Whether the service has accepted the registration. It is an error if it was refused.
+    /// Whether the service has applied the registration. It is an error if it was refused.
     pub async fn is_registered(
         &mut self,
         activity_id: &str,
@@ -109,7 +105,8 @@ impl ApiSession<'_> {
         let rules = &self.service.state.config.rules;
         let entry = self.store().await?.heads(&[activity_id]).await?.pop().unwrap_or_default();
         if entry.claim(pending.sent_at, rules) == Some(pending.digest) {
-            return Ok(true);
+            // Until it is open, an earlier cancel and the held events have not had their effect.
+            return Ok(!matches!(entry, Entry::Activity(a) if a.head.state == State::Opening));
         }
         let mut refusals =
             self.refusals(activity_id, pending.sent_at - rules.tolerance).await?.into_iter();
@@ -140,16 +137,27 @@ impl ApiSession<'_> {
     /// The JSON of an [`ActivityView`].
     pub(super) fn view(&self, activity_id: &str, activity: &Activity) -> ApiResult {
         let (head, namespace) = (&activity.head, &self.service.state.config.namespace);
+        let warnings = WarningView::all(head.warnings);
         if let Some(source) = &head.completion {
             let (since, need) = (head.since(), head.need);
-            let members = format!(r#""state":"completed","since":"{since}","need":{need}"#);
+            let mut members = format!(r#""state":"completed","since":"{since}","need":{need}"#);
+            if !warnings.is_empty() {
+                members += &format!(r#","warnings":{}"#, serde_json::json!(warnings));
+            }
             return self.completion_after(&members, activity_id, source);
         }
+        let report = activity.report(activity_id, &MessageKind::Completion);
+        let cancel_on = match report.outcome {
+            None | Some(Outcome::Deadline) => activity.cancel_on(),
+            Some(Outcome::Satisfied | Outcome::Cancelled) => Vec::new(),
+        };
         Ok(to_json(&ActivityView {
             state: if head.is_closed() { PublicState::Completed } else { PublicState::Waiting },
             since: Shown(head.since()),
             need: head.need,
-            body: body(&activity.report(activity_id, &MessageKind::Completion), namespace),
+            cancel_on: cancel_on.into_iter().map(Missing::from).collect(),
+            warnings,
+            body: body(&report, namespace),
         }))
     }
 
@@ -177,7 +185,7 @@ impl ApiSession<'_> {
         }
     }
 
-    pub fn cancel(
+    pub async fn cancel(
         &mut self,
         activity_id: &str,
         reason: Option<&str>,
@@ -187,8 +195,13 @@ impl ApiSession<'_> {
             &serde_json::json!({"command": "cancel", "activity_id": activity_id, "reason": reason}),
         );
         wire::read_command(&value, self.limits())?;
+        // A cancel needs only Kafka, and is not to wait for a Redis that is away.
+        let found = match self.service.state.health.problems().is_empty() {
+            true => self.activity_status(activity_id).await.ok(),
+            false => None,
+        };
         self.send(&Topic::Commands, vec![command_record(activity_id, value, headers)])?;
-        Ok(to_json(&Accepted { accepted: 1 }))
+        Ok(to_json(&CancelAccepted { accepted: 1, found }))
     }
 
     /// Sends one event or an array of them: all, or none if one is faulty.

@@ -1,7 +1,7 @@
 //! Listing activities: by filters, or by the key that they wait on.
 
 use super::session::{ApiResult, ApiSession, duration, page_size};
-use crate::domain::{self, Entry, EventKey, Head, Timestamp};
+use crate::domain::{self, Entry, EventKey, Head, Text, Timestamp};
 use crate::store::Listed;
 use crate::wire::api::{ActivityPage, ActivitySummary, KeyQuery, KeyView, ListQuery, PublicState};
 use crate::wire::outgoing::{Shown, event, to_json};
@@ -44,11 +44,17 @@ impl ApiSession<'_> {
         };
         let store = self.store().await?;
         let now = store.now();
+        // A file's only definition goes by `stem` and by `stem:id`.
+        let mut names = Vec::from_iter(query.definition.as_deref().map(Text::from));
+        let asked = Vec::from_iter(query.definition.as_deref());
+        if let Some(Some(id)) = store.definition_ids(&asked).await?.pop() {
+            names.extend(store.definition(id).await?.names().cloned());
+        }
         let wanted = |entry: &Entry| {
             let age = head(entry).map(|head| now.since(head.registered_at));
-            let definition = head(entry).and_then(|head| head.definition.as_deref());
+            let definition = head(entry).and_then(|head| head.definition.as_ref());
             Listed::of(entry).is_some_and(|half| halves.contains(&half))
-                && query.definition.as_deref().is_none_or(|name| definition == Some(name))
+                && (names.is_empty() || definition.is_some_and(|name| names.contains(name)))
                 && older.is_none_or(|least| age >= Some(least))
                 && newer.is_none_or(|most| age.is_some_and(|age| age <= most))
         };

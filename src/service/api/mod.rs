@@ -7,8 +7,9 @@ mod activities;
 mod definitions;
 mod explain;
 mod listing;
+mod near_misses;
 mod session;
 mod topics;
 
-pub use activities::{ActivityStatus, SentRegistration};
+pub use activities::SentRegistration;
 pub use session::{ApiError, ApiResult, ApiSession, duration, invalid};

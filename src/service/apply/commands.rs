@@ -39,6 +39,8 @@ struct ParsedCommand<'a> {
     /// It is a registration that created its activity or was refused when it was first read.
     decided: bool,
     store_full: bool,
+    /// It was first read by a release that took any filter which parses.
+    before_journal: bool,
     definition: Option<Arc<Definition>>,
 }
 
@@ -70,6 +72,10 @@ impl ParsedCommand<'_> {
                 create(&definition.resolve(wdos, &rules.limits)?)
             }
         }?;
+        match activity.vet_filters() {
+            Err(refusal) if !self.before_journal => return Err(refusal),
+            _ => {}
+        }
         if self.decided {
             // It was refused, for a reason that has passed since.
             let conflict =
@@ -251,6 +257,7 @@ fn read<'a>(batch: &mut BatchContext<'_>, chunk: Chunk<'a>) -> Vec<ParsedCommand
                     } else {
                         batch.store_full
                     },
+                    before_journal: batch.settings.before_journal,
                     definition: None,
                 });
             }

@@ -1,12 +1,13 @@
 //! Bringing events to the activities that wait for them.
 
 use foldhash::HashMap;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::budget::Budget;
 use super::pipeline::StageContext;
 use crate::domain::{
-    Entry, EventKey, Head, KeyEvents, Millis, PAGE, RegistrationId, Rules, State, Text,
+    Entry, EventKey, Head, KeyEvents, Millis, PAGE, RegistrationId, RegistrationWarning, Rules,
+    State, Text,
 };
 use crate::service::ServiceError;
 use crate::service::state::Metrics;
@@ -39,6 +40,8 @@ struct Marks<'a> {
     skipped: bool,
     near_misses: Vec<(&'a EventKey, Millis)>,
     filter_errors: Vec<(&'a EventKey, String)>,
+    /// A key whose filter put numbers in order as text.
+    compared_text: Option<&'a EventKey>,
 }
 
 impl Marks<'_> {
@@ -67,6 +70,7 @@ impl Change for Marks<'_> {
     fn apply(&mut self, entry: &mut Entry) {
         self.near_misses.clear();
         self.filter_errors.clear();
+        self.compared_text = None;
         // Only between activities, since one event must reach all of an activity's slots at once.
         self.skipped = self.budget.is_exhausted();
         if self.skipped {
@@ -78,6 +82,9 @@ impl Change for Marks<'_> {
                 self.budget.spend(events.key(), &marked);
                 if let Some(slot) = activity.slot_mut(*slot).filter(|slot| slot.mark.is_some()) {
                     slot.alone |= alone;
+                }
+                if marked.compared_text {
+                    self.compared_text = Some(events.key());
                 }
                 self.near_misses.extend(marked.near_miss.map(|gap| (events.key(), gap)));
                 self.filter_errors.extend(marked.filter_error.map(|error| (events.key(), error)));
@@ -123,6 +130,7 @@ impl<'a> Deliveries<'a> {
                 too_late: false,
                 near_misses: Vec::new(),
                 filter_errors: Vec::new(),
+                compared_text: None,
             });
             self.changes.len() - 1
         });
@@ -214,5 +222,10 @@ fn report(changes: &[Marks], metrics: &Metrics) {
         let others = errors.count();
         metrics.filter_errors.inc_by(1 + others as u64);
         info!(others, "{key} does not count for {id:?}, as its filter failed: {}", sentence(error));
+    }
+    let mut texts = changes.iter().filter_map(|c| Some((&c.activity_id, c.compared_text?)));
+    if let Some((id, key)) = texts.next() {
+        let (others, warning) = (texts.count(), RegistrationWarning::TextComparison.message());
+        warn!(others, "{key} was judged for {id:?}, and {warning}");
     }
 }

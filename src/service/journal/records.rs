@@ -183,7 +183,8 @@ impl Journal {
         source: &Source,
     ) -> Result<Option<(Arc<OutcomeSettings>, i64)>, ServiceError> {
         let Some(used) = self.settings_used.get(&source.partition) else { return Ok(None) };
-        let Some((_, id)) = used.range(..=source.offset).next_back().or(used.first_key_value())
+        let Some((&first, id)) =
+            used.range(..=source.offset).next_back().or(used.first_key_value())
         else {
             return Ok(None);
         };
@@ -194,7 +195,11 @@ impl Journal {
             ))
         })?;
         let until = used.range(source.offset + 1..).next().map_or(i64::MAX, |(&from, _)| from);
-        Ok(Some((settings.clone(), until)))
+        let is_before = source.offset < first;
+        Ok(Some((
+            if is_before { settings.for_records_before_journal() } else { settings.clone() },
+            until,
+        )))
     }
 
     /// The records that give `config`'s settings to the partitions that were read up to `read`

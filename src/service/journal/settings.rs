@@ -1,5 +1,7 @@
 //! The settings that decide what a record does.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::domain::Rules;
@@ -11,11 +13,18 @@ use crate::wire::sources::Sources;
 pub struct OutcomeSettings {
     pub rules: Rules,
     pub sources: Sources,
+    /// These stand in for the settings of the release that wrote format 1, which journaled none.
+    #[serde(skip)]
+    pub before_journal: bool,
 }
 
 impl OutcomeSettings {
     pub fn of(config: &Config) -> Self {
-        Self { rules: config.rules, sources: config.sources.clone() }
+        Self { rules: config.rules, sources: config.sources.clone(), before_journal: false }
+    }
+
+    pub fn for_records_before_journal(&self) -> Arc<Self> {
+        Arc::new(Self { rules: self.rules, sources: self.sources.clone(), before_journal: true })
     }
 
     pub fn to_json(&self) -> String {

@@ -23,11 +23,13 @@ const CANCELLATION: u32 = 1 << 11;
 const FILTERED: u32 = 1 << 12;
 const TRACE: u32 = 1 << 13;
 const REPEATED: u32 = 1 << 14;
+const WARNINGS: u32 = 1 << 15;
 
 /// Of a slot.
 const MARK: u32 = 1;
 const ALONE: u32 = 1 << 1;
 const FILTER: u32 = 1 << 2;
+const FILTER_ERROR: u32 = 1 << 3;
 
 /// Of an event. It has at most one of the last three.
 const ID: u32 = 1;
@@ -63,6 +65,7 @@ impl ValueEncoder<'_> {
             (FILTERED, head.filtered),
             (TRACE, head.trace.is_some()),
             (REPEATED, head.repeated),
+            (WARNINGS, !head.warnings.is_empty()),
         ]);
         let base = head.registered_at;
         self.put(&(flags | state, head.registration, base, head.total));
@@ -89,15 +92,24 @@ impl ValueEncoder<'_> {
         }
         head.cancellation.iter().for_each(|cancellation| self.put(cancellation));
         head.trace.iter().for_each(|trace| self.put(trace));
+        if flags & WARNINGS != 0 {
+            self.put(&head.warnings);
+        }
     }
 
     /// Large data is left out, for the shard keeps it once for all its activities.
     pub fn slots(&mut self, slots: &[Slot], base: Timestamp, symbols: &Symbols) {
-        for Slot { key, filter, mark, alone } in slots {
-            self.put(&flags([(MARK, mark.is_some()), (ALONE, *alone), (FILTER, filter.is_some())]));
+        for Slot { key, filter, mark, alone, error } in slots {
+            self.put(&flags([
+                (MARK, mark.is_some()),
+                (ALONE, *alone),
+                (FILTER, filter.is_some()),
+                (FILTER_ERROR, error.is_some()),
+            ]));
             self.name(&key.event_class, &key.event_type, symbols);
             self.text(&key.match_key);
             filter.iter().for_each(|place| self.put(place));
+            error.iter().for_each(|error| self.put(error));
             if let Some(mark) = mark {
                 self.time(mark.time, base);
                 self.event(mark, false, symbols);
@@ -161,6 +173,7 @@ impl ValueDecoder<'_> {
             slots: self.take_if(has(CANCEL_ON))?.unwrap_or(total),
             cancellation: self.take_if(has(CANCELLATION))?,
             trace: self.take_if(has(TRACE))?,
+            warnings: self.take_if(has(WARNINGS))?.unwrap_or_default(),
             filtered: has(FILTERED),
             repeated: has(REPEATED),
         })
@@ -178,11 +191,12 @@ impl ValueDecoder<'_> {
             let (flags, (event_class, event_type)) = (self.take::<u32>()?, self.name(symbols)?);
             let key = EventKey { event_class, event_type, match_key: self.text()? };
             let filter = self.take_if(flags & FILTER != 0)?;
+            let error = self.take_if(flags & FILTER_ERROR != 0)?;
             let mark = match flags & MARK {
                 0 => None,
                 _ => Some(self.time(base).and_then(|time| self.event(time, symbols))?),
             };
-            slots.push(Slot { key, filter, mark, alone: flags & ALONE != 0 });
+            slots.push(Slot { key, filter, mark, alone: flags & ALONE != 0, error });
         }
         Ok(slots)
     }

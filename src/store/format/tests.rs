@@ -37,9 +37,14 @@ fn activity() -> Activity {
             data,
         }),
         alone: true,
+        error: Some(
+            FilterError { time: Timestamp(4), source: source.clone(), message: "m".into() }.into(),
+        ),
     };
     let large = Data::Large(LargeData { digest: [9; 16], size: 5000, json: None }.into());
     let slots = [Data::Absent, Data::Kept("[1]".into()), large, Data::Omitted].map(slot);
+    let mut warnings = RegistrationWarnings::default();
+    warnings.insert(RegistrationWarning::UnlikeTypes);
     let head = Head {
         state: State::Closed {
             outcome: Outcome::Cancelled,
@@ -68,6 +73,7 @@ fn activity() -> Activity {
         filtered: true,
         trace: Some(Trace { parent: "p".into(), state: None }),
         completion: Some(source.clone().into()),
+        warnings,
     };
     let (context, filters) = (Some("{}".into()), vec!["true".into()]);
     Activity { head, context, filters, pages: [(0, slots.into())].into() }

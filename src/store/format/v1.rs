@@ -85,13 +85,14 @@ impl From<HeadV1> for Head {
             filtered: head.filtered,
             trace: head.trace,
             completion: None,
+            warnings: Default::default(),
         }
     }
 }
 
 impl From<SlotV1> for Slot {
     fn from(SlotV1 { key, filter, mark, alone }: SlotV1) -> Self {
-        Self { key, filter, mark: mark.map(|(time, event)| event.at(time)), alone }
+        Self { key, filter, mark: mark.map(|(time, event)| event.at(time)), alone, error: None }
     }
 }
 

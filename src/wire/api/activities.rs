@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::domain::Timestamp;
-use crate::wire::outgoing::{RecordPosition, ReportBody, ReportedEvent, Shown};
+use crate::domain::{RegistrationWarnings, Timestamp};
+use crate::wire::outgoing::{Missing, RecordPosition, ReportBody, ReportedEvent, Shown};
 
 /// The completion's shape: as it was sent, or as it would be now.
 #[derive(Serialize, JsonSchema)]
@@ -15,8 +15,27 @@ pub struct ActivityView<'a> {
     pub since: Shown<Timestamp>,
     /// How many wait records must be satisfied.
     pub need: u32,
+    /// The records that would cancel it. They are left out once it is satisfied or cancelled.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cancel_on: Vec<Missing<'a>>,
+    /// Signs that the registration does not mean what it says.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<WarningView>,
     #[serde(flatten)]
     pub body: ReportBody<'a>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Warning")]
+pub struct WarningView {
+    pub code: &'static str,
+    pub message: &'static str,
+}
+
+impl WarningView {
+    pub fn all(warnings: RegistrationWarnings) -> Vec<Self> {
+        warnings.iter().map(|one| Self { code: one.code(), message: one.message() }).collect()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -80,15 +99,35 @@ pub struct ActivitySummary {
     pub need: Option<u32>,
 }
 
+/// Which wait records to look for near misses of. By default, the first 20.
+#[derive(Deserialize, JsonSchema)]
+pub struct ExplainQuery {
+    /// Only those with this class.
+    pub event_class: Option<String>,
+    /// Only those with this type.
+    pub event_type: Option<String>,
+    /// Only those with this match key.
+    pub match_key: Option<String>,
+    /// Passes over this many.
+    pub skip: Option<usize>,
+}
+
 #[derive(Serialize, JsonSchema)]
 pub struct Explanation<'a> {
     /// The answer in a sentence or two.
     pub summary: String,
+    /// False if the id has no activity, no cancel that is kept for one, and no refusal.
+    pub known: bool,
     /// Null if no activity has the id.
     #[schemars(with = "Option<ActivityView<'a>>")]
     pub activity: Option<&'a RawValue>,
-    /// Held events that came close, for the first 20 missing wait records.
+    /// Held events that came close, for up to 20 missing wait records. The likeliest cause for each
+    /// record comes first.
     pub near_misses: Vec<NearMiss<'a>>,
+    /// The same for the records of `cancel_on`.
+    pub cancel_on_near_misses: Vec<NearMiss<'a>>,
+    /// How many records of `missing` and `cancel_on` were not looked into.
+    pub unchecked: usize,
     /// Commands with this id that were refused within the event window.
     pub refusals: Vec<RecentRefusal<'a>>,
     pub frontier: super::FrontierStatus,
@@ -96,7 +135,7 @@ pub struct Explanation<'a> {
 
 #[derive(Serialize, JsonSchema)]
 pub struct NearMiss<'a> {
-    /// The wait record's place in `missing`, from 0.
+    /// The wait record's place in `missing`, or in `cancel_on`, from 0.
     pub missing: usize,
     pub reason: Reason,
     pub message: String,
@@ -146,4 +185,20 @@ pub struct KeyView<'a> {
 #[derive(Serialize, JsonSchema)]
 pub struct Accepted {
     pub accepted: usize,
+}
+
+/// Kafka has the cancel.
+#[derive(Serialize, JsonSchema)]
+pub struct CancelAccepted {
+    pub accepted: usize,
+    /// What the id stood for just before. Null if Redis could not be asked.
+    pub found: Option<ActivityStatus>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ActivityStatus {
+    Unknown,
+    Waiting,
+    Completed,
 }

@@ -8,7 +8,8 @@ mod report;
 pub use receipt::{RECEIPT_HEADER, Receipt};
 pub use refused::{CommandRefused, SOURCE_HEADER, dead_letter, refusal_notice};
 pub use report::{
-    RecordPosition, ReportBody, ReportedEvent, Shown, body, event, message_type, render, to_json,
+    Missing, RecordPosition, ReportBody, ReportedEvent, Shown, body, event, message_type, render,
+    to_json,
 };
 
 /// A record's key, value and headers.

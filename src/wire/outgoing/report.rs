@@ -9,7 +9,9 @@ use serde_json::value::RawValue;
 
 use super::headers::Attributes;
 use super::{Content, Receipt, message_id};
-use crate::domain::{Data, EventKey, MessageKind, Millis, Occurrence, Report, Source, Timestamp};
+use crate::domain::{
+    Data, EventKey, MessageKind, Millis, Occurrence, Report, Source, Timestamp, Unsatisfied,
+};
 
 /// A value that is sent as the text it displays.
 #[derive(Clone, JsonSchema)]
@@ -59,12 +61,39 @@ pub struct ReportedEvent<'a> {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Missing<'a> {
+pub struct Missing<'a> {
     event_class: &'a str,
     event_type: &'a str,
     match_key: &'a str,
     #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
     filter: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    filter_error: Option<ReportedFilterError<'a>>,
+}
+
+/// The first event that did not count because `where` could not be evaluated for it.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "FilterError")]
+struct ReportedFilterError<'a> {
+    message: &'a str,
+    time: Shown<Timestamp>,
+    source: RecordPosition<'a>,
+}
+
+impl<'a> From<Unsatisfied<'a>> for Missing<'a> {
+    fn from(Unsatisfied { key, filter, error }: Unsatisfied<'a>) -> Self {
+        Self {
+            event_class: &key.event_class,
+            event_type: &key.event_type,
+            match_key: &key.match_key,
+            filter,
+            filter_error: error.map(|error| ReportedFilterError {
+                message: &error.message,
+                time: Shown(error.time),
+                source: (&error.source).into(),
+            }),
+        }
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -176,16 +205,7 @@ pub fn body<'a>(report: &Report<'a>, namespace: &str) -> ReportBody<'a> {
         satisfied: report.events.len(),
         total: head.total,
         events: report.events.iter().copied().map(event).collect(),
-        missing: report
-            .missing
-            .iter()
-            .map(|&(key, filter)| Missing {
-                event_class: &key.event_class,
-                event_type: &key.event_type,
-                match_key: &key.match_key,
-                filter,
-            })
-            .collect(),
+        missing: report.missing.iter().copied().map(Missing::from).collect(),
         reason: report.reason.map(|reason| reason.as_str()),
         cancelled_by: report.cancelled_by.map(event),
         context: report.context.and_then(|json| raw(json)),

@@ -126,3 +126,37 @@ fn a_rolling_upgrade_under_load_loses_and_doubles_nothing() {
     assert!(completions.iter().all(|completion| completion.outcome() == "satisfied"));
     assert_eq!(ns.all_completions().len(), sent);
 }
+
+#[test]
+#[ignore = "it needs the released binary"]
+fn a_filter_that_only_the_released_binary_takes_is_still_judged_even_after_a_rebuild() {
+    let deployment = Deployment::self_healing(&[]);
+    let ns = &deployment.ns;
+    let sloppy = |id: &str| {
+        let filter = "event.dat == 1 || event.match_key != ''";
+        register(id, &[]).with("events", [event(&format!("Pay/Done/{id}")).with("where", filter)])
+    };
+    let old = Instance::start(&mut released(&deployment));
+    // Later commands are journaled for the first partition, and none for the second.
+    for (id, partition) in [("kept", 0), ("rebuilt-0", 0), ("rebuilt-1", 1)] {
+        ns.send(Record::command(sloppy(id)).partition(partition));
+    }
+    ns.settle();
+    old.stop();
+
+    let new = deployment.start(&[]);
+    let [_resent, refused] =
+        ["kept", "new"].map(|id| ns.send(Record::command(sloppy(id)).partition(0)));
+    assert_eq!(ns.dead_letter(&refused).error(), "invalid");
+    ns.await_applied(&ns.raise("Pay/Done/kept"));
+    ns.completion("kept");
+    new.stop();
+    deployment.redis.run("FLUSHALL");
+    let _healed = deployment.start(&[]);
+    for id in ["rebuilt-0", "rebuilt-1", "new"] {
+        ns.raise(&format!("Pay/Done/{id}"));
+    }
+
+    assert_eq!(ns.completed_activities(), ["kept", "rebuilt-0", "rebuilt-1"]);
+    assert_eq!(ns.all_dead_letters().len(), 1);
+}

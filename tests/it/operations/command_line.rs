@@ -1,5 +1,7 @@
 //! The commands that talk to a running service.
 
+use nix::sys::signal::Signal;
+
 use super::APPROVALS;
 use crate::support::process::{Process, eventwait};
 use crate::support::*;
@@ -34,7 +36,7 @@ fn an_activity_goes_from_registration_to_completion_by_commands_alone() {
         "[9007199254740993]",
     ];
 
-    assert!(run(url, 0, &register).starts_with("order/\\u{1b}[2J9: waiting"));
+    assert!(run(url, 0, &register).starts_with(r"$'order/\x1b[2J9': waiting"));
     let mut waiting = spawn(url, &[&register[..], &["--wait", "--json"]].concat());
     run(url, 0, &["event", "raise", "Pay/Done/p/1", "--raised-by", "ann"]);
     run(url, 0, &["event", "raise", "Box/Sent/007"]);
@@ -127,4 +129,138 @@ fn settings_and_shell_completions_need_no_service_and_the_rest_say_that_they_do(
     ] {
         assert_eq!(settings[key], json!({"values": [value], "from": from}));
     }
+}
+
+#[test]
+fn a_cancel_of_an_unknown_id_says_so_and_the_registration_then_shows_its_true_state() {
+    let ns = Namespace::new();
+    let instance = ns.start(&[]);
+    let url = &instance.api().url;
+    for id in ["typo-1", "typo-2", "typo-3"] {
+        let printed = run(url, 0, &["activity", "cancel", id]);
+        assert!(printed.contains("No activity typo-") && printed.contains("is kept"), "{printed}");
+        // With many records, it is stored long before it is open.
+        let keys =
+            json!({"event_class": "A", "event_type": "B", "match_keys": Vec::from_iter(0..2000)});
+        let file = ns.file("many.json", json!({"events": [keys]}).to_string());
+        let printed = run(url, 0, &["activity", "register", id, "--file", &file]);
+        assert_eq!(printed.lines().next().unwrap(), format!("{id}: cancelled"));
+    }
+    assert!(run(url, 0, &["activity", "cancel", "typo-1"]).contains("already completed"));
+}
+
+#[test]
+fn what_show_prints_tells_records_apart_and_can_be_pasted_into_a_shell() {
+    let ns = Namespace::new();
+    let instance = ns.start(&[]);
+    let url = &instance.api().url;
+    let build = json!({"event_class": "Check", "event_type": "ci/build", "match_key": "s8"});
+    let filtered = |n: u8| event("Vote/Cast/1").with("where", format!("event.data == {n}"));
+    ns.command(register("votes", &[]).with("events", [1, 2, 3].map(filtered)));
+    let id = "it's $HOME\n";
+    ns.command(register(id, &[]).with("events", [build, event("A/B/ $x *\u{200b}")]));
+    ns.settle();
+
+    let votes = run(url, 0, &["activity", "show", "votes"]);
+    assert!((1..=3).all(|n| votes.contains(&format!("event.data == {n}\n"))), "{votes}");
+
+    let paste = |words: String| {
+        let script = format!("{} {words} --url {url}", env!("CARGO_BIN_EXE_eventwait"));
+        let mut shell = Process::spawn(std::process::Command::new("bash").args(["-c", &script]));
+        assert!(shell.await_exit().success());
+        shell.stdout()
+    };
+    let cell = |row: &str, column: usize| row.split("  ").nth(column).unwrap().to_owned();
+    let listed = run(url, 0, &["activity", "list", "--prefix", "it"]);
+    let shown = paste(format!("activity show {}", cell(listed.lines().nth(1).unwrap(), 0)));
+    for row in shown.lines().filter(|row| row.starts_with("missing")) {
+        paste(format!("event raise {}", cell(row, 1)));
+    }
+    assert_eq!(ns.completed_activities(), [id]);
+    assert!(run(url, 0, &["event", "raise", "Check/ci/build/s8"]).contains(r#"type is "ci""#));
+}
+
+#[test]
+fn explain_exits_with_3_unless_something_is_known_of_the_id() {
+    let ns = Namespace::new();
+    let instance = ns.start(&[]);
+    let url = &instance.api().url;
+    ns.command(register("refused", &[]).with("dealine", 1));
+    ns.settle();
+
+    assert!(run(url, 3, &["activity", "explain", "nope"]).contains("No activity"));
+    assert!(run(url, 0, &["activity", "explain", "refused"]).contains("dealine"));
+}
+
+#[test]
+fn a_definition_lists_its_activities_under_either_name() {
+    let ns = Namespace::new();
+    let instance = ns.start(&["--definitions", &ns.file("approvals.xml", APPROVALS)]);
+    let wdos = json!({"Context_Task": {"taskID": 1}, "Context_Loop": {"loopCount": 0},
+        "ParentList": [{"identifier": 2}], "ChildDetails": []});
+    let names = ["approvals", "approvals:10"];
+    ns.send_all(names.map(|name| Record::command(input::register_from(name, name, wdos.clone()))));
+    ns.command(register("inline", &["A/B/1"]));
+    ns.settle();
+
+    for name in names {
+        let page = instance.api().get(&format!("/v1/activities?definition={name}"));
+        assert_eq!(super::column(&page["activities"], "activity_id"), names);
+    }
+}
+
+#[test]
+fn following_completions_outlasts_a_restart_and_resumes_where_it_ended() {
+    let ns = Namespace::new();
+    let address = format!("127.0.0.1:{}", ports::free_port());
+    let instance = ns.start(&["--http", &address]);
+    let url = &instance.api().url;
+    let ids = |process: &Process| {
+        let printed = process.stdout();
+        printed.lines().map(|line| line.rsplit(' ').next().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    let cursor = |process: &Process| process.stderr().trim().rsplit(' ').next().unwrap().to_owned();
+    let complete = |id| {
+        ns.command(register(id, &[]));
+        ns.completion(id);
+    };
+    complete("before");
+    let mut following = spawn(url, &["completion", "follow", "--last", "1"]);
+    wait::until("the first completion", || ids(&following) == ["before"]);
+
+    instance.stop();
+    wait::until("it to notice", || following.stderr().contains("cannot reach"));
+    ns.command(register("meanwhile", &[]));
+    let _instance = ns.start(&["--http", &address]);
+    wait::until("the second", || following.has_exited() || ids(&following).len() == 2);
+    following.signal(Signal::SIGINT);
+    assert_eq!(following.await_exit().code(), Some(130));
+    assert_eq!(ids(&following), ["before", "meanwhile"]);
+
+    complete("third");
+    complete("fourth");
+    let mut rest = Vec::new();
+    for _ in 0..2 {
+        following =
+            spawn(url, &["completion", "follow", "--count", "1", "--after", &cursor(&following)]);
+        assert!(following.await_exit().success());
+        rest.extend(ids(&following));
+    }
+    rest.sort();
+    assert_eq!(rest, ["fourth", "third"]);
+}
+
+#[test]
+fn input_past_a_limit_is_refused_with_that_limit() {
+    let ns = Namespace::new();
+    let instance = ns.start(&[]);
+    let url = &instance.api().url;
+    let far = ["activity", "register", "a", "--event", "A/B/1", "--deadline", "99999999999d"];
+    let reply = instance.api().call("POST", "/v1/events", " ".repeat((8 << 20) + 1));
+
+    assert_eq!(reply.problem(), (413, "limit-exceeded"));
+    assert_eq!(
+        [run(url, 1, &far).contains("at most 7304484d"), reply.text.contains("8 MiB")],
+        [true; 2]
+    );
 }

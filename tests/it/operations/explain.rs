@@ -101,3 +101,44 @@ fn an_overdue_activity_names_the_partition_that_holds_the_frontier_back() {
     open.abort();
     assert_eq!(ns.completion("overdue").outcome(), "deadline");
 }
+
+#[test]
+fn the_likeliest_cause_comes_first() {
+    let ns = Namespace::new();
+    let instance = ns.start(&[]);
+    ns.command(register("task", &["Task/Close/9042"]));
+    let others =
+        ["Audit/Log", "Case/Open", "Mail/Sent", "Task/Assign", "Task/Begin", "Task/Closed"];
+    ns.send_all(others.map(|kind| Record::event(event(&format!("{kind}/9042")))));
+    ns.raise("Task/Close/09042");
+    ns.settle();
+
+    let explanation = instance.api().explain("task");
+    let found = explanation["near_misses"].as_array().unwrap().iter();
+    let found = Vec::from_iter(found.map(|miss| output::name(&miss["event"])));
+    assert_eq!(found[..3], ["Task/Close/09042", "Task/Closed/9042", "Task/Assign/9042"]);
+    assert!(explanation["summary"].as_str().unwrap().contains("09042"));
+}
+
+#[test]
+fn any_record_can_be_asked_about_and_what_was_not_checked_is_said() {
+    let ns = Namespace::new();
+    let instance = ns.start(&[]);
+    let boxes =
+        json!({"event_class": "Box", "event_type": "Packed", "match_keys": Vec::from_iter(1..=30)});
+    ns.command(register("boxes", &[]).with("events", [boxes]));
+    ns.raise("Box/Packed/022");
+    ns.settle();
+
+    let explain = |query| instance.api().get(&format!("/v1/activities/boxes/explain{query}"));
+    let first = explain("");
+    assert!(first["summary"].as_str().unwrap().contains("for 20 of its records, and not for 10"));
+    assert_eq!((&first["unchecked"], &first["near_misses"]), (&json!(10), &json!([])));
+    for (query, unchecked) in [("?skip=20", 20), ("?event_type=Packed&match_key=22", 29)] {
+        let asked = explain(query);
+        assert_eq!(
+            (&asked["near_misses"][0]["missing"], &asked["unchecked"]),
+            (&json!(21), &json!(unchecked))
+        );
+    }
+}

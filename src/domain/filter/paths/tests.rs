@@ -1,10 +1,8 @@
-use std::sync::Arc;
-
 use cel::{Context, Value};
 
 use super::extract;
-use crate::domain::filter::meter::{environment, within_budget};
-use crate::domain::filter::program::metered;
+use crate::domain::filter::program::{ENV, parse};
+use crate::domain::filter::steps::within_budget;
 use crate::domain::filter::values::{context_value, event_value};
 use crate::domain::filter::{Filter, KeyEvents};
 use crate::domain::fixture::{event_with, key};
@@ -59,25 +57,28 @@ const PLACES: &[&str] = &[
 ];
 
 #[test]
-fn replacing_paths_changes_no_verdict_error_or_count_of_steps() {
+fn replacing_paths_changes_no_verdict_or_count_of_steps() {
     let (key, events) = (key("a"), [event_with(0, DATA)]);
-    let mut library = Context::with_env(Arc::new(environment()));
+    let mut library = Context::with_env(ENV.clone());
     library.add_variable_as_val("event", event_value(&key, &events[0]).unwrap());
     library.add_variable_as_val("context", (*context_value(CONTEXT)).clone().unwrap());
     let events = KeyEvents::new(&key, &events);
 
     for source in PLACES.iter().flat_map(|place| PATHS.iter().map(|path| place.replace('$', path)))
     {
-        let (tree, mut expected_steps) = (metered(&source).unwrap(), 0);
+        let (tree, mut expected_steps) = (parse(&source).unwrap().1, 0);
         let expected = match within_budget(&mut expected_steps, || library.resolve(&tree)).unwrap()
         {
-            Ok(Value::Bool(truth)) => Ok(truth),
-            Ok(other) => Err(format!("its result is of type {}, not bool", other.type_of())),
-            Err(error) => Err(error.to_string()),
+            Ok(Value::Bool(truth)) => Some(truth),
+            _ => None,
         };
+        crate::domain::filter::pattern::end_evaluation();
         let mut filter = Filter::new(&source, Some(CONTEXT), &events);
         let (passes, steps) = (filter.passes(0), filter.steps);
-        let verdict = filter.error().map_or(Ok(passes), Err);
+        let error = filter.error();
+        // No error shows the name that stands for a path.
+        assert!(error.as_ref().is_none_or(|error| !error.contains('#')), "{source}: {error:?}");
+        let verdict = error.is_none().then_some(passes);
         assert_eq!((verdict, steps), (expected, expected_steps), "{source}");
     }
 }
@@ -91,7 +92,7 @@ fn each_whole_path_is_replaced_along_with_its_payment() {
         ("event.data.items[0].sku.startsWith(context)", &[(2, false), (0, true)]),
         ("event.data.all(x, x in [{context.a: context}])", &[(1, false), (1, true), (0, true)]),
     ] {
-        let paths = extract(&mut metered(source).unwrap());
+        let paths = extract(&mut parse(source).unwrap().1);
         let found = Vec::from_iter(paths.iter().map(|path| (path.fields.len(), path.weighed)));
         assert_eq!(found, expected, "{source}");
     }

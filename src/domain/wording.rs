@@ -59,6 +59,23 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
+/// Whether the character is visible, and means nothing to a shell.
+pub fn is_plain(character: char) -> bool {
+    (character.is_alphanumeric() && character.escape_debug().len() == 1)
+        || "-_./:,=@+%".contains(character)
+}
+
+/// The text as one word that a shell reads back, and that cannot steer a terminal.
+pub fn shell_word(text: &str) -> String {
+    if !text.is_empty() && text.chars().all(is_plain) {
+        return text.to_owned();
+    }
+    if printable(text) == text {
+        return format!("'{}'", text.replace('\'', r"'\''"));
+    }
+    format!("$'{}'", text.as_bytes().escape_ascii())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -67,6 +84,16 @@ mod tests {
     fn quoted_text_is_short_and_cannot_steer_a_terminal() {
         assert_eq!(quote("a\n\u{1b}[2J"), r#""a\n\u{1b}[2J""#);
         assert_eq!(quote(&"ü".repeat(500)), format!("\"{}\"…", "ü".repeat(SHOWN)));
+    }
+
+    #[test]
+    fn a_shell_reads_a_word_back_as_its_text() {
+        for text in ["case-4/Köln", "a b", "it's $HOME; *", "\\", "a\n'\"\u{1b}[2J\u{200b}1", ""] {
+            let script = format!("printf %s {}", shell_word(text));
+            let output = std::process::Command::new("bash").args(["-c", &script]).output().unwrap();
+            assert_eq!((output.stdout, printable(&script)), (text.into(), script));
+        }
+        assert_eq!(shell_word("case-4/Köln"), "case-4/Köln");
     }
 
     #[test]

@@ -1,0 +1,103 @@
+//! Activities and their explanations, as lines for people.
+
+use serde_json::Value;
+
+use super::print::{id, items, key, table, text};
+use crate::wire::wording::shell_word;
+
+fn state(activity: &Value) -> String {
+    text(if activity["outcome"].is_null() { &activity["state"] } else { &activity["outcome"] })
+}
+
+pub fn cancelled(activity_id: &str, answer: &Value) -> String {
+    let id = shell_word(activity_id);
+    match answer["found"].as_str() {
+        Some("unknown") => format!(
+            "No activity {id} is known. The cancel is kept for the history period, and will end one \
+             that is registered with this id."
+        ),
+        Some("completed") => format!("The activity {id} had already completed."),
+        _ => format!("The cancel of {id} is sent."),
+    }
+}
+
+pub fn details(activity: &Value) -> Vec<String> {
+    let mut lines = vec![format!("{}: {}", id(&activity["activity_id"]), state(activity))];
+    let facts = ["definition", "registered_at", "deadline", "completed_at", "reason"].into_iter();
+    lines.extend(
+        facts
+            .filter(|fact| !activity[fact].is_null())
+            .map(|fact| format!("  {fact:14} {}", text(&activity[fact]))),
+    );
+    lines.push(String::new());
+    let lists = [("satisfied", "events"), ("missing", "missing"), ("cancels it", "cancel_on")];
+    let listed = lists
+        .into_iter()
+        .flat_map(|(state, list)| items(&activity[list]).iter().map(move |record| (state, record)));
+    let cancelled = activity.get("cancelled_by").map(|event| ("cancelled it", event));
+    let records = Vec::from_iter(listed.chain(cancelled));
+    let has_filters = records.iter().any(|(_, record)| record["where"].is_string());
+    let rows = records.iter().map(|(state, record)| {
+        let [time, raised_by] = ["time", "raised_by"].map(|name| text(&record[name]));
+        let filter = if has_filters { text(&record["where"]) } else { String::new() };
+        [(*state).to_owned(), key(record), time, raised_by, filter]
+    });
+    let heads = ["STATE", "EVENT", "TIME", "RAISED BY", if has_filters { "WHERE" } else { "" }];
+    lines.extend(table(heads, rows, "No wait records."));
+
+    let errors = records.iter().filter_map(|(_, record)| {
+        let [time, message] = ["time", "message"].map(|name| &record["filter_error"][name]);
+        let (key, failed) = (key(record), !message.is_null());
+        failed.then(|| format!("The filter failed on {key} at {}: {}", text(time), text(message)))
+    });
+    let warnings = items(&activity["warnings"]).iter();
+    add_paragraph(
+        &mut lines,
+        errors.chain(warnings.map(|w| format!("Warning: {}", text(&w["message"])))),
+    );
+    lines
+}
+
+fn add_paragraph(lines: &mut Vec<String>, paragraph: impl Iterator<Item = String>) {
+    let mut paragraph = paragraph.peekable();
+    lines.extend(paragraph.peek().map(|_| String::new()));
+    lines.extend(paragraph);
+}
+
+pub fn explanation(explanation: &Value) -> Vec<String> {
+    let mut lines = vec![text(&explanation["summary"])];
+    if !explanation["activity"].is_null() {
+        add_paragraph(&mut lines, details(&explanation["activity"]).into_iter());
+    }
+    let lists = [("Near miss", "near_misses"), ("Near miss of cancel_on", "cancel_on_near_misses")];
+    let misses = lists.into_iter().flat_map(|(label, list)| {
+        items(&explanation[list]).iter().map(move |miss| {
+            let (event, message) = (&miss["event"], text(&miss["message"]));
+            format!("{label}: {} at {}. {message}", key(event), text(&event["time"]))
+        })
+    });
+    let unchecked = (explanation["unchecked"].as_u64() > Some(0))
+        .then(|| "To look into other records, add --skip N or --event CLASS/TYPE/KEY.".to_owned());
+    let refusals = items(&explanation["refusals"]).iter().map(|refusal| {
+        let [at, error, message] =
+            ["refused_at", "error", "message"].map(|name| text(&refusal[name]));
+        format!("Refused at {at} as {error}: {message}")
+    });
+    let stalls = super::status::stalls(&explanation["frontier"]);
+    add_paragraph(&mut lines, misses.chain(unchecked).chain(refusals).chain(stalls));
+    lines
+}
+
+pub fn summaries(activities: &[Value]) -> Vec<String> {
+    let rows = activities.iter().map(|activity| {
+        let progress = format!("{}/{}", text(&activity["satisfied"]), text(&activity["need"]));
+        let [definition, registered, deadline] =
+            ["definition", "registered_at", "deadline"].map(|name| text(&activity[name]));
+        [id(&activity["activity_id"]), state(activity), progress, definition, registered, deadline]
+    });
+    table(
+        ["ACTIVITY", "STATE", "EVENTS", "DEFINITION", "REGISTERED", "DEADLINE"],
+        rows,
+        "No activity matches.",
+    )
+}
