@@ -1,8 +1,9 @@
 //! `eventwait dev`: the service on the embedded broker and store, left running.
 
-use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::time::SystemTime;
+
+use clap::ArgMatches;
+use tracing::warn;
 
 use super::error::CliError;
 use super::{logging, serve};
@@ -15,21 +16,10 @@ use crate::store::memory::MemoryStore;
 
 const EXAMPLE: &[u8] = include_bytes!("../../examples/definitions/approvals.xml");
 
-#[derive(clap::Args)]
-pub struct DevArgs {
-    /// Where to answer HTTP
-    #[arg(long, default_value = "127.0.0.1:8080", value_name = "ADDR", value_parser = crate::settings::socket_address)]
-    http: SocketAddr,
-
-    /// An XML file of event waits, or a directory of them, to load beside the example
-    #[arg(long, value_name = "PATH")]
-    definitions: Option<PathBuf>,
-}
-
 /// A service with the example loaded, and the broker that must outlive it.
 pub fn embedded(settings: &Settings) -> Result<(Broker, Service), CliError> {
-    let broker =
-        Broker::start(&settings.namespace, settings.redis.shards).map_err(anyhow::Error::from)?;
+    let broker = Broker::start(&settings.namespace, settings.topics()?, settings.redis.shards)
+        .map_err(anyhow::Error::from)?;
     let clock =
         || Timestamp(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64);
     let mut service = settings.service(broker.options.clone(), MemoryStore::new(clock))?;
@@ -39,12 +29,14 @@ pub fn embedded(settings: &Settings) -> Result<(Broker, Service), CliError> {
     Ok((broker, service))
 }
 
-pub fn run(args: &DevArgs) -> Result<(), CliError> {
-    let mut settings = Settings::defaults();
-    (settings.http, settings.definitions) = (args.http, args.definitions.clone());
+pub fn run(given: &ArgMatches) -> Result<(), CliError> {
+    let (settings, warnings) = Settings::load_embedded(given)?;
     logging::start(settings.log_format, &settings.log_level)?;
+    warnings.iter().for_each(|warning| warn!("{warning}"));
+    let access = serve::access(&settings)?;
+    let (broker, mut service) = embedded(&settings)?;
+    service.state.spans = settings.spans()?;
     let listener = serve::listen(&settings)?;
-    let (broker, service) = embedded(&settings)?;
     let (kafka, topics) = (&broker.options.brokers, &broker.options.topics);
     let http = listener.local_addr().map_err(anyhow::Error::from)?;
     println!(
@@ -55,5 +47,5 @@ pub fn run(args: &DevArgs) -> Result<(), CliError> {
          kcat -b {kafka} -C -t {}\n",
         topics.commands, topics.events[0], topics.completions
     );
-    Ok(serve::until_signalled(service, listener, settings.access()?, &settings)?)
+    Ok(serve::until_signalled(service, listener, access, &settings)?)
 }

@@ -12,7 +12,7 @@ mod show_settings;
 
 use std::process::ExitCode;
 
-use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgMatches, Command, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::error::CliError;
 use crate::domain::STACK_SIZE;
@@ -50,14 +50,18 @@ enum CliCommand {
     /// Run an approval from start to finish, on an embedded broker and store
     Demo,
     /// Run the service on an embedded broker and store that keep nothing
-    Dev(dev::DevArgs),
+    #[command(
+        after_help = "It takes the settings of `serve`, except those for the servers, and loads an example \
+                      definition.\n\nExample:\n  eventwait dev --config eventwait.toml"
+    )]
+    Dev,
     /// Check definitions, commands and events, offline
     #[command(after_help = "Example:\n  eventwait check definitions/ register.json")]
     Check {
         #[command(flatten)]
         args: check::CheckArgs,
         #[command(flatten)]
-        rules: RuleSettings,
+        rules: Box<RuleSettings>,
     },
     #[command(flatten)]
     Client(Box<client::ClientCommand>),
@@ -76,8 +80,16 @@ enum CliCommand {
     ShellCompletions { shell: clap_complete::Shell },
 }
 
+fn command() -> Command {
+    // Unlike `mut_subcommand`, this keeps the order of the commands in the help.
+    Cli::command().mut_subcommands(|command| match command.get_name() {
+        "dev" => settings::embedded_flags(command),
+        _ => command,
+    })
+}
+
 pub fn main() -> ExitCode {
-    let matches = Cli::command().try_get_matches();
+    let matches = command().try_get_matches();
     let matches = matches.unwrap_or_else(|error| settings::without_stray_word(error).exit());
     let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(move || run(&matches));
     let result = thread.expect("a thread can start").join();
@@ -109,11 +121,11 @@ fn run(matches: &ArgMatches) -> Result<ExitCode, CliError> {
         CliCommand::ShowSettings { json, .. } => show_settings::run(given, json)?,
         CliCommand::ShellCompletions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "eventwait", &mut script);
+            clap_complete::generate(shell, &mut command(), "eventwait", &mut script);
             client::print::line(&String::from_utf8_lossy(&script))?;
         }
         CliCommand::Demo => demo::run()?,
-        CliCommand::Dev(args) => dev::run(&args)?,
+        CliCommand::Dev => dev::run(given)?,
         CliCommand::Check { args, .. } => return check::run(&args, &Settings::load(given)?),
     }
     Ok(ExitCode::SUCCESS)
@@ -124,6 +136,6 @@ mod tests {
     /// clap makes these checks in a debug build alone, and only for the command that is run.
     #[test]
     fn clap_accepts_every_command() {
-        <super::Cli as clap::CommandFactory>::command().debug_assert();
+        super::command().debug_assert();
     }
 }

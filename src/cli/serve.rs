@@ -11,16 +11,18 @@ use super::error::CliError;
 use super::logging;
 use crate::domain::STACK_SIZE;
 use crate::http::{self, Access};
-use crate::service::{Service, Spans};
+use crate::service::Service;
 use crate::settings::Settings;
 
 pub fn run(settings: &Settings) -> Result<(), CliError> {
     logging::start(settings.log_format, &settings.log_level)?;
     let mut service = settings.service(settings.kafka_options()?, settings.redis_store()?)?;
-    let spans =
-        settings.otlp_endpoint.as_ref().map(|endpoint| Spans::new(endpoint, &settings.namespace));
-    service.state.spans =
-        spans.transpose().map_err(|why| CliError::Usage(format!("otlp_endpoint: {why}")))?;
+    service.state.spans = settings.spans()?;
+    let access = access(settings)?;
+    Ok(until_signalled(service, listen(settings)?, access, settings)?)
+}
+
+pub fn access(settings: &Settings) -> Result<Access, CliError> {
     let access = settings.access()?;
     if access.is_off() {
         warn!(
@@ -28,7 +30,7 @@ pub fn run(settings: &Settings) -> Result<(), CliError> {
             settings.http
         );
     }
-    Ok(until_signalled(service, listen(settings)?, access, settings)?)
+    Ok(access)
 }
 
 pub fn listen(settings: &Settings) -> anyhow::Result<TcpListener> {

@@ -4,10 +4,22 @@ use clap::ArgMatches;
 
 use super::client::print::{line, table};
 use super::error::CliError;
+use super::logging;
+use crate::domain::wording::printable;
 use crate::settings::Settings;
-use crate::wire::wording::printable;
 
+/// It prints before it refuses, since that shows where a wrong value comes from.
 pub fn run(given: &ArgMatches, json: bool) -> Result<(), CliError> {
+    let settings = Settings::load(given)?;
+    let printed = print(given, json);
+    logging::filter(&settings.log_level)?;
+    for missing in settings.check()?.iter().filter(|_| !json) {
+        eprintln!("note: for `serve`, {missing}");
+    }
+    printed
+}
+
+fn print(given: &ArgMatches, json: bool) -> Result<(), CliError> {
     let in_force = Settings::in_force(given)?;
     if json {
         let entry = |(key, values, from): &(String, Vec<String>, &str)| {

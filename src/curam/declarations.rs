@@ -6,7 +6,7 @@ use super::Findings;
 use super::reference::{Reference, Select};
 use super::xml::Element;
 use crate::domain::Text;
-use crate::wire::wording::{quote, suggestion};
+use crate::domain::wording::{quote, suggestion};
 
 /// Cúram supplies the WDOs with this prefix, and no process declares them.
 const CONTEXT: &str = "Context_";

@@ -8,9 +8,9 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::reference::{Reference, Select};
+use crate::domain::wording::{quote, suggestion};
 use crate::domain::{Code, Limits, Refusal, Text};
 use crate::wire::json::{self, Kind, Node};
-use crate::wire::wording::{quote, suggestion};
 use crate::wire::{identifier, whole_number};
 
 /// An object of up to this many bytes is searched; a larger one is indexed.

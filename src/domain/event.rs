@@ -81,6 +81,8 @@ pub struct Event {
     pub id: Option<Text>,
     pub raised_by: Option<Text>,
     pub data: Option<Json>,
+    /// From the record's content, if its source says so. Otherwise the record's timestamp applies.
+    pub time: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -15,12 +15,11 @@ pub struct Broker {
 }
 
 impl Broker {
-    pub fn start(namespace: &str, shards: u16) -> Result<Self, BrokerError> {
+    pub fn start(namespace: &str, topics: Topics, shards: u16) -> Result<Self, BrokerError> {
         let fail = |error| {
             BrokerError::Misconfigured(format!("cannot start the embedded broker: {error}"))
         };
         let cluster = MockCluster::new(1).map_err(fail)?;
-        let topics = Topics::of(namespace);
         for topic in topics.public().chain([&topics.journal]) {
             cluster.create_topic(topic, 1, 1).map_err(fail)?;
         }

@@ -6,11 +6,10 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command};
 
-use super::error::SettingsError;
 use super::values::command;
 use crate::domain::Secret;
+use crate::domain::wording::{nearest, printable};
 use crate::kafka::Properties;
-use crate::wire::wording::nearest;
 
 /// `--key=value`.
 pub fn flag(key: &str, value: impl Into<OsString>) -> OsString {
@@ -25,8 +24,7 @@ pub fn is_given(given: &ArgMatches, key: &str) -> bool {
 }
 
 /// The settings that flags and variables give, all written as flags.
-pub fn flags(command: &Command, given: &ArgMatches) -> Result<Vec<OsString>, SettingsError> {
-    refuse_misspelt_variables(command)?;
+pub fn flags(command: &Command, given: &ArgMatches) -> Vec<OsString> {
     let mut flags = Vec::new();
     for key in
         command.get_arguments().map(|arg| arg.get_id().as_str()).filter(|key| is_given(given, key))
@@ -39,7 +37,7 @@ pub fn flags(command: &Command, given: &ArgMatches) -> Result<Vec<OsString>, Set
             flags.extend(values.map(|value| flag(key, value)));
         }
     }
-    Ok(flags)
+    flags
 }
 
 /// The `name=value` pairs of the variable. A comma that no name follows is part of a value.
@@ -54,22 +52,21 @@ fn properties_in_variable(text: &str) -> Vec<String> {
     pairs
 }
 
-/// Other variables with the prefix are ignored: Kubernetes sets some for a Service of this name.
-fn refuse_misspelt_variables(command: &Command) -> Result<(), SettingsError> {
+/// A message for each. Other variables with the prefix are ignored: Kubernetes sets some for a
+/// Service of this name.
+pub fn misspelt_variables() -> Vec<String> {
+    let command = command();
     let known = || command.get_arguments().filter_map(|arg| arg.get_env()?.to_str());
-    for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
-        if !name.starts_with("EVENTWAIT_") || known().any(|known| known == name) {
-            continue;
-        }
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let unknown =
+        names.filter(|name| name.starts_with("EVENTWAIT_") && known().all(|known| known != name));
+    let message = |name: String| {
         // The variable stops the service from starting, so the match must be closer than usual.
         let close = known().filter(|known| strsim::damerau_levenshtein(&name, known) <= 2);
-        if let Some(meant) = nearest(&name, close) {
-            return Err(SettingsError::Invalid(format!(
-                "the variable {name} is unknown; did you mean {meant}?"
-            )));
-        }
-    }
-    Ok(())
+        let meant = nearest(&name, close)?;
+        Some(format!("the variable {} is unknown; did you mean {meant}?", printable(&name)))
+    };
+    unknown.filter_map(message).collect()
 }
 
 /// What is wrong, without the usage text that clap adds.

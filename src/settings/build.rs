@@ -9,11 +9,12 @@ use super::error::SettingsError;
 use super::secrets::secret;
 use super::values::Settings;
 use crate::curam::{self, Definition};
-use crate::domain::{Limits, Millis};
+use crate::domain::{Limits, Millis, Secret, Timestamp};
 use crate::http::Access;
 use crate::kafka::{self, Cluster, Creation, Topics};
 use crate::service::{Config, InstanceState, Service};
 use crate::store::Connector;
+use crate::store::memory::MemoryStore;
 use crate::store::redis::{self, RedisStore};
 use crate::wire::sources::{Decoder, Format, Sources};
 
@@ -79,12 +80,37 @@ impl Settings {
         self.tokens.access(self.http)
     }
 
-    pub fn kafka_options(&self) -> Result<kafka::KafkaOptions, SettingsError> {
+    /// Refuses what `serve` would before it connects. A server that is not named is no error
+    /// here: what `serve` would say of it is returned.
+    pub fn check(&self) -> Result<Vec<SettingsError>, SettingsError> {
+        let (brokers, mut missing) = (self.brokers(), Vec::new());
+        let kafka = self.kafka_options_at(brokers.as_deref().unwrap_or_default())?;
+        missing.extend(brokers.err());
+        match (self.redis_store(), self.redis.redis.is_some() || self.redis.redis_file.is_some()) {
+            (Ok(_), _) => {}
+            (Err(error), true) => return Err(error),
+            (Err(error), false) => {
+                self.sentinel_password()?;
+                missing.push(error);
+            }
+        }
+        self.service(kafka, MemoryStore::new(|| Timestamp::MIN))?;
+        self.spans()?;
+        self.access()?;
+        Ok(missing)
+    }
+
+    fn brokers(&self) -> Result<Vec<&str>, SettingsError> {
         let brokers: Vec<_> =
             self.kafka.kafka.iter().map(|b| b.trim()).filter(|b| !b.is_empty()).collect();
-        if brokers.is_empty() {
-            return Err(required("kafka", "HOST:PORT"));
-        }
+        if brokers.is_empty() { Err(required("kafka", "HOST:PORT")) } else { Ok(brokers) }
+    }
+
+    pub fn kafka_options(&self) -> Result<kafka::KafkaOptions, SettingsError> {
+        self.kafka_options_at(&self.brokers()?)
+    }
+
+    fn kafka_options_at(&self, brokers: &[&str]) -> Result<kafka::KafkaOptions, SettingsError> {
         if brokers.iter().any(|broker| broker.contains('@')) {
             return Err(SettingsError::Invalid(
                 "the kafka setting takes HOST:PORT, without credentials".to_owned(),
@@ -111,6 +137,19 @@ impl Settings {
         let address = address.map_err(|why| {
             SettingsError::Invalid(format!("the redis setting is not a URL: {why}"))
         })?;
+        let sentinel_password = self.sentinel_password()?;
+        Ok(RedisStore::new(redis::RedisOptions {
+            address: self.redis_security.secure(address)?,
+            namespace: self.namespace.clone(),
+            sentinel_master: given.redis_sentinel_master.clone(),
+            sentinel_password,
+            wait_for_replicas: given.redis_wait_for_replicas,
+            wait_for_aof: given.redis_wait_for_aof,
+        }))
+    }
+
+    fn sentinel_password(&self) -> Result<Option<Secret>, SettingsError> {
+        let given = &self.redis;
         let sentinel_password = secret(
             "redis_sentinel_password",
             &given.redis_sentinel_password,
@@ -121,14 +160,7 @@ impl Settings {
                 "redis_sentinel_password would be unused; set redis_sentinel_master too".to_owned(),
             ));
         }
-        Ok(RedisStore::new(redis::RedisOptions {
-            address: self.redis_security.secure(address)?,
-            namespace: self.namespace.clone(),
-            sentinel_master: given.redis_sentinel_master.clone(),
-            sentinel_password,
-            wait_for_replicas: given.redis_wait_for_replicas,
-            wait_for_aof: given.redis_wait_for_aof,
-        }))
+        Ok(sentinel_password)
     }
 
     pub fn service(

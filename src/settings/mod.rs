@@ -6,10 +6,13 @@
 //! | `arguments` | flags and `EVENTWAIT_*` variables |
 //! | `file` | the TOML file |
 //! | `loading` | which of those wins |
-//! | `build` | the service that the settings describe |
+//! | `embedded` | those that apply to `dev` |
+//! | `build`, with `collector` | the service that the settings describe |
 
 mod arguments;
 mod build;
+mod collector;
+mod embedded;
 mod error;
 mod file;
 mod loading;
@@ -21,8 +24,8 @@ mod tokens;
 mod values;
 
 pub use arguments::without_stray_word;
+pub use embedded::embedded_flags;
 pub use error::SettingsError;
-pub use parsers::socket_address;
 pub use rules::RuleSettings;
 pub use secrets::secret;
 pub use values::{LogFormat, Settings};

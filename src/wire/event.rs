@@ -82,6 +82,7 @@ pub(super) fn read_native(
         id: label(id, "id", limits)?,
         raised_by: label(raised_by, "raised_by", limits)?,
         data: data.map(Node::minified),
+        time: None,
     }))
 }
 

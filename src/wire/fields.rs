@@ -2,7 +2,7 @@
 
 use super::ParseError;
 use super::json::{Kind, Node};
-use super::wording::{quote, suggestion};
+use crate::domain::wording::{quote, suggestion};
 
 /// The fields that one kind of object has, in snake_case.
 pub struct Shape<const N: usize> {

@@ -6,7 +6,7 @@ use super::ParseError;
 use super::fields::{Shape, either};
 use super::json::Node;
 use super::values::{array, expected, identifier};
-use super::wording::sentence;
+use crate::domain::wording::sentence;
 use crate::domain::{Code, EventKey, Limits, MAX_FILTER_SIZE, Refusal, WaitRecord, check_filter};
 
 const ENTRY: Shape<5> = Shape {

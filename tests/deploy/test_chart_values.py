@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 import helm
 import kubelet
@@ -27,7 +28,11 @@ def refusal(values, base=DEFAULT):
 def in_force(objects, root, port, stored=None):
     """What the binary makes of the rendered pod."""
     (_, *flags), variables = kubelet.prepare(objects, root, port, stored)
-    return json.loads(run(service.binary(), "settings", "--json", *flags, env=variables))
+    # The values need not fit each other: the binary prints them before it refuses them.
+    command = [service.binary(), "settings", "--json", *flags]
+    done = subprocess.run(command, check=False, capture_output=True, text=True, env=variables)
+    assert done.stdout, done.stderr
+    return json.loads(done.stdout)
 
 
 @pytest.mark.parametrize("values", [DEFAULT, EVERYTHING], ids=lambda path: path.stem)

@@ -53,5 +53,6 @@ def test_the_defaults_in_the_settings_file_are_the_defaults(tmp_path):
 def test_the_examples_in_the_settings_file_work_together(tmp_path):
     for name in re.findall(r'_file = "(.*)"', SETTINGS):
         (tmp_path / name).write_text(f"the-secret-in-{name}\n")
+    (tmp_path / "definitions").symlink_to(ROOT / "examples/definitions")
     examples = re.sub(r"^##(?=\w)", "", SETTINGS, flags=re.MULTILINE)
     assert in_force(examples, tmp_path)["kafka_username"] == ["eventwait"]

@@ -1,4 +1,4 @@
-//! Instances whose own clocks are wrong.
+//! Instances and producers whose own clocks are wrong.
 
 #![cfg(target_os = "linux")]
 
@@ -65,4 +65,46 @@ fn instances_whose_clocks_are_hours_apart_keep_the_same_time() {
     let refused = (0..PARTITIONS).map(|p| Record::raw("events", "not json").partition(p));
     ns.send_all(refused);
     assert_eq!(ns.all_dead_letters().len(), PARTITIONS as usize);
+}
+
+/// The series of skewed records that are above zero, as `suffix direction count`.
+fn skewed(ns: &Namespace, instance: &Instance) -> Vec<String> {
+    let series = instance.metric("eventwait_skewed_records_total").into_iter();
+    let mut found: Vec<_> = (series.filter(|(_, count)| *count > 0.0))
+        .map(|(labels, count)| {
+            let values: Vec<_> = labels.split('"').skip(1).step_by(2).collect();
+            format!("{} {count}", values.join(" ").replace(&ns.topic(""), ""))
+        })
+        .collect();
+    found.sort();
+    found
+}
+
+#[test]
+fn a_skewed_producer_is_counted_and_logged_by_topic_and_a_backlog_is_not() {
+    let ns = Namespace::new();
+    ns.create_input_topics();
+    let stamped = |time| Record::event(event("Pay/Done/1")).at(time);
+    let began = now() - 30 * MINUTE;
+    ns.send_all((0..1000).map(|n| stamped(began + n * SECOND)));
+    ns.send(Record::command(register("old", &["Pay/Done/2"])).at(began));
+    ns.command(register("now", &["Pay/Done/3"]).with("deadline", json!({"after": "1ms"})));
+    let instance = ns.start(&[]);
+    // Once that deadline has fired, the frontier is at the present.
+    ns.completion("now");
+    ns.settle();
+    assert_eq!(skewed(&ns, &instance), [""; 0]);
+
+    for _ in 0..2 {
+        ns.send_all([4 * MINUTE, 4 * MINUTE, -30 * SECOND].map(|skew| stamped(now() + skew)));
+        ns.settle();
+    }
+    ns.send(Record::command(cancel("old")).at(now() + MINUTE));
+    ns.settle();
+
+    assert_eq!(skewed(&ns, &instance), ["commands ahead 1", "events ahead 4", "events behind 2"]);
+    let log = instance.process.stderr();
+    let of_events = |line: &&str| line.contains("skewed") && line.contains(&ns.topic("events"));
+    let lines: Vec<_> = log.lines().filter(of_events).collect();
+    assert!(matches!(lines[..], [a, b] if a.contains("ahead") && b.contains("behind")), "{log}");
 }

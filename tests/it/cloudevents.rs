@@ -70,3 +70,28 @@ fn source_and_id_together_identify_an_event() {
     let other = ns.send(paid("/till", "e-1"));
     assert_eq!(ns.satisfied("later").json["events"][0]["source"]["offset"], other.offset);
 }
+
+#[test]
+fn events_as_bridges_write_them_complete_a_wait() {
+    let ns = Namespace::new();
+    let source = format!(
+        "[[sources]]\ntopics = '{}'\nmatch_key = [{{ pointer = '/subject' }}, {{ key = true }}]",
+        ns.topic("events")
+    );
+    let _instance = ns.start(&["--config", &ns.file("settings.toml", source)]);
+    ns.command(register("all", &["Order/Paid/http", "Order/Paid/quoted", "Order/Paid/keyed"]));
+    let sent = |prefix: &str, quote: &str, subject: Option<&str>| {
+        let attributes = [("specversion", "1.0"), ("type", "Order.Paid"), ("source", "/shop")];
+        let all =
+            attributes.into_iter().chain([("id", "1")]).chain(subject.map(|s| ("subject", s)));
+        all.fold(Record::raw("events", "{}").key("keyed"), |record, (name, value)| {
+            record.header(&format!("{prefix}{name}"), format!("{quote}{value}{quote}"))
+        })
+    };
+    ns.send_all([
+        sent("Ce-", "", Some("http")),
+        sent("ce_", "\"", Some("quoted")),
+        sent("ce_", "", None),
+    ]);
+    assert_eq!(ns.satisfied("all").events().len(), 3);
+}

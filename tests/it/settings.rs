@@ -1,7 +1,7 @@
 //! Where settings come from, and what happens to bad ones.
 
 use crate::support::instance::Instance;
-use crate::support::process::Process;
+use crate::support::process::{Process, eventwait};
 use crate::support::*;
 
 #[test]
@@ -60,6 +60,39 @@ fn a_bad_setting_exits_2_and_is_named() {
         assert!(said.contains(named), "{named:?} is not named");
     }
     assert_eq!(ns.topics.starting_with(&ns.topic("")), [""; 0]);
+}
+
+#[test]
+fn the_settings_command_refuses_what_serve_refuses_even_if_no_server_is_named() {
+    let ns = Namespace::new();
+    let ended = |command: &mut std::process::Command| {
+        let mut process = Process::spawn(command);
+        (process.await_exit().code(), process.stderr())
+    };
+    let broken = ns.file("broken.xml", "<");
+    for flags in [
+        ["--tolerance", "199ms"],
+        ["--http-read-token", "short"],
+        ["--http-write-token-file", "absent"],
+        ["--default-lookback", "2h"],
+        ["--log-level", "loud"],
+        ["--session-timeout", "1ms"],
+        ["--event-topics", "a,a"],
+        ["--kafka-username", "me"],
+        ["--kafka-properties", "no.such=1"],
+        ["--kafka", "me@127.0.0.1:1"],
+        ["--redis", "127.0.0.1:1/a"],
+        ["--redis-sentinel-password", "secret"],
+        ["--definitions", &broken],
+    ] {
+        let refusal = ended(&mut ns.serve(&flags));
+        assert_ne!(refusal.0, Some(0));
+        assert_eq!(ended(eventwait().arg("settings").args(flags)), refusal, "{flags:?}");
+    }
+    let (code, note) = ended(eventwait().arg("settings"));
+    assert!(code == Some(0) && note.contains("--kafka") && note.contains("--redis"), "{note}");
+    let servers = ["--kafka", "127.0.0.1:1", "--redis", "redis://127.0.0.1:1"];
+    assert_eq!(ended(eventwait().arg("settings").args(servers)), (Some(0), String::new()));
 }
 
 #[test]

@@ -2,7 +2,11 @@
 
 use crate::support::groups::Group;
 use crate::support::process::{self, Process};
-use crate::support::{Namespace, Record, With, event, json, register, servers};
+use crate::support::reader::Reader;
+use crate::support::time::Ms;
+use crate::support::{
+    MINUTE, Namespace, Record, SECOND, With, event, json, now, rebuild, register, rfc3339, servers,
+};
 
 fn example(name: &str) -> String {
     std::fs::read_to_string(format!("{}/examples/sources/{name}", env!("CARGO_MANIFEST_DIR")))
@@ -24,6 +28,14 @@ fn settle(ns: &Namespace, topic: &str) {
     let (group, topic) = (Group::new(&servers::kafka(), ns.topic("events")), ns.topic(topic));
     group.await_committed(&topic, &ns.topics.end_offsets(&topic));
     ns.settle();
+}
+
+fn empty_redis_and_rebuild(ns: &Namespace, flags: &[&str]) {
+    let mut redis = redis::Client::open(servers::redis()).unwrap().get_connection().unwrap();
+    let keys: Vec<Vec<u8>> =
+        redis::cmd("KEYS").arg(format!("{}:*", ns.name)).query(&mut redis).unwrap();
+    redis::cmd("UNLINK").arg(keys).exec(&mut redis).unwrap();
+    rebuild::run(ns, flags);
 }
 
 #[test]
@@ -55,7 +67,7 @@ fn a_pattern_follows_topics_that_come_and_go_and_never_reads_the_output() {
         // Both times are past, so only the frontier keeps the deadline from beating the event.
         ns.topics.create(&ns.topic("new"), 2, &[]);
         let sent = ns.send(Record::raw("new", event("A/B/1").to_string()));
-        let deadline = json!({"at": crate::support::rfc3339(sent.time + 1)});
+        let deadline = json!({"at": rfc3339(sent.time + 1)});
         ns.command(register("new", &["A/B/1"]).with("lookback", "1m").with("deadline", deadline));
         assert_eq!(ns.satisfied("new").json["events"][0]["source"]["topic"], ns.topic("new"));
 
@@ -127,17 +139,113 @@ fn a_faulty_event_gives_one_dead_letter_and_its_siblings_count_also_in_a_rebuild
     assert_eq!(ns.all_dead_letters().len(), 1);
     instance.stop();
 
-    let mut redis = redis::Client::open(servers::redis()).unwrap().get_connection().unwrap();
-    let keys: Vec<Vec<u8>> =
-        redis::cmd("KEYS").arg(format!("{}:*", ns.name)).query(&mut redis).unwrap();
-    redis::cmd("UNLINK").arg(keys).exec(&mut redis).unwrap();
-    let serve = ns.serve(&["--config", &config]);
-    let mut rebuild =
-        Process::spawn(process::eventwait().arg("rebuild").args(serve.get_args().skip(1)));
-    assert!(rebuild.await_exit().success());
+    empty_redis_and_rebuild(&ns, &["--config", &config]);
 
     let _instance = ns.start(&["--config", &config]);
     assert_eq!(ns.still_waits_for("order"), ["Task/Close/1"]);
+}
+
+const TIMED: &str = "[[sources]]\ntopics = 'NS.events'\ntime = { pointer = '/at' }\n";
+
+/// A native event that has its time in `at`.
+fn timed(name: &str, time: Ms) -> Record {
+    Record::event(event(name).with("at", rfc3339(time))).partition(0)
+}
+
+#[test]
+fn a_record_without_a_timestamp_is_refused_with_the_remedy() {
+    let ns = Namespace::new();
+    let _instance = ns.start(&[]);
+    let refused = ns.dead_letter(&ns.send(timed("A/B/1", now()).without_timestamp()));
+    assert_eq!(refused.error(), "invalid");
+    let message = refused.explanation();
+    assert!(message.contains("no timestamp") && message.contains("time = {"), "{message}");
+}
+
+#[test]
+fn the_time_in_the_content_decides_whatever_the_timestamp_is() {
+    let ns = Namespace::new();
+    ns.create_input_topics();
+    let (registered, due) = (now() - 10 * MINUTE, now() - 5 * MINUTE);
+    let waiting = |id: &str| {
+        let command = register(id, &[&format!("A/B/{id}")]);
+        Record::command(command.with("deadline", json!({"at": rfc3339(due)}))).at(registered)
+    };
+    ns.send_all(["bare", "stamped-late", "happened-late"].map(waiting));
+    let in_time = due - 10 * SECOND;
+    ns.send(timed("A/B/bare", in_time).without_timestamp());
+    ns.send(timed("A/B/stamped-late", in_time));
+    ns.send(timed("A/B/happened-late", due + 1).at(in_time));
+    let ahead = ns.send(timed("A/B/ahead", now() + 60 * MINUTE));
+
+    let _instance = ns.start(&["--config", &settings(&ns, TIMED)]);
+
+    for id in ["bare", "stamped-late"] {
+        assert_eq!(ns.satisfied(id).json["completed_at"], rfc3339(in_time));
+    }
+    assert_eq!(ns.completion("happened-late").outcome(), "deadline");
+    assert_eq!(ns.dead_letter(&ahead).error(), "limit-exceeded");
+}
+
+#[test]
+fn large_data_is_not_left_to_a_topic_whose_timestamps_are_not_the_events_times() {
+    let ns = Namespace::new();
+    let _instance = ns.start(&["--config", &settings(&ns, TIMED)]);
+    let data = "x".repeat(2000);
+    let large = event("A/B/1").with("at", rfc3339(now())).with("data", data.as_str());
+    ns.send(Record::event(large).without_timestamp());
+    ns.settle();
+    ns.topics.delete_all_records(&ns.topic("events"));
+
+    ns.command(register("later", &["A/B/1"]).with("lookback", "5m"));
+
+    assert_eq!(ns.satisfied("later").json["events"][0]["data"], data);
+}
+
+/// Waits until the replay start has left offset 0 in one partition of events, and gives all of them.
+fn replay_start_once_it_moves(ns: &Namespace, partition: usize) -> Vec<i64> {
+    let mut journal = Reader::new(ns.brokers(), ns.topic("journal"), &[0]);
+    journal.until_some("a later replay start", |records| {
+        let last = records.iter().rfind(|record| record.key.as_deref() == Some(b"replay-start"))?;
+        // The offsets follow the byte that gives the kind of record.
+        let offsets: Vec<(String, i32, i64)> = postcard::from_bytes(&last.value[1..]).unwrap();
+        let events = offsets.into_iter().filter(|(topic, ..)| *topic == ns.topic("events"));
+        let events: Vec<_> = events.map(|(.., offset)| offset).collect();
+        (*events.get(partition)? > 0).then_some(events)
+    })
+}
+
+#[test]
+fn the_replay_start_does_not_pass_over_an_event_that_retention_took_while_it_mattered() {
+    let ns = Namespace::new();
+    let _instance = ns.start(&["--config", &settings(&ns, TIMED), "--history", "24s"]);
+    ns.send(timed("A/B/1", now()).without_timestamp());
+    ns.settle();
+    ns.topics.delete_all_records(&ns.topic("events"));
+    ns.send_all([Record::null("events").partition(0), timed("A/B/2", now()).without_timestamp()]);
+    ns.settle();
+
+    ns.send(timed("A/B/old", now() - 600 * MINUTE).partition(1));
+
+    assert_eq!(replay_start_once_it_moves(&ns, 1)[..2], [0, 1]);
+}
+
+#[test]
+fn a_rebuild_starts_at_the_first_event_that_matters_by_the_time_in_its_content() {
+    let ns = Namespace::new();
+    ns.create_input_topics();
+    ns.send(timed("A/B/old", now() - 600 * MINUTE).without_timestamp());
+    ns.command(register("order", &["A/B/1", "A/B/2"]));
+    ns.send(timed("A/B/1", now()).without_timestamp());
+    let instance = ns.start(&["--config", &settings(&ns, TIMED), "--history", "24s"]);
+    assert_eq!(replay_start_once_it_moves(&ns, 0)[0], 1);
+    instance.stop();
+
+    // The journal has the source, so the settings need not.
+    empty_redis_and_rebuild(&ns, &[]);
+
+    let _instance = ns.start(&[]);
+    assert_eq!(ns.still_waits_for("order"), ["A/B/2"]);
 }
 
 #[test]
@@ -208,4 +316,60 @@ fn check_shows_what_a_source_makes_of_a_sample() {
     assert!(code == 1 && output.contains("match_key is to come from the record key"), "{output}");
     let (code, output) = check("--topic eventwait.events -");
     assert!(code == 1 && output.contains("has no message"), "{output}");
+}
+
+/// The output of `check` for one valid record of the topic `t`.
+fn check_with(source: &str, value: &str, flags: &str) -> String {
+    let files = tempfile::TempDir::new().unwrap();
+    let [config, sample] = ["t.toml", "t.json"].map(|name| files.path().join(name));
+    std::fs::write(&config, format!("[[sources]]\ntopics = 't'\n{source}")).unwrap();
+    std::fs::write(&sample, value).unwrap();
+    let (config, sample) = (config.display(), sample.display());
+    let (code, output) = check(&format!("--config {config} --topic t {sample} {flags}"));
+    assert_eq!(code, 0, "{output}");
+    output
+}
+
+#[test]
+fn check_says_when_a_later_alternative_was_there_and_not_used() {
+    let mapped = |fields: &str| {
+        let source = "format = 'mapping'\n[[sources.events]]\nevent_class = 'A'\nevent_type = 'B'";
+        check_with(&format!("{source}\n{fields}"), r#"{"repo": "r", "number": 7, "n": "7"}"#, "")
+    };
+    let both = "[{ pointer = '/repo' }, { pointer = '/number' }]";
+    for fields in [format!("match_key = {both}"), format!("match_key = 'r'\nid = {both}")] {
+        let output = mapped(&fields);
+        let expected = r#""/number" in the value has "7", which is not used"#;
+        assert!(output.contains("event A/B/r") && output.contains(expected), "{output}");
+    }
+    assert!(
+        mapped("match_key = ['repo', 'number']").contains(r#"has "number", which is not used"#)
+    );
+    for fallback in [
+        "match_key = [{ pointer = '/absent' }, { pointer = '/number' }]".to_owned(),
+        "match_key = [{ pointer = '/number' }, { pointer = '/n' }]".to_owned(),
+        "match_key = [{ pointer = '/number' }, 'unknown']".to_owned(),
+        format!("match_key = {both}\nwhen = {{ pointer = '/repo', equals = 'other' }}"),
+    ] {
+        assert!(mapped(&fallback).contains(" 0 warnings"), "{fallback}");
+    }
+}
+
+#[test]
+fn check_shows_the_time_that_a_source_finds() {
+    let value = event("A/B/1").with("at", 1_772_359_200_123_i64).to_string();
+    for flags in ["", "--json"] {
+        let output = check_with("time = { pointer = '/at' }", &value, flags);
+        assert!(output.contains("2026-03-01T10:00:00.123Z"), "{output}");
+    }
+}
+
+#[test]
+fn check_warns_of_quotes_that_stay_in_a_cloudevents_header() {
+    let checked = |version: &str| {
+        let headers = ["ce_type=A.B", "ce_id=1", "ce_source=s", r#"ce_subject="7""#, version];
+        check_with("", "{}", &headers.map(|header| format!("--header {header}")).join(" "))
+    };
+    assert!(checked("ce_specversion=1.0").contains("the quotes are part of the subject"));
+    assert!(checked(r#"ce_specversion="1.0""#).contains(" 0 warnings"));
 }

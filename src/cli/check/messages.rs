@@ -7,11 +7,11 @@ use encoding_rs::UTF_8;
 use super::sample::SampleRecord;
 use super::split::split;
 use crate::curam::{Definition, Diagnostic, Findings};
+use crate::domain::wording::{quote, suggestion};
 use crate::domain::{
     Activity, Cancel, Code, Command, Digest, Event, EventKey, Refusal, Register, RegistrationId,
     Rules, Since, Template, Text, Timestamp, Waits, vet_filter,
 };
-use crate::wire::wording::{quote, suggestion};
 use crate::wire::{self, ParseError, json};
 
 /// What the service would make of a message that it accepts.
@@ -102,7 +102,8 @@ impl<'a> Checker<'a> {
         messages: &mut Vec<CheckedMessage>,
     ) -> Result<(), ParseError> {
         let (limits, mut events) = (&self.rules.limits, Vec::new());
-        let result = self.sample.read(value, limits, &mut events);
+        let (result, warnings) = self.sample.read(value, limits, &mut events);
+        self.warnings.extend(warnings.into_iter().map(|warning| ("", warning)));
         if result.is_ok() && events.is_empty() {
             messages.push(CheckedMessage::Skipped);
         }

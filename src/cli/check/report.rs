@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::messages::CheckedMessage;
 use crate::curam::{Definition, Diagnostic, Severity};
+use crate::domain::wording::printable;
 use crate::domain::{Activity, Due, Event, EventKey, Need, Register, Since, Text};
-use crate::wire::wording::printable;
 
 /// The most wait records of one registration that are printed for people.
 const LISTED: usize = 50;
@@ -146,8 +146,9 @@ fn describe_message(message: &CheckedMessage) -> (String, Vec<String>) {
         CheckedMessage::Event(event) => (format!("event {}", event.key), Vec::new()),
         CheckedMessage::Sourced(event) => {
             let labels = labels(event).map(|(name, text)| format!("{name} {text:?}"));
+            let time = event.time.map(|time| format!("time {time}"));
             let data = event.data.iter().map(|data| format!("data {data}"));
-            (format!("event {}", event.key), labels.chain(data).collect())
+            (format!("event {}", event.key), labels.chain(time).chain(data).collect())
         }
         CheckedMessage::Skipped => {
             ("skipped: its source finds no event in it".to_owned(), Vec::new())
@@ -219,6 +220,7 @@ fn message_json(file: &str, message: &CheckedMessage) -> Value {
         CheckedMessage::Sourced(event) => {
             let mut json = json!({"file": file, "type": "event", "event": event.key});
             labels(event).for_each(|(name, text)| json[name] = text.as_str().into());
+            event.time.iter().for_each(|time| json["time"] = time.to_string().into());
             return json;
         }
         CheckedMessage::Skipped => return json!({"file": file, "type": "skipped"}),

@@ -1,12 +1,14 @@
 //! What a record has besides its value: a topic, and so a source, a key and headers.
 
+use std::cell::RefCell;
+
 use crate::cli::error::CliError;
+use crate::domain::wording::{quote, suggestion};
 use crate::domain::{Event, Limits};
 use crate::kafka::Header;
 use crate::settings::Settings;
 use crate::wire::ParseError;
 use crate::wire::sources::{Decoder, Parts};
-use crate::wire::wording::{quote, suggestion};
 
 #[derive(Debug, clap::Args)]
 pub struct RecordArgs {
@@ -59,13 +61,16 @@ impl<'a> SampleRecord<'a> {
         self.args.topic.is_some() || !self.args.headers.is_empty()
     }
 
+    /// Gives the result, and the source's warnings.
     pub fn read(
         &self,
         value: Option<&[u8]>,
         limits: &Limits,
         events: &mut Vec<Event>,
-    ) -> Result<(), ParseError> {
+    ) -> (Result<(), ParseError>, Vec<String>) {
         let key = self.args.key.as_deref().map(str::as_bytes);
-        self.decoder.read(Parts { key, value, headers: &self.args.headers }, limits, events)
+        let (record, warnings) =
+            (Parts { key, value, headers: &self.args.headers }, RefCell::default());
+        (self.decoder.read_and_warn(record, limits, events, Some(&warnings)), warnings.into_inner())
     }
 }

@@ -13,9 +13,9 @@ use super::connection::{ApiClient, ApiResponse, segment};
 use super::input::{self, read};
 use super::print::items;
 use crate::cli::error::CliError;
+use crate::domain::wording::shell_word;
 use crate::domain::{EventKey, Millis};
 use crate::wire::outgoing::to_json;
-use crate::wire::wording::shell_word;
 
 const NOT_FOUND: u8 = 3;
 /// The activity ended, but was not satisfied.

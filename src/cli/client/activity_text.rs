@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::print::{id, items, key, table, text};
-use crate::wire::wording::shell_word;
+use crate::domain::wording::shell_word;
 
 fn state(activity: &Value) -> String {
     text(if activity["outcome"].is_null() { &activity["state"] } else { &activity["outcome"] })

@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::connection::{ApiClient, ApiResponse, ServiceAway};
 use super::print::{id, items, line, text};
 use crate::cli::error::CliError;
-use crate::wire::wording::shell_word;
+use crate::domain::wording::shell_word;
 
 const PAUSE: Duration = Duration::from_millis(500);
 const PAGE_SIZE: usize = 1000;

@@ -12,8 +12,8 @@ use super::input::{self, read};
 use super::print::{items, text};
 use crate::cli::error::CliError;
 use crate::domain::EventKey;
+use crate::domain::wording::quote;
 use crate::wire::outgoing::to_json;
-use crate::wire::wording::quote;
 
 #[derive(Subcommand)]
 pub enum EventCommand {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::cli::error::CliError;
 use crate::domain::EventKey;
-use crate::wire::wording::{printable, shell_word};
+use crate::domain::wording::{printable, shell_word};
 
 pub fn line(text: &str) -> Result<(), CliError> {
     writeln!(stdout(), "{text}").map_err(|error| match error.kind() {

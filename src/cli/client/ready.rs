@@ -8,7 +8,7 @@ use anyhow::Context;
 use super::connection::agent;
 use super::print::line;
 use crate::cli::error::CliError;
-use crate::wire::wording::printable;
+use crate::domain::wording::printable;
 
 const TIMEOUT: Duration = Duration::from_secs(4);
 

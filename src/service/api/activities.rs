@@ -1,6 +1,7 @@
 //! Registering, reading and cancelling one activity, and raising events.
 
 use super::session::{ApiError, ApiResult, ApiSession, invalid};
+use crate::domain::wording::quote;
 use crate::domain::{
     Activity, Code, Command, Digest, Entry, MessageKind, Millis, Outcome, Refusal, Source, State,
     Timestamp,
@@ -9,13 +10,13 @@ use crate::kafka::{BrokerError, Header, Topic};
 use crate::service::apply::hints::RefusalHint;
 use crate::service::state::Pressure;
 use crate::store::Hint;
+use crate::wire;
 use crate::wire::api::{
     Accepted, ActivityStatus, ActivityView, CancelAccepted, PublicState, WarningView,
 };
 use crate::wire::json::{self, Node};
 use crate::wire::outgoing::{Content, Missing, Shown, body, to_json};
 use crate::wire::sources::Parts;
-use crate::wire::{self, wording::quote};
 
 const MOST_EVENTS: usize = 10_000;
 

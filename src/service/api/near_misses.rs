@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::session::{ApiError, ApiSession};
+use crate::domain::wording::{nearest, quote, sentence};
 use crate::domain::{
     Activity, EventKey, Millis, Occurrence, Text, Timestamp, Unsatisfied, evaluate_filter,
 };
@@ -12,7 +13,6 @@ use crate::service::journal::OutcomeSettings;
 use crate::store::{Cursor, Hint, KeyEntries, Store, StoreError};
 use crate::wire::api::{NearMiss, Reason};
 use crate::wire::outgoing::event;
-use crate::wire::wording::{nearest, quote, sentence};
 
 /// Near misses shown for each wait record.
 const SHOWN: usize = 5;

@@ -1,8 +1,10 @@
 //! What applying one batch of records works with.
 
+use std::ops::RangeInclusive;
+
 use super::budget::Budget;
 use super::refusals::Refusals;
-use crate::domain::{Code, Entry, Frontier, Refusal, RegistrationId, Timestamp};
+use crate::domain::{Code, Entry, Event, Frontier, Refusal, RegistrationId, Source, Timestamp};
 use crate::kafka::{Kafka, Record, Sink};
 use crate::service::ServiceError;
 use crate::service::journal::OutcomeSettings;
@@ -27,15 +29,39 @@ pub struct BatchContext<'a> {
 }
 
 impl BatchContext<'_> {
-    /// The record's timestamp, unless it has none, or was too far ahead when it was first judged.
+    /// A command's timestamp, unless it has none, or was too far ahead when it was first judged.
     pub fn check_time(&self, record: &Record) -> Result<Timestamp, Refusal> {
+        let time = self.check_ahead(&record.source, record.time)?;
+        self.count_skew(&record.source, time..=time, self.frontier.commands);
+        Ok(time)
+    }
+
+    /// One event that is too far ahead refuses the whole record. A rebuild takes a record with a
+    /// dead letter to have had no events, unless decoding it shows otherwise.
+    pub fn check_event_times(&self, record: &Record, events: &[Event]) -> Result<(), Refusal> {
+        let times = || events.iter().filter_map(|event| event.time);
+        let Some((earliest, latest)) = times().min().zip(times().max()) else { return Ok(()) };
+        self.check_ahead(&record.source, Some(latest)).map_err(|mut refusal| {
+            if record.time != Some(latest) {
+                refusal.message.insert_str(0, "going by the time in its content, ");
+            }
+            refusal
+        })?;
+        self.count_skew(&record.source, earliest..=latest, self.frontier.all);
+        Ok(())
+    }
+
+    fn check_ahead(&self, source: &Source, time: Option<Timestamp>) -> Result<Timestamp, Refusal> {
         let saved = &self.status.least;
-        let judged_at = saved[Marker::Clock].get(&record.source.partition);
-        let judged_at = judged_at.filter(|_| saved.cover(Marker::Decided, &record.source));
-        self.settings
-            .rules
-            .limits
-            .check_time(record.time, judged_at.map_or(self.now, |&at| Timestamp(at)))
+        let judged_at = saved[Marker::Clock].get(&source.partition);
+        let judged_at = judged_at.filter(|_| saved.cover(Marker::Decided, source));
+        self.settings.rules.limits.check_time(time, judged_at.map_or(self.now, |&at| Timestamp(at)))
+    }
+
+    /// A record that is not yet applied reached Kafka after `frontier`, however late it is read.
+    fn count_skew(&self, source: &Source, times: RangeInclusive<Timestamp>, frontier: Timestamp) {
+        let tolerance = self.settings.rules.tolerance;
+        self.state.skew.observe(source, times, frontier..=self.now, tolerance);
     }
 
     /// Makes the refusals final in the store, and then sends them.

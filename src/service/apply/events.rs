@@ -81,11 +81,11 @@ fn read(batch: &mut BatchContext<'_>, chunk: Chunk<'_>) -> Vec<DecodedEvent> {
     for (place, record) in chunk {
         let mut result = decode(batch.settings, record, &mut found);
         skipped += usize::from(found.is_empty() && result.is_ok() && record.value.is_some());
-        for event in found.drain(..) {
-            match batch.check_time(record) {
-                Ok(time) => events.push(event.occurred(time, record.source.clone())),
-                Err(refusal) => result = Err(refusal),
-            }
+        match batch.check_event_times(record, &found) {
+            Ok(()) => events.extend(found.drain(..).filter_map(|event| {
+                event.time.map(|time| event.occurred(time, record.source.clone()))
+            })),
+            Err(refusal) => result = Err(refusal),
         }
         if let Err(refusal) = result {
             batch.refusals.add(place, refusal, None);
@@ -126,7 +126,11 @@ async fn hold(
         }
     }
     let (kafka, rules, now) = (batch.kafka, &batch.settings.rules, batch.now);
-    let is_in_kafka = |event: &Occurrence| large_data::is_in_kafka(kafka, event, rules, now);
+    let sources = &batch.settings.sources;
+    let is_in_kafka = |event: &Occurrence| {
+        large_data::is_in_kafka(kafka, event, rules, now)
+            && !sources.decoder(&event.source.partition.topic).reads_time()
+    };
     hints::hint_at_held_bytes(batch, &held, is_in_kafka).await?;
     let mut held = batch.store.hold(&held, is_in_kafka).await?.into_iter();
     let mut old = batch.store.look_up(&old).await?.into_iter();

@@ -5,6 +5,7 @@ use tracing::{info, warn};
 
 use super::budget::Budget;
 use super::pipeline::StageContext;
+use crate::domain::wording::sentence;
 use crate::domain::{
     Entry, EventKey, Head, KeyEvents, Millis, PAGE, RegistrationId, RegistrationWarning, Rules,
     State, Text,
@@ -12,7 +13,6 @@ use crate::domain::{
 use crate::service::ServiceError;
 use crate::service::state::Metrics;
 use crate::store::{CachedEntry, Change, Subscriber};
-use crate::wire::wording::sentence;
 
 /// Bytes of event data that are loaded, or sent to the shards, at one time.
 pub const DATA_AT_ONCE: usize = 4 << 20;

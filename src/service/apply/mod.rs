@@ -17,5 +17,5 @@ mod repeats;
 pub use batch::BatchContext;
 pub use budget::Budget;
 pub use commands::CommandApplier;
-pub use decoding::is_partly_valid;
+pub use decoding::{decode, is_partly_valid};
 pub use refusals::{Refusals, to_message};

@@ -1,5 +1,6 @@
 //! Restoring the store from Kafka after it has lost writes.
 
+mod content_time;
 mod gaps;
 mod input;
 mod lease;

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use super::content_time::ContentSearch;
 use crate::domain::{Offsets, Partition, Timestamp};
 use crate::kafka::{Kafka, ends};
 use crate::service::ServiceError;
@@ -54,7 +55,11 @@ pub async fn journal_replay_start(
     let events_from = rules.outside_window(waiting_since) - rules.event_window;
     let [commands, events] =
         [commands_from, events_from].map(|time| kafka.offsets_at(&ranges, time));
-    let (commands, events, ends) = (commands?, events?, ends(&ranges)?);
+    let (commands, mut events, ends) = (commands?, events?, ends(&ranges)?);
+    let search = ContentSearch { kafka, journal: &journal, time: events_from, pause };
+    if !search.correct(&mut events, &ranges, &applied).await? {
+        return Ok(());
+    }
 
     let retired_at = |partition: &Partition| {
         last.and_then(|last| last.retired.get(partition).copied()).unwrap_or(store.now())

@@ -11,6 +11,7 @@ use super::config::Config;
 use super::frontier::OffsetSample;
 use super::health::Health;
 use super::metrics::Metrics;
+use super::skew::Skew;
 use super::spans::Spans;
 use super::warnings::Warnings;
 use crate::domain::{Millis, Offsets, Text, Timestamp};
@@ -26,6 +27,7 @@ pub struct InstanceState {
     pub metrics: Metrics,
     pub health: Health,
     pub warnings: Warnings,
+    pub skew: Skew,
     pub spans: Option<Spans>,
     /// Until when the store has a hint of each event class and type.
     pub hinted_types: Mutex<HashMap<(Text, Text), Timestamp>>,
@@ -59,6 +61,7 @@ impl InstanceState {
     pub fn new(config: Config) -> Self {
         let metrics = Metrics::default();
         Self {
+            skew: Skew::new(&metrics, &config),
             config,
             health: Health::new(&metrics),
             warnings: Warnings::new(&metrics),

@@ -12,6 +12,7 @@ use crate::domain::{Code, Outcome};
 
 type Counters = Family<[(&'static str, &'static str); 1], Counter>;
 type ByPartition<T> = Family<[(&'static str, String); 2], T>;
+pub(super) type ByTopic = Family<[(&'static str, String); 2], Counter>;
 pub(super) type WarningGauges = Family<[(&'static str, &'static str); 1], Gauge>;
 type SecondsGauge = Gauge<f64, AtomicU64>;
 
@@ -57,6 +58,7 @@ metrics! {
     events: Counters = "Events read, by result" from zeros("result", ["matched", "unmatched", "repeated", "skipped"]),
     commands: Counters = "Commands read, by result" from zeros("result", ["applied"]),
     near_misses: Counter = "Events that missed an activity's since by less than the tolerance",
+    skewed_records: ByTopic = "Records whose time is further from their arrival in Kafka than the tolerance",
     filter_errors: Counter = "Events that did not count because a filter could not be evaluated",
     completions: Counters = "Completions published, by outcome" from zeros("outcome", [Outcome::Satisfied, Outcome::Deadline, Outcome::Cancelled].map(Outcome::as_str)),
     notices: Counters = "Reminders and deadline-passed notices published" from zeros("type", ["reminder", "deadline-passed"]),

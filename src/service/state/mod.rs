@@ -1,11 +1,13 @@
 //! What the threads of one instance share: settings, health, metrics and the frontier.
 
 mod config;
+mod exporter;
 mod frontier;
 mod health;
 mod instance;
 mod metrics;
 mod pressure;
+mod skew;
 mod spans;
 mod warnings;
 

@@ -8,8 +8,11 @@ use opentelemetry::trace::{
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_otlp::{SpanExporter, WithExportConfig};
 use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::resource::{EnvResourceDetector, ResourceDetector};
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
+use percent_encoding::percent_decode_str;
 
+use super::exporter::LoggingExporter;
 use crate::domain::{Outcome, Timestamp, Trace};
 use crate::store::OutboxMessage;
 
@@ -31,22 +34,34 @@ fn parent(trace: &Trace) -> Option<Context> {
     )))
 }
 
+/// The standard variables win over eventwait's own names. The SDK's default resource would let
+/// `OTEL_RESOURCE_ATTRIBUTES` win over `OTEL_SERVICE_NAME`, and leaves its values encoded.
+fn resource(namespace: &str) -> Resource {
+    let given = EnvResourceDetector::new().detect();
+    let decoded = given.iter().map(|(key, value)| {
+        let text = percent_decode_str(&value.as_str()).decode_utf8_lossy().into_owned();
+        KeyValue::new(key.clone(), text)
+    });
+    let name = std::env::var("OTEL_SERVICE_NAME").ok().filter(|name| !name.is_empty());
+    Resource::builder()
+        .with_service_name("eventwait")
+        .with_attribute(KeyValue::new("service.namespace", namespace.to_owned()))
+        .with_attributes(decoded)
+        .with_attributes(name.map(|name| KeyValue::new("service.name", name)))
+        .build()
+}
+
 impl Spans {
-    /// Exports in the background, and drops spans rather than wait for the collector.
-    pub fn new(endpoint: &str, namespace: &str) -> Result<Self, String> {
-        let url =
-            format!("{}/v1/traces", endpoint.trim_end_matches('/').trim_end_matches("/v1/traces"));
+    /// Exports to `url` in the background, and drops spans rather than wait for the collector.
+    pub fn new(url: &str, namespace: &str) -> Result<Self, String> {
         let exporter = SpanExporter::builder()
             .with_http()
             .with_endpoint(url)
             .build()
             .map_err(|e| e.to_string())?;
-        let resource = Resource::builder()
-            .with_service_name("eventwait")
-            .with_attribute(KeyValue::new("service.namespace", namespace.to_owned()));
         let provider = SdkTracerProvider::builder()
-            .with_batch_exporter(exporter)
-            .with_resource(resource.build())
+            .with_batch_exporter(LoggingExporter::new(exporter))
+            .with_resource(resource(namespace))
             .build();
         Ok(Self { tracer: provider.tracer("eventwait"), provider })
     }

@@ -35,9 +35,11 @@ impl Gate {
         Self { through, from: Timestamp::MAX, lagging_before, lacks_memory: false }
     }
 
-    /// A record from the future is not waited for.
+    /// A record from the future is not waited for. One without a timestamp may have its time in its
+    /// content, and so is held back like a new one.
     pub fn admits(&self, time: Option<Timestamp>, now: Timestamp) -> bool {
-        time.map(|time| time.min(now)).is_none_or(|time| time <= self.through || time >= self.from)
+        let time = time.map_or(now, |time| time.min(now));
+        time <= self.through || time >= self.from
     }
 
     pub fn for_events(frontier: Frontier, pressure: Pressure, rules: &Rules) -> Self {
@@ -98,5 +100,16 @@ impl CommandThrottle {
             (false, true) => Gate::OPEN,
             (false, false) => Gate { from: live_from, ..gate },
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_without_a_timestamp_waits_like_a_new_one() {
+        let gate = Gate::through(Timestamp(100), Timestamp::MIN);
+        assert_eq!([100, 101].map(|now| gate.admits(None, Timestamp(now))), [true, false]);
     }
 }

@@ -7,8 +7,8 @@ use toml::Value;
 
 use super::table::{self, expected, one_or_many};
 use crate::domain::Text;
+use crate::domain::wording::quote;
 use crate::wire::sources::{Condition, Place, Pointer, Rule, Selector, Test};
-use crate::wire::wording::quote;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -25,6 +25,8 @@ struct EventTable {
     raised_by: Vec<Selector>,
     #[serde(deserialize_with = "data")]
     data: Vec<Selector>,
+    #[serde(deserialize_with = "in_record")]
+    time: Vec<Selector>,
     #[serde(deserialize_with = "conditions")]
     when: Vec<Condition>,
     optional: bool,
@@ -64,6 +66,17 @@ fn data<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Selector>, D::Error> 
     one_or_many(input, |value| selector(value, true))
 }
 
+/// For a value that differs from record to record, so that a constant can only be a mistake.
+pub fn in_record<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Selector>, D::Error> {
+    one_or_many(input, |value| {
+        if value.is_table() && ["constant", "translate"].iter().all(|key| value.get(key).is_none())
+        {
+            return selector(value, false);
+        }
+        Err(r#"it must say where in the record it is, with no constant or translate; write { pointer = "/…" }, { header = "…" } or { key = true }"#.to_owned())
+    })
+}
+
 fn conditions<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Condition>, D::Error> {
     one_or_many(input, condition)
 }
@@ -86,15 +99,32 @@ pub fn rules(tables: &[Value]) -> Result<Vec<Rule>, String> {
 }
 
 fn rule(value: &Value) -> Result<Rule, String> {
-    let EventTable { event_class, event_type, match_key, id, raised_by, data, when, optional } =
-        table::read(value)?;
+    let EventTable {
+        event_class,
+        event_type,
+        match_key,
+        id,
+        raised_by,
+        data,
+        time,
+        when,
+        optional,
+    } = table::read(value)?;
     match ["event_class", "event_type", "match_key"].iter().find(|key| value.get(key).is_none()) {
         Some(key) => {
             Err(format!(r#"it needs {key}; add a constant, or {key} = {{ pointer = "/…" }}"#))
         }
-        None => {
-            Ok(Rule { event_class, event_type, match_key, id, raised_by, data, when, optional })
-        }
+        None => Ok(Rule {
+            event_class,
+            event_type,
+            match_key,
+            id,
+            raised_by,
+            data,
+            time,
+            when,
+            optional,
+        }),
     }
 }
 

@@ -14,8 +14,8 @@ use clap::Command;
 use toml::{Table, Value};
 
 use super::arguments::{first_paragraph, flag};
+use crate::domain::wording::nearest;
 use crate::wire::sources::Sources;
-use crate::wire::wording::nearest;
 
 /// With those that end in `_file`, the settings whose value is a path, relative to the file.
 const PATHS: [&str; 1] = ["definitions"];

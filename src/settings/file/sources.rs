@@ -5,9 +5,9 @@ use toml::Value;
 
 use super::mapping;
 use super::table::{self, expected, one_or_many};
+use crate::domain::wording::{quote, suggestion};
 use crate::settings::parsers::kafka_name;
-use crate::wire::sources::{Decoder, Format, Mapping, Only, Sources, TopicPattern};
-use crate::wire::wording::{quote, suggestion};
+use crate::wire::sources::{Decoder, Format, Mapping, Only, Selector, Sources, TopicPattern};
 
 const FORMATS: [&str; 3] = ["auto", "cloudevents", "mapping"];
 
@@ -20,6 +20,10 @@ struct SourceTable {
     format: Option<String>,
     #[serde(deserialize_with = "strings")]
     only: Vec<String>,
+    #[serde(deserialize_with = "mapping::in_record")]
+    match_key: Vec<Selector>,
+    #[serde(deserialize_with = "mapping::in_record")]
+    time: Vec<Selector>,
     kafka_connect: Option<bool>,
     #[serde(deserialize_with = "tables")]
     events: Vec<Value>,
@@ -52,7 +56,7 @@ pub fn read(value: &Value) -> Result<Sources, String> {
 fn add(source: SourceTable, sources: &mut Sources) -> Result<(), String> {
     let format = format(&source)?;
     let only = (!source.only.is_empty()).then(|| Only::try_from(source.only)).transpose()?;
-    let decoder = Decoder { format, only };
+    let decoder = Decoder { format, only, match_key: source.match_key, time: source.time };
     match (source.pattern, source.topics.is_empty()) {
         (None, true) => return Err(r#"add topics = ["…"] or pattern = '…'"#.to_owned()),
         (Some(_), false) => return Err("it has both topics and pattern; keep one".to_owned()),
@@ -72,7 +76,10 @@ fn add(source: SourceTable, sources: &mut Sources) -> Result<(), String> {
 
 fn format(source: &SourceTable) -> Result<Format, String> {
     let misplaced = |key| Err(format!(r#"{key} belongs to a mapping; set format = "mapping""#));
+    let of_event = |key| Err(format!("in a mapping, move {key} into each [[sources.events]]"));
     match source.format.as_deref().map_or("auto", str::trim) {
+        "mapping" if !source.match_key.is_empty() => of_event("match_key"),
+        "mapping" if !source.time.is_empty() => of_event("time"),
         "mapping" => Ok(Format::Mapping(Mapping {
             kafka_connect: source.kafka_connect.unwrap_or(false),
             rules: mapping::rules(&source.events)?,

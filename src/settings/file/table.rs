@@ -7,8 +7,8 @@ use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error};
 use toml::Value;
 use toml::de::ValueDeserializer;
 
+use crate::domain::wording::{quote, suggestion};
 use crate::settings::values::command;
-use crate::wire::wording::{quote, suggestion};
 
 pub fn read<T: DeserializeOwned>(table: &Value) -> Result<T, String> {
     // Through its text, because deserializing from a `Value` turns each date into a string.

@@ -25,6 +25,7 @@ fn every_spelling_gives_the_same_event() {
         id: Some("7".into()),
         raised_by: Some("mü".into()),
         data: Some(r#"{"a":"x y"}"#.into()),
+        time: None,
     };
     for value in [
         r#"{"event_class": "Task", "event_type": "Close", "match_key": 42, "id": "7",

@@ -14,7 +14,7 @@ pub use number::{NotInteger, integer};
 pub use tokens::Tokens;
 
 use super::ParseError;
-use super::wording::{cut, quote};
+use crate::domain::wording::{cut, quote};
 use crate::domain::{Code, Json, Limits, Text};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';

@@ -1,7 +1,10 @@
 //! Tells native events from the modes of CloudEvents, and both from records that are not wanted.
 
-use super::{Only, Parts, binary, cloudevents};
-use crate::domain::{Event, Limits};
+use super::attributes::{self, AttributeHeaders};
+use super::options::ReadOptions;
+use super::select::View;
+use super::{Only, Parts, binary, cloudevents, fields};
+use crate::domain::Event;
 use crate::wire::ParseError;
 use crate::wire::event::{self, Native};
 use crate::wire::json::{self, Kind, Node};
@@ -10,14 +13,31 @@ use crate::wire::json::{self, Kind, Node};
 pub fn read(
     record: Parts<'_>,
     native: bool,
-    only: Option<&Only>,
-    limits: &Limits,
+    options: ReadOptions<'_>,
 ) -> Result<Option<Event>, ParseError> {
-    let media_type = record.media_type();
+    let attributes = AttributeHeaders::of(record);
+    let media_type = attributes.map_or_else(|| record.media_type(), AttributeHeaders::media_type);
     let structured = media_type.as_deref().filter(|t| t.starts_with(cloudevents::MEDIA_TYPE));
-    if structured.is_none() && record.header("ce_specversion").is_some() {
-        return cloudevents::read_binary(record, only, limits);
+    let Some(attributes) = attributes.filter(|_| structured.is_none()) else {
+        return read_value(record, native, structured, options);
+    };
+    // A bridge may copy the headers of an HTTP request onto a record that is an event by itself.
+    if record.header("ce_specversion").is_none()
+        && let Ok(Some(event)) = read_value(record, native, None, options)
+    {
+        return Ok(Some(event));
     }
+    cloudevents::read_binary(attributes, options)
+}
+
+/// `structured` is the media type, if that declares a CloudEvent in structured mode.
+fn read_value(
+    record: Parts<'_>,
+    native: bool,
+    structured: Option<&str>,
+    options: ReadOptions<'_>,
+) -> Result<Option<Event>, ParseError> {
+    let ReadOptions { only, limits, .. } = options;
     let Some(value) = record.value else { return Ok(None) };
     let native = native && structured.is_none();
     let root = match json::parse(value) {
@@ -37,19 +57,24 @@ pub fn read(
             return Ok(None);
         }
         if let Native::Event(event) = event::read_native(record.key, root, limits)? {
-            return Ok(Some(event));
+            let remedy = "correct the record or the source";
+            let time = fields::time(&View::new(record, false), options.time, remedy)?;
+            return Ok(Some(Event { time, ..event }));
         }
     }
     if only.is_some_and(|only| !cloudevents::is_structured_wanted(root, only)) {
         return Ok(None);
     }
-    cloudevents::read_structured(root, limits).map(Some)
+    cloudevents::read_structured(record, root, options).map(Some)
 }
 
 /// Whether the key or the headers of a record that is not JSON name something that is not wanted.
 fn is_labelled_otherwise(record: Parts<'_>, native: bool, only: &Only) -> bool {
-    match (record.header("ce_type"), event::split_key(record.key)) {
-        (Some(kind), _) => !cloudevents::is_wanted(str::from_utf8(kind).ok(), only),
+    match (attributes::header(record, "type"), event::split_key(record.key)) {
+        (Some(kind), _) => {
+            let unquoted = attributes::unquoted(kind);
+            !cloudevents::is_wanted(unquoted.as_deref().or(str::from_utf8(kind).ok()), only)
+        }
         (None, Some((class, kind))) => native && !only.admits(Some(class), Some(kind)),
         (None, None) => false,
     }

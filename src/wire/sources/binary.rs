@@ -2,8 +2,8 @@
 
 use super::Parts;
 use crate::domain::Code;
+use crate::domain::wording::quote;
 use crate::wire::ParseError;
-use crate::wire::wording::quote;
 
 const REMEDY: &str = "eventwait reads JSON, so publish a JSON copy to another topic, send \
                       CloudEvents in binary mode, or map the event from headers and the key";

@@ -3,14 +3,18 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
+use super::attributes::{AttributeHeaders, unquoted};
+use super::options::ReadOptions;
+use super::pointer::Members;
 use super::record::media_type;
-use super::{Only, Parts, binary};
+use super::select::View;
+use super::{Only, Parts, binary, fields};
+use crate::domain::wording::quote;
 use crate::domain::{Code, Event, EventKey, Json, Limits, Text};
 use crate::wire::ParseError;
 use crate::wire::fields::{Shape, either};
 use crate::wire::json::{self, Node};
 use crate::wire::values::{expected, identifier, too_long};
-use crate::wire::wording::quote;
 
 /// How the `content-type` of structured mode begins.
 pub const MEDIA_TYPE: &str = "application/cloudevents";
@@ -20,7 +24,11 @@ pub const BATCH_MEDIA_TYPE: &str = "application/cloudevents-batch";
 const NEEDED: [(&str, &str); 5] = [
     ("specversion", r#"set it to "1.0", or give the topic's source another format"#),
     ("type", r#"set it to "Class.Type""#),
-    ("subject", "set it to the match key, or read the topic with a mapping"),
+    (
+        "subject",
+        "set it to the match key, or say where that is in the topic's source, as with \
+         match_key = { pointer = \"/partitionkey\" } or match_key = { key = true }",
+    ),
     ("source", "set it to a URI that names the producer"),
     ("id", "set it to text that is unique within the source"),
 ];
@@ -54,31 +62,44 @@ pub fn batch(root: Node<'_>) -> ParseError {
 }
 
 pub fn read_binary(
-    record: Parts<'_>,
-    only: Option<&Only>,
-    limits: &Limits,
+    attributes: AttributeHeaders<'_>,
+    options: ReadOptions<'_>,
 ) -> Result<Option<Event>, ParseError> {
-    let headers = ["ce_specversion", "ce_type", "ce_subject", "ce_source", "ce_id"];
-    let kind = record.header("ce_type").and_then(|kind| str::from_utf8(kind).ok());
-    if only.is_some_and(|only| !is_wanted(kind, only)) {
+    let (record, ReadOptions { only, limits, .. }) = (attributes.record, options);
+    let invalid = |message| ParseError::new(Code::Invalid, 0, message);
+    let text = |name: &str| match attributes.get(name).as_deref().map(str::from_utf8) {
+        None | Some(Ok("")) => Ok(None),
+        Some(Ok(text)) => Ok(Some(Text::new(text))),
+        Some(Err(_)) => {
+            Err(invalid(format!("the header ce_{name} is not UTF-8; write it as text")))
+        }
+    };
+    if only.is_some_and(|only| !is_wanted(text("type").ok().flatten().as_deref(), only)) {
         return Ok(None);
     }
-    let mut event = from_attributes(0, |place| {
-        let (name, (_, remedy)) = (headers[place], NEEDED[place]);
-        let invalid = |message| Err(ParseError::new(Code::Invalid, 0, message));
-        match record.header(name).map(str::from_utf8) {
-            None | Some(Ok("")) => {
-                invalid(format!("a CloudEvent needs the header {name}; {remedy}"))
+    let mut event = from_attributes(0, options, |place| {
+        let (name, remedy) = NEEDED[place];
+        match text(name)? {
+            None => Err(invalid(format!("a CloudEvent needs the header ce_{name}; {remedy}"))),
+            Some(text) if text.len() > limits.id_size => {
+                Err(too_long(0, format_args!("the header ce_{name}"), limits))
             }
-            Some(Err(_)) => invalid(format!("the header {name} is not UTF-8; write it as text")),
-            Some(Ok(text)) if text.len() > limits.id_size => {
-                Err(too_long(0, format_args!("the header {name}"), limits))
-            }
-            Some(Ok(text)) => Ok(text.into()),
+            Some(text) => Ok(text),
         }
     })?;
-    event.data = data(record.value.unwrap_or_default(), record.media_type(), limits)?;
-    Ok(Some(event))
+    event.data = data(record.value.unwrap_or_default(), attributes.media_type(), limits)?;
+    options.warn(|| {
+        let is_quoted = |text: Text| unquoted(text.as_bytes()).is_some();
+        let mut names = ["type", "subject"].into_iter();
+        let name = names.find(|name| text(name).ok().flatten().is_some_and(is_quoted))?;
+        Some(format!(
+            "the header ce_{name} is in quotes and ce_specversion is not, so the quotes are part \
+             of the {name}; write the headers alike"
+        ))
+    });
+    let attribute =
+        |name: &str| Ok(text(name)?.map(|text| serde_json::Value::from(text.as_str()).to_string()));
+    select(event, record, &attribute, options).map(Some)
 }
 
 pub fn is_structured_wanted(root: Node<'_>, only: &Only) -> bool {
@@ -86,10 +107,15 @@ pub fn is_structured_wanted(root: Node<'_>, only: &Only) -> bool {
     is_wanted(kind.and_then(Node::string).as_deref(), only)
 }
 
-pub fn read_structured(root: Node<'_>, limits: &Limits) -> Result<Event, ParseError> {
+pub fn read_structured(
+    record: Parts<'_>,
+    root: Node<'_>,
+    options: ReadOptions<'_>,
+) -> Result<Event, ParseError> {
+    let limits = options.limits;
     root.check_nesting(limits)?;
     let [attributes @ .., content_type, plain, encoded] = ENVELOPE.read_known(root)?;
-    let mut event = from_attributes(root.at(), |place| {
+    let mut event = from_attributes(root.at(), options, |place| {
         let (name, remedy) = NEEDED[place];
         let node = attributes[place].ok_or_else(|| ENVELOPE.absent(root, name, remedy))?;
         identifier(node, name, limits)
@@ -104,12 +130,19 @@ pub fn read_structured(root: Node<'_>, limits: &Limits) -> Result<Event, ParseEr
             data(&bytes, declared, limits).map_err(|error| ParseError { at: node.at(), ..error })?
         }
     };
-    Ok(event)
+    // As for headers, case does not count, and an empty attribute is absent.
+    let attribute = |name: &str| {
+        let is_it = |given: Node<'_>| given.string().is_some_and(|n| n.eq_ignore_ascii_case(name));
+        let found = root.members().find(|&(given, _)| is_it(given)).map(|(_, value)| value.text());
+        Ok(found.filter(|&text| text != r#""""#).map(str::to_owned))
+    };
+    select(event, record, &attribute, options)
 }
 
-/// An event without data. `attribute` is given a place in [`NEEDED`].
+/// An event without what [`data`] and [`select`] give. `attribute` is given a place in [`NEEDED`].
 fn from_attributes(
     at: usize,
+    options: ReadOptions<'_>,
     attribute: impl Fn(usize) -> Result<Text, ParseError>,
 ) -> Result<Event, ParseError> {
     let version = attribute(0)?;
@@ -126,13 +159,40 @@ fn from_attributes(
         );
         ParseError::new(Code::Invalid, at, message)
     })?;
+    let subject = options.match_key.is_empty().then(|| attribute(2)).transpose()?;
     Ok(Event {
-        key: EventKey::new(class, kind, attribute(2)?),
+        key: EventKey::new(class, kind, subject.unwrap_or_default()),
         origin: Some(attribute(3)?),
         id: Some(attribute(4)?),
         raised_by: None,
         data: None,
+        time: None,
     })
+}
+
+/// Adds the match key and the time, if the source says where they are. In either mode, pointers
+/// see the event as structured JSON with its data under `data`.
+fn select(
+    mut event: Event,
+    record: Parts<'_>,
+    attribute: Members<'_>,
+    options: ReadOptions<'_>,
+) -> Result<Event, ParseError> {
+    const REMEDY: &str =
+        r#"correct the record or the source, where a pointer into the data begins with "/data""#;
+    let data = &event.data;
+    let members = |name: &str| match name {
+        "data" => Ok(data.as_ref().map(Json::to_string)),
+        name => attribute(name),
+    };
+    let (view, places) = (View::with_members(record, &members), options.match_key);
+    if !places.is_empty() {
+        let found = fields::label("match_key", view.select(places)?, options.limits)?;
+        event.key.match_key = found.ok_or_else(|| fields::absent("match_key", places, REMEDY))?;
+        options.warn(|| fields::unused("match_key", &view, places));
+    }
+    event.time = fields::time(&view, options.time, REMEDY)?;
+    Ok(event)
 }
 
 /// JSON stays as it is. Anything else becomes a string, in base64 unless it is text.

@@ -1,8 +1,11 @@
 //! Chooses the format for a topic, and reads a record in it.
 
+use std::cell::RefCell;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Mapping, Only, Parts, TopicPattern, auto};
+use super::options::ReadOptions;
+use super::{Mapping, Only, Parts, Selector, TopicPattern, auto};
 use crate::domain::{Event, Limits};
 use crate::wire::ParseError;
 
@@ -20,10 +23,26 @@ pub enum Format {
 pub struct Decoder {
     pub format: Format,
     pub only: Option<Only>,
+    /// Of a CloudEvent. If empty, that is its `subject`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub match_key: Vec<Selector>,
+    /// If empty, the record's timestamp applies. A mapping has this in each rule.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub time: Vec<Selector>,
 }
 
 impl Decoder {
-    pub const AUTO: Self = Self { format: Format::Auto, only: None };
+    pub const AUTO: Self =
+        Self { format: Format::Auto, only: None, match_key: Vec::new(), time: Vec::new() };
+
+    /// Whether any event takes its time from the record's content. Kafka's timestamps, by which
+    /// it finds and deletes records, then say nothing sure about the events.
+    pub fn reads_time(&self) -> bool {
+        match &self.format {
+            Format::Mapping(mapping) => mapping.rules.iter().any(|rule| !rule.time.is_empty()),
+            Format::Auto | Format::CloudEvents => !self.time.is_empty(),
+        }
+    }
 
     /// Adds the record's events to `events`; none if it is to be skipped. The error is that of the
     /// first invalid event, and the others are added all the same.
@@ -33,11 +52,23 @@ impl Decoder {
         limits: &Limits,
         events: &mut Vec<Event>,
     ) -> Result<(), ParseError> {
-        let only = self.only.as_ref();
+        self.read_and_warn(record, limits, events, None)
+    }
+
+    /// Also adds to `warnings` what is valid, but perhaps not what was meant.
+    pub fn read_and_warn(
+        &self,
+        record: Parts<'_>,
+        limits: &Limits,
+        events: &mut Vec<Event>,
+        warnings: Option<&RefCell<Vec<String>>>,
+    ) -> Result<(), ParseError> {
+        let Self { only, match_key, time, .. } = self;
+        let options = ReadOptions { only: only.as_ref(), match_key, time, limits, warnings };
         let event = match &self.format {
-            Format::Auto => auto::read(record, true, only, limits)?,
-            Format::CloudEvents => auto::read(record, false, only, limits)?,
-            Format::Mapping(mapping) => return mapping.read(record, only, limits, events),
+            Format::Auto => auto::read(record, true, options)?,
+            Format::CloudEvents => auto::read(record, false, options)?,
+            Format::Mapping(mapping) => return mapping.read(record, options, events),
         };
         events.extend(event);
         Ok(())
@@ -59,6 +90,6 @@ impl Sources {
     pub fn decoder(&self, topic: &str) -> &Decoder {
         let named = self.named.iter().find(|(name, _)| name == topic).map(|(_, found)| found);
         let matched = || self.patterns.iter().find(|(pattern, _)| pattern.regex().is_match(topic));
-        named.or_else(|| Some(&matched()?.1)).unwrap_or(&Decoder::AUTO)
+        named.or_else(|| Some(&matched()?.1)).unwrap_or(const { &Decoder::AUTO })
     }
 }

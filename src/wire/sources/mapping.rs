@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::fields::{self, absent, label};
+use super::options::ReadOptions;
 use super::select::{Selected, Selector, View};
 use super::{Only, Parts};
-use crate::domain::{Code, Event, EventKey, Limits, Text};
-use crate::wire::values::identifier;
+use crate::domain::{Code, Event, EventKey, Text};
 use crate::wire::{ParseError, json};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +25,9 @@ pub struct Rule {
     pub id: Vec<Selector>,
     pub raised_by: Vec<Selector>,
     pub data: Vec<Selector>,
+    /// If empty, the record's timestamp applies.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub time: Vec<Selector>,
     /// All must hold.
     pub when: Vec<Condition>,
     /// A record that lacks the class, type or match key is skipped, and is no error.
@@ -60,8 +64,7 @@ impl Mapping {
     pub(super) fn read(
         &self,
         record: Parts<'_>,
-        only: Option<&Only>,
-        limits: &Limits,
+        options: ReadOptions<'_>,
         events: &mut Vec<Event>,
     ) -> Result<(), ParseError> {
         if record.value.is_none() {
@@ -70,7 +73,7 @@ impl Mapping {
         let (record, before) = (View::new(record, self.kafka_connect), events.len());
         let mut first_error = None;
         for (number, rule) in (1..).zip(&self.rules) {
-            match rule.apply(&record, only, limits) {
+            match rule.apply(&record, options) {
                 // An occurrence is known by its key and its record, so there can be only one.
                 Ok(Some(event)) if events[before..].iter().all(|e| e.key != event.key) => {
                     events.push(event);
@@ -94,9 +97,9 @@ impl Rule {
     fn apply<'a>(
         &'a self,
         record: &View<'a>,
-        only: Option<&Only>,
-        limits: &Limits,
+        options: ReadOptions<'_>,
     ) -> Result<Option<Event>, ParseError> {
+        let ReadOptions { only, limits, .. } = options;
         let names = [&self.event_class, &self.event_type].map(|field| record.select(field));
         if only.is_some_and(|only| is_unwanted(&names, only)) {
             return Ok(None);
@@ -117,7 +120,8 @@ impl Rule {
         }
 
         let needed = |name: &str, selected, alternatives: &[Selector]| {
-            label(name, selected, limits)?.ok_or_else(|| absent(name, alternatives))
+            let remedy = "correct the record or the mapping, or set optional = true";
+            label(name, selected, limits)?.ok_or_else(|| absent(name, alternatives, remedy))
         };
         let key = EventKey {
             event_class: needed("event_class", class?, &self.event_class)?,
@@ -133,7 +137,16 @@ impl Rule {
             _ => None,
         };
         let (id, raised_by) = (label("id", id?, limits)?, label("raised_by", raised_by?, limits)?);
-        Ok(Some(Event { key, origin: None, id, raised_by, data }))
+        let time = fields::time(record, &self.time, "correct the record or the mapping")?;
+        for (name, alternatives) in [
+            ("event_class", &self.event_class),
+            ("event_type", &self.event_type),
+            ("match_key", &self.match_key),
+            ("id", &self.id),
+        ] {
+            options.warn(|| fields::unused(name, record, alternatives));
+        }
+        Ok(Some(Event { key, origin: None, id, raised_by, data, time }))
     }
 }
 
@@ -143,25 +156,4 @@ fn is_unwanted(names: &[Result<Selected<'_>, ParseError>; 2], only: &Only) -> bo
     class == Some(None)
         || kind == Some(None)
         || !only.admits(class.flatten().as_deref(), kind.flatten().as_deref())
-}
-
-/// An identifier. As in a native event, `""` counts as none.
-fn label(name: &str, selected: Selected<'_>, limits: &Limits) -> Result<Option<Text>, ParseError> {
-    match selected {
-        Selected::Found(found, place) if found != r#""""# => {
-            let node = json::parse(found.as_bytes())?;
-            identifier(node, format_args!("{name}, from {place},"), limits).map(Some)
-        }
-        _ => Ok(None),
-    }
-}
-
-fn absent(name: &str, alternatives: &[Selector]) -> ParseError {
-    let places: Vec<_> = alternatives.iter().map(|selector| selector.place.to_string()).collect();
-    let message = format!(
-        "{name} is to come from {}, which is absent, null or empty; correct the record or the \
-         mapping, or set optional = true",
-        places.join(" or ")
-    );
-    ParseError::new(Code::Invalid, 0, message)
 }

@@ -1,11 +1,14 @@
 //! Finds the events in a record, in the format that the settings give its topic.
 
+mod attributes;
 mod auto;
 mod binary;
 mod cloudevents;
 mod decoder;
+mod fields;
 mod mapping;
 mod only;
+mod options;
 mod pattern;
 mod pointer;
 mod record;

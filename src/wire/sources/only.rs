@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::domain::Text;
-use crate::wire::wording::quote;
+use crate::domain::wording::quote;
 
 /// Each entry is a class with one of its types, or with all of them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

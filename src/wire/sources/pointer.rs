@@ -5,8 +5,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::domain::wording::quote;
+use crate::wire::ParseError;
 use crate::wire::json::{self, Kind, Node};
-use crate::wire::wording::quote;
+
+/// Gives the JSON text of an object's member, by its name.
+pub type Members<'a> = &'a dyn Fn(&str) -> Result<Option<String>, ParseError>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -47,6 +51,13 @@ impl Pointer {
     /// The JSON text of what it points at. `null` counts as absent.
     pub(super) fn find<'a>(&self, root: Node<'a>) -> Option<Cow<'a, str>> {
         follow(root, &self.steps)
+    }
+
+    /// The same, in an object whose members are not in one piece.
+    pub(super) fn find_among(&self, member: Members<'_>) -> Result<Option<String>, ParseError> {
+        let Some((name, rest)) = self.steps.split_first() else { return Ok(None) };
+        let Some(text) = member(name)? else { return Ok(None) };
+        Ok(follow(json::parse(text.as_bytes())?, rest).map(Cow::into_owned))
     }
 }
 

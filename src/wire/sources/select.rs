@@ -1,4 +1,4 @@
-//! Takes one value out of a record, for a field of a mapping.
+//! Takes one value out of a record, for a field of an event.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -7,11 +7,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::pointer::Members;
 use super::{Parts, Pointer, binary};
+use crate::domain::wording::quote;
 use crate::domain::{Code, Text};
 use crate::wire::ParseError;
 use crate::wire::json::{self, Kind, Node};
-use crate::wire::wording::quote;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -67,11 +68,17 @@ pub struct View<'a> {
     record: Parts<'a>,
     kafka_connect: bool,
     value: OnceCell<Result<Node<'a>, ParseError>>,
+    /// What pointers see in place of the value.
+    members: Option<Members<'a>>,
 }
 
 impl<'a> View<'a> {
     pub fn new(record: Parts<'a>, kafka_connect: bool) -> Self {
-        Self { record, kafka_connect, value: OnceCell::new() }
+        Self { record, kafka_connect, value: OnceCell::new(), members: None }
+    }
+
+    pub fn with_members(record: Parts<'a>, members: Members<'a>) -> Self {
+        Self { members: Some(members), ..Self::new(record, false) }
     }
 
     /// The first of the alternatives that the record has.
@@ -103,7 +110,10 @@ impl<'a> View<'a> {
         };
         match place {
             Place::Constant(json) => Ok(Some(json.into())),
-            Place::Value(pointer) => Ok(pointer.find(self.value()?)),
+            Place::Value(pointer) => match self.members {
+                Some(members) => Ok(pointer.find_among(members)?.map(Cow::Owned)),
+                None => Ok(pointer.find(self.value()?)),
+            },
             Place::Header(name) => as_string(self.record.header(name)),
             Place::InKey(pointer) => Ok(self.key().and_then(|key| pointer.find(self.payload(key)))),
             Place::Key => match self.key().filter(|_| self.kafka_connect) {

@@ -41,6 +41,7 @@ fn each_mode_of_cloudevents_gives_the_same_event() {
         id: Some("e-1".into()),
         raised_by: None,
         data: Some(r#"{"n":1.50}"#.into()),
+        time: None,
     }));
     assert_eq!(auto(&BINARY, r#"{"n": 1.50}"#), expected);
     assert_eq!(auto(&[], STRUCTURED), expected);
@@ -51,12 +52,71 @@ fn each_mode_of_cloudevents_gives_the_same_event() {
     assert_eq!(auto(&[], encoded), expected);
 }
 
+/// [`BINARY`] with each name and each value rewritten.
+fn respelt(name: fn(&str) -> String, value: fn(&str) -> String) -> Vec<(String, String)> {
+    BINARY.iter().map(|(n, v)| (name(n), value(v))).collect()
+}
+
+fn borrowed(headers: &[(String, String)]) -> Vec<(&str, &str)> {
+    headers.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect()
+}
+
+#[test]
+fn headers_are_read_in_the_http_spelling_and_in_any_case() {
+    let only = Only::try_from(vec!["com.shop.Order/Paid".to_owned()]).ok();
+    let spellings: [fn(&str) -> String; 3] = [
+        |name| name.replace('_', "-"),
+        |name| name.replace("ce_", "Ce-").to_uppercase(),
+        |name| name.replace("ce_s", "ce-s"),
+    ];
+    for spelling in spellings {
+        let headers = respelt(spelling, str::to_owned);
+        for decoder in [Decoder::AUTO, Decoder { only: only.clone(), ..Decoder::AUTO }] {
+            for value in [Some(&b"{}"[..]), Some(b"[1]"), Some(AVRO), None] {
+                let expected = read(&decoder, "", &BINARY, value);
+                assert!(matches!(expected, Ok(Some(_))));
+                assert_eq!(read(&decoder, "a/b", &borrowed(&headers), value), expected);
+            }
+        }
+        assert!(refusal(auto(&borrowed(&headers[..4]), "{}")).contains("needs the header ce_id"));
+    }
+}
+
+#[test]
+fn header_values_in_json_quotes_are_read_without_them() {
+    let expected = auto(&BINARY, "42");
+    let all = respelt(str::to_owned, |value| format!("{value:?}").replace('/', r"\/"));
+    let content_type = ("content-type", r#""application/json; charset=utf-8""#);
+    assert_eq!(auto(&[&borrowed(&all)[..], &[content_type]].concat(), "42"), expected);
+    assert_eq!(auto(&[&BINARY[1..], &[("ce-specversion", r#""1.0""#)]].concat(), "42"), expected);
+
+    let only = Only::try_from(vec!["com.shop.Order/Paid".to_owned()]).ok();
+    assert_eq!(
+        read(&Decoder { only, ..Decoder::AUTO }, "", &borrowed(&all), Some(b"42")),
+        expected
+    );
+    let declared = ("content-type", r#""application/cloudevents+json""#);
+    let structured = auto(&[&borrowed(&all)[..], &[declared]].concat(), STRUCTURED);
+    assert_eq!(structured, auto(&[], STRUCTURED));
+}
+
+#[test]
+fn other_spellings_do_not_change_a_record_that_is_an_event_without_them() {
+    let http = respelt(|name| name.replace('_', "-"), str::to_owned);
+    let native = r#"{"event_class": "A", "event_type": "B", "match_key": 1}"#;
+    for value in [native, STRUCTURED] {
+        assert_eq!(auto(&borrowed(&http), value), auto(&[], value));
+    }
+    let quoted_subject = [&BINARY[..], &[("ce_subject", r#""7""#)]].concat();
+    assert_eq!(auto(&quoted_subject, "{}").unwrap().unwrap().key.match_key, r#""7""#);
+}
+
 #[test]
 fn a_native_event_may_have_a_field_named_specversion() {
     let value = br#"{"specversion": "1.0", "match_key": 1}"#;
     let event = read(&Decoder::AUTO, "A/B", &[], Some(value)).unwrap().unwrap();
     assert_eq!(event.key, EventKey::new("A", "B", "1"));
-    let strict = Decoder { format: Format::CloudEvents, only: None };
+    let strict = Decoder { format: Format::CloudEvents, ..Decoder::AUTO };
     assert!(
         refusal(read(&strict, "A/B", &[], Some(br#"{"match_key": 1}"#))).contains("specversion")
     );
@@ -112,7 +172,7 @@ fn binary_formats_are_named() {
 #[test]
 fn only_skips_what_is_recognisably_something_else_before_validating_it() {
     let only = Only::try_from(vec!["Order/*".to_owned(), "Payment/Settled".to_owned()]).ok();
-    let decoder = Decoder { format: Format::Auto, only };
+    let decoder = Decoder { only, ..Decoder::AUTO };
     let read = |key, headers: &[_], value: &[u8]| read(&decoder, key, headers, Some(value));
     let deep = format!(
         r#"{{"event_class": "Audit", "id": 1, "id": {}{}}}"#,

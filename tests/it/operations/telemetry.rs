@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 
+use crate::support::instance::Instance;
 use crate::support::*;
 
 #[test]
@@ -43,35 +44,114 @@ fn metrics_count_what_happened_with_no_users_text_and_logs_can_be_json() {
     }
 }
 
+struct Collector(TcpListener);
+
+impl Collector {
+    fn new() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        Self(listener)
+    }
+
+    fn url(&self) -> String {
+        format!("http://{}", self.0.local_addr().unwrap())
+    }
+
+    /// Answers the next export with `status`, and gives the lines of its head, and its body.
+    fn answer(&self, status: u16) -> (Vec<String>, Vec<u8>) {
+        let (mut stream, _) = wait::until_some("an export", || self.0.accept().ok());
+        stream.set_nonblocking(false).unwrap();
+        let mut reader = BufReader::new(&stream);
+        let lines = reader.by_ref().lines().map(Result::unwrap);
+        let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
+        let mut body = vec![0; length.parse().unwrap()];
+        reader.read_exact(&mut body).unwrap();
+        write!(stream, "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")
+            .unwrap();
+        (head, body)
+    }
+}
+
+/// An instance that exports each span at once.
+fn exporting(ns: &Namespace, flags: &[&str], variables: &[(&str, &str)]) -> Instance {
+    let mut serve = ns.serve(flags);
+    Instance::start(serve.env("OTEL_BSP_SCHEDULE_DELAY", "10").envs(variables.iter().copied()))
+}
+
+fn has(body: &[u8], text: &str) -> bool {
+    memchr::memmem::find(body, text.as_bytes()).is_some()
+}
+
 #[test]
 fn a_wait_is_exported_as_a_span_in_the_trace_of_its_registration() {
     const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
-    let collector = TcpListener::bind("127.0.0.1:0").unwrap();
-    collector.set_nonblocking(true).unwrap();
-    let ns = Namespace::new();
-    let _instance =
-        ns.start(&["--otlp-endpoint", &format!("http://{}", collector.local_addr().unwrap())]);
+    let (ns, collector) = (Namespace::new(), Collector::new());
+    let _instance = exporting(&ns, &["--otlp-endpoint", &collector.url()], &[]);
     ns.send(
         Record::command(register("traced-order", &[]))
             .header("traceparent", format!("00-{TRACE}-00f067aa0ba902b7-01")),
     );
 
-    let (mut stream, _) = wait::until_some("an export", || collector.accept().ok());
-    stream.set_nonblocking(false).unwrap();
-    let mut reader = BufReader::new(&stream);
-    let head: Vec<_> =
-        reader.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+    let (head, body) = collector.answer(200);
     assert_eq!(head[0], "POST /v1/traces HTTP/1.1");
-    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
-    let mut body = vec![0; length.parse().unwrap()];
-    reader.read_exact(&mut body).unwrap();
-    stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").unwrap();
-    for part in [
-        TRACE.to_owned(),
-        "00f067aa0ba902b7".to_owned(),
-        hex::encode("traced-order"),
-        hex::encode("satisfied"),
-    ] {
-        assert!(hex::encode(&body).contains(&part), "{part}");
+    for id in [TRACE, "00f067aa0ba902b7"] {
+        assert!(hex::encode(&body).contains(id), "{id}");
     }
+    for text in ["traced-order", "satisfied", "service.name\x12\x0b\n\teventwait", &ns.name] {
+        assert!(has(&body, text), "{text}");
+    }
+}
+
+#[test]
+fn the_standard_variables_shape_the_export() {
+    let (ns, collector) = (Namespace::new(), Collector::new());
+    let variables = [
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", &*format!("{}/otlp/", collector.url())),
+        ("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip"),
+        ("OTEL_EXPORTER_OTLP_HEADERS", "x-team=a%20b"),
+        ("OTEL_SERVICE_NAME", "order-waits"),
+        ("OTEL_RESOURCE_ATTRIBUTES", "service.name=loses,service.namespace=my%20shop,zone=west"),
+        ("OTEL_TRACES_SAMPLER", "always_on"),
+    ];
+    let _instance = exporting(&ns, &[], &variables);
+    let unsampled = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-00";
+    ns.send(Record::command(register("order", &[])).header("traceparent", unsampled));
+
+    let (head, packed) = collector.answer(200);
+    for line in ["POST /otlp/v1/traces HTTP/1.1", "content-encoding: gzip", "x-team: a b"] {
+        assert!(head.iter().any(|found| found == line), "{line} is not in {head:?}");
+    }
+    let mut body = Vec::new();
+    flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut body).unwrap();
+    let found = ["order-waits", "my shop", "west", "loses", &ns.name].map(|text| has(&body, text));
+    assert_eq!(found, [true, true, true, false, false]);
+}
+
+#[test]
+fn a_disabled_sdk_exports_nothing() {
+    let (ns, collector) = (Namespace::new(), Collector::new());
+    let instance =
+        exporting(&ns, &["--otlp-endpoint", &collector.url()], &[("OTEL_SDK_DISABLED", "True")]);
+    ns.command(register("order", &[]));
+    ns.satisfied("order");
+    // A stop sends the spans that are left.
+    instance.stop();
+    assert!(collector.0.accept().is_err(), "it exported a span");
+}
+
+#[test]
+fn failed_exports_are_logged_once_and_so_is_a_variable_that_is_ignored() {
+    let (ns, collector) = (Namespace::new(), Collector::new());
+    let flags = ["--otlp-endpoint", &collector.url(), "--log-format", "json"];
+    let instance = exporting(&ns, &flags, &[("OTEL_EXPORTER_OTLP_COMPRESSION", "brotli")]);
+    for (id, status) in [("a", 401), ("b", 401), ("c", 401), ("d", 200)] {
+        ns.command(register(id, &[]));
+        collector.answer(status);
+    }
+
+    instance.await_log(&["spans are exported again", "3 were dropped"]);
+    instance.await_log(&["WARN", "OTEL_EXPORTER_OTLP_COMPRESSION"]);
+    let log = instance.process.stderr();
+    assert_eq!(log.matches("status code: 401").count(), 1, "{log}");
 }

@@ -177,6 +177,7 @@ impl Run {
         let skip_all = Decoder {
             format: Format::Auto,
             only: Some(serde_json::from_str(r#"["Other/*"]"#).unwrap()),
+            ..Decoder::AUTO
         };
         config.sources.named.push((self.world.topics.events[0].clone(), skip_all));
         self.instances.fill_with(|| Arc::new(InstanceState::new(config.clone())));

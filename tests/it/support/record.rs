@@ -56,4 +56,9 @@ impl Record {
     pub fn at(self, time: Ms) -> Self {
         Self { time: Some(time), ..self }
     }
+
+    /// As old producers and some bridges write it.
+    pub fn without_timestamp(self) -> Self {
+        self.at(-1)
+    }
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::domain::Limits;
+use crate::domain::{Event, Limits, Timestamp};
 use crate::wire::sources::Parts;
 
 const MAPPING: &str = "topics = ['t']\nformat = 'mapping'\n";
@@ -47,6 +47,11 @@ fn a_wrong_source_is_refused_with_its_name_and_the_remedy() {
         ),
         (event("match_key = { header = ['secret'] }"), "header must be a string, not a TOML array"),
         (event("optional = 'secret, expected x'"), "must be true or false, not a TOML string"),
+        (event("match_key = 1\ntime = 'time'"), "time must say where in the record it is"),
+        ("topics = 't'\ntime = true".into(), "time must say where in the record it is"),
+        ("topics = 't'\ntime = '/time'".into(), "time must say where in the record it is"),
+        ("topics = 't'\nmatch_key = 'partitionkey'".into(), "match_key must say where in the"),
+        (format!("{MAPPING}time = {{ key = true }}"), "move time into each [[sources.events]]"),
         (event("match_key = 1\nwhen = 'secret'"), "event 1: when must be a table, not a TOML"),
     ] {
         let error = parse(&source).unwrap_err();
@@ -111,6 +116,126 @@ fn only_skips_by_header_without_reading_the_value() {
     };
     assert_eq!(map(&source("A/C"), "", b"Obj\x01"), [""; 0]);
     assert!(map(&source("A/B"), "", b"Obj\x01")[0].starts_with("malformed: not JSON: it looks"));
+}
+
+/// The one event of a record on the topic `t`, whose key is `k-1`.
+fn event_of(source: &str, headers: &[(&str, &str)], value: &str) -> Result<Event, String> {
+    let headers: Vec<_> = headers.iter().map(|&(n, v)| (n.into(), Some(v.into()))).collect();
+    let record = Parts { key: Some(b"k-1"), value: Some(value.as_bytes()), headers: &headers };
+    let (sources, mut events) = (parse(source).unwrap(), Vec::new());
+    let result = sources.decoder("t").read(record, &Limits::default(), &mut events);
+    result.map(|()| events.remove(0)).map_err(|error| error.to_string())
+}
+
+/// What a source makes of a CloudEvent without a subject, which must be the same in every mode.
+fn cloudevent_of(keys: &str) -> [Result<Event, String>; 4] {
+    let attributes = [
+        ("specversion", "1.0"),
+        ("type", "A.B"),
+        ("source", "/shop"),
+        ("id", "e-1"),
+        ("partitionkey", "p-1"),
+        ("time", "2026-03-01T11:00:00.123456+01:00"),
+    ];
+    let (source, data) = (format!("topics = 't'\n{keys}"), r#"{"order": {"id": 7}}"#);
+    let binary = |header: fn(&(&str, &str)) -> (String, String)| {
+        let headers = attributes.each_ref().map(header);
+        event_of(&source, &headers.each_ref().map(|(n, v)| (n.as_str(), v.as_str())), data)
+    };
+    let members = attributes.map(|(name, value)| format!("{name:?}: {value:?}")).join(",");
+    let structured = |data: &str| event_of(&source, &[], &format!("{{{members}, {data}}}"));
+    [
+        binary(|(name, value)| (format!("ce_{name}"), value.to_string())),
+        binary(|(name, value)| (format!("ce-{name}"), format!("{value:?}"))),
+        structured(&format!(r#""data": {data}"#)),
+        structured(r#""data_base64": "eyJvcmRlciI6eyJpZCI6N319""#),
+    ]
+}
+
+#[test]
+fn a_source_names_the_match_key_of_cloudevents_alike_for_both_modes() {
+    for (place, expected) in [
+        ("{ pointer = '/partitionkey' }", "p-1"),
+        ("{ pointer = '/data/order/id' }", "7"),
+        ("[{ pointer = '/subject' }, { key = true }]", "k-1"),
+    ] {
+        for format in ["auto", "cloudevents"] {
+            for event in cloudevent_of(&format!("format = '{format}'\nmatch_key = {place}")) {
+                let event = event.unwrap();
+                assert_eq!(event.key.to_string(), format!("A/B/{expected}"));
+                assert_eq!((event.origin.unwrap(), event.time), ("/shop".into(), None));
+            }
+        }
+    }
+    for (keys, expected) in [
+        ("", r#"match_key = { pointer = "/partitionkey" }"#),
+        ("match_key = { pointer = '/order/id' }", r#"begins with "/data""#),
+    ] {
+        for error in cloudevent_of(keys).map(Result::unwrap_err) {
+            assert!(error.contains(expected), "{error}");
+        }
+    }
+    let native = r#"{"event_class": "A", "event_type": "B", "match_key": 1}"#;
+    let event = event_of("topics = 't'\nmatch_key = { key = true }", &[], native);
+    assert_eq!(event.unwrap().key.match_key, "1");
+}
+
+#[test]
+fn the_time_comes_from_the_content_on_every_kind_of_source() {
+    let expected = Some(Timestamp(1_772_359_200_123));
+    for event in cloudevent_of("match_key = { key = true }\ntime = { pointer = '/time' }") {
+        assert_eq!(event.unwrap().time, expected);
+    }
+    let mapping = format!("{MAPPING}{EVENT}match_key = 1\n");
+    for source in [mapping.as_str(), "topics = 't'\n"] {
+        let source = format!("{source}time = [{{ pointer = '/at' }}, {{ header = 'at' }}]");
+        let time = |headers: &[_], at: &str| {
+            let native = r#""event_class": "A", "event_type": "B", "match_key": 1"#;
+            event_of(&source, headers, &format!(r#"{{{native}, "at": {at}}}"#)).map(|e| e.time)
+        };
+        for at in [
+            "1772359200123",
+            "1.772359200123E12",
+            r#""1772359200123""#,
+            r#""2026-03-01T10:00:00.123Z""#,
+            r#""2026-03-01 11:00:00.123999+0100""#,
+            r#""2026-03-01T11:00:00.123+01:00[Europe/Berlin]""#,
+        ] {
+            assert_eq!(time(&[], at), Ok(expected), "{at}");
+            assert_eq!(time(&[("at", at)], "null"), Ok(expected), "{at}");
+        }
+        for (at, cause) in [
+            ("null", "which is absent, null or empty"),
+            (r#""""#, "which is absent, null or empty"),
+            ("1772359200", "not seconds or microseconds"),
+            ("1772359200123456", "not seconds or microseconds"),
+            (r#""0001-01-01T00:00:00Z""#, "before 1974"),
+            ("1772359200.123", "RFC 3339 instant with an offset"),
+            (r#""2026-03-01T10:00:00""#, "RFC 3339 instant with an offset"),
+            ("{}", "RFC 3339 instant with an offset"),
+        ] {
+            let error = time(&[], at).unwrap_err();
+            assert!(error.starts_with("invalid") && error.contains(cause), "{error}");
+        }
+    }
+}
+
+#[test]
+fn a_time_and_a_match_key_are_stored_under_their_names() {
+    let time = "time = { header = 'at' }";
+    let sources = parse(&format!(
+        "topics = 'c'\nmatch_key = {{ key = true }}\n{time}\n\
+         [[sources]]\n{MAPPING}{EVENT}match_key = 1\n{time}"
+    ));
+    let stored = serde_json::to_value(sources.as_ref().unwrap()).unwrap();
+    for (pointer, place) in [
+        ("/named/0/1/match_key/0/place", "key"),
+        ("/named/0/1/time/0/place/header", "at"),
+        ("/named/1/1/format/mapping/rules/0/time/0/place/header", "at"),
+    ] {
+        assert_eq!(stored.pointer(pointer).unwrap(), place);
+    }
+    assert_eq!(serde_json::from_value::<Sources>(stored).unwrap(), sources.unwrap());
 }
 
 #[test]
