@@ -17,7 +17,7 @@ settings:
   # Use [::]:8080 in an IPv6 cluster. The API and the console stay off until there is a token.
   http: 0.0.0.0:8080
   # kafka: [kafka.streaming.svc:9092]
-  # Give Redis `maxmemory-policy noeviction`, `save 300 1`, and a volume for its snapshots.
+  # Give Redis `maxmemory-policy noeviction` or `volatile-*`, `save 300 1`, and a volume.
   # redis: redis://redis:6379
   # Releases with the same namespace, Kafka and Redis share their work.
   # namespace: eventwait
@@ -55,6 +55,16 @@ resources:
     memory: 160Mi
   limits:
     memory: 384Mi
+
+# `eventwait rebuild` runs as a Job, which you make from a suspended CronJob: see docs/operations.md.
+# Its memory grows with the number of completions that Redis has lost.
+rebuild:
+  resources:
+    requests:
+      cpu: 500m
+      memory: 256Mi
+    limits:
+      memory: 2Gi
 
 # Timings only. Start-up and liveness ask /healthz, which passes while Kafka or Redis is away, as a
 # restart would not help. Readiness asks /readyz.

@@ -40,6 +40,10 @@ def pod_template(objects):
     return the("Deployment", objects)["spec"]["template"]
 
 
+def rebuild_template(objects):
+    return the("CronJob", objects)["spec"]["jobTemplate"]["spec"]["template"]
+
+
 def container(pod):
     (only,) = pod["spec"]["containers"]
     return only

@@ -27,19 +27,20 @@ def content(source, stored):
     return {item["path"]: data[item["key"]] for item in items}
 
 
-def prepare(objects, root, port, stored=None):
+def prepare(objects, root, port, stored=None, pod=None):
     """The instance's arguments and variables, with its mounts under `root` and HTTP on loopback.
 
-    `stored` has the user's own Secrets and ConfigMaps, by kind and name.
+    `stored` has the user's own Secrets and ConfigMaps, by kind and name. `pod` is another pod
+    to prepare, which has no port.
     """
-    pod = helm.pod_template(objects)
+    pod = pod or helm.pod_template(objects)
     container = helm.container(pod)
     assert "command" not in container, "only the image's entrypoint is run here"
     mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
-    (listening,) = container["ports"]
 
     def moved(text):
-        text = text.replace(f"0.0.0.0:{listening['containerPort']}", f"127.0.0.1:{port}")
+        for listening in container.get("ports", []):
+            text = text.replace(f"0.0.0.0:{listening['containerPort']}", f"127.0.0.1:{port}")
         return re.sub("|".join(mounts.values()), lambda path: f"{root}{path[0]}", text)
 
     stored = dict(stored or {})
@@ -52,7 +53,8 @@ def prepare(objects, root, port, stored=None):
         write_volume(root / path.lstrip("/"), content(volumes[name], stored))
 
     arguments = [moved(argument) for argument in container["args"]]
-    assert f"--http=127.0.0.1:{port}" in arguments, "it would not listen on the container's port"
+    listens = f"--http=127.0.0.1:{port}" in arguments
+    assert listens or port is None, "it would not listen on the container's port"
     # The image sets this too, and the chart's address must win.
     variables = {"EVENTWAIT_HTTP": "127.0.0.1:0"}
     variables |= {each["name"]: moved(each["value"]) for each in container.get("env", [])}

@@ -3,7 +3,7 @@
 import helm
 import pytest
 import yaml
-from helm import CHART, EVERYTHING, pod_template, render, the
+from helm import CHART, EVERYTHING, pod_template, rebuild_template, render, the
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def selects(labels, resource):
 
 def test_by_default_no_operator_is_needed(default):
     kinds = {each["kind"] for each in default}
-    assert kinds == {"ConfigMap", "Deployment", "Pod", "PodDisruptionBudget", "Service"}
+    assert kinds == {"ConfigMap", "CronJob", "Deployment", "Pod", "PodDisruptionBudget", "Service"}
 
 
 def test_settings_and_definitions_restart_the_instances_and_scaling_does_not(default):
@@ -44,8 +44,16 @@ def test_the_grace_period_follows_the_drain_unless_it_is_given(default, everythi
     assert [pod["terminationGracePeriodSeconds"] for pod in pods] == [28, 3728, 120]
 
 
-def test_both_pods_are_locked_down_beyond_the_restricted_level(default):
-    for pod in pod_template(default), the("Pod", default):
+def test_a_rebuild_has_memory_of_its_own_and_never_starts_by_itself():
+    objects = render(rebuild={"resources": {"limits": {"memory": "5Gi"}}})
+    pods = pod_template(objects), rebuild_template(objects)
+    limits = [helm.container(pod)["resources"]["limits"]["memory"] for pod in pods]
+    assert limits == ["384Mi", "5Gi"]
+    assert the("CronJob", objects)["spec"]["suspend"] is True
+
+
+def test_every_pod_is_locked_down_beyond_the_restricted_level(default):
+    for pod in pod_template(default), rebuild_template(default), the("Pod", default):
         assert pod["spec"]["automountServiceAccountToken"] is False
         assert pod["spec"]["enableServiceLinks"] is False
         assert pod["spec"]["securityContext"]["runAsUser"] == 65532
@@ -70,18 +78,32 @@ def test_an_outage_fails_only_the_readiness_probe(default):
     assert [each["httpGet"]["path"] for each in probes] == ["/healthz", "/healthz", "/readyz"]
 
 
-def test_selectors_match_the_instances_and_neither_the_test_nor_another_release(everything):
+def test_selectors_match_the_instances_and_no_other_pod(everything):
     instance = pod_template(everything)
-    others = [the("Pod", everything), pod_template(render(release="other"))]
+    others = [
+        the("Pod", everything),
+        rebuild_template(everything),
+        pod_template(render(release="other")),
+    ]
     spreading = instance["spec"]["topologySpreadConstraints"]
     for labels in [
         the("Service", everything)["spec"]["selector"],
         the("PodDisruptionBudget", everything)["spec"]["selector"]["matchLabels"],
-        the("NetworkPolicy", everything)["spec"]["podSelector"]["matchLabels"],
         *(constraint["labelSelector"]["matchLabels"] for constraint in spreading),
     ]:
         assert selects(labels, instance)
         assert not any(selects(labels, other) for other in others)
+
+
+def test_the_network_policy_covers_the_instances_and_a_rebuild(everything):
+    selector = the("NetworkPolicy", everything)["spec"]["podSelector"]
+    (among,) = selector["matchExpressions"]
+    assert among["operator"] == "In"
+    choices = [{**selector["matchLabels"], among["key"]: value} for value in among["values"]]
+    own = [pod_template(everything), rebuild_template(everything)]
+    others = [the("Pod", everything), pod_template(render(release="other"))]
+    covered = [any(selects(labels, pod) for labels in choices) for pod in own + others]
+    assert covered == [True, True, False, False]
 
 
 def test_the_network_policy_lets_in_the_test_and_lets_out_dns(everything):

@@ -131,3 +131,9 @@ def test_with_everything_on_it_completes_an_activity_over_tls_and_sasl(
         triggers = the("ScaledObject", objects)["spec"]["triggers"]
         groups = [trigger["metadata"]["consumerGroup"] for trigger in triggers]
         until("commits", lambda: [committed_offsets(admin, group) for group in groups] == [1, 1])
+
+        job = helm.rebuild_template(objects)
+        arguments, variables = kubelet.prepare(
+            objects, tmp_path / "job", None, users_own(tmp_path), job
+        )
+        assert "Rebuilt: 0 activities" in service.run(service.binary(), *arguments, env=variables)

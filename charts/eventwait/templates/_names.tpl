@@ -15,7 +15,16 @@ for suffixes and for KEDA's "keda-hpa-". The hash keeps altered names apart.
 {{- end -}}
 {{- end -}}
 
-{{/* Takes the root and a component. The component keeps the test's pod out of the Service. */}}
+{{/* A CronJob's name may have only 52 characters. */}}
+{{- define "eventwait.rebuildName" -}}
+{{- $name := include "eventwait.name" . -}}
+{{- if gt (len $name) 44 -}}
+  {{- $name = printf "%s-%s" ($name | trunc 35 | trimSuffix "-") (sha256sum $name | trunc 8) -}}
+{{- end -}}
+{{- $name -}}-rebuild
+{{- end -}}
+
+{{/* Takes the root and a component. The component keeps other pods out of the Service. */}}
 {{- define "eventwait.selector" -}}
 app.kubernetes.io/name: eventwait
 app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}

@@ -1,4 +1,4 @@
-{{/* What the instances' pods and the test's have in common. */}}
+{{/* What the pods of the instances, a rebuild and the test have in common. */}}
 {{- define "eventwait.pod" -}}
 automountServiceAccountToken: false
 {{- /* A Service called eventwait-redis would otherwise set variables that look like settings. */}}
@@ -27,12 +27,13 @@ imagePullSecrets:
 {{- end }}
 {{- end -}}
 
+{{/* Takes the root and the resources. */}}
 {{- define "eventwait.container" -}}
-{{- $image := .Values.image -}}
+{{- $image := (first .).Values.image -}}
 {{- if $image.digest -}}
 image: {{ printf "%s@%s" $image.repository $image.digest | quote }}
 {{- else -}}
-image: {{ printf "%s:%s" $image.repository ($image.tag | default .Chart.AppVersion) | quote }}
+image: {{ printf "%s:%s" $image.repository ($image.tag | default (first .).Chart.AppVersion) | quote }}
 {{- end }}
 imagePullPolicy: {{ $image.pullPolicy }}
 {{- /* The reason for a failed start is on standard error, and so shows in `kubectl describe`. */}}
@@ -42,7 +43,7 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities:
     drop: [ALL]
-{{- with .Values.resources }}
+{{- with last . }}
 resources:
   {{- toYaml . | nindent 2 }}
 {{- end }}

@@ -1,6 +1,5 @@
 {{- include "eventwait.checks" . -}}
 {{- $selector := include "eventwait.selector" (list . "server") -}}
-{{- $definitions := include "eventwait.definitions" . -}}
 {{- $checksums := dict
   "checksum/settings" (include "eventwait.settings" . | sha256sum)
   "checksum/definitions" (toJson .Values.definitions.files | sha256sum) -}}
@@ -48,15 +47,12 @@ spec:
       {{- end }}
       containers:
         - name: eventwait
-          {{- include "eventwait.container" . | nindent 10 }}
+          {{- include "eventwait.container" (list . .Values.resources) | nindent 10 }}
           args:
             - serve
             - --config=/etc/eventwait/settings/eventwait.toml
             - --http={{ .Values.settings.http }}
-          {{- with .Values.env }}
-          env:
-            {{- toYaml . | nindent 12 }}
-          {{- end }}
+          {{- include "eventwait.inputs" . | nindent 10 }}
           ports:
             - name: http
               containerPort: {{ regexFind "[0-9]+$" .Values.settings.http }}
@@ -75,46 +71,4 @@ spec:
               sleep:
                 seconds: {{ int . }}
           {{- end }}
-          volumeMounts:
-            - name: settings
-              mountPath: /etc/eventwait/settings
-              readOnly: true
-            {{- if $definitions }}
-            - name: definitions
-              mountPath: /etc/eventwait/definitions
-              readOnly: true
-            {{- end }}
-            {{- if .Values.files }}
-            - name: files
-              mountPath: /etc/eventwait/files
-              readOnly: true
-            {{- end }}
-            {{- with .Values.extraVolumeMounts }}
-            {{- toYaml . | nindent 12 }}
-            {{- end }}
-      volumes:
-        - name: settings
-          configMap:
-            name: {{ include "eventwait.name" . }}-settings
-        {{- with $definitions }}
-        - name: definitions
-          configMap:
-            name: {{ quote . }}
-        {{- end }}
-        {{- with .Values.files }}
-        - name: files
-          projected:
-            {{- /* 0440: the files belong to root and the pod's fsGroup. */}}
-            defaultMode: 288
-            sources:
-              {{- range $setting, $from := . }}
-              - {{ hasKey $from "secret" | ternary "secret" "configMap" }}:
-                  name: {{ $from.secret | default $from.configMap | quote }}
-                  items:
-                    - key: {{ quote $from.key }}
-                      path: {{ $setting }}
-              {{- end }}
-        {{- end }}
-        {{- with .Values.extraVolumes }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+      {{- include "eventwait.volumes" . | nindent 6 }}

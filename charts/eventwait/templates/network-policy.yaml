@@ -6,7 +6,9 @@ metadata:
 spec:
   podSelector:
     matchLabels:
-      {{- include "eventwait.selector" (list . "server") | nindent 6 }}
+      {{- omit (include "eventwait.selector" (list . "server") | fromYaml) "app.kubernetes.io/component" | toYaml | nindent 6 }}
+    matchExpressions:
+      - {key: app.kubernetes.io/component, operator: In, values: [server, rebuild]}
   policyTypes: [Ingress, Egress]
   ingress:
     - ports:

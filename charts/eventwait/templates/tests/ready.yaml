@@ -17,7 +17,7 @@ spec:
   {{- end }}
   containers:
     - name: ready
-      {{- include "eventwait.container" . | nindent 6 }}
+      {{- include "eventwait.container" (list . .Values.resources) | nindent 6 }}
       args:
         - ready
         - --url=http://{{ include "eventwait.name" . }}:{{ int .Values.service.port }}
