@@ -72,6 +72,17 @@ impl Properties {
         self.0.insert(name.to_owned(), value.into());
     }
 
+    /// Has librdkafka search the usual places for the system's authorities, unless the user has
+    /// said where they are. It would otherwise trust only those that OpenSSL was built to find.
+    pub fn probe_for_authorities(&mut self, is_set: impl Fn(&str) -> bool) {
+        // A search would take the place of OpenSSL's own variables.
+        let is_given = self.0.keys().any(|name| name.starts_with("ssl.ca."))
+            || ["SSL_CERT_FILE", "SSL_CERT_DIR"].into_iter().any(is_set);
+        if !is_given {
+            self.set("ssl.ca.location", "probe");
+        }
+    }
+
     /// Takes a user's `name=value`, and gives the name. The error never has the value.
     pub fn pass_through<'a>(&mut self, pair: &'a Secret) -> Result<&'a str, String> {
         // What does not look like a name may be a value that was put in the wrong place.
@@ -154,6 +165,23 @@ mod tests {
                     assert!(said.starts_with(&name) && said.contains(why), "{said}");
                 }
             }
+        }
+    }
+
+    #[test]
+    fn authorities_are_searched_for_only_if_the_user_names_none() {
+        for (property, variable, location) in [
+            ("client.rack", "HOME", Some("probe")),
+            ("ssl.ca.location", "HOME", Some("mine")),
+            ("ssl.ca.pem", "HOME", None),
+            ("client.rack", "SSL_CERT_FILE", None),
+            ("client.rack", "SSL_CERT_DIR", None),
+        ] {
+            let mut properties = Properties::default();
+            properties.set(property, "mine");
+            properties.probe_for_authorities(|name| name == variable);
+            let config = properties.over(&ClientConfig::new());
+            assert_eq!(config.get("ssl.ca.location"), location, "{property}, {variable}");
         }
     }
 

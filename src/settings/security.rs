@@ -147,6 +147,10 @@ pub struct RedisSecurity {
     /// That certificate's private key, as PEM, not encrypted
     #[arg(long, env = "EVENTWAIT_REDIS_KEY_FILE", value_name = "FILE", hide_env_values = true)]
     redis_key_file: Option<PathBuf>,
+
+    /// The host name in every node's certificate [default: each node's own address]
+    #[arg(long, env = "EVENTWAIT_REDIS_TLS_SERVER_NAME", value_name = "NAME")]
+    redis_tls_server_name: Option<String>,
 }
 
 fn name(value: impl ValueEnum) -> String {
@@ -203,6 +207,10 @@ impl KafkaSecurity {
             if let Some(remedy) = self.without_tls().filter(|_| name.starts_with("ssl.")) {
                 return refuse(format!("kafka_properties: {name} would be unused; {remedy}"));
             }
+        }
+        // The system's OpenSSL knows where its authorities are. Ours looks in /usr/local/ssl.
+        if cfg!(feature = "vendored-openssl") && self.without_tls().is_none() {
+            properties.probe_for_authorities(|name| std::env::var_os(name).is_some());
         }
         Ok(properties)
     }
@@ -277,6 +285,13 @@ impl RedisSecurity {
         if identity.as_ref().is_some_and(|(_, key)| is_encrypted(key)) {
             return refuse("redis_key_file is encrypted; decrypt it with `openssl pkey`");
         }
-        address.with_certificates(authorities, identity).or_else(refuse)
+        let address = address.with_certificates(authorities, identity).or_else(refuse)?;
+        match (self.redis_tls_server_name.as_deref().filter(|name| !name.is_empty()), off) {
+            (None, _) => Ok(address),
+            (Some(name), None) => address.with_server_name(name).or_else(refuse),
+            (Some(_), Some(remedy)) => {
+                refuse(format!("redis_tls_server_name would be unused without TLS; {remedy}"))
+            }
+        }
     }
 }

@@ -1,12 +1,15 @@
 //! Where Redis is: the `redis` setting, and opening a connection to one server.
 
 use std::fmt;
+use std::net::SocketAddr;
 use std::str::FromStr;
 use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
+use redis::io::AsyncDNSResolver;
 use redis::{
     AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisError,
+    RedisFuture,
 };
 
 use super::errors::explain;
@@ -22,6 +25,8 @@ const FORMS: &str = "expected redis://[USER:PASSWORD@]HOST[:PORT][,HOST[:PORT]â€
 #[derive(Clone)]
 pub struct Address {
     pub(super) seeds: Vec<ConnectionInfo>,
+    /// What TLS asks for and checks, in place of each server's host.
+    pub(super) server_name: Option<String>,
 }
 
 impl FromStr for Address {
@@ -38,7 +43,8 @@ impl FromStr for Address {
         let seed = |host: &str| {
             format!("{scheme}://{credentials}{}{path}", host.trim()).into_connection_info()
         };
-        Ok(Self { seeds: hosts.split(',').map(seed).collect::<Result<_, _>>().or(Err(FORMS))? })
+        let seeds = hosts.split(',').map(seed).collect::<Result<_, _>>().or(Err(FORMS))?;
+        Ok(Self { seeds, server_name: None })
     }
 }
 
@@ -67,17 +73,51 @@ pub fn moved(info: &ConnectionInfo, new_host: &str, new_port: u16) -> Connection
     info.clone().set_addr(addr)
 }
 
-pub async fn open(info: &ConnectionInfo) -> Result<MultiplexedConnection, StoreError> {
-    connect(info).await.map_err(|error| explain(info, &error))
+/// `info` is a seed, or a server that was found through one.
+impl Address {
+    pub(super) async fn open(
+        &self,
+        info: &ConnectionInfo,
+    ) -> Result<MultiplexedConnection, StoreError> {
+        self.connect(info, AsyncConnectionConfig::new())
+            .await
+            .map_err(|error| explain(info, &error))
+    }
+
+    pub(super) async fn connect(
+        &self,
+        info: &ConnectionInfo,
+        config: AsyncConnectionConfig,
+    ) -> Result<MultiplexedConnection, RedisError> {
+        let mut config = config
+            .set_connection_timeout(Some(CONNECT_TIMEOUT))
+            .set_response_timeout(Some(RESPONSE_TIMEOUT));
+        let mut target =
+            info.clone().set_tcp_settings(info.tcp_settings().clone().set_nodelay(true));
+        if let (Some(name), ConnectionAddr::TcpTls { host, port, .. }) =
+            (&self.server_name, info.addr())
+        {
+            // The library checks the certificate for the host that it resolves.
+            target = moved(&target, name, *port);
+            config = config.set_dns_resolver(ResolveTo(host.clone()));
+        }
+        Client::open(target)?.get_multiplexed_async_connection_with_config(&config).await
+    }
 }
 
-pub async fn connect(info: &ConnectionInfo) -> Result<MultiplexedConnection, RedisError> {
-    let config = AsyncConnectionConfig::new()
-        .set_connection_timeout(Some(CONNECT_TIMEOUT))
-        .set_response_timeout(Some(RESPONSE_TIMEOUT));
-    let tcp = info.tcp_settings().clone().set_nodelay(true);
-    let client = Client::open(info.clone().set_tcp_settings(tcp))?;
-    client.get_multiplexed_async_connection_with_config(&config).await
+/// Gives the addresses of this host, whichever is asked for.
+struct ResolveTo(String);
+
+impl AsyncDNSResolver for ResolveTo {
+    fn resolve<'a, 'b: 'a>(
+        &'a self,
+        _: &'b str,
+        port: u16,
+    ) -> RedisFuture<'a, Box<dyn Iterator<Item = SocketAddr> + Send + 'a>> {
+        Box::pin(async move {
+            Ok(Box::new(tokio::net::lookup_host((self.0.as_str(), port)).await?) as Box<_>)
+        })
+    }
 }
 
 #[cfg(test)]

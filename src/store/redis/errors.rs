@@ -47,7 +47,7 @@ fn explain_tls(at: &ConnectionAddr, error: &RedisError) -> Option<StoreError> {
     Some(if has(&["invalid peer certificate"]) {
         StoreError::Misconfigured(say(
             "its certificate is not trusted; set redis_ca_file to the authority that signed it, \
-             and check that it is in date and names this host",
+             and check that it is in date and names this host, or else redis_tls_server_name",
         ))
     } else if has(&["certificaterequired", "badcertificate", "unknownca", "certificateexpired"]) {
         StoreError::Misconfigured(say(

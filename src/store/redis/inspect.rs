@@ -20,14 +20,20 @@ pub async fn inspect(node: &mut RedisNode, options: &RedisOptions) -> Result<(),
         return refuse(format!("is version {version}; use Redis 7 or later, or Valkey"));
     }
     match info.get::<String>("maxmemory_policy") {
-        Some(policy) if policy != "noeviction" => {
+        // The volatile policies evict only keys with a TTL, and the store has none.
+        Some(policy) if policy != "noeviction" && !policy.starts_with("volatile-") => {
             return refuse(format!(
                 "has maxmemory-policy {policy}, and eviction would strand waiting activities; \
-                 set maxmemory-policy to noeviction"
+                 set maxmemory-policy to noeviction, or to a volatile-* policy"
             ));
         }
         Some(_) => {}
-        None => warn!("Redis at {at} hides its maxmemory-policy; make sure that it is noeviction"),
+        None => warn!(
+            "Redis at {at} hides its maxmemory-policy; make sure that it is noeviction or volatile-*"
+        ),
+    }
+    for (field, consequence) in hidden_fields(&info, options) {
+        warn!("Redis at {at} hides {field} in INFO, so {consequence}");
     }
 
     let appends = info.get::<u8>("aof_enabled") == Some(1);
@@ -52,6 +58,28 @@ pub async fn inspect(node: &mut RedisNode, options: &RedisOptions) -> Result<(),
         }
     }
     Ok(())
+}
+
+/// The fields that a hosted Redis leaves out, each with the protection that is then off.
+fn hidden_fields(info: &InfoDict, options: &RedisOptions) -> Vec<(&'static str, &'static str)> {
+    let replicas = "redis_wait_for_replicas has no effect. A failover may lose writes, which a \
+                    rebuild must then restore from Kafka";
+    let memory = "memory_limit has no effect. Nothing is refused or paused as Redis fills; watch \
+                  its memory with your provider's metrics";
+    let snapshots = "there can be no old-snapshot warning; make sure that it saves snapshots more \
+                     often than the input topics' retention";
+    let appends = info.get::<u8>("aof_enabled") == Some(1);
+    let protections = [
+        (options.wait_for_replicas, &["connected_slaves"][..], replicas),
+        (true, &["maxmemory", "used_memory"], memory),
+        (!appends, &["rdb_last_save_time", "rdb_changes_since_last_save"], snapshots),
+    ];
+    let wanted = protections.into_iter().filter(|(is_wanted, ..)| *is_wanted);
+    wanted
+        .filter_map(|(_, fields, consequence)| {
+            Some((*fields.iter().find(|field| !info.contains_key(field))?, consequence))
+        })
+        .collect()
 }
 
 /// Whether the server has saved a snapshot, or started from one.

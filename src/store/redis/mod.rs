@@ -20,9 +20,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use async_trait::async_trait;
-use futures_util::StreamExt;
 use futures_util::future::{join_all, try_join_all};
 use parking_lot::Mutex;
+use redis::{AsyncConnectionConfig, Msg, ProtocolVersion, PushKind};
 
 pub use address::Address;
 pub use options::RedisOptions;
@@ -82,8 +82,9 @@ impl RedisStore {
             })
         };
         let routes: Vec<_> = self.0.keys.iter().map(route).collect::<Result<_, _>>()?;
-        let mut nodes =
-            try_join_all(primaries.iter().map(|primary| RedisNode::open(&primary.info))).await?;
+        let address = &self.0.options.address;
+        let opening = primaries.iter().map(|primary| RedisNode::open(address, &primary.info));
+        let mut nodes = try_join_all(opening).await?;
         self.0.set_clock(commands::instant(nodes[routes[0]].query(&redis::cmd("TIME")).await?));
         Ok(RedisConnection { state: self.0.clone(), nodes, routes })
     }
@@ -118,11 +119,20 @@ impl Connector for RedisStore {
             Err(error) => return error,
         };
         let listen = async {
-            let mut pubsub = redis::Client::open(info.clone())?.get_async_pubsub().await?;
-            pubsub.subscribe(&self.0.channel).await?;
-            let mut messages = pubsub.into_on_message();
-            while let Some(message) = messages.next().await {
-                heard(&message.get_payload_bytes().iter().map(|&b| b.into()).collect::<Vec<_>>());
+            // The library's connection for RESP2 subscriptions cannot be given a name for TLS.
+            let settings = info.redis_settings().clone().set_protocol(ProtocolVersion::RESP3);
+            let (sender, mut pushes) = tokio::sync::mpsc::unbounded_channel();
+            let config = AsyncConnectionConfig::new().set_push_sender(sender);
+            let resp3 = info.clone().set_redis_settings(settings);
+            let mut connection = self.0.options.address.connect(&resp3, config).await?;
+            connection.subscribe(&self.0.channel).await?;
+            while let Some(push) = pushes.recv().await.filter(|p| p.kind != PushKind::Disconnection)
+            {
+                if let Some(message) = Msg::from_push_info(push) {
+                    heard(
+                        &message.get_payload_bytes().iter().map(|&b| b.into()).collect::<Vec<_>>(),
+                    );
+                }
             }
             Ok(())
         };

@@ -8,7 +8,7 @@ use redis::aio::MultiplexedConnection;
 use redis::{Cmd, ConnectionInfo, InfoDict, Pipeline, RedisError, RedisResult, Value};
 
 use super::RedisOptions;
-use super::address::open;
+use super::address::Address;
 use super::commands::SCRIPTS;
 use super::errors::explain;
 use crate::store::{Memory, StoreError};
@@ -41,8 +41,8 @@ pub struct NodeStatus {
 }
 
 impl RedisNode {
-    pub async fn open(info: &ConnectionInfo) -> Result<Self, StoreError> {
-        let mut connection = open(info).await?;
+    pub async fn open(address: &Address, info: &ConnectionInfo) -> Result<Self, StoreError> {
+        let mut connection = address.open(info).await?;
         let status = Self::read_status(info, &mut connection).await?;
         Ok(Self { info: info.clone(), connection, status, written: Arc::default() })
     }
@@ -78,9 +78,10 @@ impl RedisNode {
                 server.addr()
             )));
         }
+        // A hosted Redis may count its replicas without listing them. They are then taken to be online.
         let replicas = (0..info.get("connected_slaves").unwrap_or(0u32))
-            .filter_map(|number| info.get::<String>(&format!("slave{number}")))
-            .filter(|replica| replica.contains("state=online"))
+            .map(|number| info.get::<String>(&format!("slave{number}")))
+            .filter(|line| line.as_ref().is_none_or(|line| line.contains("state=online")))
             .count() as u32;
         let used = info.get("used_memory").unwrap_or(0u64);
         Ok(NodeStatus {
@@ -112,7 +113,7 @@ impl RedisNode {
     }
 
     pub async fn describe(&mut self) -> Result<InfoDict, StoreError> {
-        let sections = ["server", "memory", "persistence"];
+        let sections = ["server", "memory", "persistence", "replication"];
         Self::info(&mut self.connection, &sections).await.map_err(|e| explain(&self.info, &e))
     }
 

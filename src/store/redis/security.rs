@@ -3,6 +3,7 @@
 //! They become part of each seed, from which every other connection's details are derived.
 
 use redis::{Client, ClientTlsConfig, ConnectionAddr, TlsCertificates};
+use rustls::pki_types::ServerName;
 
 use super::Address;
 use crate::domain::Secret;
@@ -41,6 +42,13 @@ impl Address {
             *seed = seed.clone().set_redis_settings(settings);
         }
         Ok(self)
+    }
+
+    /// Every server's certificate must then have this name, whatever address it is reached at.
+    pub fn with_server_name(self, name: &str) -> Result<Self, &'static str> {
+        ServerName::try_from(name)
+            .or(Err("redis_tls_server_name must be a host name, without a scheme or a port"))?;
+        Ok(Self { server_name: Some(name.to_owned()), ..self })
     }
 
     /// Each is PEM. `identity` is a certificate and its key.

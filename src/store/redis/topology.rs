@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use redis::aio::MultiplexedConnection;
-use redis::{ConnectionInfo, InfoDict, Value};
+use redis::{AsyncConnectionConfig, ConnectionInfo, InfoDict, Value};
 
-use super::address::{connect, moved, open};
+use super::address::{Address, moved};
 use super::errors::{explain, is_unauthenticated};
 use super::layout::SLOTS;
 use super::{RedisOptions, node::RedisNode};
@@ -24,7 +24,7 @@ pub async fn discover(options: &RedisOptions) -> Result<Vec<Primary>, StoreError
     for seed in &options.address.seeds {
         let found = match &options.sentinel_master {
             Some(name) => ask_sentinel(seed, name, options).await,
-            None => ask_server(seed).await,
+            None => ask_server(seed, &options.address).await,
         };
         match found {
             Ok(primaries) => return Ok(primaries),
@@ -51,7 +51,8 @@ async fn ask_sentinel(
     let sentinel = seed.clone().set_redis_settings(settings);
     let mut ask = redis::cmd("SENTINEL");
     ask.arg("GET-MASTER-ADDR-BY-NAME").arg(name);
-    match async { ask.query_async(&mut connect(&sentinel).await?).await }.await {
+    let connect = options.address.connect(&sentinel, AsyncConnectionConfig::new());
+    match async { ask.query_async(&mut connect.await?).await }.await {
         Ok(Some::<(String, u16)>((host, port))) => Ok(sole(moved(seed, &host, port))),
         Ok(None) => Err(StoreError::Misconfigured(format!(
             "the Sentinel at {} watches no primary named {name:?}; correct redis_sentinel_master",
@@ -65,8 +66,8 @@ async fn ask_sentinel(
     }
 }
 
-async fn ask_server(seed: &ConnectionInfo) -> Result<Vec<Primary>, StoreError> {
-    let mut connection = open(seed).await?;
+async fn ask_server(seed: &ConnectionInfo, address: &Address) -> Result<Vec<Primary>, StoreError> {
+    let mut connection = address.open(seed).await?;
     let info: InfoDict = RedisNode::info(&mut connection, &["server", "cluster"])
         .await
         .map_err(|e| explain(seed, &e))?;

@@ -7,8 +7,12 @@ use tempfile::TempDir;
 use super::PASSWORD;
 use crate::support::process::Process;
 
+/// No name server knows it.
+pub const HOSTED_NAME: &str = "cache.invalid";
+
 /// `NAME.pem` and `NAME.key` for `ca`, for the `server` and `client` that it signed, and for a
-/// `stranger` that it did not. `encrypted.key` is the client's under [`PASSWORD`].
+/// `stranger` that it did not. `encrypted.key` is the client's under [`PASSWORD`]. `hosted` is a
+/// server's too, and names only [`HOSTED_NAME`].
 pub struct Certificates(TempDir);
 
 impl Certificates {
@@ -18,9 +22,14 @@ impl Certificates {
         made.write("openssl.cnf", "[req]\ndistinguished_name = name\n[name]\n");
         let authority = "-addext basicConstraints=critical,CA:true";
         let signed = "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1";
-        for (name, kind) in
-            [("ca", authority), ("stranger", authority), ("server", signed), ("client", signed)]
-        {
+        let hosted = &signed.replace("IP:127.0.0.1", &format!("DNS:{HOSTED_NAME}"));
+        for (name, kind) in [
+            ("ca", authority),
+            ("stranger", authority),
+            ("server", signed),
+            ("client", signed),
+            ("hosted", hosted),
+        ] {
             made.openssl(&format!(
                 "req -config openssl.cnf -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc \
                  -days 2 -subj /CN={name} -keyout {name}.key -out {name}.pem {kind}"

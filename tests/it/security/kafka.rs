@@ -22,6 +22,7 @@ fn on_a_broker_with_tls_sasl_and_acls() {
     }
     let cases = named![
         it_serves_over_tls,
+        without_a_ca_file_the_systems_authorities_are_trusted,
         the_wrong_protocol_for_a_port_is_explained,
         it_serves_and_rebuilds_over_scram_sha_512,
         it_serves_over_scram_sha_256_without_tls,
@@ -169,6 +170,33 @@ fn it_serves_over_mutual_tls_with_an_encrypted_key(broker: &Broker) {
 fn it_serves_over_tls(broker: &Broker) {
     let case = broker.case(None);
     assert_serves(&case.ns, &mut case.serve("TLS", "ssl"));
+}
+
+fn without_a_ca_file_the_systems_authorities_are_trusted(broker: &Broker) {
+    let case = broker.case(None);
+    let serve = || {
+        let mut command = case.serve("TLS", "ssl");
+        for name in ["EVENTWAIT_KAFKA_CA_FILE", "SSL_CERT_FILE", "SSL_CERT_DIR"] {
+            command.env_remove(name);
+        }
+        command
+    };
+    let [ca, stranger] = ["ca.pem", "stranger.pem"].map(|name| broker.certificates.path(name));
+
+    // A test cannot add to the system's own files, so it sees only that they are looked for. The
+    // system's OpenSSL knows where they are, and needs no such search.
+    let mut untrusting = Process::spawn(serve().env("EVENTWAIT_LOG_LEVEL", "debug"));
+    assert_eq!(untrusting.await_exit().code(), Some(1));
+    assert!(untrusting.stderr().contains("not trusted"));
+    assert_eq!(untrusting.stderr().contains("CACERTS"), cfg!(feature = "vendored-openssl"));
+
+    assert_gives_up_at_once(
+        serve().env("SSL_CERT_FILE", &ca).args(["--kafka-ca-file", &stranger]),
+        &["not trusted"],
+    );
+    let pem = format!("ssl.ca.pem={}", broker.certificates.read("ca.pem"));
+    Instance::start(serve().args(["--kafka-properties", &pem])).stop();
+    Instance::start(serve().env("SSL_CERT_FILE", &ca));
 }
 
 fn wrong_credentials_and_missing_acls_end_start_up_at_once(broker: &Broker) {

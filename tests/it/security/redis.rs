@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::certificates::Certificates;
+use super::certificates::{Certificates, HOSTED_NAME};
 use super::secured_redis::{ADMIN_PASSWORD, SecuredRedis, documented_acl, log_in, tls_options};
 use super::*;
 
@@ -51,6 +51,39 @@ fn tls_and_the_user_carry_over_to_the_nodes_of_a_cluster() {
     let _instance = assert_serves(&ns, &mut serve(&ns, &certificates, &redis.url()));
 
     redis.assert_sufficed(&ns);
+}
+
+#[test]
+fn nodes_that_announce_addresses_may_share_a_certificate_for_one_host_name() {
+    let (ns, certificates) = (Namespace::new(), Certificates::new());
+    let options = format!(
+        "--cluster-enabled yes --tls-cluster yes --cluster-announce-ip 127.0.0.1 --cluster-port {} \
+         --tls-cert-file {} --tls-key-file {}",
+        ports::free_port(),
+        certificates.path("hosted.pem"),
+        certificates.path("hosted.key")
+    );
+    let redis = SecuredRedis::start(&ns, &certificates, &options.split(' ').collect::<Vec<_>>());
+    redis.run::<()>(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"]);
+    redis.run::<()>(&["ACL", "SETUSER", &ns.name, "+cluster|slots"]);
+    let named = |name: &str| {
+        let mut command = serve(&ns, &certificates, &redis.url());
+        command.env("EVENTWAIT_REDIS_TLS_SERVER_NAME", name);
+        command
+    };
+
+    let _instance = assert_serves(&ns, &mut named(HOSTED_NAME));
+
+    redis.assert_sufficed(&ns);
+    // The listener comes back by itself.
+    assert_eq!(redis.run::<u32>(&["CLIENT", "KILL", "TYPE", "pubsub"]), 1);
+    redis.assert_sufficed(&ns);
+    for mut command in [serve(&ns, &certificates, &redis.url()), named("other.invalid")] {
+        assert_gives_up_at_once(&mut command, &["not trusted", "redis_tls_server_name"]);
+    }
+    assert_fails(&mut named("cache.invalid:6380"), 2, &["redis_tls_server_name", "host name"]);
+    let mut plain = ns.serve(&["--redis-tls-server-name", HOSTED_NAME]);
+    assert_fails(&mut plain, 2, &["redis_tls_server_name would be unused", "rediss://"]);
 }
 
 #[test]
@@ -131,4 +164,15 @@ fn the_manual_allows_every_command_that_the_source_has_and_no_other() {
     let allowed = allowed.map(|name| name.split('|').next().unwrap().to_owned());
 
     assert_eq!(used, allowed.collect());
+}
+
+/// A `volatile-*` policy is accepted because it finds nothing to evict. The test above ties the
+/// manual's commands to the source.
+#[test]
+fn no_command_that_the_store_uses_can_give_a_key_a_ttl() {
+    let named = regex::Regex::new(r"[ `]\+([a-z]+)").unwrap();
+    let commands: Vec<_> = named.captures_iter(MANUAL).map(|found| found[1].to_owned()).collect();
+    assert!(["hset", "unlink"].iter().all(|name| commands.iter().any(|found| found == name)));
+    let sets_ttl = regex::Regex::new("expire|etex$|^(set|restore|copy|migrate)$").unwrap();
+    assert_eq!(Vec::from_iter(commands.iter().filter(|name| sets_ttl.is_match(name))), [""; 0]);
 }
