@@ -15,6 +15,7 @@ mod error;
 mod fetch;
 mod handshake;
 mod input;
+mod metadata;
 mod offsets;
 mod patterns;
 mod pause;

@@ -1,5 +1,6 @@
 //! Which partitions there are, and where each begins and ends.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rdkafka::client::Client;
@@ -9,6 +10,7 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::cluster::TIMEOUT;
 use super::context::{Context, poll_now};
+use super::metadata::fetch_metadata;
 use super::{BrokerError, Cluster, OffsetRange, OffsetRanges, Offsets};
 use crate::domain::Partition;
 
@@ -27,6 +29,9 @@ pub(super) enum Lookup {
     /// This user may not describe it, and so is not told whether it exists.
     Forbidden,
 }
+
+/// What Kafka says of each of some topics.
+pub(super) type Listing = BTreeMap<String, Lookup>;
 
 impl Lookup {
     pub fn leaders(&self) -> &[(Partition, bool)] {
@@ -86,24 +91,29 @@ impl OffsetReader<'_> {
         self.client.client()
     }
 
-    pub(super) fn look_up(&self, topic: &str) -> Result<Lookup, BrokerError> {
-        let fail = |error| self.explain(&format!("look up the topic {topic}"), &error);
-        let metadata = self.client.fetch_metadata(Some(topic), TIMEOUT).map_err(fail)?;
-        let Some(found) = metadata.topics().first() else {
-            return Ok(Lookup::Missing);
+    /// One request, however many topics there are. Each of them is in the answer.
+    pub(super) fn look_up(&self, topics: &[&str]) -> Result<Listing, BrokerError> {
+        use RDKafkaErrorCode as Code;
+        let Some(first) = topics.first() else { return Ok(Listing::new()) };
+        let found = fetch_metadata(self.client(), topics);
+        let found = found.map_err(|code| self.explain_lookup(first, code))?;
+        let entry = |&topic: &&str| {
+            let lookup = match found.get(topic).unwrap_or(&Err(Code::BadMessage)) {
+                Ok(partitions) => {
+                    let entry = |&(number, led)| (Partition { topic: topic.into(), number }, led);
+                    Lookup::Found(partitions.iter().map(entry).collect())
+                }
+                Err(Code::UnknownTopicOrPartition | Code::UnknownTopic) => Lookup::Missing,
+                Err(Code::TopicAuthorizationFailed) => Lookup::Forbidden,
+                Err(code) => return Err(self.explain_lookup(topic, *code)),
+            };
+            Ok((topic.to_owned(), lookup))
         };
-        match found.error().map(RDKafkaErrorCode::from) {
-            Some(RDKafkaErrorCode::UnknownTopicOrPartition | RDKafkaErrorCode::UnknownTopic) => {
-                Ok(Lookup::Missing)
-            }
-            Some(RDKafkaErrorCode::TopicAuthorizationFailed) => Ok(Lookup::Forbidden),
-            Some(code) => Err(fail(KafkaError::MetadataFetch(code))),
-            None => {
-                let partitions = found.partitions().iter();
-                let entry = |number, led| (Partition { topic: topic.into(), number }, led);
-                Ok(Lookup::Found(partitions.map(|p| entry(p.id(), p.leader() >= 0)).collect()))
-            }
-        }
+        topics.iter().map(entry).collect()
+    }
+
+    fn explain_lookup(&self, topic: &str, code: RDKafkaErrorCode) -> BrokerError {
+        self.explain(&format!("look up the topic {topic}"), &KafkaError::MetadataFetch(code))
     }
 
     /// Each partition of a topic, and whether it has a leader. Absent if there is no such topic.
@@ -111,25 +121,27 @@ impl OffsetReader<'_> {
         &self,
         topic: &str,
     ) -> Result<Option<Vec<(Partition, bool)>>, BrokerError> {
-        match self.look_up(topic)? {
-            Lookup::Found(leaders) => Ok(Some(leaders)),
+        match &self.look_up(&[topic])?[topic] {
             Lookup::Missing => Ok(None),
-            Lookup::Forbidden => Err(self.explain(
-                &format!("look up the topic {topic}"),
-                &KafkaError::MetadataFetch(RDKafkaErrorCode::TopicAuthorizationFailed),
-            )),
+            lookup => Ok(Some(self.require(topic, lookup)?.to_vec())),
         }
     }
 
-    pub(super) fn required_leaders(
+    /// The partitions of a topic that may be neither missing nor forbidden.
+    pub(super) fn require<'l>(
         &self,
         topic: &str,
-    ) -> Result<Vec<(Partition, bool)>, BrokerError> {
-        self.leaders(topic)?.ok_or_else(|| {
-            BrokerError::Unavailable(format!(
+        lookup: &'l Lookup,
+    ) -> Result<&'l [(Partition, bool)], BrokerError> {
+        match lookup {
+            Lookup::Found(leaders) => Ok(leaders),
+            Lookup::Missing => Err(BrokerError::Unavailable(format!(
                 "the topic {topic} does not exist; create it, or take it out of the settings"
-            ))
-        })
+            ))),
+            Lookup::Forbidden => {
+                Err(self.explain_lookup(topic, RDKafkaErrorCode::TopicAuthorizationFailed))
+            }
+        }
     }
 
     /// For each partition, the first offset at or after a time, or at one of its ends.
@@ -176,9 +188,10 @@ impl OffsetReader<'_> {
         &mut self,
         topics: impl IntoIterator<Item = &'t String>,
     ) -> Result<OffsetRanges, BrokerError> {
-        let mut partitions = Vec::new();
+        let topics: Vec<_> = topics.into_iter().map(String::as_str).collect();
+        let (listing, mut partitions) = (self.look_up(&topics)?, Vec::new());
         for topic in topics {
-            partitions.extend(self.required_leaders(topic)?);
+            partitions.extend_from_slice(self.require(topic, &listing[topic])?);
         }
         self.ranges_of(&partitions)
     }

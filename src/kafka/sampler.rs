@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::describe::{TopicDescription, TopicId, describe_topics};
-use super::offsets::{Lookup, OffsetReader};
+use super::offsets::{Listing, Lookup, OffsetReader};
 use super::{BrokerError, Cluster, OffsetRange, OffsetRanges, Unreadable, UnreadableTopics};
 use crate::domain::{Offsets, Partition};
 
@@ -64,9 +64,6 @@ impl Fit {
         holds
     }
 }
-
-/// What Kafka says of each input topic.
-type Listing = BTreeMap<String, Lookup>;
 
 impl Cluster {
     pub fn input_sampler(&self) -> Result<InputSampler<'_>, BrokerError> {
@@ -180,17 +177,13 @@ impl InputSampler<'_> {
 
     fn list(&self) -> Result<Listing, BrokerError> {
         let topics = &self.cluster.options.topics;
-        let commands = Lookup::Found(self.reader.required_leaders(&topics.commands)?);
-        let mut listing = Listing::from([(topics.commands.clone(), commands)]);
         // Kafka lists neither a deleted topic nor a forbidden one. Only asking by name tells which.
         let mut events = BTreeSet::from_iter(self.cluster.event_topics());
         events.extend(self.reader.matching()?);
-        for topic in events {
-            let lookup = self.reader.look_up(&topic)?;
-            if lookup != Lookup::Missing || topics.events.contains(&topic) {
-                listing.insert(topic, lookup);
-            }
-        }
+        let names: Vec<_> = [&topics.commands].into_iter().chain(&events).map(|t| &**t).collect();
+        let mut listing = self.reader.look_up(&names)?;
+        self.reader.require(&topics.commands, &listing[&topics.commands])?;
+        listing.retain(|topic, lookup| *lookup != Lookup::Missing || topics.events.contains(topic));
         Ok(listing)
     }
 

@@ -49,3 +49,25 @@ fn events_from_every_listed_topic_count_from_the_earliest_offset() {
     assert_eq!(completion["events"][0]["source"], parcel.source());
     assert_eq!(completion["events"][1]["source"], payment.source());
 }
+
+#[test]
+fn a_sample_asks_about_all_topics_in_one_request() {
+    const TOPICS: usize = 12;
+    let ns = Namespace::new();
+    let listed = Vec::from_iter((0..TOPICS).map(|n| ns.topic(&format!("source{n}")))).join(",");
+    let mut serve = ns.serve(&["--event-topics", &listed, "--partitions", "1"]);
+    serve.args(["--kafka-properties", "debug=protocol", "--log-level", "debug"]);
+    let instance = instance::Instance::start(&mut serve);
+    let from = instance.process.stderr().len();
+
+    // A sample asks where the partitions end, and now and then where they begin.
+    let (offsets, lookups) = wait::until_some("some samples", || {
+        let log = instance.process.stderr();
+        let [offsets, lookups] =
+            ["Sent ListOffsets", "Sent Metadata"].map(|sent| log[from..].matches(sent).count());
+        (offsets >= 15).then_some((offsets, lookups))
+    });
+
+    // The other clients look up their topics too.
+    assert!((1..4 * offsets).contains(&lookups), "{lookups} for metadata, {offsets} for offsets");
+}
