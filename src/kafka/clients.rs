@@ -15,6 +15,11 @@ pub trait Kafka {
 
     fn sink(&self) -> Box<dyn Sink + Send + '_>;
 
+    /// Above 1 while Kafka takes messages slowly, as under a quota. Divide a transaction by it.
+    fn slowdown(&self) -> usize {
+        1
+    }
+
     /// Reads each partition in `ends` from its offset in `from`.
     fn reader(&self, from: &Offsets, ends: Offsets) -> Result<Box<dyn Reader + '_>, BrokerError>;
 

@@ -11,6 +11,8 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
 use super::context::Context;
 use super::handshake::diagnose;
+use super::slowdown::Slowdown;
+use super::transactional_id::TransactionalIds;
 use super::{BrokerError, MessageSizes, Properties, Role, Topics};
 use crate::domain::{Millis, Timestamp};
 
@@ -48,6 +50,8 @@ pub struct Cluster {
     pub(super) sure_retentions: Mutex<HashMap<String, Millis>>,
     /// Idle consumers for reading single records.
     pub(super) fetchers: Mutex<Vec<BaseConsumer<Context>>>,
+    pub(super) slowdown: Slowdown,
+    pub(super) transactional_ids: TransactionalIds,
     clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
 }
 
@@ -64,6 +68,8 @@ impl Cluster {
             unsampled: Mutex::default(),
             sure_retentions: Mutex::default(),
             fetchers: Mutex::default(),
+            slowdown: Slowdown::default(),
+            transactional_ids: TransactionalIds::default(),
             clock: Box::new(clock),
         }
     }

@@ -1,6 +1,7 @@
 //! The real cluster's clients, behind the traits that the service uses.
 
 use std::collections::BTreeSet;
+use std::time::Instant;
 
 use rdkafka::Offset;
 
@@ -28,6 +29,10 @@ impl Kafka for Cluster {
 
     fn sink(&self) -> Box<dyn Sink + Send + '_> {
         Box::new(LazyProducer::new(self))
+    }
+
+    fn slowdown(&self) -> usize {
+        self.slowdown.factor(Instant::now()) as usize
     }
 
     fn reader(&self, from: &Offsets, ends: Offsets) -> Result<Box<dyn Reader + '_>, BrokerError> {

@@ -18,6 +18,9 @@ use crate::domain::{Partition, Source};
 const NEAR: i64 = 64;
 /// After this long without a record, ask whether Kafka still has those that are wanted.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// If it has, wait this long. Under a quota, a broker answers once the client's last ten seconds or
+/// so are paid for, and asking again would only spend the quota on the same records.
+const THROTTLED: Duration = Duration::from_secs(30);
 
 /// The offsets still to read, in order.
 type Wanted = BTreeMap<Partition, VecDeque<i64>>;
@@ -37,7 +40,7 @@ pub fn fetch(cluster: &Cluster, sources: &BTreeSet<Source>) -> Result<Vec<Record
         let assigned = consumer.assign(&list(first));
         assigned.map_err(|error| cluster.explain(&consumer, "read a record", &error))?;
         let found = records.len();
-        let failure = read_near(&consumer, &mut wanted, &mut records).err();
+        let failure = read_near(cluster, &consumer, &mut wanted, &mut records)?;
         if let Some(error) = failure {
             drop_gone(cluster, &mut wanted)?;
             if records.len() == found && !wanted.is_empty() && moved_at.elapsed() > TIMEOUT {
@@ -65,27 +68,40 @@ fn connect(cluster: &Cluster) -> Result<BaseConsumer<Context>, BrokerError> {
     cluster.client(&config, Context::default())
 }
 
-/// Reads each partition until its next wanted offset is far ahead, or it has none.
+/// Reads each partition until its next wanted offset is far ahead, or it has none. Gives the error
+/// that kept it from that, if any did.
 fn read_near(
+    cluster: &Cluster,
     consumer: &BaseConsumer<Context>,
     wanted: &mut Wanted,
     records: &mut Vec<Record>,
-) -> Result<(), KafkaError> {
+) -> Result<Option<KafkaError>, BrokerError> {
     let mut reading: BTreeSet<_> = wanted.keys().cloned().collect();
-    let mut heard_at = Instant::now();
+    let (mut heard_at, mut patience) = (Instant::now(), PATIENCE);
     while !reading.is_empty() {
-        if heard_at.elapsed() > PATIENCE {
-            let code = RDKafkaErrorCode::OperationTimedOut;
-            return Err(KafkaError::MessageConsumption(code));
+        if heard_at.elapsed() > patience {
+            if patience == THROTTLED {
+                let code = RDKafkaErrorCode::OperationTimedOut;
+                return Ok(Some(KafkaError::MessageConsumption(code)));
+            }
+            let before = wanted.clone();
+            drop_gone(cluster, wanted)?;
+            if *wanted != before {
+                return Ok(None);
+            }
+            patience = THROTTLED;
         }
-        let Some(message) = consumer.poll(PATIENCE) else { continue };
-        let record = record(&message?);
+        let record = match consumer.poll(PATIENCE) {
+            None => continue,
+            Some(Ok(message)) => record(&message),
+            Some(Err(error)) => return Ok(Some(error)),
+        };
         let Source { partition, offset } = record.source.clone();
         let Some(offsets) = wanted.get_mut(&partition).filter(|_| reading.contains(&partition))
         else {
             continue;
         };
-        heard_at = Instant::now();
+        (heard_at, patience) = (Instant::now(), PATIENCE);
         // An offset that is passed over has been compacted away.
         offsets.drain(..offsets.partition_point(|&next| next < offset));
         records.extend(offsets.pop_front_if(|next| *next == offset).map(|_| record));
@@ -93,7 +109,7 @@ fn read_near(
             reading.remove(&partition);
         }
     }
-    Ok(())
+    Ok(None)
 }
 
 /// Gives up the offsets that their partitions do not have, and those of deleted topics.

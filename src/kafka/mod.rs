@@ -26,7 +26,9 @@ mod reader;
 mod record;
 mod relay_topic;
 mod sampler;
+mod slowdown;
 mod topics;
+mod transactional_id;
 mod unreadable;
 
 pub use admin::{Retention, shortest_retention};

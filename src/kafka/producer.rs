@@ -15,15 +15,16 @@ use super::context::Context;
 use super::{BrokerError, Cluster, Message, MessageSizes, Sink};
 use crate::domain::{Partition, Source};
 
-/// A crashed relay's open transaction holds up readers for this long.
-const TRANSACTION_TIMEOUT: &str = "10000";
-
-/// Each message has failed well before this, unless the client is stuck.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
+/// A crashed relay's open transaction holds up readers for this long. Each message has as long.
+const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
+/// Outside a transaction, this many bytes are sent together, and have a timeout to themselves.
+const SEND_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct DeliveryReports {
     first_failure: Option<KafkaError>,
+    /// Kafka has taken some message of the send in progress.
+    delivered: bool,
     /// The partition and offset of each message of the last [`Producer::enqueue`].
     places: Vec<Option<(i32, i64)>>,
 }
@@ -34,6 +35,7 @@ impl ProducerContext for Context<Mutex<DeliveryReports>> {
 
     fn delivery(&self, result: &DeliveryResult<'_>, number: usize) {
         let state = &mut *self.state.lock();
+        state.delivered |= result.is_ok();
         match (result, state.places.get_mut(number)) {
             (Err((error, _)), _) => drop(state.first_failure.get_or_insert_with(|| error.clone())),
             // A broker may not give the offset of a message that was sent twice.
@@ -49,11 +51,14 @@ pub(super) struct Producer<'a> {
     cluster: &'a Cluster,
     pub client: Arc<BaseProducer<Context<Mutex<DeliveryReports>>>>,
     pub sizes: MessageSizes,
+    /// The factor in its timeouts, which a client cannot change.
+    slowdown: u32,
 }
 
 impl<'a> Producer<'a> {
-    pub fn new(cluster: &'a Cluster, transactional: bool) -> Result<Self, BrokerError> {
-        let sizes = *cluster.sizes.lock();
+    pub fn new(cluster: &'a Cluster, transactional_id: Option<&str>) -> Result<Self, BrokerError> {
+        let (sizes, slowdown) = (*cluster.sizes.lock(), cluster.slowdown.factor(Instant::now()));
+        let timeout = (TRANSACTION_TIMEOUT * slowdown).as_millis().to_string();
         let mut config = cluster.config("producer");
         config
             .set("enable.idempotence", "true")
@@ -61,17 +66,52 @@ impl<'a> Producer<'a> {
             .set("partitioner", "murmur2_random")
             .set("linger.ms", "1")
             .set("retry.backoff.ms", "5")
-            .set("message.timeout.ms", TRANSACTION_TIMEOUT)
+            .set("message.timeout.ms", &timeout)
             .set("message.max.bytes", "1000000000")
             // A topic's limit applies to a whole batch.
             .set("batch.size", sizes.least().clamp(1, 1_000_000).to_string());
-        if transactional {
-            // A new id each time. Some brokers can lose the marker that aborts a transaction, and
-            // the next commit under the same id would then make its messages visible after all.
-            let id = format!("{}.relay.{:016x}", cluster.options.namespace, fastrand::u64(..));
-            config.set("transactional.id", id).set("transaction.timeout.ms", TRANSACTION_TIMEOUT);
+        if let Some(id) = transactional_id {
+            config.set("transactional.id", id).set("transaction.timeout.ms", timeout);
         }
-        Ok(Self { cluster, client: Arc::new(cluster.client(&config, Context::default())?), sizes })
+        let client = Arc::new(cluster.client(&config, Context::default())?);
+        Ok(Self { cluster, client, sizes, slowdown })
+    }
+
+    /// False once its timeouts are not those that a new producer would get.
+    pub fn is_current(&self) -> bool {
+        self.slowdown == self.cluster.slowdown.factor(Instant::now())
+    }
+
+    /// How long a call may take. It may have to wait behind the messages.
+    pub fn timeout(&self) -> Duration {
+        TIMEOUT * self.slowdown
+    }
+
+    /// Runs `send`, and records it if it was slow. A broker that takes nothing is away, not slow.
+    pub fn timed(&self, send: impl FnOnce() -> Result<(), BrokerError>) -> Result<(), BrokerError> {
+        let reports = &self.client.context().state;
+        reports.lock().delivered = false;
+        let (started, result) = (Instant::now(), send());
+        let is_slow = match result {
+            Ok(()) => started.elapsed() >= TIMEOUT,
+            Err(BrokerError::Unavailable(_)) => started.elapsed() >= self.timeout(),
+            Err(_) => false,
+        };
+        if is_slow {
+            // A send that gave up may have left reports unread.
+            self.client.poll(Duration::from_millis(10));
+            if reports.lock().delivered {
+                self.cluster.slowdown.record(self.slowdown, result.is_ok(), Instant::now());
+            }
+        }
+        result
+    }
+
+    /// Returns once Kafka has them all. Not for a transaction.
+    pub fn send(&self, messages: &[Message]) -> Result<(), BrokerError> {
+        self.timed(|| {
+            self.enqueue(messages).and_then(|()| self.drain()).map_err(|e| self.explain(&e))
+        })
     }
 
     pub fn enqueue(&self, messages: &[Message]) -> Result<(), KafkaError> {
@@ -108,18 +148,20 @@ impl<'a> Producer<'a> {
         membership: ConsumerGroupMetadata,
     ) -> Option<Result<(), KafkaError>> {
         let (client, (done, result)) = (self.client.clone(), mpsc::channel());
+        let timeout = self.timeout();
         let send = move || {
-            drop(done.send(client.send_offsets_to_transaction(&offsets, &membership, TIMEOUT)))
+            drop(done.send(client.send_offsets_to_transaction(&offsets, &membership, timeout)))
         };
         std::thread::Builder::new().spawn(send).ok()?;
-        result.recv_timeout(TIMEOUT + Duration::from_secs(1)).ok()
+        result.recv_timeout(timeout + Duration::from_secs(1)).ok()
     }
 
     /// Waits for every delivery. The library's own flush would do so in steps of 100 ms.
     pub fn drain(&self) -> Result<(), KafkaError> {
         let (started, [least, most]) = (Instant::now(), [200, 20_000].map(Duration::from_micros));
         while let before @ 1.. = self.client.in_flight_count() {
-            if started.elapsed() > DRAIN_TIMEOUT {
+            // Each message has failed well before this, unless the client is stuck.
+            if started.elapsed() > 2 * TRANSACTION_TIMEOUT * self.slowdown {
                 return Err(KafkaError::Flush(RDKafkaErrorCode::OperationTimedOut));
             }
             self.client.poll(Duration::ZERO);
@@ -166,20 +208,28 @@ impl Sink for LazyProducer<'_> {
 
     fn connect(&mut self) {
         // If this fails, the first message fails in the same way and reports it.
-        self.producer = Producer::new(self.cluster, false).ok();
+        self.producer = Producer::new(self.cluster, None).ok();
     }
 
-    fn send(&mut self, messages: &[Message]) -> Result<(), BrokerError> {
-        if messages.is_empty() {
-            return Ok(());
+    fn send(&mut self, mut messages: &[Message]) -> Result<(), BrokerError> {
+        while !messages.is_empty() {
+            let producer = self.producer.take().filter(Producer::is_current);
+            let producer = producer.map_or_else(|| Producer::new(self.cluster, None), Ok)?;
+            let mut room = SEND_BYTES / producer.slowdown as usize;
+            let fills = |message| {
+                room = room.saturating_sub(size(message));
+                room == 0
+            };
+            let count = messages.iter().position(fills).map_or(messages.len(), |last| last + 1);
+            producer.send(&messages[..count])?;
+            (self.producer, messages) = (Some(producer), &messages[count..]);
         }
-        let producer =
-            self.producer.take().map_or_else(|| Producer::new(self.cluster, false), Ok)?;
-        producer
-            .enqueue(messages)
-            .and_then(|()| producer.drain())
-            .map_err(|e| producer.explain(&e))?;
-        self.producer = Some(producer);
         Ok(())
     }
+}
+
+fn size(message: &Message) -> usize {
+    let length = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);
+    let headers = message.headers.iter().map(|(name, value)| name.len() + length(value));
+    length(&message.key) + message.value.len() + headers.sum::<usize>()
 }

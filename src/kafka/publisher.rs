@@ -3,9 +3,9 @@
 //! The broker fences by member and generation, and does not check who owns a partition. So the
 //! group is polled and the transaction made on one thread, and never at the same time.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rdkafka::consumer::{CommitMode, Consumer};
+use rdkafka::consumer::{CommitMode, Consumer, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::Producer as _;
 use rdkafka::{Offset, TopicPartitionList};
@@ -15,6 +15,7 @@ use super::cluster::{TIMEOUT, is_transient};
 use super::context::{Context, poll_now};
 use super::input::Member;
 use super::producer::Producer;
+use super::transactional_id::TransactionalId;
 use super::{BrokerError, Cluster, Message, MessageSizes, OutboxPosition, Publisher, Role};
 use crate::domain::{Source, Timestamp};
 
@@ -22,30 +23,39 @@ pub struct GroupPublisher<'a> {
     cluster: &'a Cluster,
     consumer: Member,
     producer: Producer<'a>,
+    /// Absent without transactions. It is dropped after the producer that uses it.
+    id: Option<TransactionalId<'a>>,
     shards: u16,
 }
 
 impl<'a> GroupPublisher<'a> {
     pub fn join(cluster: &'a Cluster, shards: u16) -> Result<Self, BrokerError> {
-        let producer = Producer::new(cluster, cluster.options.transactions)?;
-        if cluster.options.transactions {
-            producer.client.init_transactions(TIMEOUT * 2).map_err(|error| {
-                let _ = producer.drain();
-                match producer.explain(&error) {
-                    BrokerError::Unavailable(message) => BrokerError::Unavailable(format!(
-                        "{message}. A single broker needs transaction.state.log.replication.factor \
-                         and .min.isr of 1; for one without transactions, set transactions to false"
-                    )),
-                    other => other,
-                }
-            })?;
-        }
+        let (producer, id) = connect(cluster)?;
         let consumer: Member =
             cluster.client(&cluster.member_config(Role::Relay), Context::default())?;
         let subscribed = consumer.subscribe(&[&cluster.options.topics.relay]);
         subscribed.map_err(|error| cluster.explain(&consumer, "subscribe", &error))?;
-        Ok(Self { cluster, consumer, producer, shards })
+        Ok(Self { cluster, consumer, producer, id, shards })
     }
+}
+
+fn connect(cluster: &Cluster) -> Result<(Producer<'_>, Option<TransactionalId<'_>>), BrokerError> {
+    if !cluster.options.transactions {
+        return Ok((Producer::new(cluster, None)?, None));
+    }
+    let id = cluster.transactional_ids.take(&cluster.options.namespace, Instant::now())?;
+    let producer = Producer::new(cluster, Some(&id.name))?;
+    producer.client.init_transactions(TIMEOUT * 2).map_err(|error| {
+        let _ = producer.drain();
+        match producer.explain(&error) {
+            BrokerError::Unavailable(message) => BrokerError::Unavailable(format!(
+                "{message}. A single broker needs transaction.state.log.replication.factor and \
+                 .min.isr of 1; for one without transactions, set transactions to false"
+            )),
+            other => other,
+        }
+    })?;
+    Ok((producer, Some(id)))
 }
 
 fn parse(metadata: &str) -> Option<OutboxPosition> {
@@ -90,53 +100,57 @@ impl GroupPublisher<'_> {
         list
     }
 
-    fn transact(
-        &self,
-        messages: &[Message],
-        positions: TopicPartitionList,
-    ) -> Result<(), BrokerError> {
-        let producer = &self.producer;
+    fn membership(&self) -> Result<ConsumerGroupMetadata, BrokerError> {
         // An evicted member's metadata names no member, and the broker lets that through
         // unchecked. So take the metadata first, and then make sure that it was a member's.
         let membership = self.consumer.group_metadata();
         let stale = self.consumer.assignment_lost() || self.serve()?;
-        let Some(membership) = membership.filter(|_| !stale) else {
-            return Err(BrokerError::Aborted("the shards are being shared out again".to_owned()));
-        };
-        producer.client.begin_transaction().map_err(|error| producer.explain(&error))?;
-        let prepared = match producer.enqueue(messages) {
-            Ok(()) => producer.send_offsets(positions, membership).ok_or_else(|| {
-                BrokerError::Unavailable(
-                    "the coordinator of the relay's group does not answer".to_owned(),
-                )
-            })?,
-            failed => failed,
-        };
-        // A failed delivery makes the positions fail, and refused positions purge the messages
-        // that are still queued. Only the cause tells a rebalance from an error.
-        let sent = match producer.drain() {
-            Err(purge) if is_purge(&purge) => prepared.and(Err(purge)),
-            delivered => delivered.and(prepared),
-        };
-        let Err(error) = sent.and_then(|()| producer.client.commit_transaction(TIMEOUT)) else {
-            return Ok(());
-        };
-        let aborted = producer.client.abort_transaction(TIMEOUT).is_ok();
-        let fenced = matches!(
-            error.rdkafka_error_code(),
-            Some(
-                RDKafkaErrorCode::IllegalGeneration
-                    | RDKafkaErrorCode::UnknownMemberId
-                    | RDKafkaErrorCode::RebalanceInProgress
-                    | RDKafkaErrorCode::StaleMemberEpoch
-            )
-        );
-        Err(if aborted && fenced {
-            BrokerError::Aborted(error.to_string())
-        } else {
-            producer.explain(&error)
-        })
+        let rebalancing =
+            || BrokerError::Aborted("the shards are being shared out again".to_owned());
+        membership.filter(|_| !stale).ok_or_else(rebalancing)
     }
+}
+
+fn transact(
+    producer: &Producer,
+    messages: &[Message],
+    positions: TopicPartitionList,
+    membership: ConsumerGroupMetadata,
+) -> Result<(), BrokerError> {
+    producer.client.begin_transaction().map_err(|error| producer.explain(&error))?;
+    let prepared = match producer.enqueue(messages) {
+        Ok(()) => producer.send_offsets(positions, membership).ok_or_else(|| {
+            BrokerError::Unavailable(
+                "the coordinator of the relay's group does not answer".to_owned(),
+            )
+        })?,
+        failed => failed,
+    };
+    // A failed delivery makes the positions fail, and refused positions purge the messages
+    // that are still queued. Only the cause tells a rebalance from an error.
+    let sent = match producer.drain() {
+        Err(purge) if is_purge(&purge) => prepared.and(Err(purge)),
+        delivered => delivered.and(prepared),
+    };
+    let Err(error) = sent.and_then(|()| producer.client.commit_transaction(producer.timeout()))
+    else {
+        return Ok(());
+    };
+    let aborted = producer.client.abort_transaction(TIMEOUT).is_ok();
+    let fenced = matches!(
+        error.rdkafka_error_code(),
+        Some(
+            RDKafkaErrorCode::IllegalGeneration
+                | RDKafkaErrorCode::UnknownMemberId
+                | RDKafkaErrorCode::RebalanceInProgress
+                | RDKafkaErrorCode::StaleMemberEpoch
+        )
+    );
+    Err(if aborted && fenced {
+        BrokerError::Aborted(error.to_string())
+    } else {
+        producer.explain(&error)
+    })
 }
 
 impl Publisher for GroupPublisher<'_> {
@@ -186,16 +200,18 @@ impl Publisher for GroupPublisher<'_> {
         messages: &[Message],
         positions: &[(u16, OutboxPosition)],
     ) -> Result<Vec<Option<Source>>, BrokerError> {
-        let (positions, producer) = (self.list(positions), &self.producer);
-        if self.cluster.options.transactions {
-            return self.transact(messages, positions).map(|()| producer.sources(messages));
+        if !self.producer.is_current() || self.id.as_ref().is_some_and(|id| id.is_abandoned()) {
+            (self.producer, self.id) = connect(self.cluster)?;
         }
-        producer
-            .enqueue(messages)
-            .and_then(|()| producer.drain())
-            .map_err(|e| producer.explain(&e))?;
-        let committed = self.consumer.commit(&positions, CommitMode::Sync);
-        committed.map_err(|error| BrokerError::Aborted(error.to_string()))?;
+        let (positions, producer) = (self.list(positions), &self.producer);
+        let membership = self.id.as_ref().map(|_| self.membership()).transpose()?;
+        if let Some((id, membership)) = self.id.as_mut().zip(membership) {
+            id.transact(|| producer.timed(|| transact(producer, messages, positions, membership)))?;
+        } else {
+            producer.send(messages)?;
+            let committed = self.consumer.commit(&positions, CommitMode::Sync);
+            committed.map_err(|error| BrokerError::Aborted(error.to_string()))?;
+        }
         Ok(producer.sources(messages))
     }
 }

@@ -7,11 +7,12 @@ use crate::domain::{MessageKind, Millis, Timestamp};
 use crate::kafka::{BrokerError, Kafka, Message, OutboxPosition, Publisher};
 use crate::service::ServiceError;
 use crate::service::state::Config;
-use crate::service::workers::{compose, position};
+use crate::service::workers::{compose, hold_back, position};
 use crate::store::{Shard, Store, StoreStatus};
 
 pub struct RebuildRelay<'a> {
     config: &'a Config,
+    kafka: &'a dyn Kafka,
     publisher: Box<dyn Publisher + 'a>,
     shards: Vec<Shard>,
     handover: Millis,
@@ -36,6 +37,7 @@ impl<'a> RebuildRelay<'a> {
     ) -> Result<Self, ServiceError> {
         let mut relay = Self {
             config,
+            kafka,
             publisher: kafka.publisher(store.token().shards)?,
             shards: store.shards().collect(),
             handover,
@@ -136,16 +138,14 @@ impl<'a> RebuildRelay<'a> {
         let unpublished = self.until + Millis(2 * config.rules.tolerance.0 + 1);
         loop {
             self.keep_membership()?;
-            let batches = store
-                .read_outboxes(
-                    &self.shards,
-                    &[],
-                    config.batching.transaction_bytes.div_ceil(self.shards.len()),
-                )
-                .await?;
+            let slowdown = self.kafka.slowdown();
+            let budget =
+                config.batching.transaction_bytes.div_ceil(self.shards.len().max(slowdown));
+            let mut batches = store.read_outboxes(&self.shards, &[], budget).await?;
             if batches.is_empty() {
                 return Ok(());
             }
+            hold_back(&mut batches, slowdown);
             let mut messages = Vec::new();
             for (shard, message) in
                 batches.iter().flat_map(|b| b.messages.iter().map(|message| (b.shard, message)))

@@ -9,7 +9,7 @@ use tracing::{debug, info};
 use super::start::Service;
 use super::threads::{runtime, spawn};
 use crate::domain::Millis;
-use crate::kafka::GroupProtocol;
+use crate::kafka::{GroupProtocol, Kafka};
 use crate::service::ServiceError;
 use crate::service::journal::Journal;
 use crate::service::recovery::{
@@ -51,7 +51,15 @@ impl Service {
                 .block_on(retry_while_unavailable(give_up, async || self.take_by_force().await))?;
             let (token, progress) = (taken.store.token(), &RebuildProgress::new(None));
             let restore = |_: &_| runtime.block_on(self.restore(&mut taken, progress, options));
-            let (summary, serves) = self.with_lease(token, progress, restore)?;
+            let slowdown = self.kafka.slowdown();
+            let (summary, serves) = match self.with_lease(token, progress, restore) {
+                // A new process would start with the timeouts that have just proved too short.
+                Err(error @ ServiceError::Kafka(_)) if self.kafka.slowdown() > slowdown => {
+                    info!("rebuild: trying again more slowly: {error}");
+                    continue;
+                }
+                rebuilt => rebuilt?,
+            };
             published += summary.published;
             if serves {
                 return Ok(Summary { published, ..summary });

@@ -12,6 +12,16 @@ pub fn position(batch: &OutboxBatch, epoch: u64, now: Timestamp) -> (Shard, Outb
     (batch.shard, OutboxPosition { epoch, count: batch.position, digest: batch.digest, until })
 }
 
+/// Takes out the batches that a slow Kafka would not accept in time, and gives their shards. A
+/// smaller budget is not enough, since each shard gives at least one element.
+pub fn hold_back(batches: &mut Vec<OutboxBatch>, slowdown: usize) -> Vec<Shard> {
+    if slowdown > 1 {
+        // No shard may always come last.
+        fastrand::shuffle(batches);
+    }
+    batches.drain(batches.len().div_ceil(slowdown)..).map(|batch| batch.shard).collect()
+}
+
 /// The message for Kafka, and whether it has all of the activity.
 pub fn compose(
     message: &OutboxMessage,

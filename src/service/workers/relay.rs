@@ -9,7 +9,7 @@ use tracing::debug;
 use super::gauges::Gauges;
 use super::hot_keys;
 use super::idle::IdleCheck;
-use super::outgoing::{compose, position};
+use super::outgoing::{compose, hold_back, position};
 use super::output_checkpoint::OutputCheckpoint;
 use super::sweeper::Sweeper;
 use super::takeover::take_over;
@@ -196,12 +196,14 @@ impl<'a> Relay<'a> {
         }
         let shards = self.state.take_grown();
         let bytes = self.state.config.batching.transaction_bytes;
-        let budget = bytes.div_ceil(shards.len().max(1));
+        let slowdown = self.kafka.slowdown();
+        let budget = bytes.div_ceil(shards.len().max(slowdown));
         let mut batches = self.store.read_outboxes(&shards, &self.sent, budget).await?;
         if batches.is_empty() {
             return Ok(());
         }
         self.status = None;
+        let mut more = hold_back(&mut batches, slowdown);
         // What Kafka shows must never be something that a failover takes back.
         self.store.make_durable().await?;
 
@@ -234,7 +236,7 @@ impl<'a> Relay<'a> {
             }
         }
 
-        let more: Vec<_> = batches.iter().filter(|b| b.more).map(|b| b.shard).collect();
+        more.extend(batches.iter().filter(|b| b.more).map(|b| b.shard));
         self.state.wake_relay(&more);
         let now = self.store.now();
         if more.is_empty() && now.since(self.tracker.frontier.all) > config.rules.tolerance {

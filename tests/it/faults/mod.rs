@@ -2,6 +2,7 @@
 
 mod deployment;
 mod fault_test;
+pub mod kafka_protocol;
 mod load;
 mod shares;
 mod slots;
@@ -13,6 +14,7 @@ mod large_data;
 mod offsets;
 mod overload;
 mod processes;
+mod quotas;
 mod rebuild;
 mod rebuild_history;
 mod rebuild_retention;
@@ -22,4 +24,5 @@ mod redis_memory;
 mod redis_restart;
 mod replay;
 mod reshard;
+mod transactional_ids;
 mod upgrade;

@@ -1,9 +1,7 @@
 //! Granting and revoking ACLs. The Rust client has no call for that, so this speaks the protocol.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-
 use super::MANUAL;
+use crate::faults::kafka_protocol::{call, string};
 use crate::support::wait;
 
 /// A column of the manual's table.
@@ -61,11 +59,11 @@ fn acl(user: &str, resource: u8, name: &str, pattern: u8, operation: &str) -> Ve
 
 /// Creates or deletes ACLs, and waits until the broker applies that.
 fn change(broker: &str, key: i16, user: &str, acls: &[Vec<u8>]) {
-    call(broker, key, &[&(acls.len() as i32).to_be_bytes()[..], &acls.concat()].concat());
+    call(broker, key, 1, &[&(acls.len() as i32).to_be_bytes()[..], &acls.concat()].concat());
     let principal = principal(user);
     for acl in acls {
         wait::until("the broker to know of an ACL's change", || {
-            let found = call(broker, DESCRIBE_ACLS, acl);
+            let found = call(broker, DESCRIBE_ACLS, 1, acl);
             found.windows(principal.len()).any(|part| part == principal) == (key == CREATE_ACLS)
         });
     }
@@ -80,22 +78,4 @@ fn code(operation: &str) -> u8 {
         "DescribeConfigs" => 10,
         other => panic!("the manual has the unknown operation {other:?}"),
     }
-}
-
-fn string(text: &str) -> Vec<u8> {
-    [&(text.len() as i16).to_be_bytes(), text.as_bytes()].concat()
-}
-
-/// Sends version 1 of a request, and gives the response.
-fn call(broker: &str, key: i16, body: &[u8]) -> Vec<u8> {
-    let (version, correlation) = (1i16.to_be_bytes(), 0i32.to_be_bytes());
-    let request = [&key.to_be_bytes()[..], &version, &correlation, &string("tests"), body].concat();
-    let mut stream = TcpStream::connect(broker).unwrap();
-    stream.set_read_timeout(Some(wait::TIMEOUT)).unwrap();
-    stream.write_all(&[&(request.len() as i32).to_be_bytes()[..], &request].concat()).unwrap();
-    let mut length = [0; 4];
-    stream.read_exact(&mut length).unwrap();
-    let mut response = vec![0; u32::from_be_bytes(length) as usize];
-    stream.read_exact(&mut response).unwrap();
-    response
 }
