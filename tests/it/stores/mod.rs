@@ -59,6 +59,26 @@ pub async fn earliest(store: &mut Store, queue: Queue) -> Option<Timestamp> {
         .min()
 }
 
+/// Only Redis has other instances to tell.
+#[tokio::test]
+async fn the_listener_hears_which_shards_are_announced() {
+    let (stores, heard) = (Stores::redis(), std::sync::Mutex::new(Vec::new()));
+    let hear = |shards: &[u16]| *heard.lock().unwrap() = shards.to_vec();
+    let announce = async {
+        let mut backend = stores.connector.connect().await.unwrap();
+        while heard.lock().unwrap().is_empty() {
+            backend.announce(&[0, 200]).await.unwrap();
+        }
+    };
+
+    tokio::select! {
+        error = stores.connector.listen(&hear) => panic!("{error}"),
+        done = tokio::time::timeout(crate::support::wait::TIMEOUT, announce) => done.unwrap(),
+    }
+
+    assert_eq!(*heard.lock().unwrap(), [0, 200]);
+}
+
 macro_rules! on_both_stores {
     ($(async fn $name:ident($stores:ident) $body:block)+) => {$(
         mod $name {
