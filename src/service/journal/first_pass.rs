@@ -86,10 +86,7 @@ impl<'a> FirstPass<'a> {
             let is_own = current.settings == Some(self.id);
             if range.start < inherited.started {
                 (plan.is_repeat, plan.until) = (true, inherited.started);
-                if !is_own {
-                    let journaled = self.journal()?.settings_at(&from)?;
-                    let (settings, until) = journaled
-                        .unwrap_or_else(|| (self.settings.for_records_before_journal(), i64::MAX));
+                if !is_own && let Some((settings, until)) = self.journal()?.settings_at(&from)? {
                     (plan.settings, plan.until) = (settings, until.min(plan.until));
                 }
             } else if !is_own && applied.get(partition).map_or(0, |&next| next) < current.started {

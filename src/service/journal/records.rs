@@ -183,8 +183,7 @@ impl Journal {
         source: &Source,
     ) -> Result<Option<(Arc<OutcomeSettings>, i64)>, ServiceError> {
         let Some(used) = self.settings_used.get(&source.partition) else { return Ok(None) };
-        let Some((&first, id)) =
-            used.range(..=source.offset).next_back().or(used.first_key_value())
+        let Some((_, id)) = used.range(..=source.offset).next_back().or(used.first_key_value())
         else {
             return Ok(None);
         };
@@ -195,17 +194,14 @@ impl Journal {
             ))
         })?;
         let until = used.range(source.offset + 1..).next().map_or(i64::MAX, |(&from, _)| from);
-        let is_before = source.offset < first;
-        Ok(Some((
-            if is_before { settings.for_records_before_journal() } else { settings.clone() },
-            until,
-        )))
+        Ok(Some((settings.clone(), until)))
     }
 
     /// The records that give `config`'s settings to the partitions that were read up to `read`
     /// without any, by a release that journals none. They are the best guess there will be.
     pub fn missing_settings(&self, read: &Offsets, config: &Config) -> Vec<Message> {
-        let json = OutcomeSettings::of(config).to_json();
+        let json =
+            OutcomeSettings { before_journal: true, ..OutcomeSettings::of(config) }.to_json();
         let unknown = read.iter().filter(|&(partition, &next)| {
             next > self.first_needed(partition) && !self.settings_used.contains_key(partition)
         });

@@ -1,7 +1,5 @@
 //! The settings that decide what a record does.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 
 use crate::domain::Rules;
@@ -14,17 +12,13 @@ pub struct OutcomeSettings {
     pub rules: Rules,
     pub sources: Sources,
     /// These stand in for the settings of the release that wrote format 1, which journaled none.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub before_journal: bool,
 }
 
 impl OutcomeSettings {
     pub fn of(config: &Config) -> Self {
         Self { rules: config.rules, sources: config.sources.clone(), before_journal: false }
-    }
-
-    pub fn for_records_before_journal(&self) -> Arc<Self> {
-        Arc::new(Self { rules: self.rules, sources: self.sources.clone(), before_journal: true })
     }
 
     pub fn to_json(&self) -> String {
