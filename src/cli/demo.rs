@@ -111,8 +111,8 @@ async fn marked(store: &mut Store, count: u32) -> anyhow::Result<Activity> {
 }
 
 fn progress(activity: &Activity) -> String {
-    let slots = activity
-        .slots()
-        .map(|(_, slot)| format!("[{}] {}", if slot.mark.is_some() { 'x' } else { ' ' }, slot.key));
+    let slots = activity.slots().map(|(_, slot)| {
+        format!("[{}] {}", if slot.marks.is_empty() { ' ' } else { 'x' }, slot.key)
+    });
     slots.collect::<Vec<_>>().join("  ")
 }

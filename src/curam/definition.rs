@@ -89,6 +89,6 @@ impl Definition {
                 })?,
             }
         }
-        Ok(Waits { need: self.need(), records, reminders })
+        Ok(Waits { need: self.need(), records, nested: Vec::new(), reminders })
     }
 }

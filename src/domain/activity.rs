@@ -3,20 +3,20 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
 
-use foldhash::{HashSet, HashSetExt};
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
+use super::condition::{Layout, MAX_TREE_SIZE};
+use super::filter::vet_value;
+use super::slot::{PAGE, Pages, Slot, slot_in, slot_in_mut};
 use super::wording::{quote, sentence};
 use super::{
-    Code, DeadlineSpec, Digest, Due, EventKey, Json, MAX_FILTERS, Millis, Need, Occurrence,
-    Refusal, Register, RegistrationId, RegistrationWarning, RegistrationWarnings, Reminder, Rules,
-    Since, Source, Template, Text, Timestamp, WaitRecord, Waits, vet_filter,
+    Code, Condition, DeadlineSpec, Digest, Due, Json, LoopCursor, Millis, Refusal, Register,
+    RegistrationId, RegistrationWarning, RegistrationWarnings, Reminder, Rules, Since, Source,
+    Tally, Template, Text, Timestamp, Waits, vet_filter,
 };
-
-/// Slots are loaded a page at a time, so that a mark costs the same in any size of activity.
-pub const PAGE: u32 = 16;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Activity {
@@ -24,9 +24,12 @@ pub struct Activity {
     pub context: Option<Json>,
     /// The distinct filters of its slots. They are loaded with the context.
     pub filters: Vec<Text>,
-    /// The pages that are loaded, by number. Slots before `head.total` are the wait records;
-    /// the rest are those of `cancel_on`.
-    pub pages: BTreeMap<u32, Vec<Slot>>,
+    /// Absent if it is flat: one list of plain wait records, and perhaps another in `cancel_on`. It
+    /// is loaded with the context.
+    pub condition: Option<Box<Condition>>,
+    /// Slots before `head.total` are the wait records. The rest are those of quiet periods and of
+    /// `cancel_on`.
+    pub pages: Pages,
 }
 
 /// All that is needed to tell whether an activity calls for a decision.
@@ -39,12 +42,14 @@ pub struct Head {
     pub definition: Option<Text>,
     /// How long before `registered_at` events start to count; negative for a later `since`.
     pub lookback: Millis,
+    /// Of the top's members.
     pub need: u32,
     pub total: u32,
     pub slots: u32,
-    /// How many wait records have a mark.
+    /// How many of the top's members are met.
     pub marked: u32,
-    /// Once `marked` reaches `need`, the activity was satisfied at or before this time.
+    /// Once `marked` reaches `need`, a flat activity was satisfied at or before this time. Any other
+    /// is satisfied at this time, unless an unread event changes that.
     pub satisfied_by: Option<Timestamp>,
     /// The earliest cancellation that counts.
     pub cancellation: Option<Cancellation>,
@@ -53,12 +58,14 @@ pub struct Head {
     pub data_size: u64,
     /// The registration ran more than once, so a slow run may subscribe after the close.
     pub repeated: bool,
-    /// Some slot has a filter.
+    /// Some slot has a filter or the activity is not flat, so any event of a key may matter.
     pub filtered: bool,
     pub trace: Option<Trace>,
     /// Where Kafka has its completion, once the head is all that is kept of the activity.
     pub completion: Option<Box<Source>>,
     pub warnings: RegistrationWarnings,
+    /// Present unless the activity is flat.
+    pub tree: Option<TreeProgress>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,31 +99,13 @@ impl Outcome {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Slot {
-    pub key: EventKey,
-    /// Its place in [`Activity::filters`].
-    pub filter: Option<u16>,
-    /// The earliest event known to count.
-    pub mark: Option<Occurrence>,
-    /// Nobody else waited on its key when it was marked. No outcome depends on this.
-    pub alone: bool,
-    /// The earliest event that would have been the mark, had the filter not failed on it.
-    pub error: Option<Box<FilterError>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FilterError {
-    pub time: Timestamp,
-    pub source: Source,
-    pub message: String,
-}
-
-impl FilterError {
-    /// That of its event.
-    pub fn order(&self) -> (Timestamp, &Source) {
-        (self.time, &self.source)
-    }
+/// What the head of an activity that is not flat knows of its condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TreeProgress {
+    /// When `cancel_on` is met, unless an unread event changes that.
+    pub cancels_at: Option<Timestamp>,
+    /// Marks up to this time have been pruned.
+    pub settled: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -124,7 +113,7 @@ pub struct Cancellation {
     /// [`Timestamp::MIN`] for a command that came before the registration.
     pub time: Timestamp,
     pub reason: Option<Text>,
-    /// The slot of `cancel_on` whose event cancelled, if it was not a command.
+    /// A slot of `cancel_on`, if it was not a command that cancelled.
     pub slot: Option<u32>,
 }
 
@@ -154,10 +143,8 @@ impl Activity {
         at: Timestamp,
         rules: &Rules,
     ) -> Result<Self, Refusal> {
-        let mut filters = Vec::new();
-        let mut slots = distinct(&waits.records, &mut filters)?;
-        let total = slots.len();
-        slots.extend(distinct(&register.cancel_on, &mut filters)?);
+        let Layout { slots, filters, need, total, condition, has_repeats } =
+            Layout::new(register, waits)?;
         if slots.len() > rules.limits.wait_records {
             return Err(Refusal::new(
                 Code::LimitExceeded,
@@ -178,9 +165,12 @@ impl Activity {
                 Template::Definition { name, .. } => Some(name.clone()),
                 Template::Inline(_) => None,
             },
-            lookback: lookback(register.since, at, rules)?,
-            need: needed(waits.need, total as u32)?,
-            total: total as u32,
+            lookback: match &register.cursor {
+                Some(cursor) => cursor_lookback(cursor, &slots, at, rules)?,
+                None => lookback(register.since, at, rules)?,
+            },
+            need,
+            total,
             slots: slots.len() as u32,
             marked: 0,
             satisfied_by: None,
@@ -188,34 +178,66 @@ impl Activity {
             deadline: register.deadline.as_ref().map(|spec| deadline(spec, &waits.reminders, at)),
             data_size: 0,
             repeated: false,
-            filtered: !filters.is_empty(),
+            filtered: !filters.is_empty() || condition.is_some(),
             trace: None,
             completion: None,
             warnings: RegistrationWarnings::default(),
+            tree: condition
+                .as_ref()
+                .map(|_| TreeProgress { cancels_at: None, settled: Timestamp::MIN }),
         };
-        head.warnings = warnings(register, &head, &slots);
+        let shortest = condition.as_ref().map_or(Millis(0), |condition| condition.top.shortest());
+        let start =
+            register.cursor.as_ref().map_or(head.since(), |cursor| cursor.ended.max(head.since()));
+        if shortest > Millis(0) && start + shortest > head.until() {
+            let message = format!(
+                "the quiet periods of events take at least {shortest}, so the activity can never be \
+                 satisfied before its deadline; shorten them, or give a later deadline"
+            );
+            return Err(Refusal::new(Code::Invalid, message));
+        }
+        head.warnings = warnings(register, &head, &slots, has_repeats);
         let mut slots = slots.into_iter();
         let pages = (0..head.pages())
             .map(|page| (page, slots.by_ref().take(PAGE as usize).collect()))
             .collect();
-        Ok(Self { head, context: register.context.clone(), filters, pages })
+        Ok(Self { head, context: register.context.clone(), filters, condition, pages })
     }
 
-    /// Refuses a filter that could never do what it says, and warns of one that may not.
+    /// Refuses an expression that could never do what it says, and warns of one that may not.
     pub fn vet_filters(&mut self) -> Result<(), Refusal> {
-        for source in &self.filters {
-            let warnings = vet_filter(source, self.context.as_deref()).map_err(|cause| {
-                let message = format!("where {} cannot work: {}", quote(source), sentence(&cause));
+        let (context, warnings) = (self.context.as_deref(), &mut self.head.warnings);
+        let mut vet = |field: &str, source: &str, vetted: Result<_, String>| {
+            vetted.map(|more| warnings.add_all(more)).map_err(|cause| {
+                let message =
+                    format!("{field} {} cannot work: {}", quote(source), sentence(&cause));
                 Refusal::new(Code::Invalid, message)
-            })?;
-            self.head.warnings.add_all(warnings);
+            })
+        };
+        self.filters
+            .iter()
+            .try_for_each(|source| vet("where", source, vet_filter(source, context)))?;
+        for tally in self.condition.iter().flat_map(|condition| condition.tallies()) {
+            let is_sum = matches!(tally, Tally::Sum { .. });
+            let fields = if is_sum { ["sum", "at_least"] } else { ["distinct", ""] };
+            for (field, source) in fields.into_iter().zip(tally.expressions()) {
+                let Some(source) = source else { continue };
+                vet(field, source, vet_value(source, context, is_sum, tally.count() > 1))?;
+            }
         }
         Ok(())
     }
 
     /// An activity of which nothing else is loaded.
     pub fn of_head(head: Head) -> Self {
-        Self { head, context: None, filters: Vec::new(), pages: BTreeMap::new() }
+        Self { head, context: None, filters: Vec::new(), condition: None, pages: Pages::new() }
+    }
+
+    pub fn condition(&self) -> Cow<'_, Condition> {
+        let Head { need, total, slots, .. } = self.head;
+        self.condition
+            .as_deref()
+            .map_or_else(|| Cow::Owned(Condition::flat(need, total, slots)), Cow::Borrowed)
     }
 
     /// The loaded slots, with their numbers.
@@ -224,11 +246,11 @@ impl Activity {
     }
 
     pub fn slot(&self, slot: u32) -> Option<&Slot> {
-        self.pages.get(&(slot / PAGE))?.get((slot % PAGE) as usize)
+        slot_in(&self.pages, slot)
     }
 
     pub fn slot_mut(&mut self, slot: u32) -> Option<&mut Slot> {
-        self.pages.get_mut(&(slot / PAGE))?.get_mut((slot % PAGE) as usize)
+        slot_in_mut(&mut self.pages, slot)
     }
 
     pub fn filter(&self, slot: &Slot) -> Option<&str> {
@@ -266,43 +288,16 @@ impl Head {
     }
 }
 
-/// The slots for `records`, whose filters it adds to `filters`.
-fn distinct(records: &[WaitRecord], filters: &mut Vec<Text>) -> Result<Vec<Slot>, Refusal> {
-    let mut seen = HashSet::with_capacity(records.len());
-    let mut slots = Vec::with_capacity(records.len());
-    for entry in records.chunk_by(|a, b| a.filter == b.filter) {
-        let filter = entry[0].filter.as_deref().map(|source| {
-            filters.iter().position(|known| known == source).unwrap_or_else(|| {
-                filters.push(source.into());
-                filters.len() - 1
-            }) as u16
-        });
-        if filters.len() > MAX_FILTERS {
-            return Err(Refusal::new(
-                Code::LimitExceeded,
-                format!(
-                    "the activity has more than {MAX_FILTERS} different `where` filters; move what \
-                     differs between them into the context"
-                ),
-            ));
-        }
-        let new = entry.iter().filter(|record| seen.insert((&record.key, filter)));
-        slots.extend(new.map(|record| Slot {
-            key: record.key.clone(),
-            filter,
-            mark: None,
-            alone: false,
-            error: None,
-        }));
-    }
-    Ok(slots)
-}
-
-fn warnings(register: &Register, head: &Head, slots: &[Slot]) -> RegistrationWarnings {
+fn warnings(
+    register: &Register,
+    head: &Head,
+    slots: &[Slot],
+    has_repeats: bool,
+) -> RegistrationWarnings {
     use RegistrationWarning::*;
     // A definition's lists come from data, where an empty one or a repeat is no mistake.
     let listed = match &register.template {
-        Template::Inline(waits) => Some(waits.records.len()),
+        Template::Inline(waits) => Some(waits.records.len() + waits.nested.len()),
         Template::Definition { .. } => None,
     };
     let (waits, cancels) = slots.split_at(head.total as usize);
@@ -316,8 +311,8 @@ fn warnings(register: &Register, head: &Head, slots: &[Slot]) -> RegistrationWar
     let mut warnings = RegistrationWarnings::default();
     for (warning, applies) in [
         (NoEvents, listed == Some(0) && (head.deadline.is_some() || !cancels.is_empty())),
-        (RepeatedRecord, listed > Some(waits.len())),
-        (AlsoCancels, !cancels.is_empty() && waits.iter().any(cancels_too)),
+        (RepeatedRecord, listed.is_some() && has_repeats),
+        (AlsoCancels, head.tree.is_none() && !cancels.is_empty() && waits.iter().any(cancels_too)),
         (NoTime, head.until() < head.since() && !waits.is_empty()),
         (
             SkippedReminder,
@@ -331,22 +326,34 @@ fn warnings(register: &Register, head: &Head, slots: &[Slot]) -> RegistrationWar
     warnings
 }
 
-fn needed(need: Need, total: u32) -> Result<u32, Refusal> {
-    let count = match need {
-        Need::All => total,
-        Need::Any => 1,
-        Need::Quorum(count) => count,
-    };
-    if count > total {
-        return Err(Refusal::new(
-            Code::Invalid,
-            format!(
-                "the activity needs {count} of {total} distinct wait records, which can never \
-                 be met; add events, or need \"all\" to complete at once on an empty list"
-            ),
-        ));
+/// How far back a round reaches to resume each of its keys.
+fn cursor_lookback(
+    cursor: &LoopCursor,
+    slots: &[Slot],
+    at: Timestamp,
+    rules: &Rules,
+) -> Result<Millis, Refusal> {
+    let (oldest, mut since) = (at - rules.event_window, cursor.ended);
+    for Slot { key, .. } in slots {
+        let (from, needed_from) = cursor.reach(key);
+        if needed_from < oldest {
+            let message = format!(
+                "the cursor resumes {key} at {needed_from}, and events are held only for the \
+                 event_window of {}; register with since to go on without them, or raise the setting",
+                rules.event_window
+            );
+            return Err(Refusal::new(Code::LimitExceeded, message));
+        }
+        since = since.min(from);
     }
-    Ok(count)
+    if cursor.keys() > 4 * MAX_TREE_SIZE {
+        let message = format!(
+            "the cursor has gathered more than {} keys; start again with since",
+            4 * MAX_TREE_SIZE
+        );
+        return Err(Refusal::new(Code::LimitExceeded, message));
+    }
+    Ok(at.since(since.max(oldest)))
 }
 
 fn lookback(since: Option<Since>, at: Timestamp, rules: &Rules) -> Result<Millis, Refusal> {

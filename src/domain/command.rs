@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, EventKey, Json, Millis, Text, Timestamp};
+use super::{Digest, EventKey, Json, LoopCursor, Millis, Text, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command {
@@ -34,7 +34,10 @@ pub struct Register {
     pub context: Option<Json>,
     pub since: Option<Since>,
     pub deadline: Option<DeadlineSpec>,
+    pub cursor: Option<LoopCursor>,
+    /// Its plain wait records.
     pub cancel_on: Vec<WaitRecord>,
+    pub cancel_on_nested: Vec<MemberSpec>,
     /// Equal for commands that say the same, however they are spelled.
     pub digest: Digest,
 }
@@ -54,7 +57,10 @@ pub enum Template {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Waits {
     pub need: Need,
+    /// Its plain wait records.
     pub records: Vec<WaitRecord>,
+    /// Its other members.
+    pub nested: Vec<MemberSpec>,
     /// Those of a definition. They apply to the registration's deadline, if it has one.
     pub reminders: Vec<Reminder>,
 }
@@ -66,7 +72,7 @@ pub struct Reminder {
     pub id: Option<Text>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub enum Need {
     All,
     Any,
@@ -79,6 +85,58 @@ pub struct WaitRecord {
     pub key: EventKey,
     /// CEL source, which the keys of one entry share.
     pub filter: Option<Arc<str>>,
+}
+
+/// A member that is more than a plain wait record, or is a step of a sequence.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct MemberSpec {
+    pub name: Option<Text>,
+    pub form: MemberForm,
+    /// Of a group's or a sequence's entry in its list, for refusals. A sequence at the top has none.
+    pub place: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum MemberForm {
+    Record(WaitRecord, Tally),
+    Group {
+        need: Need,
+        records: Vec<WaitRecord>,
+        nested: Vec<MemberSpec>,
+    },
+    /// It has at least one step.
+    Sequence(Vec<MemberSpec>),
+    Quiet(Millis, Vec<WaitRecord>),
+}
+
+/// Which events meet a wait record. Counts are at least 1, and texts are CEL. This is stored.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Tally {
+    Count { count: u32, distinct: Option<Text> },
+    Latest { count: u32, distinct: Option<Text> },
+    Sum { amount: Text, at_least: Text },
+}
+
+impl Tally {
+    /// That of a plain wait record.
+    pub const FIRST: Self = Self::Count { count: 1, distinct: None };
+
+    pub fn count(&self) -> u32 {
+        match self {
+            Self::Count { count, .. } | Self::Latest { count, .. } => *count,
+            Self::Sum { .. } => 1,
+        }
+    }
+
+    /// `distinct` or `sum`, and then `at_least`.
+    pub fn expressions(&self) -> [Option<&str>; 2] {
+        match self {
+            Self::Count { distinct, .. } | Self::Latest { distinct, .. } => {
+                [distinct.as_deref(), None]
+            }
+            Self::Sum { amount, at_least } => [Some(amount), Some(at_least)],
+        }
+    }
 }
 
 impl From<EventKey> for WaitRecord {

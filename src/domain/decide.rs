@@ -7,7 +7,9 @@
 #[cfg(test)]
 mod tests;
 
-use super::{Activity, Head, MessageKind, Millis, Outcome, Rules, State, Timestamp};
+use super::condition::prune;
+use super::slot::Moment;
+use super::{Activity, Cancellation, Head, MessageKind, Millis, Outcome, Rules, State, Timestamp};
 
 /// Instants up to which all that Kafka held has been applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,12 +49,17 @@ impl Head {
         if self.state != State::Open {
             return None;
         }
-        let notice = self.deadline.as_ref().and_then(|deadline| match deadline.reminders.first() {
-            Some(reminder) => Some(passes(deadline.at - reminder.before, rules)),
-            None if deadline.complete || deadline.noticed => None,
-            None => Some(passes(deadline.at, rules)),
-        });
+        let notice = self.next_notice().map(|due| passes(due, rules));
         notice.into_iter().chain(self.closes(progress, rules)).min()
+    }
+
+    /// When the next reminder or `deadline-passed` notice is due.
+    fn next_notice(&self) -> Option<Timestamp> {
+        let deadline = self.deadline.as_ref()?;
+        match deadline.reminders.first() {
+            Some(reminder) => Some(deadline.at - reminder.before),
+            None => (!deadline.complete && !deadline.noticed).then_some(deadline.at),
+        }
     }
 
     /// Whether [`Activity::decide`] may have something to do.
@@ -64,12 +71,16 @@ impl Head {
 
     /// The frontier at which the outcome is certain.
     fn closes(&self, progress: Progress, rules: &Rules) -> Option<Timestamp> {
-        let satisfied =
-            self.satisfied().map(|time| progress.settles(time.max(self.registered_at), rules));
-        let cancelled = self.cancellation.as_ref().map(|cancellation| match cancellation.time {
-            Timestamp::MIN => Timestamp::MIN,
-            time => progress.settles(time.max(self.registered_at), rules),
-        });
+        // In a tree an unread event can undo a member or change the order of steps, so all must be read.
+        let certain = |time: Timestamp| match self.tree {
+            Some(_) => passes(time, rules).max(progress.settles(self.registered_at, rules)),
+            None => progress.settles(time.max(self.registered_at), rules),
+        };
+        let satisfied = self.satisfied().map(certain);
+        let commanded = self.cancellation.as_ref().map(|cancellation| cancellation.time);
+        let cancels = commanded.into_iter().chain(self.tree.and_then(|tree| tree.cancels_at));
+        let cancelled =
+            cancels.min().map(|time| if time == Timestamp::MIN { time } else { certain(time) });
         // A deadline that was past at registration still yields to a cancel that came before.
         let expired = self.deadline.as_ref().filter(|deadline| deadline.complete).map(|deadline| {
             passes(deadline.at, rules).max(progress.settles(self.registered_at, rules))
@@ -82,6 +93,7 @@ impl Head {
     fn is_plainly_satisfied(&self, progress: Progress, rules: &Rules) -> bool {
         self.satisfied().is_some_and(|time| {
             self.need == self.slots
+                && self.tree.is_none()
                 && self.cancellation.as_ref().is_none_or(|cancellation| cancellation.time > time)
                 && !self.owes_deadline_notice(time)
                 && progress.frontier.commands
@@ -91,6 +103,9 @@ impl Head {
 
     /// A time by which the condition held, if it does.
     fn satisfied(&self) -> Option<Timestamp> {
+        if self.tree.is_some() {
+            return self.satisfied_by;
+        }
         // An empty `all` holds from the start, second only to a cancel that came before it.
         (self.marked >= self.need).then(|| self.satisfied_by.unwrap_or(Timestamp::MIN + Millis(1)))
     }
@@ -108,7 +123,10 @@ impl Activity {
         if self.head.state != State::Open {
             return Vec::new();
         }
-        self.find_time_of_satisfaction();
+        // The head of a flat activity has only a bound on that time.
+        if self.head.tree.is_none() && (1..=self.head.marked).contains(&self.head.need) {
+            self.head.satisfied_by = self.first_met()[0];
+        }
         let head = &mut self.head;
         if head.is_plainly_satisfied(progress, rules)
             || head.closes(progress, rules).is_some_and(|due| due <= progress.frontier.all)
@@ -119,18 +137,58 @@ impl Activity {
         }
     }
 
-    fn find_time_of_satisfaction(&mut self) {
-        let waits = self.slots().take(self.head.total as usize);
-        let mut times: Vec<_> =
-            waits.filter_map(|(_, slot)| Some(slot.mark.as_ref()?.time)).collect();
-        if (1..=times.len()).contains(&(self.head.need as usize)) {
-            let (_, last_needed, _) = times.select_nth_unstable(self.head.need as usize - 1);
-            self.head.satisfied_by = Some(*last_needed);
+    /// When the top and `cancel_on` are first met, as far as the marks show.
+    fn first_met(&self) -> [Option<Timestamp>; 2] {
+        let (condition, start) = (self.condition(), Moment::before(self.head.since()));
+        let met = |root| Some(self.evaluation().first_met(root, start)?.time);
+        [&condition.top, &condition.cancel_on]
+            .map(|root| met(root).filter(|&time| time <= self.head.until()))
+    }
+
+    /// Brings the head of a tree up to date with its marks, and drops those that `progress` shows
+    /// to be of no more use. Call it after marking, while every page is loaded.
+    pub fn settle(&mut self, progress: Progress, rules: &Rules) {
+        let (Some(mut tree), Some(condition)) = (self.head.tree, &self.condition) else { return };
+        if self.head.is_closed() || !self.is_whole() {
+            return;
         }
+        let (since, read) = (self.head.since(), rules.read_through(progress.frontier.all));
+        let [satisfied, cancelled] = self.first_met();
+        let mut evaluation = self.evaluation();
+        let timers = evaluation.timers;
+        evaluation.timers.1 = timers.1.min(read);
+        let top =
+            evaluation.status(&condition.top, Moment::before(since), Moment::after(Timestamp::MAX));
+        self.head.marked = top.met_members().len() as u32;
+        (self.head.satisfied_by, tree.cancels_at) = (satisfied, cancelled);
+
+        // A message must still find the marks that it is about, and held events must all be marked.
+        let commanded = self.head.cancellation.as_ref().map(|cancellation| cancellation.time);
+        let ends =
+            [satisfied, cancelled, commanded].into_iter().flatten().map(|time| time - Millis(1));
+        let settled =
+            ends.chain(self.head.next_notice()).fold(read.min(self.head.until()), Ord::min);
+        if self.head.state == State::Open
+            && prune(&mut self.pages, condition, timers, (since, settled))
+        {
+            tree.settled = tree.settled.max(settled);
+            self.head.data_size = self.slots().map(|(_, slot)| slot.data_size()).sum();
+        }
+        self.head.tree = Some(tree);
+    }
+}
+
+impl Rules {
+    /// The latest time up to which every record has been read.
+    pub fn read_through(&self, frontier: Timestamp) -> Timestamp {
+        frontier - self.tolerance - Millis(1)
     }
 }
 
 fn close(head: &mut Head, Progress { frontier, now }: Progress) -> Vec<MessageKind> {
+    if let Some(time) = head.tree.and_then(|tree| tree.cancels_at) {
+        head.keep_if_earliest(Cancellation { time, reason: None, slot: Some(head.total) });
+    }
     // Nothing after a completing deadline is ever marked, so the deadline is the last resort.
     let (outcome, decided_at) = match (head.satisfied(), &head.cancellation) {
         (Some(time), Some(cancellation)) if time < cancellation.time => (Outcome::Satisfied, time),
@@ -138,6 +196,9 @@ fn close(head: &mut Head, Progress { frontier, now }: Progress) -> Vec<MessageKi
         (Some(time), None) => (Outcome::Satisfied, time),
         (None, None) => (Outcome::Deadline, head.until()),
     };
+    if outcome == Outcome::Satisfied {
+        head.marked = head.marked.max(head.need);
+    }
     // In a backlog, the history period counts from where reading has got to.
     let closed_at = now.min(frontier.all).max(decided_at).max(head.registered_at);
     head.state = State::Closed { outcome, decided_at, closed_at };

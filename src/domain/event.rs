@@ -9,7 +9,7 @@ use percent_encoding::{percent_decode_str, percent_encode_byte};
 use serde::{Deserialize, Serialize};
 
 use super::wording::is_plain;
-use super::{Json, Text, Timestamp};
+use super::{Json, Millis, Text, Timestamp};
 
 /// A hash that stands for a registration, or for an event's data.
 pub type Digest = [u8; 16];
@@ -170,6 +170,8 @@ pub struct Occurrence {
     pub time: Timestamp,
     pub source: Source,
     pub id: Option<Text>,
+    /// A hash of the CloudEvents `source` within which `id` is unique, or 0.
+    pub origin: u32,
     pub raised_by: Option<Text>,
     pub data: Data,
 }
@@ -179,15 +181,22 @@ impl Occurrence {
     pub fn order(&self) -> (Timestamp, &Source) {
         (self.time, &self.source)
     }
+
+    /// Whether it is a repeat of `other`, which has the same key, origin and `id`.
+    pub fn repeats(&self, other: &Self, window: Millis) -> bool {
+        other.order() < self.order() && other.time + window >= self.time
+    }
 }
 
 impl Event {
     /// Splits it into its key, the rest, and its origin.
     pub fn occurred(self, time: Timestamp, source: Source) -> (EventKey, Occurrence, Option<Text>) {
         let data = self.data.map_or(Data::Absent, Data::new);
+        let hash = |origin: &Text| xxhash_rust::xxh3::xxh3_64(origin.as_bytes()) as u32;
+        let origin = self.origin.as_ref().map_or(0, hash);
         (
             self.key,
-            Occurrence { time, source, id: self.id, raised_by: self.raised_by, data },
+            Occurrence { time, source, id: self.id, origin, raised_by: self.raised_by, data },
             self.origin,
         )
     }

@@ -1,115 +1,219 @@
-//! Recording events and cancels on an activity. Each keeps the earliest, so repeating a mark
-//! or changing the order of marks changes nothing.
+//! Recording events and cancels on an activity. Repeating a mark or changing the order of marks
+//! changes nothing.
 
 #[cfg(test)]
 mod tests;
 
-use super::filter::Filter;
+use foldhash::HashSet;
+
+use super::condition::tally::{unrepeated, verdict};
+use super::condition::{MAX_COUNT, SlotRole};
+use super::reading::EventReader;
+use super::slot::{FilterError, Mark, Moment, Reading, Slot, slot_in_mut};
 use super::{
-    Activity, Cancellation, Data, FilterError, Head, KeyEvents, Millis, Occurrence, PAGE,
-    RegistrationWarning, Rules, Slot, Text, Timestamp,
+    Activity, Cancellation, Data, Digest, Head, KeyEvents, Millis, Occurrence, RegistrationWarning,
+    Rules, Tally, Text, Timestamp,
 };
 
 /// What marking cost, and what is worth telling about events that did not count.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Marked {
-    /// The filter could not be evaluated for one.
+    /// An expression could not be evaluated for one.
     pub filter_error: Option<String>,
     /// The filter put two strings that look like numbers in order as text.
     pub compared_text: bool,
     /// An event missed `since` by this much, which is less than the tolerance.
     pub near_miss: Option<Millis>,
-    /// How often the filter was evaluated. An evaluation takes time even if it spends no steps.
+    /// How often an expression was evaluated. An evaluation takes time even if it spends no steps.
     pub evaluations: u64,
     /// The steps that those evaluations spent together.
     pub filter_steps: u64,
 }
 
 impl Activity {
-    /// Marks `slot`, whose page is loaded, with the earliest of `events` that counts.
+    /// Marks `slot`, whose page is loaded, with those of `events` that may matter.
     pub fn mark(&mut self, slot: u32, events: &KeyEvents, rules: &Rules) -> Marked {
-        let (head, mut marked) = (&mut self.head, Marked::default());
-        let page = self.pages.get_mut(&(slot / PAGE));
-        let Some(target) = page.and_then(|page| page.get_mut((slot % PAGE) as usize)) else {
-            return marked;
+        let (head, condition) = (&mut self.head, self.condition.as_deref());
+        let target = slot_in_mut(&mut self.pages, slot);
+        let Some(target) = target.filter(|target| !head.is_closed() && target.key == *events.key())
+        else {
+            return Marked::default();
         };
-        if head.is_closed() || target.key != *events.key() {
-            return marked;
+        let role = condition.map_or(SlotRole::PLAIN, |condition| condition.role(slot));
+        let admits = condition.and_then(|c| c.cursor.as_ref()).map(|c| c.admits(events.key()));
+        let filter = target.filter.and_then(|place| self.filters.get(usize::from(place)));
+        let mut reader =
+            EventReader::new(filter.map(Text::as_str), role, self.context.as_deref(), events);
+        let was_marked = !target.marks.is_empty();
+        let (sorted, since, until) = (events.occurrences(), head.since(), head.until());
+        let settled = head.tree.map_or(Timestamp::MIN, |tree| tree.settled);
+        let mut keeper = MarkKeeper {
+            slot: target,
+            role,
+            settled,
+            values: None,
+            data_size: &mut head.data_size,
+        };
+
+        let early = sorted.partition_point(|event| event.time < since);
+        let (mut is_changed, mut overflowed) = (false, None);
+        for (place, event) in sorted.iter().enumerate().skip(early) {
+            if event.time > until
+                || keeper.last_needed().is_some_and(|last| last <= Moment::of(event))
+            {
+                break;
+            }
+            let is_new = admits.as_ref().is_none_or(|admits| admits(event));
+            match is_new.then(|| reader.read(place)).flatten() {
+                Some(reading) if keeper.has_room(&reading) => {
+                    is_changed |= keeper.keep(event, reading, rules)
+                }
+                Some(_) => overflowed = overflowed.or(Some(place)),
+                None => {}
+            }
         }
-        let source = target.filter.and_then(|place| self.filters.get(usize::from(place)));
-        let mut filter = None;
-        let mut passes = |place: usize| {
-            source.is_none_or(|source| {
-                let new = || Filter::new(source, self.context.as_deref(), events);
-                filter.get_or_insert_with(new).passes(place)
-            })
-        };
-        let sorted = events.occurrences();
-        let early = sorted.partition_point(|event| event.time < head.since());
-        let improves = |&place: &usize| {
-            sorted[place].time <= head.until()
-                && target.mark.as_ref().is_none_or(|mark| sorted[place].order() < mark.order())
-        };
-        let found = (early..sorted.len()).take_while(improves).find(|&place| passes(place));
-        let gap = |place: usize| head.since().since(sorted[place].time);
+        let gap = |place: usize| since.since(sorted[place].time);
         let near = early.checked_sub(1).filter(|&last| {
-            found.is_none() && target.mark.is_none() && gap(last) < rules.tolerance && passes(last)
+            let is_unmarked = keeper.slot.marks.is_empty() && admits.is_none();
+            is_unmarked && gap(last) < rules.tolerance && reader.read(last).is_some()
         });
-        marked.near_miss = near.map(gap);
-        if let Some(filter) = filter {
-            (marked.evaluations, marked.filter_steps) = (filter.evaluations, filter.steps);
-            marked.compared_text = filter.compared_text;
-            if marked.compared_text {
-                head.warnings.insert(RegistrationWarning::TextComparison);
+
+        let (evaluations, filter_steps, compared_text) = reader.cost();
+        let too_many = |place| (place, format!("latest keeps at most {MAX_COUNT} distinct values"));
+        let error = reader.error().or(overflowed.map(too_many));
+        keeper.keep_error(
+            error
+                .as_ref()
+                .filter(|(place, _)| *place >= early)
+                .map(|(place, message)| (&sorted[*place], message)),
+        );
+        let first = target.marks.first().map(|mark| mark.event.time);
+        if compared_text {
+            head.warnings.insert(RegistrationWarning::TextComparison);
+        }
+        // A flat activity keeps count as it goes, so that its other pages need not be loaded.
+        match first.filter(|_| is_changed && head.tree.is_none()) {
+            Some(time) if slot < head.total => head.count(time, !was_marked),
+            Some(time) => {
+                head.keep_if_earliest(Cancellation { time, reason: None, slot: Some(slot) })
             }
-            let failed = filter.failed_at().filter(|&place| place >= early);
-            marked.filter_error = filter.error();
-            if let Some((place, message)) = failed.zip(marked.filter_error.as_ref()) {
-                target.keep_error_if_earliest(&sorted[place], message);
+            None => {}
+        }
+        let filter_error = error.map(|(_, message)| message);
+        Marked { filter_error, compared_text, near_miss: near.map(gap), evaluations, filter_steps }
+    }
+}
+
+/// Adds marks to one slot, and drops those that no unread event could make matter.
+struct MarkKeeper<'a> {
+    slot: &'a mut Slot,
+    role: SlotRole<'a>,
+    /// Marks up to this time have been pruned.
+    settled: Timestamp,
+    /// Those of its verdicts, once they are asked for.
+    values: Option<HashSet<Digest>>,
+    /// Of the whole activity.
+    data_size: &'a mut u64,
+}
+
+impl MarkKeeper<'_> {
+    /// How many events the record needs, if only its first ones can be those.
+    fn first_few(&self) -> Option<usize> {
+        match self.role {
+            SlotRole::Record { tally: Tally::Count { count, .. }, starts_first: true } => {
+                Some(*count as usize)
+            }
+            _ => None,
+        }
+    }
+
+    /// No event after this can matter.
+    fn last_needed(&self) -> Option<Moment<'_>> {
+        Some(self.slot.marks.get(self.first_few()? - 1)?.moment())
+    }
+
+    fn has_room(&mut self, reading: &Reading) -> bool {
+        let Reading::Verdict { value, .. } = reading else { return true };
+        let marks = &self.slot.marks;
+        let values =
+            self.values.get_or_insert_with(|| marks.iter().map(|m| verdict(m).1).collect());
+        values.contains(value) || (values.len() < MAX_COUNT as usize && values.insert(*value))
+    }
+
+    /// Returns whether the event is new.
+    fn keep(&mut self, event: &Occurrence, mut reading: Reading, rules: &Rules) -> bool {
+        let marks = &self.slot.marks;
+        let first = marks.partition_point(|mark| mark.moment() < Moment::of(event));
+        let mut place = self.slot.marks_through(Moment::of(event));
+        // One record can have several events.
+        let is_it = |mark: &Mark| {
+            let is_merged = matches!(mark.reading, Reading::Run { .. }) || mark.folded() > 0;
+            mark.event.id == event.id && (mark.reading == reading || is_merged)
+        };
+        let mut pruned = marks[place..].iter().take_while(|mark| mark.event.time <= self.settled);
+        if marks[first..place].iter().any(is_it) || pruned.any(|mark| supersedes(mark, &reading)) {
+            return false;
+        }
+        if let (SlotRole::Quiet(length), Reading::Run { from }) = (self.role, &mut reading) {
+            if let Some(before) =
+                place.checked_sub(1).filter(|&p| marks[p].event.time + length >= event.time)
+            {
+                *from = marks[before].run_start();
+                self.remove(before);
+                place = before;
+            }
+            if let Some(after) =
+                self.slot.marks.get_mut(place).filter(|m| m.run_start() <= event.time + length)
+            {
+                after.reading = Reading::Run { from: after.run_start().min(*from) };
+                return true;
             }
         }
-        let Some(place) = found else { return marked };
+        let bare = Occurrence { data: Data::Absent, ..event.clone() };
+        self.slot.marks.reserve_exact(usize::from(self.slot.marks.is_empty()));
+        self.slot.marks.insert(place, Mark { event: bare, reading });
+        if let Some(count) = self.first_few().filter(|_| self.slot.marks.len() > 1) {
+            let counted = Vec::from_iter(unrepeated(&self.slot.marks).take(count));
+            let surplus =
+                (0..self.slot.marks.len()).rev().filter(|p| counted.binary_search(p).is_err());
+            surplus.for_each(|place| self.remove(place));
+            let Ok(kept) = counted.binary_search(&place) else { return false };
+            place = kept;
+        }
+        let room = rules.limits.activity_data_size.saturating_sub(*self.data_size as usize);
+        let fits = event.data.size() <= room.min(rules.limits.event_data_size);
+        let data = if fits { event.data.clone() } else { Data::Omitted };
+        *self.data_size += data.size() as u64;
+        self.slot.marks[place].event.data = data;
+        true
+    }
 
-        let event = &sorted[place];
-        let replaced = target.mark.take();
+    fn remove(&mut self, place: usize) {
         // A page can be newer than the head that was read before it. The write is then refused.
-        let freed = replaced.as_ref().map_or(0, |mark| mark.data.size());
-        head.data_size = head.data_size.saturating_sub(freed as u64);
-        let mark = within_limits(event, head.data_size as usize, rules);
-        head.data_size += mark.data.size() as u64;
-        target.error.take_if(|error| error.order() > mark.order());
-        target.mark = Some(mark);
-        if slot >= head.total {
-            head.keep_if_earliest(Cancellation {
-                time: event.time,
-                reason: None,
-                slot: Some(slot),
-            });
-        } else {
-            head.count(event.time, replaced.is_none());
+        let freed = self.slot.marks.remove(place).event.data.size() as u64;
+        *self.data_size = self.data_size.saturating_sub(freed);
+    }
+
+    /// Keeps the earliest error, unless it comes after all the events that the record needs.
+    fn keep_error(&mut self, failed: Option<(&Occurrence, &String)>) {
+        let mut error = self.slot.error.take();
+        if let Some((event, message)) = failed
+            && error.as_ref().is_none_or(|known| event.order() < known.order())
+        {
+            let (time, source, message) = (event.time, event.source.clone(), message.clone());
+            error = Some(Box::new(FilterError { time, source, message }));
         }
-        marked
+        let last = self.last_needed();
+        let error = error.filter(|e| last.is_none_or(|last| Moment::at(e.time, &e.source) <= last));
+        self.slot.error = error;
     }
 }
 
-impl Slot {
-    fn keep_error_if_earliest(&mut self, event: &Occurrence, message: &str) {
-        if self.error.as_ref().is_none_or(|known| event.order() < known.order()) {
-            let (time, source) = (event.time, event.source.clone());
-            self.error = Some(Box::new(FilterError { time, source, message: message.to_owned() }));
-        }
-    }
-}
-
-fn within_limits(event: &Occurrence, kept: usize, rules: &Rules) -> Occurrence {
-    let room = rules.limits.activity_data_size.saturating_sub(kept);
-    let fits = event.data.size() <= room.min(rules.limits.event_data_size);
-    Occurrence {
-        time: event.time,
-        source: event.source.clone(),
-        id: event.id.clone(),
-        raised_by: event.raised_by.clone(),
-        data: if fits { event.data.clone() } else { Data::Omitted },
+/// Whether `later`, a pruned mark after an event with `reading`, has taken that event's place.
+fn supersedes(later: &Mark, reading: &Reading) -> bool {
+    match reading {
+        Reading::Verdict { value, .. } => verdict(later).1 == *value,
+        _ => later.folded() > 0,
     }
 }
 
@@ -123,7 +227,7 @@ impl Head {
         }
     }
 
-    fn keep_if_earliest(&mut self, cancellation: Cancellation) {
+    pub(super) fn keep_if_earliest(&mut self, cancellation: Cancellation) {
         if self.cancellation.as_ref().is_none_or(|known| cancellation.time < known.time) {
             self.cancellation = Some(cancellation);
         }

@@ -2,6 +2,8 @@
 
 mod activity;
 mod command;
+mod condition;
+mod cursor;
 mod decide;
 mod entry;
 mod event;
@@ -10,21 +12,25 @@ mod filter;
 mod fixture;
 mod limits;
 mod mark;
+mod reading;
 mod refusal;
 mod report;
 mod secret;
+mod slot;
 mod text;
 mod time;
 mod warning;
 pub mod wording;
 
-pub use activity::{
-    Activity, Cancellation, Deadline, FilterError, Head, Outcome, PAGE, Slot, State, Trace,
-};
+pub use activity::{Activity, Cancellation, Deadline, Head, Outcome, State, Trace, TreeProgress};
 pub use command::{
-    Cancel, Command, DeadlineSpec, Due, Need, Register, RegistrationId, Reminder, Since, Template,
-    WaitRecord, Waits,
+    Cancel, Command, DeadlineSpec, Due, MemberForm, MemberSpec, Need, Register, RegistrationId,
+    Reminder, Since, Tally, Template, WaitRecord, Waits,
 };
+pub use condition::{
+    Condition, MAX_COUNT, MAX_DEPTH, MAX_TREE_SIZE, Member, MemberKind, MemberState, MemberStatus,
+};
+pub use cursor::LoopCursor;
 pub use decide::{Frontier, Progress};
 pub use entry::{Admission, EarlyCancels, Entry, Restored};
 pub use event::{
@@ -38,6 +44,7 @@ pub use mark::Marked;
 pub use refusal::{Code, Refusal};
 pub use report::{MessageKind, Report, Unsatisfied};
 pub use secret::Secret;
+pub use slot::{FilterError, Mark, Moment, PAGE, Reading, Slot};
 pub use text::{Json, Text};
 pub use time::{Millis, Timestamp};
 pub use warning::{RegistrationWarning, RegistrationWarnings};

@@ -3,11 +3,15 @@
 #[cfg(test)]
 mod tests;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::condition::{Evaluation, MAX_TREE_SIZE, SlotRole};
+use super::cursor::KeyUse;
+use super::slot::{FilterError, Mark, Moment, Slot};
 use super::{
-    Activity, EventKey, FilterError, Head, Json, Millis, Occurrence, Outcome, Reminder, Slot,
-    State, Text, Timestamp,
+    Activity, EventKey, Head, Json, LoopCursor, MemberState, MemberStatus, Millis, Occurrence,
+    Outcome, Reminder, State, Tally, Text, Timestamp,
 };
 
 /// The messages that an activity can give rise to.
@@ -33,33 +37,44 @@ pub struct Report<'a> {
     /// Oldest first.
     pub events: Vec<(&'a EventKey, &'a Occurrence)>,
     pub missing: Vec<Unsatisfied<'a>>,
+    /// The names of the members that were met, in order of time.
+    pub met: Vec<Text>,
     pub reason: Option<&'a Text>,
     pub cancelled_by: Option<(&'a EventKey, &'a Occurrence)>,
+    /// Present in a completion, unless the activity is too large for a loop.
+    pub next_cursor: Option<LoopCursor>,
+    pub top: MemberStatus<'a>,
+    pub cancel_on: MemberStatus<'a>,
 }
 
-/// A wait record that no event had satisfied.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A wait record that was not met.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unsatisfied<'a> {
     pub key: &'a EventKey,
     pub filter: Option<&'a str>,
-    /// The first event by then on which the filter failed.
+    /// The first event by then on which an expression failed.
     pub error: Option<&'a FilterError>,
+    /// Absent while it waits for its turn.
+    pub start: Option<Moment<'a>>,
+    /// How many events count towards it, if it may need several.
+    pub seen: Option<u64>,
+    pub sum: Option<String>,
 }
 
 impl Activity {
-    fn unsatisfied<'a>(&'a self, slot: &'a Slot, by: Timestamp) -> Unsatisfied<'a> {
-        let error = slot.error.as_deref().filter(|error| error.time <= by);
-        Unsatisfied { key: &slot.key, filter: self.filter(slot), error }
-    }
-
-    /// The records of `cancel_on`, whose pages are loaded.
-    pub fn cancel_on(&self) -> Vec<Unsatisfied<'_>> {
-        let slots = self.slots().skip(self.head.total as usize);
-        slots.map(|(_, slot)| self.unsatisfied(slot, Timestamp::MAX)).collect()
-    }
-
     /// Every page must be loaded.
     pub fn report<'a>(&'a self, activity_id: &'a str, kind: &'a MessageKind) -> Report<'a> {
+        self.report_by(activity_id, kind, Timestamp::MAX)
+    }
+
+    /// Like [`Self::report`], for a waiting activity whose input is read up to `read`. A quiet
+    /// period that ends later is not met yet.
+    pub fn report_by<'a>(
+        &'a self,
+        activity_id: &'a str,
+        kind: &'a MessageKind,
+        read: Timestamp,
+    ) -> Report<'a> {
         let head = &self.head;
         let deadline = head.deadline.as_ref().map_or(Timestamp::MAX, |deadline| deadline.at);
         let (outcome, time) = match (kind, head.state) {
@@ -73,20 +88,34 @@ impl Activity {
         let cancellation =
             head.cancellation.as_ref().filter(|_| outcome == Some(Outcome::Cancelled));
 
-        let waits = || self.slots().take(head.total as usize);
-        let mut marks: Vec<_> = waits()
-            .filter_map(|(number, slot)| Some((number, &slot.key, slot.mark.as_ref()?)))
-            .filter(|(_, _, mark)| {
-                mark.time < time || (mark.time == time && cancellation.is_none())
-            })
-            .collect();
-        marks.sort_by_key(|(_, _, mark)| mark.order());
-        marks.truncate(head.need as usize);
-        let mut reported = vec![false; head.total as usize];
-        for (number, _, _) in &marks {
-            reported[*number as usize] = true;
+        let (condition, mut evaluation) = (self.condition(), self.evaluation());
+        if outcome.is_none() {
+            evaluation.timers.1 = evaluation.timers.1.min(read);
         }
+        let start = Moment::before(head.since());
+        let status = |root, end: Moment<'a>| {
+            let met = evaluation.first_met(root, start).filter(|&met| met > start);
+            evaluation.status(root, start, met.map_or(end, |met| met.min(end)))
+        };
+        // A cancel wins against whatever has the same timestamp.
+        let end = if cancellation.is_some() { Moment::before(time) } else { Moment::after(time) };
+        let (mut top, cancel_on) =
+            (status(&condition.top, end), status(&condition.cancel_on, Moment::after(time)));
+        drop_surplus(&mut top, head.need);
 
+        let events_of = |status: &MemberStatus<'a>| {
+            let mut marks = Vec::new();
+            status.add_events(&mut marks);
+            marks.sort_by_key(|&(slot, mark): &(u32, &Mark)| (mark.moment(), slot));
+            let event = |(slot, mark): (u32, &'a Mark)| Some((&self.slot(slot)?.key, &mark.event));
+            Vec::from_iter(marks.into_iter().filter_map(event))
+        };
+        let events = events_of(&top);
+        let cancelling = match cancellation.and_then(|cancellation| cancellation.slot) {
+            Some(_) => events_of(&cancel_on),
+            None => Vec::new(),
+        };
+        let has_cursor = outcome.is_some() && head.slots as usize <= MAX_TREE_SIZE;
         Report {
             activity_id,
             kind,
@@ -94,22 +123,118 @@ impl Activity {
             context: self.context.as_ref(),
             outcome,
             time: time.max(head.registered_at),
-            events: marks.into_iter().map(|(_, key, mark)| (key, mark)).collect(),
-            missing: waits()
-                .filter(|(n, _)| !reported[*n as usize])
-                .map(|(_, slot)| self.unsatisfied(slot, time))
-                .collect(),
+            missing: self.unsatisfied(&top, time),
+            met: names_met([&top, &cancel_on]),
             reason: cancellation.and_then(|cancellation| cancellation.reason.as_ref()),
-            cancelled_by: cancellation
-                .and_then(|cancellation| self.slot(cancellation.slot?))
-                .and_then(|slot| Some((&slot.key, slot.mark.as_ref()?))),
+            cancelled_by: cancelling.last().copied(),
+            next_cursor: has_cursor
+                .then(|| self.next_cursor(events.iter().chain(&cancelling), time)),
+            events,
+            top,
+            cancel_on,
         }
     }
+
+    pub(super) fn evaluation(&self) -> Evaluation<'_> {
+        let cursor = self.condition.as_ref().and_then(|condition| condition.cursor.as_ref());
+        let from = cursor.map_or(Timestamp::MIN, |cursor| cursor.ended);
+        Evaluation { pages: &self.pages, timers: (from, self.head.until()) }
+    }
+
+    /// The wait records under `status` that are not met, with their errors up to the time `by`.
+    pub fn unsatisfied<'a>(
+        &'a self,
+        status: &MemberStatus<'a>,
+        by: Timestamp,
+    ) -> Vec<Unsatisfied<'a>> {
+        let mut all = Vec::new();
+        status.visit(&mut |member| {
+            if let (MemberState::Record { slot, tally, seen, sum }, None) =
+                (&member.state, member.met)
+                && let Some(slot) = self.slot(*slot)
+            {
+                all.push(Unsatisfied {
+                    key: &slot.key,
+                    filter: self.filter(slot),
+                    error: slot.error.as_deref().filter(|error| error.time <= by),
+                    start: member.start,
+                    seen: (*tally != Tally::FIRST).then_some(*seen),
+                    sum: sum.clone(),
+                });
+            }
+        });
+        all
+    }
+
+    fn next_cursor<'a>(
+        &'a self,
+        used: impl Iterator<Item = &'a (&'a EventKey, &'a Occurrence)>,
+        ended: Timestamp,
+    ) -> LoopCursor {
+        let (head, condition) = (&self.head, self.condition.as_deref());
+        let is_exact = condition.is_some();
+        let mut keys = HashMap::<&EventKey, KeyUse>::default();
+        for (number, slot) in self.slots() {
+            let role = condition.map_or(SlotRole::PLAIN, |condition| condition.role(number));
+            let new = || KeyUse { used: Vec::new(), none_before: Some(ended), is_exact };
+            let known = &mut keys.entry(&slot.key).or_insert_with(new).none_before;
+            *known = (*known).min(first_event_time(slot, role, is_exact));
+        }
+        for (key, event) in used {
+            keys.entry(key).and_modify(|known| known.used.push(event));
+        }
+        let inherited = condition.and_then(|condition| condition.cursor.clone());
+        let mut cursor = inherited.unwrap_or_else(|| LoopCursor::new(head.since()));
+        cursor.ended = cursor.ended.max(ended).max(head.registered_at);
+        keys.into_iter().for_each(|(key, known)| cursor.advance(key, known));
+        cursor
+    }
+}
+
+/// The time of the first event with the slot's key, unless the slot may have no sign of that.
+fn first_event_time(slot: &Slot, role: SlotRole, is_pruned: bool) -> Option<Timestamp> {
+    let has_values =
+        matches!(role, SlotRole::Record { tally, .. } if tally.expressions()[0].is_some());
+    match slot.marks.first() {
+        _ if slot.filter.is_some() || has_values => None,
+        Some(_) if is_pruned => None,
+        first => Some(first.map_or(Timestamp::MAX, |mark| mark.event.time)),
+    }
+}
+
+/// One event may meet more records of the top than it needs. The rest count as missing.
+fn drop_surplus(top: &mut MemberStatus, need: u32) {
+    if top.members.len() > need as usize {
+        for (_, place) in top.met_members().into_iter().skip(need as usize) {
+            if let member @ MemberStatus { state: MemberState::Record { .. }, name: None, .. } =
+                &mut top.members[place]
+            {
+                member.met = None;
+            }
+        }
+    }
+}
+
+fn names_met(roots: [&MemberStatus; 2]) -> Vec<Text> {
+    fn add<'a>(status: &'a MemberStatus, all: &mut Vec<(Moment<'a>, &'a Text)>) {
+        // A group comes after the member that made it met.
+        status.members.iter().for_each(|member| add(member, all));
+        all.extend(status.met.zip(status.name.as_ref()));
+    }
+    let (mut all, mut seen) = (Vec::new(), foldhash::HashSet::default());
+    roots.into_iter().for_each(|root| add(root, &mut all));
+    all.sort_by_key(|&(met, _)| met);
+    all.into_iter().filter(|(_, name)| seen.insert(*name)).map(|(_, name)| name.clone()).collect()
 }
 
 impl Report<'_> {
     /// The `since` for the next round of a loop.
     pub fn next_since(&self) -> Timestamp {
         self.events.last().map_or(self.head.since(), |(_, last)| last.time + Millis(1))
+    }
+
+    /// How many wait records were met.
+    pub fn satisfied(&self) -> usize {
+        self.head.total as usize - self.missing.len()
     }
 }

@@ -48,7 +48,7 @@ impl RegistrationWarning {
         match self {
             Self::NoEvents => {
                 "events is empty, so the activity is satisfied at once, whatever its deadline and \
-                 cancel_on say; to learn that something does not happen, wait for a quiet period"
+                 cancel_on say; to learn that something does not happen, wait for {\"quiet\": DURATION, \"events\": […]}"
             }
             Self::RepeatedRecord => {
                 "a wait record is listed more than once, and one event satisfies all of its copies; \

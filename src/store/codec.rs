@@ -1,6 +1,6 @@
 //! How entries are laid out in [`Table::Activities`](super::Table::Activities).
 //!
-//! A small activity is one value. A large one keeps its context and each page of slots in a part
+//! A small activity is one value. A large one keeps its context, with any condition, and each page of slots in a part
 //! of its own, named after the registration, so that parts outlive a reuse of the id.
 
 use serde::{Deserialize, Serialize};
@@ -88,7 +88,9 @@ impl Part {
 
     pub fn encode(self, activity: &Activity, symbols: &Symbols) -> Bytes {
         let Self::Page(page) = self else {
-            return encode(b"", &(&activity.context, &activity.filters));
+            let mut bytes = Vec::new();
+            put_context(&mut ValueEncoder(&mut bytes), activity);
+            return bytes;
         };
         let mut bytes = Vec::with_capacity(512);
         bytes.push(SLOTS);
@@ -108,9 +110,7 @@ impl Part {
     ) -> Result<(), StoreError> {
         let base = activity.head.registered_at;
         match (self, bytes) {
-            (Self::Context, _) => {
-                (activity.context, activity.filters) = decode(bytes, "a context")?
-            }
+            (Self::Context, _) => take_context(&mut ValueDecoder(bytes), activity)?,
             (Self::Page(page), [SLOTS, slots @ ..]) => {
                 activity.pages.insert(page, ValueDecoder(slots).slots(PAGE, base, symbols)?);
             }
@@ -118,6 +118,17 @@ impl Part {
         }
         Ok(())
     }
+}
+
+fn put_context(encoder: &mut ValueEncoder, activity: &Activity) {
+    encoder.put(&(&activity.context, &activity.filters));
+    activity.condition.iter().for_each(|condition| encoder.put(condition));
+}
+
+fn take_context(decoder: &mut ValueDecoder, activity: &mut Activity) -> Result<(), StoreError> {
+    (activity.context, activity.filters) = decoder.take()?;
+    activity.condition = decoder.take_if(activity.head.tree.is_some())?;
+    Ok(())
 }
 
 /// An entry with what the store must remember beside it.
@@ -139,24 +150,29 @@ impl Stored {
             && (head.pages() > 1
                 || head.data_size > INLINE_DATA
                 || (head.data_size > LARGE_DATA as u64 && shares())
-                || texts.map(|text| text.len()).sum::<usize>() > INLINE_CONTEXT)
+                || texts
+                    .map(|text| text.len())
+                    .chain(activity.condition.iter().map(|c| c.size()))
+                    .sum::<usize>()
+                    > INLINE_CONTEXT)
     }
 
     pub fn encode(&self, bytes: &mut Bytes, symbols: &Symbols) {
         let mut encoder = ValueEncoder(bytes);
-        let Activity { head, context, filters, pages } = match &self.entry {
+        let activity @ Activity { head, context, filters, condition, pages } = match &self.entry {
             Entry::Free => return,
             Entry::Cancelled(cancels) => return encoder.put(&(CANCELLED, cancels, self.timer)),
             Entry::Restored(restored) => return encoder.put(&(RESTORED, restored, self.timer)),
             Entry::Activity(activity) => activity,
         };
-        let has_context = !self.parted && (context.is_some() || !filters.is_empty());
+        let has_context =
+            !self.parted && (context.is_some() || !filters.is_empty() || condition.is_some());
         let flags = [(PARTED, self.parted), (TIMER, self.timer.is_some()), (CONTEXT, has_context)];
         encoder.put(&flags.iter().fold(ACTIVITY, |all, &(flag, on)| all | (flag * u8::from(on))));
         encoder.head(head, symbols);
         self.timer.iter().for_each(|&time| encoder.time(time, head.registered_at));
         if has_context {
-            encoder.put(&(context, filters));
+            put_context(&mut encoder, activity);
         }
         if let Some(slots) = pages.get(&0).filter(|_| !self.parted) {
             encoder.slots(slots, head.registered_at, symbols);
@@ -175,7 +191,7 @@ impl Stored {
                 let (base, count) = (activity.head.registered_at, activity.head.slots.min(PAGE));
                 let timer = (first & TIMER != 0).then(|| decoder.time(base)).transpose()?;
                 if first & CONTEXT != 0 {
-                    (activity.context, activity.filters) = decoder.take()?;
+                    take_context(&mut decoder, &mut activity)?;
                 }
                 if !decoder.0.is_empty() {
                     activity.pages.insert(0, decoder.slots(count, base, symbols)?);

@@ -134,8 +134,9 @@ impl Store {
                     continue;
                 };
                 // Stray subscriptions are found by the slots, and so are the near misses that
-                // explain a deadline.
+                // explain a deadline. A completion does not show a tree.
                 if head.repeated
+                    || head.tree.is_some()
                     || matches!(head.state, State::Closed { outcome: Outcome::Deadline, .. })
                 {
                     continue;

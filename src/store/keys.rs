@@ -219,7 +219,14 @@ impl Store {
             // No encoded key begins so, as a class is never empty.
             let (shard, field) = self.locate_subject(&codec::encode(&[0], identity));
             let (time, source) = (event.time, event.source.clone());
-            let bare = Occurrence { time, source, id: None, raised_by: None, data: Data::Absent };
+            let bare = Occurrence {
+                time,
+                source,
+                id: None,
+                origin: 0,
+                raised_by: None,
+                data: Data::Absent,
+            };
             let mut packed = Vec::with_capacity(48);
             pack(&mut packed, |bytes| write_held(bytes, &bare, false, &self.symbols.of(shard)));
             (shard, (time, (field, packed)))

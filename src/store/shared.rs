@@ -11,7 +11,12 @@ use crate::domain::{Activity, Data, Digest, LargeData, Text};
 
 /// The large data of the loaded marks.
 pub fn large_data(activity: &Activity) -> impl Iterator<Item = &Arc<LargeData>> {
-    activity.pages.values().flatten().filter_map(|slot| slot.mark.as_ref()?.data.large())
+    activity
+        .pages
+        .values()
+        .flatten()
+        .flat_map(|slot| &slot.marks)
+        .filter_map(|mark| mark.event.data.large())
 }
 
 pub fn data_field(digest: &Digest) -> Bytes {
@@ -75,8 +80,8 @@ impl Store {
                 .insert(digest, Arc::new(LargeData { digest, size: json.len(), json: Some(json) }));
         }
         let slots = activities.iter_mut().flat_map(|(_, a)| a.pages.values_mut().flatten());
-        for mark in slots.filter_map(|slot| slot.mark.as_mut()) {
-            if let Data::Large(data) = &mut mark.data {
+        for mark in slots.flat_map(|slot| &mut slot.marks) {
+            if let Data::Large(data) = &mut mark.event.data {
                 *data = loaded[&data.digest].clone();
             }
         }

@@ -44,7 +44,9 @@ impl Store {
         for (id, activity) in activities {
             for (key, subscriber) in Subscriber::all(id, activity) {
                 let slot = activity.slot(subscriber.slot).filter(|slot| slot.alone);
-                match slot.and_then(|slot| slot.mark.as_ref()).filter(|mark| mark.time > held_from)
+                match slot
+                    .and_then(|slot| Some(&slot.marks.first()?.event))
+                    .filter(|mark| mark.time > held_from)
                 {
                     Some(mark) => later.push((key, subscriber, mark.time)),
                     None => now.push((key, subscriber)),

@@ -209,8 +209,8 @@ impl Store {
                     let load = |symbols: &_| part.load(activity, &bytes, symbols);
                     self.decode_with_symbols(draft.shard, load).await?;
                     if let Part::Page(page) = part {
-                        let marks = activity.pages[&page].iter().filter_map(|s| s.mark.as_ref());
-                        draft.shares.add(-1, marks.filter_map(|mark| mark.data.large()));
+                        let marks = activity.pages[&page].iter().flat_map(|slot| &slot.marks);
+                        draft.shares.add(-1, marks.filter_map(|mark| mark.event.data.large()));
                     }
                     draft.parts.insert(part, bytes);
                 }
@@ -281,6 +281,9 @@ impl Draft {
 
     fn decide(&mut self, progress: Progress, rules: &Rules) {
         let is_due = |due| due <= progress.frontier.all;
+        if let Entry::Activity(activity) = &mut self.stored.entry {
+            activity.settle(progress, rules);
+        }
         match &mut self.stored.entry {
             Entry::Activity(activity) if activity.head.is_decidable(progress, rules) => {
                 self.messages = activity.decide(progress, rules);

@@ -2,11 +2,11 @@
 
 use super::fields::{Shape, either};
 use super::json::{self, Kind, Node};
-use super::values::{array, boolean, expected, identifier, time, whole_number};
+use super::values::{array, boolean, expected, identifier, time};
 use super::{ParseError, digest, records};
 use crate::domain::{
-    Cancel, Command, DeadlineSpec, Digest, Due, Json, Limits, Millis, Need, Register, Since,
-    Template, Text, Waits,
+    Cancel, Command, DeadlineSpec, Digest, Due, Json, Limits, Millis, Register, Since, Template,
+    Text, Waits,
 };
 
 /// The most reminders in one deadline, and in one definition.
@@ -17,7 +17,7 @@ pub const MAX_REASON_SIZE: usize = 4096;
 const VERB: Shape<1> = Shape { what: "a command", names: ["command"] };
 const SUBJECT: Shape<1> = Shape { what: "a command", names: ["activity_id"] };
 const CANCEL: Shape<3> = Shape { what: "a cancel", names: ["command", "activity_id", "reason"] };
-const REGISTER: Shape<11> = Shape {
+const REGISTER: Shape<12> = Shape {
     what: "a registration",
     names: [
         "command",
@@ -31,6 +31,7 @@ const REGISTER: Shape<11> = Shape {
         "since",
         "deadline",
         "cancel_on",
+        "cursor",
     ],
 };
 const DEADLINE: Shape<4> =
@@ -92,7 +93,7 @@ fn reason(node: Node<'_>) -> Result<Text, ParseError> {
 }
 
 fn register(root: Node<'_>, limits: &Limits) -> Result<Register, ParseError> {
-    let [_, id, definition, wdos, events, need, context, lookback, since, due, cancel_on] =
+    let [_, id, definition, wdos, events, need, context, lookback, since, due, cancel_on, cursor] =
         REGISTER.read(root)?;
     let activity_id = activity_id(root, id, limits)?;
     either(("definition", definition), ("events", events))?;
@@ -104,19 +105,25 @@ fn register(root: Node<'_>, limits: &Limits) -> Result<Register, ParseError> {
             return Err(ParseError::invalid(root, message));
         }
     };
+    either(("lookback", lookback), ("cursor", cursor))?;
+    either(("since", since), ("cursor", cursor))?;
     let since = match either(("lookback", lookback), ("since", since))? {
         Some(node) if lookback.is_some() => Some(Since::Lookback(time(node, "lookback")?)),
         Some(node) => Some(Since::Instant(time(node, "since")?)),
         None => None,
     };
-    let cancel_on = cancel_on.map(|list| records::read(list, "cancel_on", limits)).transpose()?;
+    let cancel_on =
+        cancel_on.map(|list| records::read(list, "cancel_on", None, limits)).transpose()?;
+    let cancel_on = cancel_on.map(|(_, members)| members).unwrap_or_default();
     let mut register = Register {
         activity_id,
         template,
         context: context.map(|node| bounded_context(node, limits)).transpose()?,
         since,
         deadline: due.map(deadline).transpose()?,
-        cancel_on: cancel_on.unwrap_or_default(),
+        cursor: cursor.map(|node| time(node, "cursor")).transpose()?,
+        cancel_on: cancel_on.records,
+        cancel_on_nested: cancel_on.nested,
         digest: Digest::default(),
     };
     register.digest = digest::of(&register);
@@ -151,18 +158,9 @@ fn inline(
         let message = "wdos goes with a definition, not with events; remove it, or use context";
         return Err(ParseError::invalid(wdos, message));
     }
-    let need = need.map_or(Ok(Need::All), needed)?;
-    let records = records::read(events, "events", limits)?;
-    Ok(Template::Inline(Waits { need, records, reminders: Vec::new() }))
-}
-
-fn needed(node: Node<'_>) -> Result<Need, ParseError> {
-    match (node.string().as_deref(), whole_number(node)) {
-        (Some("all"), _) => Ok(Need::All),
-        (Some("any"), _) => Ok(Need::Any),
-        (_, Some(count @ 1..)) => Ok(Need::Quorum(count)),
-        _ => Err(expected(node, "need", r#""all", "any" or a number of wait records from 1"#)),
-    }
+    let (need, records::MemberList { records, nested }) =
+        records::read(events, "events", need, limits)?;
+    Ok(Template::Inline(Waits { need, records, nested, reminders: Vec::new() }))
 }
 
 fn bounded_context(node: Node<'_>, limits: &Limits) -> Result<Json, ParseError> {

@@ -7,25 +7,31 @@
 use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
 use super::json::{Tokens, integer, unescape};
-use crate::domain::{Digest, Due, Need, Register, Since, Template, WaitRecord};
+use crate::domain::{
+    Digest, Due, MemberForm, MemberSpec, Need, Register, Since, Template, WaitRecord,
+};
 
 /// Integers up to this long equal their string in `wdos`. It is no setting, as a digest must
 /// not depend on one.
 const LONGEST_INTEGER: usize = 512;
 
 pub fn of(register: &Register) -> Digest {
-    let Register { activity_id, template, context, since, deadline, cancel_on, digest: _ } =
-        register;
+    let Register {
+        activity_id,
+        template,
+        context,
+        since,
+        deadline,
+        cursor,
+        cancel_on,
+        cancel_on_nested,
+        digest: _,
+    } = register;
     let mut parts = HashInput(Vec::with_capacity(256));
     parts.add(b'i', activity_id.as_bytes());
     match template {
         Template::Inline(waits) => {
-            match waits.need {
-                Need::All => {}
-                Need::Any => parts.add(b'n', &1u32.to_le_bytes()),
-                Need::Quorum(count) => parts.add(b'n', &count.to_le_bytes()),
-            }
-            parts.add_set(b'e', record_hashes(&waits.records));
+            parts.add_group(waits.need, &waits.records, &waits.nested);
         }
         Template::Definition { name, wdos } => {
             parts.add(b'd', name.as_bytes());
@@ -48,7 +54,8 @@ pub fn of(register: &Register) -> Digest {
         parts.add(b'f', &[u8::from(deadline.complete)]);
         parts.add_set(b'r', deadline.reminders.iter().map(|span| span.0.to_le_bytes()).collect());
     }
-    parts.add_set(b'x', record_hashes(cancel_on));
+    cursor.iter().for_each(|cursor| parts.add(b'u', cursor.to_string().as_bytes()));
+    parts.add_set(b'x', member_hashes(cancel_on, cancel_on_nested));
     parts.hash()
 }
 
@@ -70,9 +77,44 @@ impl HashInput {
         }
     }
 
+    fn add_group(&mut self, need: Need, records: &[WaitRecord], nested: &[MemberSpec]) {
+        match need {
+            Need::All => {}
+            Need::Any => self.add(b'n', &1u32.to_le_bytes()),
+            Need::Quorum(count) => self.add(b'n', &count.to_le_bytes()),
+        }
+        self.add_set(b'e', member_hashes(records, nested));
+    }
+
     fn hash(&self) -> Digest {
         xxh3_128(&self.0).to_le_bytes()
     }
+}
+
+fn member_hashes(records: &[WaitRecord], nested: &[MemberSpec]) -> Vec<Digest> {
+    let mut hashes = record_hashes(records);
+    hashes.extend(nested.iter().map(member_hash));
+    hashes
+}
+
+fn member_hash(MemberSpec { name, form, place: _ }: &MemberSpec) -> Digest {
+    let mut parts = HashInput(Vec::new());
+    parts.add(b'm', name.as_deref().unwrap_or_default().as_bytes());
+    match form {
+        MemberForm::Record(record, tally) => {
+            parts.add_set(b'r', record_hashes(std::slice::from_ref(record)));
+            parts.add(b'y', &postcard::to_stdvec(tally).expect("plain values can be encoded"));
+        }
+        MemberForm::Group { need, records, nested } => parts.add_group(*need, records, nested),
+        MemberForm::Sequence(steps) => {
+            parts.add(b's', Vec::from_iter(steps.iter().map(member_hash)).as_flattened());
+        }
+        MemberForm::Quiet(length, records) => {
+            parts.add(b'q', &length.0.to_le_bytes());
+            parts.add_set(b'e', record_hashes(records));
+        }
+    }
+    parts.hash()
 }
 
 fn record_hashes(records: &[WaitRecord]) -> Vec<Digest> {

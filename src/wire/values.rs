@@ -38,7 +38,7 @@ pub fn whole_number(node: Node<'_>) -> Option<u32> {
     }
 }
 
-/// A duration or an instant.
+/// A duration, an instant or a cursor.
 pub fn time<T: FromStr<Err = String>>(node: Node<'_>, what: &str) -> Result<T, ParseError> {
     // Parsing nothing gives the type's own account of what it expects.
     (node.string().unwrap_or_default().parse()).map_err(|cause| {

@@ -38,6 +38,12 @@ impl Decimal {
         self.0
     }
 
+    /// `value` if it is a number or a string.
+    pub fn of(value: &dyn Val) -> Option<Result<Self, ExecutionError>> {
+        let text = value.downcast_ref::<CelString>().map(|text| Self::parse(text.inner()));
+        text.or_else(|| Self::of_number(value))
+    }
+
     /// `value` if it is a number. A `double` stands for the digits that it was written with.
     pub fn of_number(value: &dyn Val) -> Option<Result<Self, ExecutionError>> {
         if let Some(decimal) = value.downcast_ref::<Self>() {
@@ -172,9 +178,8 @@ pub fn extension(env: &mut Env) -> Result<(), DeclarationError> {
 
 fn decimal<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
     let value = args[0].as_ref();
-    let text = value.downcast_ref::<CelString>().map(|text| Decimal::parse(text.inner()));
     let unfit = || Err(failure(mismatch("decimal", &[value.get_type().name()])));
-    text.or_else(|| Decimal::of_number(value)).unwrap_or_else(unfit).map(CowVal::owned)
+    Decimal::of(value).unwrap_or_else(unfit).map(CowVal::owned)
 }
 
 /// Kafka Connect's form: the digits as a big-endian two's complement integer, and a scale.

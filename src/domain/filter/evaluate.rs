@@ -8,8 +8,9 @@ use super::events::KeyEvents;
 use super::operators::COMPARED_TEXT;
 use super::paths::Inputs;
 use super::program::{Failure, Program};
+use super::results::{self, Conversion};
 use super::values::{Parsed, context_value};
-use crate::domain::{EventKey, Occurrence, RegistrationWarnings};
+use crate::domain::{Digest, EventKey, Occurrence, RegistrationWarnings, Text};
 
 /// A filter with its activity's context, judging events of one key.
 pub struct Filter<'a> {
@@ -42,19 +43,30 @@ impl<'a> Filter<'a> {
 
     /// Whether the event at `place` passes. An error counts as false.
     pub fn passes(&mut self, place: usize) -> bool {
+        self.run(place, results::truth).unwrap_or(false)
+    }
+
+    /// A hash of the value that it gives for that event.
+    pub fn identity(&mut self, place: usize) -> Option<Digest> {
+        self.run(place, results::identity)
+    }
+
+    /// The number that it gives for that event.
+    pub fn amount(&mut self, place: usize) -> Option<Text> {
+        self.run(place, results::amount)
+    }
+
+    fn run<T>(&mut self, place: usize, convert: Conversion<T>) -> Option<T> {
         let mut steps = 0;
         COMPARED_TEXT.set(false);
         let verdict = match self.prepare(place) {
-            Ok((program, inputs)) => program.run(inputs, &mut steps),
+            Ok((program, inputs)) => program.run(inputs, &mut steps, convert),
             Err(message) => Err(Failure::Other(message.clone())),
         };
         self.evaluations += 1;
         self.steps += steps;
         self.compared_text |= COMPARED_TEXT.get();
-        verdict.unwrap_or_else(|failure| {
-            self.failure.get_or_insert((place, failure));
-            false
-        })
+        verdict.map_err(|failure| self.failure.get_or_insert((place, failure))).ok()
     }
 
     /// The place of the first event on which it failed.
@@ -64,12 +76,11 @@ impl<'a> Filter<'a> {
 
     /// Why it failed on that event.
     pub fn error(mut self) -> Option<String> {
-        match self.failure.take()? {
-            (_, Failure::Other(message)) => Some(message),
-            (place, Failure::Execution(error)) => {
-                self.prepare(place).ok().map(|(program, inputs)| program.explain(inputs, error))
-            }
-        }
+        let (place, failure) = self.failure.take()?;
+        Some(
+            self.prepare(place)
+                .map_or_else(String::clone, |(program, inputs)| program.explain(inputs, failure)),
+        )
     }
 
     fn prepare(&self, place: usize) -> Result<(&Program, Inputs<'_>), &String> {
@@ -86,7 +97,40 @@ pub fn check_filter(source: &str) -> Result<(), String> {
 
 /// The warnings about a filter of a new activity, or why it could never do what it says.
 pub fn vet_filter(source: &str, context: Option<&str>) -> Result<RegistrationWarnings, String> {
-    let vetted = &compiled(source)?.vetted;
+    let program = compiled(source)?;
+    program.vetted.not_a_filter.clone().map_or(Ok(()), Err)?;
+    vet(&program, context)
+}
+
+/// The same for an expression that gives a number, or else a `distinct` value, which `must_vary`
+/// between the events of one key if several are counted.
+pub fn vet_value(
+    source: &str,
+    context: Option<&str>,
+    is_number: bool,
+    must_vary: bool,
+) -> Result<RegistrationWarnings, String> {
+    let program = compiled(source)?;
+    let warnings = vet(&program, context)?;
+    if must_vary && !program.vetted.varies {
+        return Err(
+            "it is the same for every event with this key, so count can never be reached".into()
+        );
+    }
+    if is_number && !program.vetted.reads_event {
+        let (none, context) = (context_value("null"), context.unwrap_or("null"));
+        let context = context_value(context);
+        let [event, context] = [&none, &context].map(|value| (**value).as_deref());
+        let inputs = Inputs { event: event?, context: context? };
+        program
+            .run(inputs, &mut 0, results::amount)
+            .map_err(|failure| program.explain(inputs, failure))?;
+    }
+    Ok(warnings)
+}
+
+fn vet(program: &Program, context: Option<&str>) -> Result<RegistrationWarnings, String> {
+    let vetted = &program.vetted;
     let context = context_value(context.filter(|_| vetted.reads_context()).unwrap_or("null"));
     vetted.with_context((*context).as_deref().map_err(String::clone)?)
 }

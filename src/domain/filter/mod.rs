@@ -19,6 +19,7 @@ mod order;
 mod paths;
 mod pattern;
 mod program;
+mod results;
 mod steps;
 mod strings;
 #[cfg(test)]
@@ -26,7 +27,7 @@ mod tests;
 mod values;
 mod vet;
 
-pub use evaluate::{Filter, check_filter, evaluate_filter, vet_filter};
+pub use evaluate::{Filter, check_filter, evaluate_filter, vet_filter, vet_value};
 pub use events::KeyEvents;
 
 pub const MAX_FILTER_SIZE: usize = 2048;

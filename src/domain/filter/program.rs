@@ -4,10 +4,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::IdedExpr;
-use cel::common::types::CelBool;
 use cel::{Context, Env, ExecutionError, Value};
 
 use super::paths::{self, Inputs, Path, Resolver};
+use super::results::Conversion;
 use super::vet::Vetted;
 use super::{error, functions, meter, pattern, steps};
 
@@ -41,18 +41,17 @@ impl Program {
     }
 
     /// Adds what the run cost to `spent`.
-    pub fn run(&self, inputs: Inputs, spent: &mut u64) -> Result<bool, Failure> {
+    pub fn run<T>(
+        &self,
+        inputs: Inputs,
+        spent: &mut u64,
+        convert: Conversion<T>,
+    ) -> Result<T, Failure> {
         let resolver = Resolver { inputs, paths: &self.paths };
         let scope = scope(&resolver);
         let verdict = || {
-            let result =
-                Value::resolve_val(&self.expression, &scope).map_err(Failure::Execution)?;
-            result.downcast_ref::<CelBool>().map(|truth| *truth.inner()).ok_or_else(|| {
-                Failure::Other(format!(
-                    "its result is of type {}, not bool",
-                    result.get_type().name()
-                ))
-            })
+            let result = Value::resolve_val(&self.expression, &scope);
+            result.and_then(|result| convert(result.as_ref())).map_err(Failure::Execution)
         };
         let outcome = steps::within_budget(spent, || catch_unwind(AssertUnwindSafe(verdict)));
         pattern::end_evaluation();
@@ -61,7 +60,11 @@ impl Program {
     }
 
     /// Words the error of a run on `inputs`. A path that leads nowhere fails as an unknown name.
-    pub fn explain(&self, inputs: Inputs, error: ExecutionError) -> String {
+    pub fn explain(&self, inputs: Inputs, failure: Failure) -> String {
+        let error = match failure {
+            Failure::Execution(error) => error,
+            Failure::Other(message) => return message,
+        };
         let path = match &error {
             ExecutionError::UndeclaredReference(name) => paths::named(&self.paths, name),
             _ => None,

@@ -24,6 +24,7 @@ use super::steps::within_budget;
 use crate::domain::warning::{RegistrationWarning, RegistrationWarnings};
 use crate::domain::wording::{nearest, quote, suggestion};
 
+/// Those of the key come first.
 const EVENT_FIELDS: [(&str, StaticType); 7] = [
     ("event_class", StaticType::String),
     ("event_type", StaticType::String),
@@ -42,6 +43,11 @@ const PATTERNS_SIZE: usize = 4 << 20;
 #[derive(Default)]
 pub struct Vetted {
     error: Option<String>,
+    /// Why it is no filter, though it may give some other value.
+    pub not_a_filter: Option<String>,
+    pub reads_event: bool,
+    /// It reads more of the event than its key.
+    pub varies: bool,
     warnings: RegistrationWarnings,
     /// Paths in the context, without which it cannot be true.
     required: Vec<Vec<String>>,
@@ -52,15 +58,16 @@ pub struct Vetted {
 impl Vetted {
     pub fn new(expression: &IdedExpr, env: &Arc<Env>) -> Self {
         let mut walk = TreeWalk { env, variables: Vec::new(), patterns: 0, found: Self::default() };
-        let error = match walk.type_of(expression, Demand::True) {
-            Ok(StaticType::Bool | StaticType::Unknown) => None,
-            Ok(other) => Some(format!(
-                "its result is of type {}, and must be true or false; compare it with something",
-                other.name()
-            )),
-            Err(error) => Some(error),
-        };
-        Self { error, ..walk.found }
+        let result = walk.type_of(expression, Demand::True);
+        let other =
+            result.as_ref().ok().filter(|t| !matches!(t, StaticType::Bool | StaticType::Unknown));
+        let not_a_filter = other.map(|other| {
+            let name = other.name();
+            format!(
+                "its result is of type {name}, and must be true or false; compare it with something"
+            )
+        });
+        Self { error: result.err(), not_a_filter, ..walk.found }
     }
 
     pub fn reads_context(&self) -> bool {
@@ -187,6 +194,11 @@ impl<'a> TreeWalk<'a> {
 
     fn type_of_path(&mut self, path: &[String], demand: Demand) -> Result<StaticType, String> {
         let fields = || EVENT_FIELDS.iter().map(|(name, _)| *name);
+        if path[0] == "event" {
+            self.found.reads_event = true;
+            self.found.varies |=
+                path.get(1).is_none_or(|field| !fields().take(3).any(|f| f == field));
+        }
         match (path[0].as_str(), &path[1..]) {
             ("event", []) => Ok(StaticType::Map),
             ("event", [field, rest @ ..]) => match EVENT_FIELDS.iter().find(|(n, _)| n == field) {

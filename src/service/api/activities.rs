@@ -3,7 +3,7 @@
 use super::session::{ApiError, ApiResult, ApiSession, invalid};
 use crate::domain::wording::quote;
 use crate::domain::{
-    Activity, Code, Command, Digest, Entry, MessageKind, Millis, Outcome, Refusal, Source, State,
+    Activity, Code, Command, Digest, Entry, MessageKind, Millis, Refusal, Report, Source, State,
     Timestamp,
 };
 use crate::kafka::{BrokerError, Header, Topic};
@@ -11,11 +11,9 @@ use crate::service::apply::hints::RefusalHint;
 use crate::service::state::Pressure;
 use crate::store::Hint;
 use crate::wire;
-use crate::wire::api::{
-    Accepted, ActivityStatus, ActivityView, CancelAccepted, PublicState, WarningView,
-};
+use crate::wire::api::{Accepted, ActivityStatus, ActivityView, CancelAccepted, WarningView};
 use crate::wire::json::{self, Node};
-use crate::wire::outgoing::{Content, Missing, Shown, body, to_json};
+use crate::wire::outgoing::{Content, to_json};
 use crate::wire::sources::Parts;
 
 const MOST_EVENTS: usize = 10_000;
@@ -147,19 +145,18 @@ impl ApiSession<'_> {
             }
             return self.completion_after(&members, activity_id, source);
         }
-        let report = activity.report(activity_id, &MessageKind::Completion);
-        let cancel_on = match report.outcome {
-            None | Some(Outcome::Deadline) => activity.cancel_on(),
-            Some(Outcome::Satisfied | Outcome::Cancelled) => Vec::new(),
-        };
-        Ok(to_json(&ActivityView {
-            state: if head.is_closed() { PublicState::Completed } else { PublicState::Waiting },
-            since: Shown(head.since()),
-            need: head.need,
-            cancel_on: cancel_on.into_iter().map(Missing::from).collect(),
-            warnings,
-            body: body(&report, namespace),
-        }))
+        Ok(to_json(&ActivityView::new(activity, &self.report(activity_id, activity), namespace)))
+    }
+
+    /// The completion as it was sent, or as it would be now.
+    pub(super) fn report<'r>(&self, activity_id: &'r str, activity: &'r Activity) -> Report<'r> {
+        let (state, now) = (&self.service.state, self.service.connector.now());
+        let frontier = now - Millis((state.figures().frontier.delay_seconds * 1e3) as i64);
+        activity.report_by(
+            activity_id,
+            &MessageKind::Completion,
+            state.config.rules.read_through(frontier),
+        )
     }
 
     /// The completion at `source`, with `members` before its own.

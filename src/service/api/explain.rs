@@ -3,7 +3,7 @@
 use super::activities::not_found;
 use super::near_misses::{Miss, filter_failed};
 use super::session::{ApiError, ApiResult, ApiSession};
-use crate::domain::{Activity, Entry, MessageKind, Outcome, Report, State, Timestamp, Unsatisfied};
+use crate::domain::{Activity, Entry, MemberState, Outcome, Report, State, Timestamp, Unsatisfied};
 use crate::wire::api::{ExplainQuery, Explanation, FrontierStatus, RecentRefusal};
 use crate::wire::outgoing::{Shown, to_json};
 
@@ -14,7 +14,7 @@ const REFUSALS: usize = 5;
 /// The records that `query` asks about, each with its place.
 fn chosen<'a>(records: &[Unsatisfied<'a>], query: &ExplainQuery) -> Vec<(usize, Unsatisfied<'a>)> {
     let fits = |part: &str, asked: &Option<String>| asked.as_ref().is_none_or(|text| text == part);
-    let asked = records.iter().copied().enumerate().filter(|(_, Unsatisfied { key, .. })| {
+    let asked = records.iter().cloned().enumerate().filter(|(_, Unsatisfied { key, .. })| {
         fits(&key.event_class, &query.event_class)
             && fits(&key.event_type, &query.event_type)
             && fits(&key.match_key, &query.match_key)
@@ -38,7 +38,7 @@ impl ApiSession<'_> {
         report: &Report<'_>,
         query: &ExplainQuery,
     ) -> Result<Inquiry, ApiError> {
-        let cancel_on = activity.cancel_on();
+        let cancel_on = activity.unsatisfied(&report.cancel_on, Timestamp::MAX);
         let [missing, cancels] = [&report.missing, &cancel_on].map(|all| chosen(all, query));
         let checked = missing.len() + cancels.len();
         Ok(Inquiry {
@@ -61,6 +61,29 @@ fn likeliest(misses: &[Miss], records: &[Unsatisfied], to: &str) -> Option<Strin
     })
 }
 
+/// Names the first few records and quiet periods whose turn it is.
+fn next_members(activity: &Activity, report: &Report) -> String {
+    const NAMED: usize = 3;
+    let (mut next, mut unmet) = (Vec::new(), vec![&report.top]);
+    while let Some(member) = unmet.pop() {
+        match &member.state {
+            _ if member.met.is_some() || member.start.is_none() => {}
+            MemberState::Record { slot, .. } => {
+                next.extend(activity.slot(*slot).map(|s| s.key.to_string()))
+            }
+            MemberState::Quiet { ends_at, .. } => {
+                next.extend(ends_at.map(|end| format!("quiet until {end}")))
+            }
+            MemberState::Group { .. } | MemberState::Sequence => {
+                unmet.extend(member.members.iter().rev())
+            }
+        }
+    }
+    let more = next.split_off(NAMED.min(next.len())).len();
+    next.extend((more > 0).then(|| format!("and {more} more")));
+    next.join(", ")
+}
+
 fn summarize(
     activity: &Activity,
     report: &Report,
@@ -69,15 +92,23 @@ fn summarize(
     now: Timestamp,
 ) -> String {
     let (head, have) = (report.head, report.events.len() as u32);
+    let may_go_on =
+        head.cancellation.is_none() && report.cancel_on.met.is_none() && head.until() > now;
     let mut text = match (report.outcome, report.missing.first()) {
         (Some(Outcome::Satisfied), _) => return format!("It was satisfied at {}.", report.time),
         (Some(Outcome::Cancelled), _) => return format!("It was cancelled at {}.", report.time),
+        (Some(Outcome::Deadline), _) if head.tree.is_some() => {
+            format!("Its deadline passed while it waited for {}.", next_members(activity, report))
+        }
         (Some(Outcome::Deadline), _) => {
             format!("Its deadline passed with {have} of the {} events it needed.", head.need)
         }
         _ if head.state == State::Opening => "It is being registered.".to_owned(),
+        (None, _) if head.tree.is_some() && report.top.met.is_none() && may_go_on => {
+            format!("It waits for {}.", next_members(activity, report))
+        }
         (None, Some(Unsatisfied { key, .. }))
-            if have < head.need && head.cancellation.is_none() && head.until() > now =>
+            if head.tree.is_none() && have < head.need && may_go_on =>
         {
             match report.missing.len() {
                 1 => format!("It waits for {key}."),
@@ -91,7 +122,11 @@ fn summarize(
             .to_owned(),
     };
     text.extend(likeliest(&inquiry.misses, &report.missing, ""));
-    text.extend(likeliest(&inquiry.cancel_on_misses, &activity.cancel_on(), " to cancelling it"));
+    text.extend(likeliest(
+        &inquiry.cancel_on_misses,
+        &activity.unsatisfied(&report.cancel_on, Timestamp::MAX),
+        " to cancelling it",
+    ));
     if let Inquiry { checked, unchecked: unchecked @ 1.., .. } = inquiry {
         text += &format!(
             " Near misses were sought for {checked} of its records, and not for {unchecked} others."
@@ -118,7 +153,7 @@ impl ApiSession<'_> {
         let (mut activity_view, mut inquiry) = (None, Inquiry::default());
         let summary = match (&entry, refused.last()) {
             (Entry::Activity(activity), _) => {
-                let report = activity.report(activity_id, &MessageKind::Completion);
+                let report = self.report(activity_id, activity);
                 if matches!(report.outcome, None | Some(Outcome::Deadline)) {
                     inquiry = self.inquire(activity, &report, query).await?;
                 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::session::{ApiError, ApiSession};
 use crate::domain::wording::{nearest, quote, sentence};
 use crate::domain::{
-    Activity, EventKey, Millis, Occurrence, Text, Timestamp, Unsatisfied, evaluate_filter,
+    Activity, EventKey, Millis, Moment, Occurrence, Text, Timestamp, Unsatisfied, evaluate_filter,
 };
 use crate::service::apply::hints::{TYPES, fold, usual_spellings};
 use crate::service::apply::large_data;
@@ -69,8 +69,7 @@ impl ApiSession<'_> {
 /// Why an event with a wait record's very key did not count, unless it does and is being applied.
 fn why_not(
     activity: &Activity,
-    key: &EventKey,
-    filter: Option<&str>,
+    &Unsatisfied { key, filter, start, .. }: &Unsatisfied,
     event: &Occurrence,
 ) -> Option<(Reason, String)> {
     let (since, until) = (activity.head.since(), activity.head.until());
@@ -87,6 +86,9 @@ fn why_not(
             Reason::AfterDeadline,
             format!("It came {} after the deadline.", event.time.since(until)),
         ));
+    }
+    if start.is_none_or(|start| Moment::of(event) <= start) {
+        return Some((Reason::OutOfTurn, "It came before its turn in a sequence.".to_owned()));
     }
     match evaluate_filter(filter?, key, event, activity.context.as_deref()) {
         Ok(true) => None,
@@ -127,12 +129,12 @@ async fn lookalikes(
 
 fn judge(
     activity: &Activity,
-    Unsatisfied { key, filter, .. }: Unsatisfied,
+    record @ &Unsatisfied { key, .. }: &Unsatisfied,
     other: &EventKey,
     event: &Occurrence,
 ) -> Option<(Reason, String)> {
     if other == key {
-        return why_not(activity, key, filter, event);
+        return why_not(activity, record, event);
     }
     let (has, wanted) = (quote(&other.match_key), quote(&key.match_key));
     Some(match other.match_key == key.match_key {
@@ -160,7 +162,7 @@ impl ApiSession<'_> {
         let since = activity.head.since();
         let times = [Timestamp::MIN, since - Millis::seconds(60), since, activity.head.until()];
         let mut all = Vec::new();
-        for &(place, record) in records {
+        for &(place, ref record) in records {
             let store = self.store().await?;
             let mut others = lookalikes(store, record.key, &types).await?;
             others.retain(|(_, other)| other == record.key || !awaited.contains(other));

@@ -59,7 +59,10 @@ impl Change for Marks<'_> {
         &self.activity_id
     }
 
-    fn pages(&self, _: &Head) -> Vec<u32> {
+    fn pages(&self, head: &Head) -> Vec<u32> {
+        if head.tree.is_some() {
+            return (0..head.pages()).collect();
+        }
         self.deliveries.iter().map(|delivery| delivery.slot / PAGE).collect()
     }
 
@@ -80,7 +83,7 @@ impl Change for Marks<'_> {
             if let Some(activity) = entry.waiting(*registration) {
                 let marked = activity.mark(*slot, events, self.rules);
                 self.budget.spend(events.key(), &marked);
-                if let Some(slot) = activity.slot_mut(*slot).filter(|slot| slot.mark.is_some()) {
+                if let Some(slot) = activity.slot_mut(*slot).filter(|slot| !slot.marks.is_empty()) {
                     slot.alone |= alone;
                 }
                 if marked.compared_text {

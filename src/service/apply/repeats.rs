@@ -55,9 +55,7 @@ pub async fn drop_repeats(
         let event = &read.1;
         identity(read).and_then(|identity| earlier.get(&identity)).is_some_and(|(stored, first)| {
             let mut others = stored.iter().chain([*first]);
-            others.any(|other| {
-                other.order() < event.order() && other.time + rules.event_window >= event.time
-            })
+            others.any(|other| event.repeats(other, rules.event_window))
         })
     };
     let repeats: Vec<_> = events.iter().map(is_repeat).collect();

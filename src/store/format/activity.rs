@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{Symbols, ValueDecoder, ValueEncoder};
 use crate::domain::{
-    Data, EventKey, Head, LargeData, Millis, Occurrence, Outcome, Partition, Slot, Source, State,
-    Timestamp,
+    Data, EventKey, Head, LargeData, Mark, Millis, Occurrence, Outcome, Partition, Reading, Slot,
+    Source, State, Timestamp,
 };
 use crate::store::StoreError;
 
@@ -24,19 +24,23 @@ const FILTERED: u32 = 1 << 12;
 const TRACE: u32 = 1 << 13;
 const REPEATED: u32 = 1 << 14;
 const WARNINGS: u32 = 1 << 15;
+const TREE: u32 = 1 << 16;
 
 /// Of a slot.
 const MARK: u32 = 1;
 const ALONE: u32 = 1 << 1;
 const FILTER: u32 = 1 << 2;
 const FILTER_ERROR: u32 = 1 << 3;
+/// In place of `MARK`, for anything but one mark without a reading.
+const MARKS: u32 = 1 << 4;
 
-/// Of an event. It has at most one of the last three.
+/// Of an event. It has at most one of the three for its data.
 const ID: u32 = 1;
 const RAISED_BY: u32 = 1 << 1;
 const DATA: u32 = 1 << 2;
 const DATA_DIGEST: u32 = 1 << 3;
 const DATA_OMITTED: u32 = 1 << 4;
+const ORIGIN: u32 = 1 << 5;
 
 #[inline]
 fn flags<const N: usize>(parts: [(u32, bool); N]) -> u32 {
@@ -66,6 +70,7 @@ impl ValueEncoder<'_> {
             (TRACE, head.trace.is_some()),
             (REPEATED, head.repeated),
             (WARNINGS, !head.warnings.is_empty()),
+            (TREE, head.tree.is_some()),
         ]);
         let base = head.registered_at;
         self.put(&(flags | state, head.registration, base, head.total));
@@ -95,13 +100,17 @@ impl ValueEncoder<'_> {
         if flags & WARNINGS != 0 {
             self.put(&head.warnings);
         }
+        head.tree.iter().for_each(|tree| self.put(tree));
     }
 
     /// Large data is left out, for the shard keeps it once for all its activities.
     pub fn slots(&mut self, slots: &[Slot], base: Timestamp, symbols: &Symbols) {
-        for Slot { key, filter, mark, alone, error } in slots {
+        for Slot { key, filter, marks, alone, error } in slots {
+            let is_plain = matches!(marks[..], [Mark { reading: Reading::Counts, .. }]);
+            let is_list = !is_plain && !marks.is_empty();
             self.put(&flags([
-                (MARK, mark.is_some()),
+                (MARK, is_plain),
+                (MARKS, is_list),
                 (ALONE, *alone),
                 (FILTER, filter.is_some()),
                 (FILTER_ERROR, error.is_some()),
@@ -110,9 +119,15 @@ impl ValueEncoder<'_> {
             self.text(&key.match_key);
             filter.iter().for_each(|place| self.put(place));
             error.iter().for_each(|error| self.put(error));
-            if let Some(mark) = mark {
-                self.time(mark.time, base);
-                self.event(mark, false, symbols);
+            if is_list {
+                self.put(&marks.len());
+            }
+            for Mark { event, reading } in marks {
+                self.time(event.time, base);
+                self.event(event, false, symbols);
+                if is_list {
+                    self.put(reading);
+                }
             }
         }
     }
@@ -125,6 +140,7 @@ impl ValueEncoder<'_> {
         self.put(&flags([
             (ID, event.id.is_some()),
             (RAISED_BY, event.raised_by.is_some()),
+            (ORIGIN, event.origin != 0),
             (DATA, json.is_some()),
             (DATA_DIGEST, large.is_some()),
             (DATA_OMITTED, matches!(event.data, Data::Omitted)),
@@ -132,6 +148,9 @@ impl ValueEncoder<'_> {
         event.id.iter().chain(&event.raised_by).for_each(|text| self.text(text));
         json.iter().for_each(|json| self.put(json));
         large.iter().for_each(|large| self.put(&(large.digest, large.size)));
+        if event.origin != 0 {
+            self.put(&event.origin.to_le_bytes());
+        }
     }
 
     fn source(&mut self, Source { partition, offset }: &Source, symbols: &Symbols) {
@@ -174,6 +193,7 @@ impl ValueDecoder<'_> {
             cancellation: self.take_if(has(CANCELLATION))?,
             trace: self.take_if(has(TRACE))?,
             warnings: self.take_if(has(WARNINGS))?.unwrap_or_default(),
+            tree: self.take_if(has(TREE))?,
             filtered: has(FILTERED),
             repeated: has(REPEATED),
         })
@@ -192,11 +212,14 @@ impl ValueDecoder<'_> {
             let key = EventKey { event_class, event_type, match_key: self.text()? };
             let filter = self.take_if(flags & FILTER != 0)?;
             let error = self.take_if(flags & FILTER_ERROR != 0)?;
-            let mark = match flags & MARK {
-                0 => None,
-                _ => Some(self.time(base).and_then(|time| self.event(time, symbols))?),
-            };
-            slots.push(Slot { key, filter, mark, alone: flags & ALONE != 0, error });
+            let count = self.take_if(flags & MARKS != 0)?.unwrap_or(usize::from(flags & MARK != 0));
+            let mut marks = Vec::with_capacity(count.min(self.0.len()));
+            for _ in 0..count {
+                let event = self.time(base).and_then(|time| self.event(time, symbols))?;
+                let reading = self.take_if(flags & MARKS != 0)?.unwrap_or(Reading::Counts);
+                marks.push(Mark { event, reading });
+            }
+            slots.push(Slot { key, filter, marks, alone: flags & ALONE != 0, error });
         }
         Ok(slots)
     }
@@ -214,7 +237,8 @@ impl ValueDecoder<'_> {
             }
             _ => Data::Omitted,
         };
-        Ok(Occurrence { time, source, id, raised_by, data })
+        let origin = self.take_if(flags & ORIGIN != 0)?.map_or(0, u32::from_le_bytes);
+        Ok(Occurrence { time, source, id, origin, raised_by, data })
     }
 
     fn source(&mut self, symbols: &Symbols) -> Result<Source, StoreError> {

@@ -86,13 +86,20 @@ impl From<HeadV1> for Head {
             trace: head.trace,
             completion: None,
             warnings: Default::default(),
+            tree: None,
         }
     }
 }
 
 impl From<SlotV1> for Slot {
     fn from(SlotV1 { key, filter, mark, alone }: SlotV1) -> Self {
-        Self { key, filter, mark: mark.map(|(time, event)| event.at(time)), alone, error: None }
+        Self {
+            key,
+            filter,
+            marks: Vec::from_iter(mark.map(|(time, event)| event.at(time).into())),
+            alone,
+            error: None,
+        }
     }
 }
 
@@ -103,7 +110,14 @@ impl EventV1 {
             DataV1::Kept(json) => Data::Kept(json),
             DataV1::Omitted => Data::Omitted,
         };
-        Occurrence { time, source: self.source, id: self.id, raised_by: self.raised_by, data }
+        Occurrence {
+            time,
+            source: self.source,
+            id: self.id,
+            origin: 0,
+            raised_by: self.raised_by,
+            data,
+        }
     }
 }
 
@@ -115,7 +129,13 @@ pub fn entry(body: &[u8]) -> Result<(Entry, Option<Timestamp>, bool), StoreError
         EntryV1::Whole(head, context, filters, slots) => {
             let slots: Vec<_> = slots.into_iter().map(Slot::from).collect();
             let pages = (!slots.is_empty()).then_some((0, slots)).into_iter().collect();
-            Entry::Activity(Activity { head: head.into(), context, filters, pages })
+            Entry::Activity(Activity {
+                head: head.into(),
+                context,
+                filters,
+                condition: None,
+                pages,
+            })
         }
         EntryV1::Parted(head) => Entry::Activity(Activity::of_head(head.into())),
         EntryV1::Cancelled(cancels) => Entry::Cancelled(cancels),

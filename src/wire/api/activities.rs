@@ -4,8 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::domain::{RegistrationWarnings, Timestamp};
-use crate::wire::outgoing::{Missing, RecordPosition, ReportBody, ReportedEvent, Shown};
+use super::members::MemberView;
+use crate::domain::{Activity, Outcome, RegistrationWarnings, Report, Timestamp};
+use crate::wire::outgoing::{Missing, RecordPosition, ReportBody, ReportedEvent, Shown, body};
 
 /// The completion's shape: as it was sent, or as it would be now.
 #[derive(Serialize, JsonSchema)]
@@ -13,16 +14,47 @@ pub struct ActivityView<'a> {
     pub state: PublicState,
     /// From when events count.
     pub since: Shown<Timestamp>,
-    /// How many wait records must be satisfied.
+    /// How many members must be met.
     pub need: u32,
     /// The records that would cancel it. They are left out once it is satisfied or cancelled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cancel_on: Vec<Missing<'a>>,
+    /// The whole condition, unless the activity is flat.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub condition: Option<MemberView<'a>>,
+    /// The same for `cancel_on`, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cancel_condition: Option<MemberView<'a>>,
     /// Signs that the registration does not mean what it says.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<WarningView>,
     #[serde(flatten)]
     pub body: ReportBody<'a>,
+}
+
+impl<'a> ActivityView<'a> {
+    /// `report` is that of the completion of `activity`.
+    pub fn new(activity: &'a Activity, report: &Report<'a>, namespace: &str) -> Self {
+        let head = &activity.head;
+        let cancel_on = match report.outcome {
+            None | Some(Outcome::Deadline) => {
+                activity.unsatisfied(&report.cancel_on, Timestamp::MAX)
+            }
+            Some(Outcome::Satisfied | Outcome::Cancelled) => Vec::new(),
+        };
+        let tree = |status| head.tree.map(|_| MemberView::root(activity, status));
+        Self {
+            state: if head.is_closed() { PublicState::Completed } else { PublicState::Waiting },
+            since: Shown(head.since()),
+            need: head.need,
+            cancel_on: cancel_on.into_iter().map(Missing::from).collect(),
+            condition: tree(&report.top),
+            cancel_condition: tree(&report.cancel_on)
+                .filter(|_| !report.cancel_on.members.is_empty()),
+            warnings: WarningView::all(head.warnings),
+            body: body(report, namespace),
+        }
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -94,7 +126,7 @@ pub struct ActivitySummary {
     pub definition: Option<String>,
     pub registered_at: Option<Shown<Timestamp>>,
     pub deadline: Option<Shown<Timestamp>>,
-    /// Wait records that have an event.
+    /// Members that are met.
     pub satisfied: Option<u32>,
     pub need: Option<u32>,
 }
@@ -147,6 +179,8 @@ pub struct NearMiss<'a> {
 pub enum Reason {
     BeforeSince,
     AfterDeadline,
+    /// It came before the record's step of a sequence had begun.
+    OutOfTurn,
     FilterFalse,
     FilterError,
     /// The match key differs only by case, spaces or leading zeros.

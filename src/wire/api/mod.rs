@@ -1,10 +1,12 @@
 //! The JSON of the HTTP API. Doc comments here become the descriptions in its OpenAPI document.
 
 mod activities;
+mod members;
 mod operations;
 pub mod schemas;
 
 pub use activities::*;
+pub use members::MemberView;
 pub use operations::*;
 
 use schemars::JsonSchema;

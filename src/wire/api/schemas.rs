@@ -66,16 +66,18 @@ enum CommandInput {
 /// Has either `events`, or `definition` with `wdos`.
 #[derive(JsonSchema)]
 pub struct Registration {
-    events: Option<Vec<WaitEntry>>,
+    events: Option<Vec<MemberInput>>,
     /// With `events`; `all` by default.
     need: Option<NeedInput>,
     definition: Option<String>,
     wdos: Option<Map<String, Value>>,
-    cancel_on: Option<Vec<WaitEntry>>,
+    cancel_on: Option<Vec<MemberInput>>,
     /// A duration, such as `30s`: events this much older than the registration count too.
     lookback: Option<String>,
     /// An RFC 3339 instant from which events count.
     since: Option<String>,
+    /// The `next_cursor` of the round before, in place of `since`.
+    cursor: Option<String>,
     deadline: Option<DeadlineInput>,
     /// Comes back in every message about the activity.
     context: Option<Value>,
@@ -85,8 +87,17 @@ pub struct Registration {
 #[serde(untagged)]
 #[schemars(rename = "Need")]
 enum NeedInput {
-    Named(#[schemars(extend("enum" = ["all", "any"]))] String),
+    Named(#[schemars(extend("enum" = ["all", "any", "sequence"]))] String),
     Quorum(std::num::NonZeroU32),
+}
+
+/// A member of a condition: a wait record, a group or a sequence, or a quiet period.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+enum MemberInput {
+    Record(Box<WaitEntry>),
+    Group(GroupInput),
+    Quiet(QuietInput),
 }
 
 /// Has either `match_key` or `match_keys`.
@@ -99,6 +110,45 @@ struct WaitEntry {
     match_keys: Option<Vec<Identifier>>,
     /// A CEL expression over `event` and `context`.
     r#where: Option<String>,
+    /// Listed in the completion's `met`.
+    name: Option<Identifier>,
+    /// How many events it needs.
+    #[schemars(range(min = 1, max = 1000))]
+    count: Option<u32>,
+    /// A CEL expression. Events with the same value count once.
+    distinct: Option<String>,
+    /// A CEL expression that gives an event's amount.
+    sum: Option<String>,
+    /// The total that `sum` must reach: a CEL expression, or a number.
+    at_least: Option<Threshold>,
+    /// It is met only while its newest event passes `where`.
+    latest: Option<bool>,
+}
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+enum Threshold {
+    Expression(String),
+    Number(f64),
+}
+
+#[derive(JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct GroupInput {
+    name: Option<Identifier>,
+    /// `all` by default.
+    need: Option<NeedInput>,
+    events: Vec<MemberInput>,
+}
+
+#[derive(JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct QuietInput {
+    name: Option<Identifier>,
+    /// A duration that must pass without any of `events`.
+    quiet: String,
+    /// Plain wait records.
+    events: Option<Vec<WaitEntry>>,
 }
 
 /// Has either `after` or `at`.

@@ -69,6 +69,12 @@ pub struct Missing<'a> {
     filter: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     filter_error: Option<ReportedFilterError<'a>>,
+    /// How many events count towards a record that may need several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seen: Option<u64>,
+    /// The total so far, as a decimal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sum: Option<String>,
 }
 
 /// The first event that did not count because `where` could not be evaluated for it.
@@ -81,12 +87,14 @@ struct ReportedFilterError<'a> {
 }
 
 impl<'a> From<Unsatisfied<'a>> for Missing<'a> {
-    fn from(Unsatisfied { key, filter, error }: Unsatisfied<'a>) -> Self {
+    fn from(Unsatisfied { key, filter, error, seen, sum, start: _ }: Unsatisfied<'a>) -> Self {
         Self {
             event_class: &key.event_class,
             event_type: &key.event_type,
             match_key: &key.match_key,
             filter,
+            seen,
+            sum,
             filter_error: error.map(|error| ReportedFilterError {
                 message: &error.message,
                 time: Shown(error.time),
@@ -126,10 +134,16 @@ pub struct ReportBody<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     reminder: Option<ReportedReminder<'a>>,
     next_since: Shown<Timestamp>,
+    /// Give it as `cursor` to the next round of a loop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
     satisfied: usize,
     total: u32,
     events: Vec<ReportedEvent<'a>>,
     missing: Vec<Missing<'a>>,
+    /// The names of the members that were met, in order of time. Absent if it is a flat activity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    met: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -202,10 +216,12 @@ pub fn body<'a>(report: &Report<'a>, namespace: &str) -> ReportBody<'a> {
             MessageKind::Completion | MessageKind::DeadlinePassed => None,
         },
         next_since: Shown(report.next_since()),
-        satisfied: report.events.len(),
+        next_cursor: report.next_cursor.as_ref().map(ToString::to_string),
+        satisfied: report.satisfied(),
+        met: head.tree.map(|_| report.met.iter().map(ToString::to_string).collect()),
         total: head.total,
         events: report.events.iter().copied().map(event).collect(),
-        missing: report.missing.iter().copied().map(Missing::from).collect(),
+        missing: report.missing.iter().cloned().map(Missing::from).collect(),
         reason: report.reason.map(|reason| reason.as_str()),
         cancelled_by: report.cancelled_by.map(event),
         context: report.context.and_then(|json| raw(json)),
@@ -228,7 +244,9 @@ impl ReportBody<'_> {
         }
         self.truncated = true;
         if self.events.is_empty() && self.missing.is_empty() {
-            return self.context.take().is_some()
+            return self.next_cursor.take().is_some()
+                || self.met.take().is_some()
+                || self.context.take().is_some()
                 || self.reason.take().is_some()
                 || self.cancelled_by.take().is_some();
         }

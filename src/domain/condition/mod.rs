@@ -1,0 +1,28 @@
+//! Conditions: trees of groups, sequences, quiet periods and wait records.
+//!
+//! Events are marked in any order. A slot keeps those that may still matter, and what holds at any
+//! moment is worked out from them afresh. So repeating a mark changes nothing.
+//!
+//! | file | job |
+//! |---|---|
+//! | `tree` | the stored form |
+//! | `build` | that form and its slots, from a registration |
+//! | `tally` | what one record makes of its marks |
+//! | `evaluate` | when a member is met, and by which events |
+//! | `prune` | which marks can go, once the frontier has passed them |
+
+mod build;
+mod evaluate;
+mod prune;
+pub(super) mod tally;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub(super) use build::Layout;
+pub use build::{MAX_COUNT, MAX_DEPTH, MAX_TREE_SIZE};
+pub(super) use evaluate::Evaluation;
+pub use evaluate::{MemberState, MemberStatus};
+pub(super) use prune::prune;
+pub(super) use tree::SlotRole;
+pub use tree::{Condition, Member, MemberKind};

@@ -1,0 +1,109 @@
+//! What one wait record makes of its marks. Each function takes those after the record's start.
+
+use bigdecimal::BigDecimal;
+use foldhash::{HashMap, HashSet};
+
+use crate::domain::slot::{Mark, Moment, Reading};
+use crate::domain::{Digest, Tally};
+
+/// A member becomes met, or stops being so.
+pub type Transition<'a> = (Moment<'a>, bool);
+
+/// How a record stands.
+pub struct Standing<'a> {
+    /// The events that count towards it, in order.
+    pub marks: Vec<&'a Mark>,
+    pub is_met: bool,
+    /// Those, and any that a sum has folded.
+    pub seen: u64,
+    pub sum: Option<BigDecimal>,
+}
+
+/// The places of the marks that repeat neither an `id` nor a `distinct` value.
+pub fn unrepeated(marks: &[Mark]) -> impl Iterator<Item = usize> {
+    let (mut ids, mut values) = (HashSet::default(), HashSet::<&Digest>::default());
+    (0..marks.len()).filter(move |&place| {
+        let Mark { event, reading } = &marks[place];
+        marks.len() == 1
+            || (event.id.as_ref().is_none_or(|id| ids.insert((event.origin, id)))
+                && if let Reading::Value(value) = reading { values.insert(value) } else { true })
+    })
+}
+
+/// The places of each value's newest mark, in order.
+pub fn newest(marks: &[Mark]) -> Vec<usize> {
+    let by_value = HashMap::from_iter(marks.iter().map(|mark| verdict(mark).1).zip(0..));
+    let mut places = Vec::from_iter(by_value.into_values());
+    places.sort_unstable();
+    places
+}
+
+pub fn verdict(mark: &Mark) -> (bool, Digest) {
+    if let Reading::Verdict { passes, value } = mark.reading {
+        (passes, value)
+    } else {
+        Default::default()
+    }
+}
+
+pub fn decimal(text: &str) -> BigDecimal {
+    text.parse().unwrap_or_default()
+}
+
+pub fn standing<'a>(tally: &Tally, marks: &'a [Mark]) -> Standing<'a> {
+    let count = tally.count() as usize;
+    let marks: Vec<_> = match tally {
+        Tally::Count { .. } => unrepeated(marks).take(count).map(|place| &marks[place]).collect(),
+        Tally::Latest { .. } => {
+            let newest = newest(marks).into_iter().map(|place| &marks[place]);
+            newest.filter(|mark| verdict(mark).0).take(count).collect()
+        }
+        Tally::Sum { .. } => return add_up(marks),
+    };
+    Standing { is_met: marks.len() == count, seen: marks.len() as u64, marks, sum: None }
+}
+
+fn add_up(marks: &[Mark]) -> Standing<'_> {
+    let (mut counted, mut seen, mut sum, mut is_met) =
+        (Vec::new(), 0, BigDecimal::default(), false);
+    for mark in unrepeated(marks).map(|place| &marks[place]) {
+        let Reading::Amount(amount) = &mark.reading else { continue };
+        counted.push(mark);
+        seen += 1 + amount.folded;
+        sum += decimal(&amount.amount);
+        is_met = sum >= decimal(&amount.at_least);
+        if is_met {
+            break;
+        }
+    }
+    Standing { marks: counted, is_met, seen, sum: Some(sum) }
+}
+
+/// Adds each moment at which the record becomes met or unmet.
+pub fn transitions<'a>(tally: &Tally, marks: &'a [Mark], all: &mut Vec<Transition<'a>>) {
+    let count = tally.count() as usize;
+    match tally {
+        Tally::Count { .. } => {
+            all.extend(unrepeated(marks).nth(count - 1).map(|place| (marks[place].moment(), true)));
+        }
+        Tally::Sum { .. } => {
+            let standing = add_up(marks);
+            all.extend(
+                standing.marks.last().filter(|_| standing.is_met).map(|m| (m.moment(), true)),
+            );
+        }
+        Tally::Latest { .. } => {
+            let (mut passing, mut was_met) = (HashSet::default(), false);
+            for mark in marks {
+                match verdict(mark) {
+                    (true, value) => passing.insert(value),
+                    (false, value) => passing.remove(&value),
+                };
+                if was_met != (passing.len() >= count) {
+                    was_met = !was_met;
+                    all.push((mark.moment(), was_met));
+                }
+            }
+        }
+    }
+}

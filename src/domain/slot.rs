@@ -1,0 +1,152 @@
+//! What an activity keeps for each of its wait records.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Digest, EventKey, Occurrence, Source, Text, Timestamp};
+
+/// Slots are loaded a page at a time, so that a mark costs the same in any size of flat activity.
+pub const PAGE: u32 = 16;
+
+/// The pages that are loaded, by number.
+pub type Pages = BTreeMap<u32, Vec<Slot>>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Slot {
+    pub key: EventKey,
+    /// Its place in [`Activity::filters`](super::Activity::filters).
+    pub filter: Option<u16>,
+    /// The events that may still matter, in order. A plain record keeps only the earliest.
+    pub marks: Vec<Mark>,
+    /// Nobody else waited on its key when it was marked. No outcome depends on this.
+    pub alone: bool,
+    /// The earliest event that would have been a mark, had an expression not failed on it.
+    pub error: Option<Box<FilterError>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mark {
+    pub event: Occurrence,
+    pub reading: Reading,
+}
+
+/// What a record made of an event, so that its expressions run only once.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reading {
+    Counts,
+    /// The hash of its `distinct` value.
+    Value(Digest),
+    /// Under `latest`, whether it passed `where`.
+    Verdict {
+        passes: bool,
+        value: Digest,
+    },
+    Amount(Box<Amount>),
+    /// Under `quiet`, it is the last of a run of events with no quiet period between them.
+    Run {
+        from: Timestamp,
+    },
+}
+
+/// Decimals, as text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Amount {
+    pub amount: Text,
+    pub at_least: Text,
+    /// How many earlier events `amount` includes. None of those is kept.
+    pub folded: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FilterError {
+    pub time: Timestamp,
+    pub source: Source,
+    pub message: String,
+}
+
+/// A place in the order of all events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment<'a> {
+    pub time: Timestamp,
+    tie: Tie<'a>,
+}
+
+/// Where among the events of one millisecond.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Tie<'a> {
+    Before,
+    At(&'a Source),
+    After,
+}
+
+impl<'a> Moment<'a> {
+    pub const fn before(time: Timestamp) -> Self {
+        Self { time, tie: Tie::Before }
+    }
+
+    pub const fn after(time: Timestamp) -> Self {
+        Self { time, tie: Tie::After }
+    }
+
+    pub const fn at(time: Timestamp, source: &'a Source) -> Self {
+        Self { time, tie: Tie::At(source) }
+    }
+
+    pub const fn of(event: &'a Occurrence) -> Self {
+        Self::at(event.time, &event.source)
+    }
+}
+
+impl Mark {
+    pub fn moment(&self) -> Moment<'_> {
+        Moment::of(&self.event)
+    }
+
+    /// How many earlier events of a sum it stands for.
+    pub fn folded(&self) -> u64 {
+        if let Reading::Amount(amount) = &self.reading { amount.folded } else { 0 }
+    }
+
+    /// The time of the first event that it stands for.
+    pub fn run_start(&self) -> Timestamp {
+        if let Reading::Run { from } = self.reading { from } else { self.event.time }
+    }
+}
+
+impl From<Occurrence> for Mark {
+    fn from(event: Occurrence) -> Self {
+        Self { event, reading: Reading::Counts }
+    }
+}
+
+impl Slot {
+    pub fn new(key: EventKey, filter: Option<u16>) -> Self {
+        Self { key, filter, marks: Vec::new(), alone: false, error: None }
+    }
+
+    /// How many of its marks are not after `moment`.
+    pub fn marks_through(&self, moment: Moment) -> usize {
+        self.marks.partition_point(|mark| mark.moment() <= moment)
+    }
+
+    /// Bytes of event data in its marks.
+    pub fn data_size(&self) -> u64 {
+        self.marks.iter().map(|mark| mark.event.data.size() as u64).sum()
+    }
+}
+
+impl FilterError {
+    /// That of its event.
+    pub fn order(&self) -> (Timestamp, &Source) {
+        (self.time, &self.source)
+    }
+}
+
+pub fn slot_in(pages: &Pages, slot: u32) -> Option<&Slot> {
+    pages.get(&(slot / PAGE))?.get((slot % PAGE) as usize)
+}
+
+pub fn slot_in_mut(pages: &mut Pages, slot: u32) -> Option<&mut Slot> {
+    pages.get_mut(&(slot / PAGE))?.get_mut((slot % PAGE) as usize)
+}
