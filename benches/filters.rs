@@ -78,6 +78,7 @@ fn event(number: i64) -> Occurrence {
             offset: number,
         },
         id: None,
+        origin: 0,
         raised_by: None,
         data: Data::Kept(format!(r#"{{"amount":{},"currency":"EUR"}}"#, number % 1000).into()),
     }
@@ -87,13 +88,16 @@ fn event(number: i64) -> Occurrence {
 fn activity(key: &EventKey, filter: &str, number: usize) -> Activity {
     check_filter(filter).unwrap();
     let record = WaitRecord { key: key.clone(), filter: Some(filter.into()) };
-    let waits = Waits { need: Need::All, records: vec![record], reminders: Vec::new() };
+    let waits =
+        Waits { need: Need::All, records: vec![record], nested: Vec::new(), reminders: Vec::new() };
     let register = Register {
         activity_id: number.to_string().into(),
         template: Template::Inline(waits.clone()),
         context: Some(format!(r#"{{"least":{}}}"#, 1000 + number).into()),
         since: None,
         deadline: None,
+        cursor: None,
+        cancel_on_nested: Vec::new(),
         cancel_on: Vec::new(),
         digest: Digest::default(),
     };

@@ -11,6 +11,7 @@
 //! | `store` | Redis, and its twin in memory |
 //! | `kafka` | consumers, producers and topics |
 //! | `service` | the workers that join all these |
+//! | `scenario` | the rules in virtual time, for `eventwait test` |
 //! | `http` | the HTTP API, the console, probes and metrics |
 //! | `settings` | flags, variables and the settings file, and the service that they describe |
 //! | `cli` | the command line |
@@ -24,6 +25,7 @@ pub mod curam;
 pub mod domain;
 mod http;
 pub mod kafka;
+mod scenario;
 pub mod service;
 mod settings;
 pub mod store;

@@ -12,7 +12,7 @@ use crate::offsets::Offsets;
 use crate::stage::Stage;
 use crate::support::arrivals;
 use crate::support::wait::TIMEOUT;
-use crate::workload::{Activity, Key, TYPES};
+use crate::workload::{Activity, Key, Need, TYPES};
 
 #[derive(Deserialize)]
 struct Completion<'a> {
@@ -62,7 +62,7 @@ fn judge(
     let activity = due.remove(activity_id).ok_or("is a repeat, or of what must still wait")?;
     require(key == activity_id.as_bytes(), "has the wrong record key")?;
     require(outcome == "satisfied", "has the wrong outcome")?;
-    let need = if activity.any { 1 } else { activity.keys.len() };
+    let need = if activity.need == Need::Any { 1 } else { activity.keys.len() };
     require([satisfied, events.len(), total] == [need, need, activity.keys.len()], "miscounts")?;
     require(events.iter().all(|e| e.data.map(RawValue::get) == Some(data)), "has the wrong data")?;
     let mut keys = Vec::from_iter(events.iter().chain(&missing).map(Entry::key));

@@ -7,7 +7,7 @@ use rdkafka::types::RDKafkaErrorCode::QueueFull;
 
 use crate::support::wait::TIMEOUT;
 use crate::support::{Namespace, servers};
-use crate::workload::{Activity, Key, TYPES, Workload};
+use crate::workload::{Activity, Key, Need, TYPES, Workload};
 
 pub struct Feed {
     producer: BaseProducer,
@@ -37,8 +37,18 @@ impl Feed {
     }
 
     pub fn register(&self, activity: &Activity) {
-        let entries = Vec::from_iter(activity.keys.chunk_by(|a, b| a.kind == b.kind).map(entry));
-        let (id, need) = (activity.id(), if activity.any { "any" } else { "all" });
+        let mut entries =
+            Vec::from_iter(activity.keys.chunk_by(|a, b| a.kind == b.kind).map(entry));
+        let need = match activity.need {
+            Need::All => "all",
+            Need::Any => "any",
+            Need::Sequence => "sequence",
+            Need::OrQuiet(heartbeat) => {
+                entries.push(format!(r#"{{"quiet":"1h","events":[{}]}}"#, entry(&[heartbeat])));
+                "any"
+            }
+        };
+        let id = activity.id();
         let value = format!(
             r#"{{"command":"register","activity_id":"{id}","need":"{need}","events":[{}]}}"#,
             entries.join(",")

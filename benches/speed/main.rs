@@ -1,6 +1,6 @@
 //! The service against the Kafka Streams application in `benches/peer`, and against a floor.
 //!
-//! Run it with `scripts/bench speed [PART...]`, on Linux. The parts are `backlog`, `latency`,
+//! Run it with `scripts/bench speed [PART...]`, on Linux. The parts are `backlog`, `conditions`, `latency`,
 //! `redis`, `memory`, `size`, `growth`, `idle` and `cluster`, and `cpu` and `tune`, which
 //! run only by name.
 //! Each of these is set by `EVENTWAIT_BENCH_<NAME>`:
@@ -13,6 +13,7 @@
 //! | `WORKLOADS` | all five | a list from `all`, `any`, `unmatched`, `fan-in` and `hot-key` |
 //! | `ACTIVITIES` | 200000 | in the backlog of `all` |
 //! | `EVENTS` | 150000 | in each other backlog |
+//! | `HEARTBEATS` | 1000000 | the most that one activity sees, for `conditions` |
 //! | `RATE` | 5000 | events a second, for latency |
 //! | `SECONDS` | 10 | of one run at that rate, after three that are dropped |
 //! | `PEER_THROUGHPUT_COMMIT_MS`, `PEER_THROUGHPUT_THREADS` | 200, 2 | the peer, for backlogs |
@@ -56,8 +57,9 @@ mod workload;
 
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 10] = [
+const PARTS: [(&str, fn()); 11] = [
     ("backlog", parts::backlog::run),
+    ("conditions", parts::conditions::run),
     ("latency", parts::latency::run),
     ("redis", parts::redis::run),
     ("memory", parts::memory::run),

@@ -19,9 +19,18 @@ pub struct Key {
     pub match_key: u32,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    All,
+    Any,
+    Sequence,
+    /// Its one key, or else an hour without this heartbeat.
+    OrQuiet(Key),
+}
+
 pub struct Activity {
     pub number: u32,
-    pub any: bool,
+    pub need: Need,
     /// In ascending order.
     pub keys: Vec<Key>,
 }
@@ -53,7 +62,11 @@ impl Workload {
         let raised: HashSet<_> = self.events.iter().collect();
         let completes = |activity: &&Activity| {
             let mut keys = activity.keys.iter().map(|key| raised.contains(key));
-            if activity.any { keys.any(|raised| raised) } else { keys.all(|raised| raised) }
+            if activity.need == Need::Any {
+                keys.any(|raised| raised)
+            } else {
+                keys.all(|raised| raised)
+            }
         };
         self.activities.iter().filter(completes).collect()
     }
@@ -113,8 +126,27 @@ impl Maker {
     /// Activities that need any of three events, all of which come.
     pub fn any(&mut self, activities: usize) -> Workload {
         let mut workload = self.all(activities);
-        workload.activities[..activities].iter_mut().for_each(|activity| activity.any = true);
+        workload.activities[..activities].iter_mut().for_each(|activity| activity.need = Need::Any);
         workload
+    }
+
+    /// Activities that need three events in order.
+    pub fn sequences(&mut self, activities: usize) -> Workload {
+        let mut workload = self.all(activities);
+        workload.activities.iter_mut().for_each(|activity| activity.need = Need::Sequence);
+        workload.events.sort_unstable();
+        workload
+    }
+
+    /// Activities that each see `beats` heartbeats, and then the event that ends them.
+    pub fn heartbeats(&mut self, activities: usize, beats: usize) -> Workload {
+        let (hearts, mut activities) = (self.keys(activities), self.activities(activities, 1));
+        activities
+            .iter_mut()
+            .zip(&hearts)
+            .for_each(|(one, &heart)| one.need = Need::OrQuiet(heart));
+        let events = [hearts.repeat(beats), keys_of(&activities)].concat();
+        Workload { activities, events, ..Workload::default() }
     }
 
     /// Nine events in ten match nothing.
@@ -150,7 +182,7 @@ impl Maker {
     fn activities(&mut self, count: usize, records: usize) -> Vec<Activity> {
         let first = self.activity;
         self.activity += count as u32;
-        let activity = |number| Activity { number, any: false, keys: self.keys(records) };
+        let activity = |number| Activity { number, need: Need::All, keys: self.keys(records) };
         (first..first + count as u32).map(activity).collect()
     }
 

@@ -9,6 +9,7 @@ mod logging;
 mod rebuild;
 mod serve;
 mod show_settings;
+mod test;
 
 use std::process::ExitCode;
 
@@ -60,6 +61,14 @@ enum CliCommand {
     Check {
         #[command(flatten)]
         args: check::CheckArgs,
+        #[command(flatten)]
+        rules: Box<RuleSettings>,
+    },
+    /// Run scenarios of records and expected messages, offline and in virtual time
+    #[command(after_help = "Example:\n  eventwait test scenarios/ --config eventwait.toml")]
+    Test {
+        #[command(flatten)]
+        args: test::TestArgs,
         #[command(flatten)]
         rules: Box<RuleSettings>,
     },
@@ -124,6 +133,7 @@ fn run(matches: &ArgMatches) -> Result<ExitCode, CliError> {
             clap_complete::generate(shell, &mut command(), "eventwait", &mut script);
             client::print::line(&String::from_utf8_lossy(&script))?;
         }
+        CliCommand::Test { args, .. } => return test::run(&args, Settings::load(given)?),
         CliCommand::Demo => demo::run()?,
         CliCommand::Dev => dev::run(given)?,
         CliCommand::Check { args, .. } => return check::run(&args, &Settings::load(given)?),

@@ -156,7 +156,8 @@ impl Activity {
         let [satisfied, cancelled] = self.first_met();
         let mut evaluation = self.evaluation();
         let timers = evaluation.timers;
-        evaluation.timers.1 = timers.1.min(read);
+        // Nothing looks at the activity when a quiet period inside it ends, so those are not counted.
+        evaluation.timers.1 = Timestamp::MIN;
         let top =
             evaluation.status(&condition.top, Moment::before(since), Moment::after(Timestamp::MAX));
         self.head.marked = top.met_members().len() as u32;

@@ -19,7 +19,7 @@ pub fn source(offset: i64) -> Source {
 
 pub fn event(time: i64) -> Occurrence {
     let time = Timestamp(time);
-    Occurrence { time, source: source(0), id: None, raised_by: None, data: Data::Absent }
+    Occurrence { time, source: source(0), id: None, origin: 0, raised_by: None, data: Data::Absent }
 }
 
 pub fn event_with(time: i64, data: &str) -> Occurrence {
@@ -47,13 +47,15 @@ pub fn any(keys: &[&str]) -> Wait {
 }
 
 pub fn need(need: Need, keys: &[&str]) -> Wait {
-    let waits = Waits { need, records: records(keys), reminders: Vec::new() };
+    let waits = Waits { need, records: records(keys), nested: Vec::new(), reminders: Vec::new() };
     let register = Register {
         activity_id: "order-1".into(),
         template: Template::Inline(waits.clone()),
         context: None,
         since: None,
         deadline: None,
+        cursor: None,
+        cancel_on_nested: Vec::new(),
         cancel_on: Vec::new(),
         digest: DIGEST,
     };
@@ -108,7 +110,14 @@ impl Wait {
     }
 
     pub fn create(&self, rules: &Rules) -> Result<Activity, Refusal> {
-        Activity::new(&self.register, &self.waits, REGISTRATION, REGISTERED, rules)
+        let template = Template::Inline(self.waits.clone());
+        Activity::new(
+            &Register { template, ..self.register.clone() },
+            &self.waits,
+            REGISTRATION,
+            REGISTERED,
+            rules,
+        )
     }
 
     pub fn open(&self) -> Activity {

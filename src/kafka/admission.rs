@@ -6,13 +6,13 @@ use rdkafka::bindings::{
 };
 use rdkafka::consumer::Consumer;
 
-use super::input::Member;
+use super::input::GroupMember;
 use super::{Cluster, GroupProtocol};
 
 impl Cluster {
     /// Under the `consumer` protocol, librdkafka reports no rebalance for an empty assignment. A
     /// spare instance would then never be ready.
-    pub(super) fn check_admission(&self, member: &Member) {
+    pub(super) fn check_admission(&self, member: &GroupMember) {
         let state = &member.context().state;
         if self.options.group_protocol == GroupProtocol::Consumer
             && state.lock().owned.is_none()
@@ -27,7 +27,7 @@ impl Cluster {
 
 /// Positive once the broker has admitted the member. The crate has no accessor for it.
 #[expect(unsafe_code)]
-fn epoch(member: &Member) -> i32 {
+fn epoch(member: &GroupMember) -> i32 {
     // SAFETY: the client outlives this function. The metadata is null, or a copy that is read
     // before it is destroyed.
     unsafe {

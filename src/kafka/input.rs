@@ -32,12 +32,12 @@ pub(super) struct Membership {
     pub rebalanced: bool,
 }
 
-pub(super) type Member = BaseConsumer<Context<Mutex<Membership>>>;
+pub(super) type GroupMember = BaseConsumer<Context<Mutex<Membership>>>;
 
 impl ConsumerContext for Context<Mutex<Membership>> {
     fn rebalance(
         &self,
-        consumer: &Member,
+        consumer: &GroupMember,
         change: RDKafkaRespErr,
         partitions: &mut TopicPartitionList,
     ) {
@@ -83,7 +83,7 @@ impl ConsumerContext for Context<Mutex<Membership>> {
 
 pub struct GroupInput<'a> {
     cluster: &'a Cluster,
-    consumer: Member,
+    consumer: GroupMember,
     role: Role,
     /// Those subscribed to: none until the first poll, when the offsets to resume from are known.
     topics: Vec<String>,

@@ -13,7 +13,7 @@ use tracing::debug;
 
 use super::cluster::{TIMEOUT, is_transient};
 use super::context::{Context, poll_now};
-use super::input::Member;
+use super::input::GroupMember;
 use super::producer::Producer;
 use super::transactional_id::TransactionalId;
 use super::{BrokerError, Cluster, Message, MessageSizes, OutboxPosition, Publisher, Role};
@@ -21,7 +21,7 @@ use crate::domain::{Source, Timestamp};
 
 pub struct GroupPublisher<'a> {
     cluster: &'a Cluster,
-    consumer: Member,
+    consumer: GroupMember,
     producer: Producer<'a>,
     /// Absent without transactions. It is dropped after the producer that uses it.
     id: Option<TransactionalId<'a>>,
@@ -31,7 +31,7 @@ pub struct GroupPublisher<'a> {
 impl<'a> GroupPublisher<'a> {
     pub fn join(cluster: &'a Cluster, shards: u16) -> Result<Self, BrokerError> {
         let (producer, id) = connect(cluster)?;
-        let consumer: Member =
+        let consumer: GroupMember =
             cluster.client(&cluster.member_config(Role::Relay), Context::default())?;
         let subscribed = consumer.subscribe(&[&cluster.options.topics.relay]);
         subscribed.map_err(|error| cluster.explain(&consumer, "subscribe", &error))?;

@@ -25,7 +25,9 @@ mod runtime;
 mod state;
 mod workers;
 
+pub use apply::{DecodedEvent, create_activity, decode};
 pub use error::ServiceError;
+pub use journal::OutcomeSettings;
 pub use journal::{Journal, JournalRecord, open_store};
 pub use recovery::{
     Rebuild, RebuildProgress, Summary, commit_to_shards, journal_replay_start, take_store,

@@ -1,6 +1,5 @@
 //! Turning settings into the parts of a service.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use tracing::warn;
@@ -169,8 +168,7 @@ impl Settings {
         connector: impl Connector + 'static,
     ) -> Result<Service, SettingsError> {
         let rules = self.rules.rules()?;
-        let definitions =
-            self.definitions.as_deref().map(|path| read_definitions(path, &rules.limits));
+        let definitions = self.read_definitions(&rules.limits)?;
         let connector = Arc::new(connector);
         let clock = connector.clone();
         Ok(Service {
@@ -191,20 +189,21 @@ impl Settings {
                 retention: self.kafka.retention,
             },
             shards: self.redis.shards,
-            definitions: definitions.transpose()?.unwrap_or_default(),
+            definitions,
             auto_rebuild: self.redis.auto_rebuild,
             embedded: false,
             epoch: std::sync::OnceLock::new(),
         })
     }
-}
 
-fn read_definitions(path: &Path, limits: &Limits) -> Result<Vec<Definition>, SettingsError> {
-    let loaded = curam::load(path, limits);
-    if loaded.has_errors() {
-        let lines: Vec<_> = loaded.diagnostics.iter().map(ToString::to_string).collect();
-        return Err(SettingsError::Definitions(lines.join("\n")));
+    pub fn read_definitions(&self, limits: &Limits) -> Result<Vec<Definition>, SettingsError> {
+        let Some(path) = &self.definitions else { return Ok(Vec::new()) };
+        let loaded = curam::load(path, limits);
+        if loaded.has_errors() {
+            let lines: Vec<_> = loaded.diagnostics.iter().map(ToString::to_string).collect();
+            return Err(SettingsError::Definitions(lines.join("\n")));
+        }
+        loaded.diagnostics.iter().for_each(|warning| warn!("{warning}"));
+        Ok(loaded.definitions)
     }
-    loaded.diagnostics.iter().for_each(|warning| warn!("{warning}"));
-    Ok(loaded.definitions)
 }

@@ -35,11 +35,11 @@ pub fn of(register: &Register) -> Digest {
         }
         Template::Definition { name, wdos } => {
             parts.add(b'd', name.as_bytes());
-            parts.add(b'w', &json_hash(wdos, Reading::AsKeys));
+            parts.add(b'w', &json_hash(wdos, JsonReading::AsKeys));
         }
     }
     if let Some(context) = context {
-        parts.add(b'c', &json_hash(context, Reading::Exact));
+        parts.add(b'c', &json_hash(context, JsonReading::Exact));
     }
     match since {
         Some(Since::Lookback(span)) => parts.add(b'l', &span.0.to_le_bytes()),
@@ -133,7 +133,7 @@ fn record_hashes(records: &[WaitRecord]) -> Vec<Digest> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Reading {
+enum JsonReading {
     /// For JSON that is handed back: every digit and every `null` matters.
     Exact,
     /// For JSON that only yields match keys: an integer equals its string, and a member that is
@@ -142,7 +142,7 @@ enum Reading {
 }
 
 /// Hashes each value from the hashes of its children, so that the text is read only once.
-fn json_hash(json: &str, reading: Reading) -> Digest {
+fn json_hash(json: &str, reading: JsonReading) -> Digest {
     let hash = |kind: u8, bytes: &[u8]| xxh3_128_with_seed(bytes, kind.into()).to_le_bytes();
     let null = hash(b'=', b"null");
     // The children of every open container, and where each container's children start.
@@ -157,7 +157,7 @@ fn json_hash(json: &str, reading: Reading) -> Digest {
                 let mut end = hashes.len();
                 if *close == b'}' {
                     let (members, _) = hashes[start..].as_chunks_mut::<2>();
-                    let absent = |value: &Digest| reading == Reading::AsKeys && *value == null;
+                    let absent = |value: &Digest| reading == JsonReading::AsKeys && *value == null;
                     // Stable, because the order of members with one name has a meaning.
                     members.sort_by_key(|[name, value]| (absent(value), *name));
                     end = start + 2 * members.partition_point(|[_, value]| !absent(value));
@@ -167,7 +167,7 @@ fn json_hash(json: &str, reading: Reading) -> Digest {
                 hashes.push(container);
             }
             [b'-' | b'0'..=b'9', ..]
-                if reading == Reading::AsKeys
+                if reading == JsonReading::AsKeys
                     && let Ok(digits) = integer(token, LONGEST_INTEGER) =>
             {
                 hashes.push(hash(b'"', digits.as_bytes()));

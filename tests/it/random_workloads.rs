@@ -2,7 +2,7 @@
 
 use crate::support::namespace::TOLERANCE;
 use crate::support::time::{Ms, await_clock};
-use crate::support::workload::{Workload, seed};
+use crate::support::workload::{Sizes, Workload, seed};
 use crate::support::*;
 
 fn assert_follows_the_rules(ns: &Namespace, workload: &Workload, tolerance: Ms) {
@@ -27,7 +27,8 @@ fn assert_follows_the_rules(ns: &Namespace, workload: &Workload, tolerance: Ms) 
 fn a_backlog_produced_while_the_service_was_down_ends_as_the_oracle_says() {
     let ns = Namespace::new();
     ns.create_input_topics();
-    let workload = Workload::generate(seed(), 10_000, now() - 21 * MINUTE, 20 * MINUTE);
+    let sizes = Sizes { activities: 9000, waits: 4, keys: 36_000, padding: 0, trees: 1000 };
+    let workload = Workload::sized("", seed(), sizes, now() - 21 * MINUTE, 20 * MINUTE);
     workload.play(&ns);
 
     let _instances = [ns.start(&[]), ns.start(&[])];

@@ -2,6 +2,7 @@
 
 pub mod backlog;
 pub mod cluster;
+pub mod conditions;
 pub mod cpu;
 pub mod growth;
 pub mod idle;

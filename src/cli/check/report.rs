@@ -7,9 +7,13 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::messages::CheckedMessage;
+use crate::cli::client::tree_text::tree;
 use crate::curam::{Definition, Diagnostic, Severity};
 use crate::domain::wording::printable;
-use crate::domain::{Activity, Due, Event, EventKey, Need, Register, Since, Text};
+use crate::domain::{
+    Activity, Due, Event, EventKey, MessageKind, Need, Register, Since, Text, Timestamp,
+};
+use crate::wire::api::ActivityView;
 
 /// The most wait records of one registration that are printed for people.
 const LISTED: usize = 50;
@@ -127,8 +131,17 @@ fn keys(activity: &Activity) -> (Vec<CheckedRecord<'_>>, Vec<CheckedRecord<'_>>)
     let slots = activity.slots().map(|(_, slot)| slot);
     let mut waits =
         Vec::from_iter(slots.map(|s| CheckedRecord { key: &s.key, filter: activity.filter(s) }));
-    let cancels = waits.split_off(activity.head.total as usize);
+    let cancels = waits.split_off(activity.condition().cancel_from as usize);
+    waits.truncate(activity.head.total as usize);
     (waits, cancels)
+}
+
+/// The `condition` and `cancel_condition` that the activity would show, unless it is flat.
+fn trees(activity: &Activity) -> Vec<(&'static str, Value)> {
+    let report = activity.report_by("", &MessageKind::Completion, Timestamp::MIN);
+    let ActivityView { condition, cancel_condition, .. } = ActivityView::new(activity, &report, "");
+    let trees = [("condition", condition), ("cancel_condition", cancel_condition)];
+    trees.into_iter().filter_map(|(field, tree)| Some((field, json!(tree?)))).collect()
 }
 
 fn describe_definition(definition: &Definition) -> (String, Vec<String>) {
@@ -163,6 +176,7 @@ fn describe_message(message: &CheckedMessage) -> (String, Vec<String>) {
 fn describe_registration(register: &Register, activity: &Activity) -> (String, Vec<String>) {
     let head = &activity.head;
     let waits_for = match (head.need, head.total) {
+        _ if head.tree.is_some() => "this condition".to_owned(),
         (_, 0) => "nothing, and completes at once".to_owned(),
         (need, total) if need == total => format!("all of {total}"),
         (1, total) => format!("any of {total}"),
@@ -170,7 +184,13 @@ fn describe_registration(register: &Register, activity: &Activity) -> (String, V
     };
     let (waits, cancels) = keys(activity);
     let mut details = Vec::new();
-    for (prefix, keys) in [("", waits), ("cancelled by ", cancels)] {
+    for (field, condition) in trees(activity) {
+        details.extend((field != "condition").then(|| "and is cancelled by".to_owned()));
+        details.extend(tree(&condition, false));
+    }
+    for (prefix, keys) in
+        [("", waits), ("cancelled by ", cancels)].into_iter().filter(|_| head.tree.is_none())
+    {
         details.extend(keys.iter().take(LISTED).map(
             |CheckedRecord { key, filter }| match filter {
                 Some(filter) => format!("{prefix}{key} where {filter}"),
@@ -241,6 +261,7 @@ fn message_json(file: &str, message: &CheckedMessage) -> Value {
         "events": waits,
         "cancel_on": cancels,
     });
+    trees(activity).into_iter().for_each(|(field, tree)| json[field] = tree);
     match register.since {
         Some(Since::Lookback(span)) => json["lookback"] = span.to_string().into(),
         Some(Since::Instant(instant)) => json["since"] = instant.to_string().into(),

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::print::{id, items, key, table, text};
+use super::tree_text::tree;
 use crate::domain::wording::shell_word;
 
 fn state(activity: &Value) -> String {
@@ -43,7 +44,16 @@ pub fn details(activity: &Value) -> Vec<String> {
         [(*state).to_owned(), key(record), time, raised_by, filter]
     });
     let heads = ["STATE", "EVENT", "TIME", "RAISED BY", if has_filters { "WHERE" } else { "" }];
-    lines.extend(table(heads, rows, "No wait records."));
+    match activity.get("condition") {
+        Some(condition) => lines.extend(tree(condition, true)),
+        None => lines.extend(table(heads, rows, "No wait records.")),
+    }
+    if let Some(condition) = activity.get("cancel_condition") {
+        add_paragraph(
+            &mut lines,
+            ["Cancelled by:".to_owned()].into_iter().chain(tree(condition, true)),
+        );
+    }
 
     let errors = records.iter().filter_map(|(_, record)| {
         let [time, message] = ["time", "message"].map(|name| &record["filter_error"][name]);

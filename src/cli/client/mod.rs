@@ -1,16 +1,17 @@
 //! The commands that talk to a running service, through its HTTP API.
 
 mod activity;
-mod activity_text;
+pub mod activity_text;
 mod completion;
 mod connection;
 mod dead_letter;
 mod definition;
 mod event;
-mod input;
+pub mod input;
 pub mod print;
 mod ready;
 mod status;
+pub mod tree_text;
 
 use clap::Subcommand;
 

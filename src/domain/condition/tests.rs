@@ -1,1 +1,363 @@
+use serde_json::{Value, json};
 
+use crate::domain::fixture::*;
+use crate::domain::*;
+use crate::wire::read_command;
+
+const SECOND: i64 = 1000;
+
+fn record(name: &str, more: Value) -> Value {
+    let mut record = json!({"event_class": "Order", "event_type": "Paid", "match_key": name});
+    record.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    record
+}
+
+fn plain(name: &str) -> Value {
+    record(name, json!({}))
+}
+
+fn parse(mut fields: Value) -> Result<Register, Refusal> {
+    (fields["command"], fields["activity_id"]) = (json!("register"), json!("a"));
+    match read_command(fields.to_string().as_bytes(), &Limits::default()) {
+        Ok(Command::Register(register)) => Ok(*register),
+        other => Err(other.unwrap_err().refusal),
+    }
+}
+
+fn create_at(time: i64, fields: Value) -> Result<Activity, Refusal> {
+    let register = parse(fields)?;
+    let Template::Inline(waits) = &register.template else { unreachable!() };
+    let mut activity =
+        Activity::new(&register, waits, REGISTRATION, Timestamp(time), &Rules::default())?;
+    activity.head.state = State::Open;
+    activity.vet_filters().map(|()| activity)
+}
+
+fn open(fields: Value) -> Activity {
+    create_at(REGISTERED.0, fields).unwrap()
+}
+
+/// Its offset is its time.
+fn at(time: i64, data: Value) -> Occurrence {
+    Occurrence { source: source(time), ..event_with(time, &data.to_string()) }
+}
+
+fn show(activity: &mut Activity, name: &str, events: &[Occurrence]) {
+    let slots = activity.slots().filter(|(_, slot)| slot.key == key(name));
+    for slot in Vec::from_iter(slots.map(|(number, _)| number)) {
+        mark(activity, slot, events);
+    }
+}
+
+/// Everything up to `time` has been read.
+fn read_through(activity: &mut Activity, time: i64) {
+    let frontier = Timestamp(time + 2 * SECOND + 1);
+    let progress =
+        Progress { frontier: Frontier { commands: frontier, all: frontier }, now: frontier };
+    activity.settle(progress, &Rules::default());
+    activity.decide(progress, &Rules::default());
+}
+
+/// The outcome, its time, and the times of the events that it reports.
+fn ending(activity: &Activity) -> Option<(&'static str, i64, Vec<i64>)> {
+    let report = activity.report("a", &MessageKind::Completion);
+    let events = report.events.iter().map(|(_, event)| event.time.0).collect();
+    Some((report.outcome?.as_str(), report.time.0, events))
+}
+
+/// The same in either order of reading.
+fn ending_of(
+    fields: Value,
+    events: &[(&str, Occurrence)],
+) -> Option<(&'static str, i64, Vec<i64>)> {
+    let [forwards, backwards] = [events.iter().collect::<Vec<_>>(), events.iter().rev().collect()]
+        .map(|order| {
+            let mut activity = open(fields.clone());
+            order
+                .into_iter()
+                .for_each(|(name, event)| show(&mut activity, name, std::slice::from_ref(event)));
+            read_through(&mut activity, 900_000);
+            ending(&activity)
+        });
+    assert_eq!(forwards, backwards);
+    forwards
+}
+
+fn kept(activity: &Activity) -> usize {
+    activity.slots().map(|(_, slot)| slot.marks.len()).sum()
+}
+
+#[test]
+fn a_repeated_id_counts_once_unless_its_origin_differs() {
+    let with_id =
+        |time, origin| ("a", Occurrence { id: Some("1".into()), origin, ..at(time, json!(0)) });
+    let twice = json!({"events": [record("a", json!({"count": 2}))]});
+    assert_eq!(ending_of(twice.clone(), &[with_id(11_000, 0), with_id(12_000, 0)]), None);
+    let ended = ending_of(twice, &[with_id(11_000, 0), with_id(12_000, 0), with_id(13_000, 5)]);
+    assert_eq!(ended, Some(("satisfied", 13_000, vec![11_000, 13_000])));
+}
+
+#[test]
+fn distinct_takes_a_number_and_its_text_for_one_value_and_ignores_events_without_any() {
+    let values = [
+        json!({"v": 7}),
+        json!({"v": "7"}),
+        json!({"v": 7.0}),
+        json!({}),
+        json!({"v": null}),
+        json!({"v": ""}),
+        json!({"v": [7, 1]}),
+    ];
+    let events = Vec::from_iter((11_000..).zip(values).map(|(time, data)| ("a", at(time, data))));
+    let two = json!({"events": [record("a", json!({"count": 2, "distinct": "event.data.v"}))]});
+    assert_eq!(ending_of(two, &events), Some(("satisfied", 11_006, vec![11_000, 11_006])));
+}
+
+#[test]
+fn a_sum_is_exact_and_counts_numbers_in_strings() {
+    let sum = |at_least: Value| json!({"context": "0.3", "events": [record("a", json!({"sum": "event.data", "at_least": at_least}))]});
+    let events = [
+        ("a", at(11_000, json!(0.1))),
+        ("a", at(11_500, json!("many"))),
+        ("a", at(12_000, json!("0.2"))),
+    ];
+    for at_least in [json!("context"), json!(0.3)] {
+        assert_eq!(
+            ending_of(sum(at_least), &events),
+            Some(("satisfied", 12_000, vec![11_000, 12_000]))
+        );
+    }
+    assert_eq!(ending_of(sum(json!(0.30000000000000004)), &events), None);
+}
+
+#[test]
+fn a_long_sum_keeps_its_last_hundred_events_and_counts_none_twice() {
+    let mut activity =
+        open(json!({"events": [record("a", json!({"sum": "1", "at_least": 5000}))]}));
+    let events = Vec::from_iter((0..5000).map(|n| at(11_000 + n, json!(n))));
+    for (number, batch) in events.chunks(250).enumerate() {
+        assert_eq!(ending(&activity), None);
+        show(&mut activity, "a", batch);
+        read_through(&mut activity, batch[249].time.0);
+        show(&mut activity, "a", &events[..250 * number]);
+        assert!(kept(&activity) <= 350, "{}", kept(&activity));
+    }
+    assert_eq!(ending(&activity), Some(("satisfied", 15_999, Vec::from_iter(15_900..16_000))));
+}
+
+#[test]
+fn a_million_heartbeats_are_kept_as_one_even_while_nothing_is_settled() {
+    let mut activity = open(json!({"events": [{"quiet": "5m", "events": [plain("a")]}]}));
+    for batch in 0..1000 {
+        let beats = (0..1000).map(|n| Occurrence {
+            source: source(n),
+            ..event(11_000 + (batch * 1000 + n) * SECOND)
+        });
+        show(&mut activity, "a", &Vec::from_iter(beats));
+        assert_eq!(kept(&activity), 1);
+    }
+    let last = 11_000 + 999_999 * SECOND;
+    read_through(&mut activity, last + 300 * SECOND - 1);
+    assert_eq!(ending(&activity), None);
+    read_through(&mut activity, last + 300 * SECOND);
+    assert_eq!(ending(&activity), Some(("satisfied", last + 300 * SECOND, vec![last])));
+}
+
+#[test]
+fn no_form_keeps_more_events_the_more_it_has_seen() {
+    let green =
+        json!({"latest": true, "where": "event.data > 0", "distinct": "event.data", "count": 3});
+    for member in [
+        json!({"need": "sequence", "events": [plain("never"), plain("a"), plain("b")]}),
+        json!({"need": "sequence", "events": [plain("a"), {"quiet": "1s", "events": [plain("b")]}, plain("never")]}),
+        json!({"quiet": "3s", "events": [plain("a"), plain("b")]}),
+        json!({"events": [plain("never"), {"quiet": "1s", "events": [plain("a")]}]}),
+        record("a", json!({"count": 3, "distinct": "event.data"})),
+        record("a", green),
+    ] {
+        let mut activity = open(json!({"events": [member]}));
+        for round in 0..500 {
+            let time = 11_000 + round * 4 * SECOND;
+            show(&mut activity, "a", &[at(time, json!(round % 2))]);
+            show(&mut activity, "b", &[at(time + 2 * SECOND, json!(0))]);
+            read_through(&mut activity, time);
+            assert!(kept(&activity) <= 4 && ending(&activity).is_none(), "{member}: {activity:?}");
+        }
+        assert_eq!(activity.head.data_size as usize, kept(&activity));
+    }
+}
+
+#[test]
+fn checks_that_were_never_green_together_do_not_become_so_when_they_are_read_again() {
+    let green = |name| record(name, json!({"latest": true, "where": "event.data"}));
+    let mut activity = open(json!({"events": [green("a"), green("b")]}));
+    let history = [
+        ("a", 11_000, true),
+        ("a", 12_000, false),
+        ("b", 13_000, true),
+        ("b", 14_000, false),
+        ("a", 15_000, true),
+    ];
+    history
+        .iter()
+        .for_each(|&(name, time, passes)| show(&mut activity, name, &[at(time, json!(passes))]));
+    read_through(&mut activity, 20_000);
+    assert_eq!(kept(&activity), 2);
+    show(&mut activity, "b", &[at(13_000, json!(true))]);
+    show(&mut activity, "a", &[at(11_000, json!(true))]);
+    read_through(&mut activity, 20_000);
+    assert_eq!(ending(&activity), None);
+}
+
+#[test]
+fn a_step_whose_event_breaks_the_tolerance_still_finds_what_followed_and_no_false_quiet() {
+    let quiet = json!({"quiet": "4s", "events": [plain("b")]});
+    for (second, expected) in [(plain("b"), 19_000), (quiet, 23_000)] {
+        let mut activity = open(json!({"need": "sequence", "events": [plain("a"), second]}));
+        show(&mut activity, "b", &[at(13_000, json!(0)), at(19_000, json!(0))]);
+        read_through(&mut activity, 30_000);
+        show(&mut activity, "a", &[at(11_000, json!(0))]);
+        read_through(&mut activity, 30_000);
+        assert_eq!(ending(&activity), Some(("satisfied", expected, vec![11_000, 19_000])));
+    }
+}
+
+#[test]
+fn latest_says_when_it_has_too_many_values() {
+    let mut activity = open(
+        json!({"events": [record("a", json!({"latest": true, "where": "false", "distinct": "event.data"}))]}),
+    );
+    show(&mut activity, "a", &Vec::from_iter((0..1001).map(|n| at(11_000 + n, json!(n)))));
+    let slot = activity.slot(0).unwrap();
+    assert_eq!((slot.marks.len(), slot.error.as_ref().unwrap().time.0), (1000, 12_000));
+}
+
+#[test]
+fn a_tree_that_is_bad_or_can_never_be_met_is_refused_with_the_path_to_the_fault() {
+    let second = |member: Value| json!({"events": [plain("x"), {"events": [plain("y"), member]}]});
+    let deep = (0..8).fold(plain("a"), |inner, _| json!({"events": [inner]}));
+    let many = |count: i32, more: Value| json!({"events": Vec::from_iter((0..count).map(|n| record(&n.to_string(), more.clone())))});
+    for (fields, words) in [
+        (
+            second(json!({"need": 2, "events": [plain("a"), plain("a")]})),
+            "events[1].events[1].events has 1 distinct members and needs 2",
+        ),
+        (second(json!({"need": "any", "events": []})), "can never be met"),
+        (
+            second(json!({"need": "sequence", "events": []})),
+            "events[1].events[1]: a sequence without",
+        ),
+        (
+            second(record("a", json!({"cuont": 2}))),
+            r#"events[1].events[1]: an entry of events or cancel_on has no field "cuont"; did you mean "count""#,
+        ),
+        (second(record("a", json!({"count": 0}))), "a number from 1"),
+        (second(record("a", json!({"count": 1001}))), "at most 1000"),
+        (second(record("a", json!({"count": 2, "latest": true}))), "add distinct"),
+        (
+            second(record("a", json!({"count": 2, "distinct": "event.match_key"}))),
+            "the same for every event",
+        ),
+        (second(record("a", json!({"distinct": "event.raisedBy"}))), "raised_by"),
+        (second(record("a", json!({"sum": "event.data"}))), "add at_least"),
+        (second(record("a", json!({"sum": "1", "at_least": 1, "count": 2}))), "both sum and count"),
+        (
+            second(record("a", json!({"sum": "1", "at_least": "context.total"}))),
+            "context has no field",
+        ),
+        (second(record("a", json!({"sum": "1", "at_least": "'much'"}))), "cannot read"),
+        (second(record("a", json!({"quiet": "1s"}))), "move it into events"),
+        (second(json!({"quiet": "0s"})), "at least 1ms"),
+        (second(json!({"quiet": "1s", "need": "any"})), "both need and quiet"),
+        (second(json!({"quiet": "1s", "events": [{"quiet": "1s"}]})), "plain wait records"),
+        (
+            json!({"events": [], "cancel_on": [{"need": "all"}]}),
+            "cancel_on[0]: need goes with events",
+        ),
+        (json!({"events": [deep]}), "nested more than 8 deep"),
+        (many(1001, json!({"name": "n"})), "may have 1000"),
+        (many(11, json!({"count": 1000})), "add up to 11000"),
+        (
+            json!({"need": "sequence", "events": [{"quiet": "1h"}, {"quiet": "1s"}], "deadline": {"after": "1h"}}),
+            "at least 1h 1s",
+        ),
+        (json!({"events": [], "cursor": "AAAA"}), "the whole next_cursor"),
+    ] {
+        let refusal = create_at(0, fields).unwrap_err();
+        assert!(refusal.message.contains(words), "{words}: {refusal}");
+    }
+}
+
+#[test]
+fn the_identity_of_a_tree_depends_on_the_order_of_steps_alone() {
+    let digest = |need: &str, members: [Value; 2]| {
+        parse(json!({"events": [{"need": need, "events": members}]})).unwrap().digest
+    };
+    let (a, b) = (|| record("a", json!({"count": 2})), || plain("b"));
+    assert_eq!(
+        digest("any", [a(), b()]),
+        digest("any", [record("b", json!({"count": 1, "latest": false})), a()])
+    );
+    let others = [
+        digest("any", [a(), b()]),
+        digest("all", [a(), b()]),
+        digest("all", [plain("a"), b()]),
+        digest("sequence", [a(), b()]),
+        digest("sequence", [b(), a()]),
+    ];
+    assert_eq!(std::collections::HashSet::from(others).len(), 5);
+}
+
+/// The cursor after a round at `time` that is shown `events` in this order, and the events it used.
+fn round(
+    time: i64,
+    cursor: Option<&str>,
+    members: Value,
+    events: &[(&str, Occurrence)],
+) -> Result<(String, Vec<Source>), Refusal> {
+    let mut activity =
+        create_at(time, json!({"need": "any", "events": members, "cursor": cursor}))?;
+    events.iter().for_each(|(name, event)| show(&mut activity, name, std::slice::from_ref(event)));
+    read_through(&mut activity, 90_000_000);
+    let report = activity.report("a", &MessageKind::Completion);
+    let used = report.events.iter().map(|(_, event)| event.source.clone()).collect();
+    Ok((report.next_cursor.map(|cursor| cursor.to_string()).unwrap_or_default(), used))
+}
+
+#[test]
+fn a_loop_takes_each_of_three_events_with_one_timestamp_even_if_it_read_the_last_one_first() {
+    let events =
+        [0, 1, 2].map(|offset| ("a", Occurrence { source: source(offset), ..event(11_000) }));
+    for members in [json!([plain("a")]), json!([record("a", json!({"where": "true"}))])] {
+        let (mut cursor, mut used) = round(10_000, None, members.clone(), &events[2..]).unwrap();
+        for _ in 0..3 {
+            let (next, more) = round(12_000, Some(&cursor), members.clone(), &events).unwrap();
+            (cursor, used) = (next, [used, more].concat());
+        }
+        assert_eq!(used, [2, 0, 1].map(source));
+    }
+}
+
+#[test]
+fn a_cursor_resumes_other_keys_where_the_round_began_and_is_refused_if_events_may_be_gone() {
+    const HOUR: i64 = 3600 * SECOND;
+    let (a, b) = (("a", at(2 * HOUR, json!(0))), ("b", at(10_500, json!(0))));
+    let (cursor, _) =
+        round(10_000, None, json!([plain("a")]), &[("a", at(11_000, json!(0)))]).unwrap();
+    assert_eq!(
+        round(12_000, Some(&cursor), json!([plain("b")]), &[b]).unwrap().1,
+        [source(10_500)]
+    );
+
+    // After two hours, the round knows that `b` has had no event. Of `c` it knows nothing.
+    let (cursor, _) = round(10_000, None, json!([plain("a"), plain("b")]), &[a]).unwrap();
+    let next = |time, name| {
+        round(time, Some(&cursor), json!([plain(name)]), &[]).map(drop).map_err(|r| r.code)
+    };
+    let refused = Err(Code::LimitExceeded);
+    assert_eq!([next(3 * HOUR, "a"), next(3 * HOUR, "b")], [Ok(()), Ok(())]);
+    assert_eq!(
+        [next(3 * HOUR + 1, "a"), next(3 * HOUR + 1, "b"), next(2 * HOUR, "c")],
+        [refused; 3]
+    );
+}

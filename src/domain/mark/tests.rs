@@ -2,7 +2,7 @@ use crate::domain::fixture::*;
 use crate::domain::*;
 
 fn kept(activity: &Activity, slot: u32) -> Option<&Occurrence> {
-    activity.slot(slot).unwrap().mark.as_ref()
+    activity.slot(slot).unwrap().marks.first().map(|mark| &mark.event)
 }
 
 fn time_kept(activity: &Activity, slot: u32) -> Option<i64> {
@@ -50,7 +50,7 @@ fn of_events_with_one_time_the_first_in_kafka_is_kept() {
 fn a_slot_on_a_later_page_is_marked_alone() {
     let names: Vec<_> = (0..40).map(|number| number.to_string()).collect();
     let activity = all(&Vec::from_iter(names.iter().map(String::as_str))).after(&[("35", 20_000)]);
-    let marked = activity.slots().filter(|(_, slot)| slot.mark.is_some());
+    let marked = activity.slots().filter(|(_, slot)| !slot.marks.is_empty());
     assert_eq!(Vec::from_iter(marked.map(|(number, _)| number)), [35]);
 }
 

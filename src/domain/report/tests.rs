@@ -63,7 +63,8 @@ fn without_events_the_next_round_starts_where_this_one_did() {
     let activity = closed(all(&[]).and_where("a", "true").lookback(5_000).deadline(30_000).open());
     let report = activity.report("order-1", &Completion);
     assert_eq!(report.next_since(), Timestamp(5_000));
-    assert_eq!(report.missing, [Unsatisfied { key: &key("a"), filter: Some("true"), error: None }]);
+    let missing = Vec::from_iter(report.missing.iter().map(|record| (record.key, record.filter)));
+    assert_eq!(missing, [(&key("a"), Some("true"))]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 import { activityPath, get } from "./api.js";
 import { cancel, raise } from "./dialogs.js";
 import { badge, card, clock, code, dim, h, keyOf, pretty, progress, svg, table, time } from "./dom.js";
+import { tree } from "./tree.js";
 
 /** Of satisfied and of missing wait records. */
 const ROWS = 200;
@@ -58,9 +59,9 @@ function cancelOn({ activity: { cancel_on: records }, cancel_on_near_misses: mis
 function records({ activity, near_misses: misses }) {
   const missing = unmet(activity.missing, misses, () => badge("missing"), activity.state === "waiting");
   const satisfied = activity.events.slice(0, ROWS).map((event) => [badge("satisfied"), keyOf(event), occurrence(event), ""]);
-  const hidden = activity.total - missing.length - satisfied.length;
-  return card(`Wait records: ${activity.satisfied} of the ${activity.need} needed`,
-    progress(activity.satisfied, activity.need),
+  const hidden = activity.missing.length + activity.events.length - missing.length - satisfied.length;
+  return card(activity.condition ? "Wait records" : `Wait records: ${activity.satisfied} of the ${activity.need} needed`,
+    !activity.condition && progress(activity.satisfied, activity.need),
     table(["State", "Waits for", "Event", ""], [...missing, ...satisfied], "It had nothing to wait for."),
     hidden > 0 && dim(`${hidden} more are not shown.`));
 }
@@ -77,6 +78,8 @@ function show(id, explanation) {
       activity?.reason && dim(`Reason: ${activity.reason}`),
       activity?.cancelled_by && dim("Cancelled by ", keyOf(activity.cancelled_by))),
     activity?.warnings && card("Warnings", h("ul", {}, activity.warnings.map(({ message }) => h("li", {}, message)))),
+    activity?.condition && card("Condition", tree(activity.condition)),
+    activity?.cancel_condition && card("Cancelled by", tree(activity.cancel_condition)),
     activity && [records(explanation), activity.cancel_on && cancelOn(explanation), card("Timeline", timeline(activity, explanation.near_misses))],
     activity && "context" in activity && card("Context", pretty(activity.context)),
     refusals.length > 0 && card("Refused commands", table(["When", "Error", "Message"],

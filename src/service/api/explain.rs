@@ -1,10 +1,17 @@
 //! Why an activity is still waiting, or ended as it did.
 
+use std::collections::BTreeMap;
+
+use futures_util::FutureExt;
+
 use super::activities::not_found;
-use super::near_misses::{Miss, filter_failed};
-use super::session::{ApiError, ApiResult, ApiSession};
-use crate::domain::{Activity, Entry, MemberState, Outcome, Report, State, Timestamp, Unsatisfied};
-use crate::wire::api::{ExplainQuery, Explanation, FrontierStatus, RecentRefusal};
+use super::near_misses::{Miss, filter_failed, misses_among};
+use super::session::{ApiResult, ApiSession};
+use crate::domain::{
+    Activity, Entry, EventKey, MemberState, MessageKind, Occurrence, Outcome, Report, State,
+    Timestamp, Unsatisfied,
+};
+use crate::wire::api::{ActivityView, ExplainQuery, Explanation, FrontierStatus, RecentRefusal};
 use crate::wire::outgoing::{Shown, to_json};
 
 /// Records of `missing`, and of `cancel_on`, that one answer looks into.
@@ -31,23 +38,66 @@ struct Inquiry {
     unchecked: usize,
 }
 
-impl ApiSession<'_> {
-    async fn inquire(
-        &mut self,
+impl Inquiry {
+    /// `find` gives the near misses of some records.
+    async fn new<E>(
         activity: &Activity,
         report: &Report<'_>,
         query: &ExplainQuery,
-    ) -> Result<Inquiry, ApiError> {
+        mut find: impl AsyncFnMut(&[(usize, Unsatisfied<'_>)]) -> Result<Vec<Miss>, E>,
+    ) -> Result<Self, E> {
         let cancel_on = activity.unsatisfied(&report.cancel_on, Timestamp::MAX);
         let [missing, cancels] = [&report.missing, &cancel_on].map(|all| chosen(all, query));
         let checked = missing.len() + cancels.len();
-        Ok(Inquiry {
-            misses: self.near_misses(activity, &missing).await?,
-            cancel_on_misses: self.near_misses(activity, &cancels).await?,
+        Ok(Self {
+            misses: find(&missing).await?,
+            cancel_on_misses: find(&cancels).await?,
             checked,
             unchecked: report.missing.len() + cancel_on.len() - checked,
         })
     }
+
+    /// An explanation of a known id, with no refusals.
+    fn explanation<'a>(
+        &'a self,
+        summary: String,
+        activity: Option<&'a [u8]>,
+        frontier: FrontierStatus,
+    ) -> Explanation<'a> {
+        Explanation {
+            summary,
+            known: true,
+            activity: activity.and_then(|json| serde_json::from_slice(json).ok()),
+            near_misses: self.misses.iter().map(Miss::view).collect(),
+            cancel_on_near_misses: self.cancel_on_misses.iter().map(Miss::view).collect(),
+            unchecked: self.unchecked,
+            refusals: Vec::new(),
+            frontier,
+        }
+    }
+}
+
+/// The JSON of the [`Explanation`] of a waiting activity at the time `now`, given every event.
+pub fn explain_offline(
+    activity_id: &str,
+    activity: &Activity,
+    events: &BTreeMap<&EventKey, Vec<Occurrence>>,
+    now: Timestamp,
+    namespace: &str,
+) -> Vec<u8> {
+    let report = activity.report_by(activity_id, &MessageKind::Completion, now);
+    let find = async |records: &[(usize, Unsatisfied<'_>)]| {
+        Ok::<_, ()>(misses_among(activity, records, events))
+    };
+    let inquiry = Inquiry::new(activity, &report, &ExplainQuery::default(), find).now_or_never();
+    let (inquiry, frontier) =
+        (inquiry.and_then(Result::ok).unwrap_or_default(), FrontierStatus::default());
+    let view = to_json(&ActivityView::new(activity, &report, namespace));
+    to_json(&inquiry.explanation(
+        summarize(activity, &report, &inquiry, &frontier, now),
+        Some(&view),
+        frontier,
+    ))
 }
 
 /// The likeliest reason why no event has counted for `records`, if one is known.
@@ -155,7 +205,10 @@ impl ApiSession<'_> {
             (Entry::Activity(activity), _) => {
                 let report = self.report(activity_id, activity);
                 if matches!(report.outcome, None | Some(Outcome::Deadline)) {
-                    inquiry = self.inquire(activity, &report, query).await?;
+                    let find = async |records: &[(usize, Unsatisfied<'_>)]| {
+                        self.near_misses(activity, records).await
+                    };
+                    inquiry = Inquiry::new(activity, &report, query, find).await?;
                 }
                 activity_view = Some(self.view(activity_id, activity)?);
                 summarize(activity, &report, &inquiry, &frontier, now)
@@ -180,14 +233,9 @@ impl ApiSession<'_> {
             source: (&refused.source).into(),
         });
         Ok(to_json(&Explanation {
-            summary,
             known: entry != Entry::Free || !refused.is_empty(),
-            activity: activity_view.as_deref().and_then(|json| serde_json::from_slice(json).ok()),
-            near_misses: inquiry.misses.iter().map(Miss::view).collect(),
-            cancel_on_near_misses: inquiry.cancel_on_misses.iter().map(Miss::view).collect(),
-            unchecked: inquiry.unchecked,
             refusals: refusals.collect(),
-            frontier,
+            ..inquiry.explanation(summary, activity_view.as_deref(), frontier)
         }))
     }
 }

@@ -12,4 +12,5 @@ mod session;
 mod topics;
 
 pub use activities::SentRegistration;
+pub use explain::explain_offline;
 pub use session::{ApiError, ApiResult, ApiSession, duration, invalid};

@@ -1,6 +1,6 @@
 //! Finding the held events that almost counted for a wait record.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::session::{ApiError, ApiSession};
 use crate::domain::wording::{nearest, quote, sentence};
@@ -146,6 +146,52 @@ fn judge(
     })
 }
 
+/// The latest near misses of a record, which comes with its place, among `events` of `other`.
+fn misses_of_key(
+    activity: &Activity,
+    (place, record): (usize, &Unsatisfied),
+    other: &EventKey,
+    events: &[Occurrence],
+) -> Vec<Miss> {
+    let judged = events.iter().rev().filter_map(|event| {
+        let (reason, message) = judge(activity, record, other, event)?;
+        // An event from before the wait is often just the last round's.
+        let unlikeliness =
+            if reason == Reason::BeforeSince { 3 } else { unlikeliness(record.key, other) };
+        Some(Miss {
+            place,
+            reason,
+            unlikeliness,
+            message,
+            key: other.clone(),
+            event: event.clone(),
+        })
+    });
+    judged.take(if other == record.key { SHOWN - 2 } else { 1 }).collect()
+}
+
+/// The near misses of each of `records`, where `events` are all that there are.
+pub fn misses_among(
+    activity: &Activity,
+    records: &[(usize, Unsatisfied)],
+    events: &BTreeMap<&EventKey, Vec<Occurrence>>,
+) -> Vec<Miss> {
+    let of_record = |(place, record): &(usize, Unsatisfied)| {
+        let is_awaited = |key: &EventKey| activity.slots().any(|(_, slot)| slot.key == *key);
+        let is_alike =
+            |key: &EventKey| key.match_key == record.key.match_key || fold(key) == fold(record.key);
+        let others = events
+            .iter()
+            .filter(|(key, _)| **key == record.key || (is_alike(key) && !is_awaited(key)));
+        let mut misses = Vec::from_iter(
+            others.flat_map(|(key, events)| misses_of_key(activity, (*place, record), key, events)),
+        );
+        misses.sort_by_key(|miss| miss.unlikeliness);
+        misses.into_iter().take(SHOWN)
+    };
+    records.iter().flat_map(of_record).collect()
+}
+
 impl ApiSession<'_> {
     /// The near misses of each of `records`, which come with their places.
     pub(super) async fn near_misses(
@@ -168,18 +214,12 @@ impl ApiSession<'_> {
             others.retain(|(_, other)| other == record.key || !awaited.contains(other));
             let found = store.look_up(&Vec::from_iter(others.iter().map(|(_, key)| key))).await?;
             let mut misses = Vec::new();
-            for ((of_key, other), found) in others.iter().zip(found) {
+            for ((_, other), found) in others.iter().zip(found) {
                 if misses.len() >= SHOWN {
                     break;
                 }
-                let events = self.held(other, &found, &times).await?.into_iter().rev();
-                let judged = events.filter_map(|event| {
-                    let (reason, message) = judge(activity, record, other, &event)?;
-                    // An event from before the wait is often just the last round's.
-                    let unlikeliness = if reason == Reason::BeforeSince { 3 } else { *of_key };
-                    Some(Miss { place, reason, unlikeliness, message, key: other.clone(), event })
-                });
-                misses.extend(judged.take(if other == record.key { SHOWN - 2 } else { 1 }));
+                let events = self.held(other, &found, &times).await?;
+                misses.extend(misses_of_key(activity, (place, record), other, &events));
             }
             misses.sort_by_key(|miss| miss.unlikeliness);
             all.append(&mut misses);

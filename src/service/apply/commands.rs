@@ -11,12 +11,12 @@ use super::pipeline::Chunk;
 use super::{hints, opening, pipeline};
 use crate::curam::Definition;
 use crate::domain::{
-    Activity, Admission, Code, Command, Entry, Head, Refusal, Register, RegistrationId, Rules,
-    Source, Template, Text, Timestamp, Trace,
+    Activity, Admission, Code, Command, Entry, Head, Refusal, Register, RegistrationId, Source,
+    Template, Text, Timestamp, Trace,
 };
 use crate::kafka::Record;
 use crate::service::ServiceError;
-use crate::service::journal::FirstPass;
+use crate::service::journal::{FirstPass, OutcomeSettings};
 use crate::service::state::Metrics;
 use crate::store::{CachedEntry, Change, Marker};
 use crate::wire;
@@ -39,8 +39,6 @@ struct ParsedCommand<'a> {
     /// It is a registration that created its activity or was refused when it was first read.
     decided: bool,
     store_full: bool,
-    /// It was first read by a release that took any filter which parses.
-    before_journal: bool,
     definition: Option<Arc<Definition>>,
 }
 
@@ -58,24 +56,13 @@ impl ParsedCommand<'_> {
         RegistrationId { partition: self.source.partition.number, offset: self.source.offset }
     }
 
-    fn create(&self, register: &Register, rules: &Rules) -> Result<Activity, Refusal> {
+    fn create(&self, register: &Register, settings: &OutcomeSettings) -> Result<Activity, Refusal> {
         if self.store_full {
             return Err(Refusal::store_full());
         }
-        let create =
-            |waits: &_| Activity::new(register, waits, self.registration(), self.time, rules);
-        let mut activity = match &register.template {
-            Template::Inline(waits) => create(waits),
-            Template::Definition { name, wdos } => {
-                let definition =
-                    self.definition.as_ref().ok_or_else(|| unknown_definition(name))?;
-                create(&definition.resolve(wdos, &rules.limits)?)
-            }
-        }?;
-        match activity.vet_filters() {
-            Err(refusal) if !self.before_journal => return Err(refusal),
-            _ => {}
-        }
+        let find = |_: &_| self.definition.as_deref();
+        let mut activity =
+            create_activity(register, find, self.registration(), self.time, settings)?;
         if self.decided {
             // It was refused, for a reason that has passed since.
             let conflict =
@@ -96,7 +83,7 @@ impl ParsedCommand<'_> {
 
 /// The commands of a batch for one `activity_id`, in the order read.
 struct CommandGroup<'a> {
-    rules: &'a Rules,
+    settings: &'a OutcomeSettings,
     commands: Vec<&'a ParsedCommand<'a>>,
     refused: Vec<(&'a ParsedCommand<'a>, Refusal)>,
     opening: Option<Opening>,
@@ -129,7 +116,7 @@ impl Change for CommandGroup<'_> {
     }
 
     fn apply(&mut self, entry: &mut Entry) {
-        let rules = self.rules;
+        let (settings, rules) = (self.settings, &self.settings.rules);
         self.refused.clear();
         self.opening = None;
         for parsed in &self.commands {
@@ -145,7 +132,7 @@ impl Change for CommandGroup<'_> {
                     continue;
                 }
                 Command::Register(register) => {
-                    let create = || parsed.create(register, rules);
+                    let create = || parsed.create(register, settings);
                     entry.register(registration, register.digest, parsed.time, rules, create)
                 }
             };
@@ -159,6 +146,28 @@ impl Change for CommandGroup<'_> {
                 Admission::Refused(refusal) => self.refused.push((parsed, refusal)),
             }
         }
+    }
+}
+
+/// The activity for a registration made `at`. `find` gives the definition with a name.
+pub fn create_activity<'d>(
+    register: &Register,
+    find: impl FnOnce(&Text) -> Option<&'d Definition>,
+    registration: RegistrationId,
+    at: Timestamp,
+    OutcomeSettings { rules, before_journal, .. }: &OutcomeSettings,
+) -> Result<Activity, Refusal> {
+    let create = |waits: &_| Activity::new(register, waits, registration, at, rules);
+    let mut activity = match &register.template {
+        Template::Inline(waits) => create(waits),
+        Template::Definition { name, wdos } => create(
+            &find(name).ok_or_else(|| unknown_definition(name))?.resolve(wdos, &rules.limits)?,
+        ),
+    }?;
+    match activity.vet_filters() {
+        // The release that first read it took any filter which parses.
+        Err(refusal) if !before_journal => Err(refusal),
+        _ => Ok(activity),
     }
 }
 
@@ -196,7 +205,7 @@ impl CommandApplier {
         first_pass: &mut FirstPass<'_>,
         chunk: Chunk<'_>,
     ) -> Result<Vec<Opening>, ServiceError> {
-        let (state, rules) = (batch.state, &batch.settings.rules);
+        let (state, settings, rules) = (batch.state, batch.settings, &batch.settings.rules);
         let mut parsed = read(batch, chunk);
         let uses: Vec<_> = parsed.iter().filter_map(ParsedCommand::definition_use).collect();
         let definitions = self.catalog.resolve(batch, first_pass, &uses).await?;
@@ -208,7 +217,7 @@ impl CommandApplier {
         for parsed in &parsed {
             let place = *places.entry(parsed.command.activity_id()).or_insert_with(|| {
                 changes.push(CommandGroup {
-                    rules,
+                    settings,
                     commands: Vec::new(),
                     refused: Vec::new(),
                     opening: None,
@@ -257,7 +266,6 @@ fn read<'a>(batch: &mut BatchContext<'_>, chunk: Chunk<'a>) -> Vec<ParsedCommand
                     } else {
                         batch.store_full
                     },
-                    before_journal: batch.settings.before_journal,
                     definition: None,
                 });
             }

@@ -17,5 +17,7 @@ mod repeats;
 pub use batch::BatchContext;
 pub use budget::Budget;
 pub use commands::CommandApplier;
+pub use commands::create_activity;
 pub use decoding::{decode, is_partly_valid};
 pub use refusals::{Refusals, to_message};
+pub use repeats::DecodedEvent;

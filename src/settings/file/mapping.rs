@@ -8,7 +8,7 @@ use toml::Value;
 use super::table::{self, expected, one_or_many};
 use crate::domain::Text;
 use crate::domain::wording::quote;
-use crate::wire::sources::{Condition, Place, Pointer, Rule, Selector, Test};
+use crate::wire::sources::{Place, Pointer, Rule, RuleCondition, Selector, Test};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -28,7 +28,7 @@ struct EventTable {
     #[serde(deserialize_with = "in_record")]
     time: Vec<Selector>,
     #[serde(deserialize_with = "conditions")]
-    when: Vec<Condition>,
+    when: Vec<RuleCondition>,
     optional: bool,
 }
 
@@ -77,7 +77,7 @@ pub fn in_record<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Selector>, D
     })
 }
 
-fn conditions<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Condition>, D::Error> {
+fn conditions<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<RuleCondition>, D::Error> {
     one_or_many(input, condition)
 }
 
@@ -164,7 +164,7 @@ impl SelectorTable {
     }
 }
 
-fn condition(value: &Value) -> Result<Condition, String> {
+fn condition(value: &Value) -> Result<RuleCondition, String> {
     let ConditionTable { pointer, header, key, constant, equals, not_equals, exists } =
         table::read(value)?;
     let tests = [
@@ -174,7 +174,7 @@ fn condition(value: &Value) -> Result<Condition, String> {
     ];
     let test = one_of("what must hold", tests)?;
     let place = SelectorTable { pointer, header, key, constant, ..Default::default() };
-    Ok(Condition { selector: place.into_selector(false)?, test })
+    Ok(RuleCondition { selector: place.into_selector(false)?, test })
 }
 
 /// The value of the one key that is given, among keys that exclude each other.

@@ -29,20 +29,23 @@ fn activity() -> Activity {
     let slot = |data| Slot {
         key: EventKey::new("A", "B", "1"),
         filter: Some(0),
-        mark: Some(Occurrence {
+        marks: vec![Mark::from(Occurrence {
             time: Timestamp(5),
             source: source.clone(),
             id: Some("id".into()),
+            origin: 7,
             raised_by: Some("12".into()),
             data,
-        }),
+        })],
         alone: true,
         error: Some(
             FilterError { time: Timestamp(4), source: source.clone(), message: "m".into() }.into(),
         ),
     };
     let large = Data::Large(LargeData { digest: [9; 16], size: 5000, json: None }.into());
-    let slots = [Data::Absent, Data::Kept("[1]".into()), large, Data::Omitted].map(slot);
+    let mut slots = [Data::Absent, Data::Kept("[1]".into()), large, Data::Omitted].map(slot);
+    let run = Mark { reading: Reading::Run { from: Timestamp::MIN }, ..slots[1].marks[0].clone() };
+    slots[1].marks.push(run);
     let mut warnings = RegistrationWarnings::default();
     warnings.insert(RegistrationWarning::UnlikeTypes);
     let head = Head {
@@ -74,9 +77,16 @@ fn activity() -> Activity {
         trace: Some(Trace { parent: "p".into(), state: None }),
         completion: Some(source.clone().into()),
         warnings,
+        tree: Some(TreeProgress { cancels_at: Some(Timestamp(8)), settled: Timestamp(3) }),
     };
     let (context, filters) = (Some("{}".into()), vec!["true".into()]);
-    Activity { head, context, filters, pages: [(0, slots.into())].into() }
+    Activity {
+        head,
+        context,
+        filters,
+        condition: Some(Condition::flat(1, 3, 4).into()),
+        pages: [(0, slots.into())].into(),
+    }
 }
 
 #[test]

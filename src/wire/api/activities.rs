@@ -132,7 +132,7 @@ pub struct ActivitySummary {
 }
 
 /// Which wait records to look for near misses of. By default, the first 20.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 pub struct ExplainQuery {
     /// Only those with this class.
     pub event_class: Option<String>,

@@ -96,8 +96,8 @@ enum NeedInput {
 #[serde(untagged)]
 enum MemberInput {
     Record(Box<WaitEntry>),
-    Group(GroupInput),
-    Quiet(QuietInput),
+    Group(GroupEntry),
+    Quiet(QuietEntry),
 }
 
 /// Has either `match_key` or `match_keys`.
@@ -134,7 +134,7 @@ enum Threshold {
 
 #[derive(JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct GroupInput {
+struct GroupEntry {
     name: Option<Identifier>,
     /// `all` by default.
     need: Option<NeedInput>,
@@ -143,7 +143,7 @@ struct GroupInput {
 
 #[derive(JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct QuietInput {
+struct QuietEntry {
     name: Option<Identifier>,
     /// A duration that must pass without any of `events`.
     quiet: String,

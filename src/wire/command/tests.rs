@@ -1,5 +1,5 @@
 use super::*;
-use crate::domain::{Code, EventKey, Timestamp};
+use crate::domain::{Code, EventKey, Need, Timestamp};
 
 fn read(value: &str) -> Result<Command, ParseError> {
     read_command(value.as_bytes(), &Limits::default())
@@ -27,7 +27,12 @@ fn an_inline_registration_is_read_whole() {
     let records = ["1", "x"].map(|key| EventKey::new("A", "B", key).into()).to_vec();
     let expected = Register {
         activity_id: "a-1".into(),
-        template: Template::Inline(Waits { need: Need::Quorum(2), records, reminders: vec![] }),
+        template: Template::Inline(Waits {
+            need: Need::Quorum(2),
+            records,
+            nested: Vec::new(),
+            reminders: vec![],
+        }),
         context: Some(r#"{"n":1.50}"#.into()),
         since: Some(Since::Lookback(Millis(90_000))),
         deadline: Some(DeadlineSpec {
@@ -35,6 +40,8 @@ fn an_inline_registration_is_read_whole() {
             complete: false,
             reminders: vec![Millis(60_000)],
         }),
+        cursor: None,
+        cancel_on_nested: Vec::new(),
         cancel_on: vec![EventKey::new("C", "D", "3").into()],
         digest: register.digest,
     };

@@ -29,13 +29,13 @@ pub struct Rule {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub time: Vec<Selector>,
     /// All must hold.
-    pub when: Vec<Condition>,
+    pub when: Vec<RuleCondition>,
     /// A record that lacks the class, type or match key is skipped, and is no error.
     pub optional: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Condition {
+pub struct RuleCondition {
     pub selector: Selector,
     pub test: Test,
 }
@@ -48,7 +48,7 @@ pub enum Test {
     NotEquals(Vec<Text>),
 }
 
-impl Condition {
+impl RuleCondition {
     fn holds<'a>(&'a self, record: &View<'a>) -> Result<bool, ParseError> {
         let selected = record.select(std::slice::from_ref(&self.selector))?;
         let is_among = |values: &[Text]| selected.text().is_some_and(|text| values.contains(&text));

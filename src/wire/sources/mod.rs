@@ -15,7 +15,7 @@ mod record;
 mod select;
 
 pub use decoder::{Decoder, Format, Sources};
-pub use mapping::{Condition, Mapping, Rule, Test};
+pub use mapping::{Mapping, Rule, RuleCondition, Test};
 pub use only::Only;
 pub use pattern::TopicPattern;
 pub use pointer::Pointer;

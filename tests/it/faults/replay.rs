@@ -156,3 +156,28 @@ fn await_replay_start(ns: &Namespace, starts: &[(&str, i64)]) {
             .then_some(())
     });
 }
+
+#[test]
+fn a_tree_that_is_under_way_is_restored_with_all_that_it_has_counted() {
+    let deployment = Deployment::self_healing(&[]);
+    let ns = &deployment.ns;
+    let _instance = deployment.start(&[]);
+    let paid = event("Pay/Done/1").with("sum", "event.data").with("at_least", 10);
+    let steps = [event("Order/Placed/1"), paid];
+    let start = now() - MINUTE;
+    ns.send(
+        Record::command(register("order", &[]).with("need", "sequence").with("events", steps))
+            .at(start),
+    );
+    let pay = |amount: i64| Record::event(event("Pay/Done/1").with("data", amount));
+    let before = [pay(9), Record::event(event("Order/Placed/1")), pay(4), pay(5)];
+    ns.send_all(before.into_iter().zip(1..).map(|(record, n)| record.at(start + n * SECOND)));
+    ns.settle();
+
+    deployment.redis.run("FLUSHALL");
+    ns.send(pay(1));
+
+    let amounts =
+        Vec::from_iter(ns.satisfied("order").list("events").iter().map(|e| e["data"].clone()));
+    assert_eq!(amounts, [Value::Null, json!(4), json!(5), json!(1)]);
+}

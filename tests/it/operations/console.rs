@@ -72,6 +72,20 @@ fn a_stuck_activity_is_found_explained_and_completed_and_markup_stays_text() {
     browser.press(&format!("{MARKUP}{ENTER}"));
     browser.await_text(&format!("Reason: {MARKUP}"));
 
+    let steps = json!([event("Pay/Done/1"), {"quiet": "2d"}, event("Pay/Done/1").with("count", 2)]);
+    let members = [json!({"name": MARKUP, "need": "sequence", "events": steps})];
+    ns.command(register("tree", &[]).with("events", members));
+    ns.send(Record::event(event("Pay/Done/1").with("raised_by", "ann")));
+    ns.settle();
+    browser.press(&format!("/tree{ENTER}"));
+    browser.choose("tree");
+    for text in [&format!("{MARKUP}: in sequence"), "by ann", "2d pass", "ends at", "count 2"] {
+        browser.await_text(text);
+    }
+    let states = "[...document.querySelectorAll('.tree .badge')].map((b) => b.textContent).join()";
+    assert_eq!(browser.evaluate(states), "waiting,met,waiting,later");
+    browser.screenshot("tree");
+
     for (page, text) in [
         ("Dead letters", "malformed"),
         ("Definitions", "Context_Task.taskID"),

@@ -21,7 +21,14 @@ fn real_messages_and_answers_fit_their_schemas_and_wrong_ones_do_not() {
     let (passed, explanation) = (ns.notice("a").json, api.explain("a"));
     ns.command(cancel("a").with("reason", "r"));
 
+    let counted = event("A/B/2").with("sum", "1").with("at_least", 2).with("name", "n");
+    let steps = json!([counted, {"quiet": "1s", "events": [event("A/B/3")]}]);
+    let tree = register("tree", &[]).with("events", [json!({"need": "sequence", "events": steps})]);
+    let shown = api.call("PUT", "/v1/activities/tree", &tree).expect(201);
+
     let messages = [
+        ("command", tree.clone(), true),
+        ("command", tree.with("events", [json!({"quiet": "1s", "count": 2})]), false),
         ("event", raised, true),
         ("event", json!({"match_key": true}), false),
         ("command", command.clone(), true),
@@ -39,10 +46,11 @@ fn real_messages_and_answers_fit_their_schemas_and_wrong_ones_do_not() {
     let mut answers = paths.map(|path| json!([path, api.get(path)])).to_vec();
     answers.push(json!(["/v1/activities/{id}/explain", explanation]));
     answers.push(json!(["/v1/activities/{id}", api.get("/v1/activities/a")]));
+    answers.push(json!(["/v1/activities/{id}", shown]));
     let cases =
         json!({"openapi": api.get("/openapi.json"), "messages": messages, "answers": answers});
 
     let printed =
         python::run("tests/python/validate.py", &[&ns.file("cases.json", cases.to_string())]);
-    assert_eq!(printed.trim(), "16 checked");
+    assert_eq!(printed.trim(), "19 checked");
 }

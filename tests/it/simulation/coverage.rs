@@ -45,6 +45,8 @@ cases! {
     SharedData,
     /// A completed activity's id was taken out of a block of the index.
     IndexBlock,
+    /// A condition that is not flat was met.
+    SatisfiedTree,
 }
 
 pub type Reached = BTreeSet<HardCase>;

@@ -112,6 +112,9 @@ pub fn judge(
     if !broken.is_empty() {
         return Err(broken.join("\n"));
     }
+    if completions.iter().any(|c| c.json["met"].is_array() && c.outcome() == "satisfied") {
+        world.state().reached.insert(HardCase::SatisfiedTree);
+    }
     let all_ended = refused.is_empty()
         && activities.iter().filter(|a| !a.is_refused()).count() == completions.len();
     // Losing writes can strand a subscription, which affects no outcome.

@@ -40,7 +40,13 @@ pub struct Plan {
 impl Plan {
     pub fn new(rng: &mut Rng) -> Self {
         let activities = rng.usize(2..=5);
-        let small = Sizes { activities, waits: 4, keys: 4 * activities, padding: 0 };
+        let small = Sizes {
+            activities,
+            waits: 4,
+            keys: 4 * activities,
+            padding: 0,
+            trees: rng.usize(..=2),
+        };
         let sizes = match rng.u8(..8) {
             // More wait records than a page has.
             0 => Sizes { activities: 2, waits: 40, keys: 100, ..small },

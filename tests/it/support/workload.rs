@@ -1,5 +1,7 @@
 //! Random activities and events from a seed, and sending them at their times.
 
+mod trees;
+
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -27,6 +29,9 @@ pub struct Sizes {
     pub keys: usize,
     /// The most bytes added to an event's data.
     pub padding: usize,
+    /// How many more activities have a condition that is not flat. The oracle then allows no slack,
+    /// so every record must keep to the tolerance.
+    pub trees: usize,
 }
 
 pub struct Workload {
@@ -45,7 +50,7 @@ impl Workload {
 
     /// Its activity ids and match keys begin with `label`, so that several can share a namespace.
     pub fn labelled(label: &str, seed: u64, activities: usize, start: Ms, span: Ms) -> Self {
-        let sizes = Sizes { activities, waits: 4, keys: 4 * activities, padding: 0 };
+        let sizes = Sizes { activities, waits: 4, keys: 4 * activities, padding: 0, trees: 0 };
         Self::sized(label, seed, sizes, start, span)
     }
 
@@ -60,6 +65,9 @@ impl Workload {
         };
         for number in 0..sizes.activities {
             generator.add_activity(format!("{label}activity-{number}"));
+        }
+        for number in 0..sizes.trees {
+            generator.add_tree_activity(format!("{label}tree-{number}"));
         }
         generator.workload.records.sort_by_key(|record| record.time);
         generator.workload
@@ -126,6 +134,7 @@ impl Generator {
             reminders,
             cancelled,
             conflicts,
+            tree: None,
         };
 
         self.add_commands(&activity, command);
@@ -222,7 +231,8 @@ impl Generator {
             self.workload.records.push(Record::command(other).at(time));
         }
         if let Some(time) = activity.cancelled {
-            let cancel = Record::command(input::cancel(&activity.id)).at(time);
+            let cancel =
+                Record::command(input::cancel(&activity.id).with("reason", "asked")).at(time);
             self.add_anywhere(cancel);
         }
     }
@@ -237,24 +247,25 @@ impl Generator {
                 } else {
                     self.around(activity.registered)
                 };
-                self.add_event(name, time);
+                let partition = self.rng.i32(0..PARTITIONS);
+                self.add_event(name, time, partition);
             }
         }
     }
 
-    fn add_event(&mut self, name: &str, time: Ms) {
+    fn add_event(&mut self, name: &str, time: Ms, partition: i32) {
         let (id, amount) = (format!("event-{}", self.workload.events.len()), self.rng.u8(0..10));
         let data =
             json!({"amount": amount, "text": "x".repeat(self.rng.usize(..=self.sizes.padding))});
         let event = input::event(name).with("id", &*id).with("data", data);
-        let record = Record::event(event).partition(self.rng.i32(0..PARTITIONS));
+        let record = Record::event(event).partition(partition);
         // As from a producer that tries again: later, and to the same partition.
         let again = time + self.rng.i64(1..=self.span / 6);
         if self.one_in(6) && again <= self.start + self.span {
             self.workload.records.push(record.clone().at(again));
         }
         self.workload.records.push(record.at(time));
-        self.workload.events.push(Event { id, name: name.to_owned(), time, amount });
+        self.workload.events.push(Event { id, name: name.to_owned(), partition, time, amount });
     }
 
     fn add_anywhere(&mut self, record: Record) {

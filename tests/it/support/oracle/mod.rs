@@ -14,6 +14,7 @@ macro_rules! require {
 
 mod completion;
 mod notices;
+pub mod tree;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -37,6 +38,8 @@ pub struct Activity {
     pub cancelled: Option<Ms>,
     /// Whether a different registration under the same id follows.
     pub conflicts: bool,
+    /// It stands in place of `need`, `least` and `cancel_on`, and `waits` has all of its keys.
+    pub tree: Option<tree::Tree>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +60,7 @@ pub struct Event {
     pub amount: u8,
     pub id: String,
     pub name: String,
+    pub partition: i32,
     pub time: Ms,
 }
 
@@ -153,7 +157,10 @@ impl Case<'_> {
         require!(refusals.iter().all(|n| n.json["error"] == "conflict"), "refused: {refusals:?}");
         require!(refusals.is_empty() != self.activity.conflicts, "conflicts: {refusals:?}");
 
-        self.judge_completions(completions)?;
+        match &self.activity.tree {
+            Some(tree) => tree.judge(self.activity, &self.counting, self.slack, completions)?,
+            None => self.judge_completions(completions)?,
+        }
         let ended = completions.first().map(|completion| instant(&completion.json["completed_at"]));
         self.judge_notices(notices, ended)
     }

@@ -1,0 +1,168 @@
+//! The service's rules, on activities in memory and records that come in order of time.
+
+use std::collections::BTreeMap;
+use std::slice;
+
+use crate::curam::Definition;
+use crate::domain::{
+    Admission, Command, Entry, EventKey, Frontier, KeyEvents, Millis, Progress, Refusal,
+    RegistrationId, State, Text, Timestamp,
+};
+use crate::kafka::{Record, Topics};
+use crate::service::api::explain_offline;
+use crate::service::{DecodedEvent, OutcomeSettings, create_activity, decode};
+use crate::wire;
+use crate::wire::outgoing::{body, refusal_notice, to_json};
+
+/// What every scenario of one run shares.
+pub struct Environment {
+    pub namespace: String,
+    pub topics: Topics,
+    pub settings: OutcomeSettings,
+    pub definitions: Vec<Definition>,
+    /// The time of a step at `0s`.
+    pub start: Timestamp,
+}
+
+pub struct Engine<'a> {
+    environment: &'a Environment,
+    entries: BTreeMap<Text, Entry>,
+    /// Every event so far, and whether it repeats an earlier one.
+    events: Vec<(DecodedEvent, bool)>,
+    /// The JSON of each completion and notice.
+    pub messages: Vec<Vec<u8>>,
+}
+
+impl<'a> Engine<'a> {
+    pub fn new(environment: &'a Environment) -> Self {
+        Self { environment, entries: BTreeMap::new(), events: Vec::new(), messages: Vec::new() }
+    }
+
+    /// Decides all that can be, given that there is no more input up to `time`.
+    pub fn advance(&mut self, time: Timestamp) {
+        let Environment { namespace, settings: OutcomeSettings { rules, .. }, .. } =
+            self.environment;
+        let now = time + rules.tolerance + Millis(1);
+        let at =
+            |frontier| Progress { frontier: Frontier { commands: frontier, all: frontier }, now };
+        for (id, entry) in &mut self.entries {
+            let Entry::Activity(activity) = entry else { continue };
+            // One timer after another, as on a service that keeps up.
+            while let Some(due) = activity.head.timer(at(now), rules).filter(|&due| due <= now) {
+                for kind in activity.decide(at(due), rules) {
+                    self.messages.push(to_json(&body(&activity.report(id, &kind), namespace)));
+                }
+            }
+        }
+    }
+
+    /// The refusal of a command also gives a notice, if it has an `activity_id`.
+    pub fn apply(&mut self, record: &Record, time: Timestamp) -> Result<(), Refusal> {
+        let Environment { namespace, topics, settings, .. } = self.environment;
+        if record.source.partition.topic != topics.commands {
+            return self.raise(record);
+        }
+        let (id, refusal) = match wire::read_command(
+            record.value.as_deref().unwrap_or_default(),
+            &settings.rules.limits,
+        ) {
+            Ok(command) => {
+                (Some(command.activity_id().clone()), self.command(&command, record, time).err())
+            }
+            Err(error) => (error.activity_id, Some(error.refusal)),
+        };
+        if let Some((id, refusal)) = id.zip(refusal.as_ref()) {
+            self.messages.push(
+                refusal_notice(namespace, None, &id, refusal, &record.source, record.time).value,
+            );
+        }
+        refusal.map_or(Ok(()), Err)
+    }
+
+    fn command(
+        &mut self,
+        command: &Command,
+        record: &Record,
+        time: Timestamp,
+    ) -> Result<(), Refusal> {
+        let Environment { settings, definitions, .. } = self.environment;
+        let (entry, rules) =
+            (self.entries.entry(command.activity_id().clone()).or_default(), &settings.rules);
+        let register = match command {
+            Command::Register(register) => register,
+            Command::Cancel(cancel) => {
+                entry.cancel(time, cancel.reason.as_ref(), rules);
+                return Ok(());
+            }
+        };
+        let registration = RegistrationId { partition: 0, offset: record.source.offset };
+        let create = || {
+            let find = |name: &Text| definitions.iter().find(|d| d.names().any(|own| own == name));
+            create_activity(register, find, registration, time, settings)
+        };
+        if let Admission::Refused(refusal) =
+            entry.register(registration, register.digest, time, rules, create)
+        {
+            return Err(refusal);
+        }
+        if let Some(activity) = entry.waiting(registration) {
+            activity.head.state = State::Open;
+            mark(
+                entry,
+                self.events.iter().filter(|(_, repeats)| !repeats).map(|(event, _)| event),
+                self.environment,
+            );
+        }
+        Ok(())
+    }
+
+    fn raise(&mut self, record: &Record) -> Result<(), Refusal> {
+        let (settings, mut found) = (&self.environment.settings, Vec::new());
+        let result = decode(settings, record, &mut found);
+        for event in found {
+            let Some(time) = event.time else { continue };
+            let new @ (key, event, origin) = &event.occurred(time, record.source.clone());
+            let repeats = event.id.is_some()
+                && self.events.iter().any(|((its_key, other, its_origin), _)| {
+                    (its_key, &other.id, its_origin) == (key, &event.id, origin)
+                        && event.repeats(other, settings.rules.event_window)
+                });
+            if !repeats {
+                self.entries.values_mut().for_each(|entry| mark(entry, [new], self.environment));
+            }
+            self.events.push((new.clone(), repeats));
+        }
+        result
+    }
+
+    /// The explanation of each activity that still waits at `time`.
+    pub fn explanations(&self, time: Timestamp) -> Vec<Vec<u8>> {
+        let mut held = BTreeMap::<&EventKey, Vec<_>>::new();
+        self.events
+            .iter()
+            .for_each(|((key, event, _), _)| held.entry(key).or_default().push(event.clone()));
+        let explain = |(id, entry): (&Text, &Entry)| match entry {
+            Entry::Activity(activity) if entry.is_waiting() => {
+                Some(explain_offline(id, activity, &held, time, &self.environment.namespace))
+            }
+            _ => None,
+        };
+        self.entries.iter().filter_map(explain).collect()
+    }
+}
+
+fn mark<'e>(
+    entry: &mut Entry,
+    events: impl IntoIterator<Item = &'e DecodedEvent>,
+    environment: &Environment,
+) {
+    let (Entry::Activity(activity), rules) = (entry, &environment.settings.rules) else { return };
+    for (key, event, _) in events {
+        let slots = activity.slots().filter(|(_, slot)| slot.key == *key).map(|(number, _)| number);
+        for slot in Vec::from_iter(slots) {
+            activity.mark(slot, &KeyEvents::new(key, slice::from_ref(event)), rules);
+        }
+    }
+    // With no frontier, nothing is pruned.
+    activity.settle(Progress { frontier: Frontier::UNKNOWN, now: Timestamp::MIN }, rules);
+}
