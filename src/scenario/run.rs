@@ -115,7 +115,9 @@ impl ScenarioRun<'_> {
             return self.expect(step);
         }
         // Records with one time compete with each other, whatever their order.
-        self.advance(time - Millis(1));
+        if self.records.last().is_none_or(|last| last.time.0 < time) {
+            self.advance(time - Millis(1));
+        }
         let (topic, content) = self.content(step, time).map_err(|message| (message, Vec::new()))?;
         let partition = Partition { topic: topic.as_str().into(), number: 0 };
         let record = Record {

@@ -139,10 +139,12 @@ impl<'a> Evaluation<'a> {
             MemberKind::Records { slots, tally } => all.extend(slots.clone().map(|slot| {
                 let marks = start.map_or(&[][..], |start| self.marks(slot, start, end));
                 let tally::Standing { marks, is_met, seen, sum } = tally::standing(tally, marks);
+                let unreported =
+                    sum.as_ref().map_or(0, |_| marks.len().saturating_sub(tally::SUMMED_EVENTS));
                 let sum = sum.map(|sum| sum.to_plain_string());
                 MemberStatus {
                     met: marks.last().filter(|_| is_met).map(|&mark| mark.moment()),
-                    marks: marks.into_iter().map(|mark| (slot, mark)).collect(),
+                    marks: marks.into_iter().skip(unreported).map(|mark| (slot, mark)).collect(),
                     ..unmet(MemberState::Record { slot, tally: tally.clone(), seen, sum })
                 }
             })),

@@ -7,13 +7,10 @@
 use std::ops::Range;
 
 use super::evaluate::Evaluation;
-use super::tally::{self, newest, unrepeated};
+use super::tally::{self, SUMMED_EVENTS, newest, unrepeated};
 use super::tree::{Condition, Member, MemberKind};
 use crate::domain::slot::{Amount, Moment, Pages, Reading, Slot, slot_in, slot_in_mut};
 use crate::domain::{Millis, Tally, Timestamp};
-
-/// The events of a sum that are kept to be reported. Earlier ones live on only in its total.
-const SUMMED_EVENTS: usize = 100;
 
 /// The part of time in which a member's events count.
 #[derive(Clone, Copy)]

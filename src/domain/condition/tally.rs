@@ -6,6 +6,9 @@ use foldhash::{HashMap, HashSet};
 use crate::domain::slot::{Mark, Moment, Reading};
 use crate::domain::{Digest, Tally};
 
+/// The events of a sum that are reported. Earlier ones live on only in its total.
+pub const SUMMED_EVENTS: usize = 100;
+
 /// A member becomes met, or stops being so.
 pub type Transition<'a> = (Moment<'a>, bool);
 
