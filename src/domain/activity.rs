@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use super::condition::{Layout, MAX_TREE_SIZE};
+use super::condition::Layout;
 use super::filter::vet_value;
 use super::slot::{PAGE, Pages, Slot, slot_in, slot_in_mut};
 use super::wording::{quote, sentence};
@@ -156,7 +156,7 @@ impl Activity {
                 ),
             ));
         }
-        let mut head = Head {
+        let head = Head {
             state: State::Opening,
             registration,
             registered_at: at,
@@ -165,9 +165,10 @@ impl Activity {
                 Template::Definition { name, .. } => Some(name.clone()),
                 Template::Inline(_) => None,
             },
-            lookback: match &register.cursor {
-                Some(cursor) => cursor_lookback(cursor, &slots, at, rules)?,
-                None => lookback(register.since, at, rules)?,
+            lookback: if register.cursor.is_some() {
+                Millis(0)
+            } else {
+                lookback(register.since, at, rules)?
             },
             need,
             total,
@@ -186,22 +187,32 @@ impl Activity {
                 .as_ref()
                 .map(|_| TreeProgress { cancels_at: None, settled: Timestamp::MIN }),
         };
-        let shortest = condition.as_ref().map_or(Millis(0), |condition| condition.top.shortest());
-        let start =
-            register.cursor.as_ref().map_or(head.since(), |cursor| cursor.ended.max(head.since()));
-        if shortest > Millis(0) && start + shortest > head.until() {
+        let mut slots = slots.into_iter();
+        let pages = (0..head.pages())
+            .map(|page| (page, slots.by_ref().take(PAGE as usize).collect()))
+            .collect();
+        let mut activity =
+            Self { head, context: register.context.clone(), filters, condition, pages };
+        if let Some(cursor) = &register.cursor {
+            activity.head.lookback = at.since(activity.resume(cursor, rules)?);
+        }
+        activity.check_time_for_quiet(register.cursor.as_ref())?;
+        activity.head.warnings = warnings(register, &activity, has_repeats);
+        Ok(activity)
+    }
+
+    fn check_time_for_quiet(&self, cursor: Option<&LoopCursor>) -> Result<(), Refusal> {
+        let shortest =
+            self.condition.as_ref().map_or(Millis(0), |condition| condition.top.shortest());
+        let start = cursor.map_or(Timestamp::MIN, LoopCursor::ended).max(self.head.since());
+        if shortest > Millis(0) && start + shortest > self.head.until() {
             let message = format!(
                 "the quiet periods of events take at least {shortest}, so the activity can never be \
                  satisfied before its deadline; shorten them, or give a later deadline"
             );
             return Err(Refusal::new(Code::Invalid, message));
         }
-        head.warnings = warnings(register, &head, &slots, has_repeats);
-        let mut slots = slots.into_iter();
-        let pages = (0..head.pages())
-            .map(|page| (page, slots.by_ref().take(PAGE as usize).collect()))
-            .collect();
-        Ok(Self { head, context: register.context.clone(), filters, condition, pages })
+        Ok(())
     }
 
     /// Refuses an expression that could never do what it says, and warns of one that may not.
@@ -288,20 +299,16 @@ impl Head {
     }
 }
 
-fn warnings(
-    register: &Register,
-    head: &Head,
-    slots: &[Slot],
-    has_repeats: bool,
-) -> RegistrationWarnings {
+fn warnings(register: &Register, activity: &Activity, has_repeats: bool) -> RegistrationWarnings {
     use RegistrationWarning::*;
     // A definition's lists come from data, where an empty one or a repeat is no mistake.
     let listed = match &register.template {
         Template::Inline(waits) => Some(waits.records.len() + waits.nested.len()),
         Template::Definition { .. } => None,
     };
-    let (waits, cancels) = slots.split_at(head.total as usize);
-    let cancels: HashSet<_> = cancels.iter().map(|slot| (&slot.key, slot.filter)).collect();
+    let (head, slots) = (&activity.head, || activity.slots().map(|(_, slot)| slot));
+    let cancels = slots().skip(head.total as usize).map(|slot| (&slot.key, slot.filter));
+    let cancels: HashSet<_> = cancels.collect();
     let cancels_too = |slot: &Slot| {
         [None, slot.filter].iter().any(|&filter| cancels.contains(&(&slot.key, filter)))
     };
@@ -312,8 +319,13 @@ fn warnings(
     for (warning, applies) in [
         (NoEvents, listed == Some(0) && (head.deadline.is_some() || !cancels.is_empty())),
         (RepeatedRecord, listed.is_some() && has_repeats),
-        (AlsoCancels, head.tree.is_none() && !cancels.is_empty() && waits.iter().any(cancels_too)),
-        (NoTime, head.until() < head.since() && !waits.is_empty()),
+        (
+            AlsoCancels,
+            head.tree.is_none()
+                && !cancels.is_empty()
+                && slots().take(head.total as usize).any(cancels_too),
+        ),
+        (NoTime, head.until() < head.since() && head.total > 0),
         (
             SkippedReminder,
             register.deadline.as_ref().zip(head.deadline.as_ref()).is_some_and(is_skipped),
@@ -324,36 +336,6 @@ fn warnings(
         }
     }
     warnings
-}
-
-/// How far back a round reaches to resume each of its keys.
-fn cursor_lookback(
-    cursor: &LoopCursor,
-    slots: &[Slot],
-    at: Timestamp,
-    rules: &Rules,
-) -> Result<Millis, Refusal> {
-    let (oldest, mut since) = (at - rules.event_window, cursor.ended);
-    for Slot { key, .. } in slots {
-        let (from, needed_from) = cursor.reach(key);
-        if needed_from < oldest {
-            let message = format!(
-                "the cursor resumes {key} at {needed_from}, and events are held only for the \
-                 event_window of {}; register with since to go on without them, or raise the setting",
-                rules.event_window
-            );
-            return Err(Refusal::new(Code::LimitExceeded, message));
-        }
-        since = since.min(from);
-    }
-    if cursor.keys() > 4 * MAX_TREE_SIZE {
-        let message = format!(
-            "the cursor has gathered more than {} keys; start again with since",
-            4 * MAX_TREE_SIZE
-        );
-        return Err(Refusal::new(Code::LimitExceeded, message));
-    }
-    Ok(at.since(since.max(oldest)))
 }
 
 fn lookback(since: Option<Since>, at: Timestamp, rules: &Rules) -> Result<Millis, Refusal> {

@@ -1,5 +1,6 @@
 //! Where the next round of a loop goes on, for each key.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
@@ -16,35 +17,39 @@ const VERSION: u8 = 1;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LoopCursor {
-    /// Where a key without a point of its own goes on.
-    pub began: Timestamp,
-    /// Quiet periods count from the end of the last round.
-    pub ended: Timestamp,
+    /// When the first round began. The other times count from it, to be short.
+    base: Timestamp,
+    /// Where the last round began, and so where a key without a point goes on.
+    began: Millis,
+    ended: Millis,
     /// In order of their keys' hashes.
     points: Vec<ResumePoint>,
 }
 
-/// Its times count from [`LoopCursor::began`], to be short.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 struct ResumePoint {
     key: [u8; 8],
     /// Events count from here, or from just after `source`.
     from: Millis,
     source: Option<Source>,
-    /// The times and hashes of later events that are used already.
-    used: Vec<(Millis, [u8; 4])>,
-    /// No unused event is known to be earlier, so only those from here on must still be held.
+    /// The time, partition and offset of later events that are used already. Those before them in
+    /// their partition were read, and passed over.
+    used: Vec<(Millis, [u8; 4], i64)>,
+    /// No earlier event is known that could count, so only those from here on must still be held.
     needed_from: Millis,
+    /// If not 0, that holds only under the expressions with this hash.
+    judged_by: u32,
 }
 
 /// What a round knows of one key.
 pub struct KeyUse<'a> {
     pub used: Vec<&'a Occurrence>,
-    /// The round kept some sign of every event with the key, and this is the time before which it
-    /// had none but those used.
+    /// No event counted before this time, if that is known.
     pub none_before: Option<Timestamp>,
-    /// Every earlier event had been read when the round ended.
-    pub is_exact: bool,
+    /// No event counted for this long after the last one used.
+    pub quiet_for: Millis,
+    /// A hash of the expressions that an event had to pass to count, or 0.
+    pub judged_by: u32,
 }
 
 fn key_hash(key: &EventKey) -> [u8; 8] {
@@ -52,68 +57,100 @@ fn key_hash(key: &EventKey) -> [u8; 8] {
     parts.iter().fold(0, |seed, part| xxh3_64_with_seed(part.as_bytes(), seed)).to_le_bytes()
 }
 
-fn source_hash(Source { partition, offset }: &Source) -> [u8; 4] {
-    let seed = (*offset as u64) ^ ((partition.number as u64) << 48);
-    (xxh3_64_with_seed(partition.topic.as_bytes(), seed) as u32).to_le_bytes()
+fn partition_hash(Source { partition, .. }: &Source) -> [u8; 4] {
+    (xxh3_64_with_seed(partition.topic.as_bytes(), partition.number as u64) as u32).to_le_bytes()
+}
+
+impl ResumePoint {
+    fn needed_from(&self, judged_by: u32) -> Millis {
+        if [0, judged_by].contains(&self.judged_by) { self.needed_from } else { self.from }
+    }
 }
 
 impl LoopCursor {
-    pub fn new(began: Timestamp) -> Self {
-        Self { began, ended: began, points: Vec::new() }
+    /// That of a first round which counts events from `since`.
+    pub fn new(since: Timestamp) -> Self {
+        Self { base: since, began: Millis(0), ended: Millis(0), points: Vec::new() }
+    }
+
+    /// Quiet periods count from the end of the last round.
+    pub fn ended(&self) -> Timestamp {
+        self.base + self.ended
     }
 
     pub fn keys(&self) -> usize {
         self.points.len()
     }
 
-    fn place(&self, key: &EventKey) -> Result<usize, usize> {
-        let hash = key_hash(key);
-        self.points.binary_search_by_key(&hash, |point| point.key)
+    /// The key's point, and its place or else where that would go.
+    fn point(&self, key: &EventKey) -> (Cow<'_, ResumePoint>, Result<usize, usize>) {
+        let (key, from) = (key_hash(key), self.began);
+        let place = self.points.binary_search_by_key(&key, |point| point.key);
+        let new =
+            |_| Cow::Owned(ResumePoint { key, from, needed_from: from, ..ResumePoint::default() });
+        (place.map_or_else(new, |place| Cow::Borrowed(&self.points[place])), place)
     }
 
     /// The time from which events with `key` count, and that from which they must be held.
-    pub fn reach(&self, key: &EventKey) -> (Timestamp, Timestamp) {
-        let point = self.place(key).ok().map(|place| &self.points[place]);
-        let (from, needed) = point.map(|point| (point.from, point.needed_from)).unwrap_or_default();
-        (self.began + from, self.began + needed)
+    pub fn reach(&self, key: &EventKey, judged_by: u32) -> (Timestamp, Timestamp) {
+        let (point, _) = self.point(key);
+        (self.base + point.from, self.base + point.needed_from(judged_by))
     }
 
     /// Tells the events with `key` that no earlier round has used or passed.
     pub fn admits(&self, key: &EventKey) -> impl Fn(&Occurrence) -> bool + use<'_> {
-        let point = self.place(key).ok().map(|place| &self.points[place]);
+        let (point, _) = self.point(key);
         move |event| {
-            let Some(point) = point else { return event.time >= self.began };
-            let from = self.began + point.from;
+            let (from, time) = (self.base + point.from, event.time.since(self.base));
             let start = point.source.as_ref().map_or(Moment::before(from), |s| Moment::at(from, s));
-            let name = (event.time.since(self.began), source_hash(&event.source));
-            Moment::of(event) > start && !point.used.contains(&name)
+            let has_passed = |&(used_at, partition, offset): &(Millis, _, i64)| {
+                time <= used_at
+                    && event.source.offset <= offset
+                    && partition == partition_hash(&event.source)
+            };
+            Moment::of(event) > start && !point.used.iter().any(has_passed)
         }
     }
 
-    /// Moves `key` past a round.
-    pub fn advance(&mut self, key: &EventKey, KeyUse { used, none_before, is_exact }: KeyUse) {
-        let place = self.place(key).unwrap_or_else(|place| {
-            self.points.insert(place, ResumePoint { key: key_hash(key), ..ResumePoint::default() });
-            place
-        });
-        let (began, point) = (self.began, &mut self.points[place]);
-        let Some(last) = used.iter().max_by_key(|event| event.order()) else {
-            let empty_until = none_before.map(|time| time.since(began));
-            point.needed_from = point.needed_from.max(empty_until.unwrap_or_default());
-            return;
-        };
-        point.needed_from = last.time.since(began);
-        if is_exact {
-            (point.from, point.source) = (point.needed_from, Some(last.source.clone()));
-        } else {
-            // An earlier event may have been unread, and is the next round's. So the used ones are
-            // named, and the point moves only if it must pass events that a filter turned down.
-            point.used.extend(used.iter().map(|e| (e.time.since(began), source_hash(&e.source))));
-            if none_before.is_none() {
-                point.from = point.needed_from;
+    /// Moves past a round. It `is_exact` if every earlier event had been read when it `ended`.
+    pub fn advance<'a>(
+        &mut self,
+        keys: impl IntoIterator<Item = (&'a EventKey, KeyUse<'a>)>,
+        ended: Timestamp,
+        is_exact: bool,
+    ) {
+        for (key, KeyUse { used, none_before, quiet_for, judged_by }) in keys {
+            let (base, (point, place)) = (self.base, self.point(key));
+            let mut point = point.into_owned();
+            match used.iter().max_by_key(|event| event.order()) {
+                None => {
+                    let none_before = none_before.map(|time| time.since(base));
+                    point.needed_from =
+                        point.needed_from(judged_by).max(none_before.unwrap_or(point.from));
+                    point.judged_by = judged_by;
+                }
+                Some(last) => {
+                    point.needed_from = (last.time + quiet_for).since(base);
+                    point.judged_by = if quiet_for > Millis(0) { judged_by } else { 0 };
+                    if is_exact {
+                        (point.from, point.source) =
+                            (last.time.since(base), Some(last.source.clone()));
+                    } else {
+                        // An earlier event of another partition may have been unread, and is the next round's.
+                        let name = |e: &&Occurrence| {
+                            (e.time.since(base), partition_hash(&e.source), e.source.offset)
+                        };
+                        point.used.extend(used.iter().map(name));
+                    }
+                    point.used.retain(|&(time, ..)| time >= point.from);
+                }
+            }
+            match place {
+                Ok(place) => self.points[place] = point,
+                Err(place) => self.points.insert(place, point),
             }
         }
-        point.used.retain(|&(time, _)| time >= point.from);
+        (self.began, self.ended) = (self.ended, self.ended.max(ended.since(self.base)));
     }
 }
 

@@ -15,6 +15,9 @@ use super::{
     Rules, Tally, Text, Timestamp,
 };
 
+/// What keeping a further mark costs, in the steps of a filter.
+const MARK_STEPS: u64 = 20;
+
 /// What marking cost, and what is worth telling about events that did not count.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Marked {
@@ -26,7 +29,7 @@ pub struct Marked {
     pub near_miss: Option<Millis>,
     /// How often an expression was evaluated. An evaluation takes time even if it spends no steps.
     pub evaluations: u64,
-    /// The steps that those evaluations spent together.
+    /// The steps that those evaluations spent together, and those of keeping several marks.
     pub filter_steps: u64,
 }
 
@@ -44,7 +47,7 @@ impl Activity {
         let filter = target.filter.and_then(|place| self.filters.get(usize::from(place)));
         let mut reader =
             EventReader::new(filter.map(Text::as_str), role, self.context.as_deref(), events);
-        let was_marked = !target.marks.is_empty();
+        let had = target.marks.len();
         let (sorted, since, until) = (events.occurrences(), head.since(), head.until());
         let settled = head.tree.map_or(Timestamp::MIN, |tree| tree.settled);
         let mut keeper = MarkKeeper {
@@ -87,13 +90,15 @@ impl Activity {
                 .filter(|(place, _)| *place >= early)
                 .map(|(place, message)| (&sorted[*place], message)),
         );
+        let filter_steps =
+            filter_steps + MARK_STEPS * target.marks.len().saturating_sub(had + 1) as u64;
         let first = target.marks.first().map(|mark| mark.event.time);
         if compared_text {
             head.warnings.insert(RegistrationWarning::TextComparison);
         }
         // A flat activity keeps count as it goes, so that its other pages need not be loaded.
         match first.filter(|_| is_changed && head.tree.is_none()) {
-            Some(time) if slot < head.total => head.count(time, !was_marked),
+            Some(time) if slot < head.total => head.count(time, had == 0),
             Some(time) => {
                 head.keep_if_earliest(Cancellation { time, reason: None, slot: Some(slot) })
             }
@@ -147,11 +152,13 @@ impl MarkKeeper<'_> {
         let mut place = self.slot.marks_through(Moment::of(event));
         // One record can have several events.
         let is_it = |mark: &Mark| {
-            let is_merged = matches!(mark.reading, Reading::Run { .. }) || mark.folded() > 0;
+            let is_merged = matches!(mark.reading, Reading::Run { .. }) || mark.fold().is_some();
             mark.event.id == event.id && (mark.reading == reading || is_merged)
         };
         let mut pruned = marks[place..].iter().take_while(|mark| mark.event.time <= self.settled);
-        if marks[first..place].iter().any(is_it) || pruned.any(|mark| supersedes(mark, &reading)) {
+        if marks[first..place].iter().any(is_it)
+            || pruned.any(|mark| supersedes(mark, event, &reading))
+        {
             return false;
         }
         if let (SlotRole::Quiet(length), Reading::Run { from }) = (self.role, &mut reading) {
@@ -169,6 +176,8 @@ impl MarkKeeper<'_> {
                 return true;
             }
         }
+        // An event that fails `where` is never reported.
+        let needs_data = !matches!(reading, Reading::Verdict { passes: false, .. });
         let bare = Occurrence { data: Data::Absent, ..event.clone() };
         self.slot.marks.reserve_exact(usize::from(self.slot.marks.is_empty()));
         self.slot.marks.insert(place, Mark { event: bare, reading });
@@ -181,7 +190,7 @@ impl MarkKeeper<'_> {
             place = kept;
         }
         let room = rules.limits.activity_data_size.saturating_sub(*self.data_size as usize);
-        let fits = event.data.size() <= room.min(rules.limits.event_data_size);
+        let fits = needs_data && event.data.size() <= room.min(rules.limits.event_data_size);
         let data = if fits { event.data.clone() } else { Data::Omitted };
         *self.data_size += data.size() as u64;
         self.slot.marks[place].event.data = data;
@@ -210,10 +219,12 @@ impl MarkKeeper<'_> {
 }
 
 /// Whether `later`, a pruned mark after an event with `reading`, has taken that event's place.
-fn supersedes(later: &Mark, reading: &Reading) -> bool {
+fn supersedes(later: &Mark, Occurrence { source, .. }: &Occurrence, reading: &Reading) -> bool {
     match reading {
         Reading::Verdict { value, .. } => verdict(later).1 == *value,
-        _ => later.folded() > 0,
+        _ => later
+            .fold()
+            .is_some_and(|fold| fold.offsets.get(&source.partition) >= Some(&source.offset)),
     }
 }
 

@@ -15,6 +15,7 @@ mod mark;
 mod reading;
 mod refusal;
 mod report;
+mod rounds;
 mod secret;
 mod slot;
 mod text;

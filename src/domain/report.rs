@@ -3,12 +3,10 @@
 #[cfg(test)]
 mod tests;
 
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::condition::{Evaluation, MAX_TREE_SIZE, SlotRole};
-use super::cursor::KeyUse;
-use super::slot::{FilterError, Mark, Moment, Slot};
+use super::condition::{Evaluation, MAX_TREE_SIZE};
+use super::slot::{FilterError, Mark, Moment};
 use super::{
     Activity, EventKey, Head, Json, LoopCursor, MemberState, MemberStatus, Millis, Occurrence,
     Outcome, Reminder, State, Tally, Text, Timestamp,
@@ -94,7 +92,7 @@ impl Activity {
         }
         let start = Moment::before(head.since());
         let status = |root, end: Moment<'a>| {
-            let met = evaluation.first_met(root, start).filter(|&met| met > start);
+            let met = evaluation.first_met(root, start);
             evaluation.status(root, start, met.map_or(end, |met| met.min(end)))
         };
         // A cancel wins against whatever has the same timestamp.
@@ -137,7 +135,7 @@ impl Activity {
 
     pub(super) fn evaluation(&self) -> Evaluation<'_> {
         let cursor = self.condition.as_ref().and_then(|condition| condition.cursor.as_ref());
-        let from = cursor.map_or(Timestamp::MIN, |cursor| cursor.ended);
+        let from = cursor.map_or(Timestamp::MIN, |cursor| cursor.ended());
         Evaluation { pages: &self.pages, timers: (from, self.head.until()) }
     }
 
@@ -171,34 +169,14 @@ impl Activity {
         used: impl Iterator<Item = &'a (&'a EventKey, &'a Occurrence)>,
         ended: Timestamp,
     ) -> LoopCursor {
-        let (head, condition) = (&self.head, self.condition.as_deref());
-        let is_exact = condition.is_some();
-        let mut keys = HashMap::<&EventKey, KeyUse>::default();
-        for (number, slot) in self.slots() {
-            let role = condition.map_or(SlotRole::PLAIN, |condition| condition.role(number));
-            let new = || KeyUse { used: Vec::new(), none_before: Some(ended), is_exact };
-            let known = &mut keys.entry(&slot.key).or_insert_with(new).none_before;
-            *known = (*known).min(first_event_time(slot, role, is_exact));
-        }
+        let mut keys = self.key_uses(ended);
         for (key, event) in used {
             keys.entry(key).and_modify(|known| known.used.push(event));
         }
-        let inherited = condition.and_then(|condition| condition.cursor.clone());
-        let mut cursor = inherited.unwrap_or_else(|| LoopCursor::new(head.since()));
-        cursor.ended = cursor.ended.max(ended).max(head.registered_at);
-        keys.into_iter().for_each(|(key, known)| cursor.advance(key, known));
+        let inherited = self.condition.as_ref().and_then(|condition| condition.cursor.clone());
+        let mut cursor = inherited.unwrap_or_else(|| LoopCursor::new(self.head.since()));
+        cursor.advance(keys, ended.max(self.head.registered_at), self.condition.is_some());
         cursor
-    }
-}
-
-/// The time of the first event with the slot's key, unless the slot may have no sign of that.
-fn first_event_time(slot: &Slot, role: SlotRole, is_pruned: bool) -> Option<Timestamp> {
-    let has_values =
-        matches!(role, SlotRole::Record { tally, .. } if tally.expressions()[0].is_some());
-    match slot.marks.first() {
-        _ if slot.filter.is_some() || has_values => None,
-        Some(_) if is_pruned => None,
-        first => Some(first.map_or(Timestamp::MAX, |mark| mark.event.time)),
     }
 }
 

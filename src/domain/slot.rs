@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, EventKey, Occurrence, Source, Text, Timestamp};
+use super::{Digest, EventKey, Occurrence, Offsets, Source, Text, Timestamp};
 
 /// Slots are loaded a page at a time, so that a mark costs the same in any size of flat activity.
 pub const PAGE: u32 = 16;
@@ -54,8 +54,17 @@ pub enum Reading {
 pub struct Amount {
     pub amount: Text,
     pub at_least: Text,
-    /// How many earlier events `amount` includes. None of those is kept.
-    pub folded: u64,
+    /// The earlier events that `amount` includes. None of those is kept.
+    pub fold: Fold,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fold {
+    pub events: u64,
+    /// The hashes of the last of their ids, to tell a repeat.
+    pub ids: Vec<[u8; 8]>,
+    /// The last of them in each partition. An event after that is late, and not being read again.
+    pub offsets: Offsets,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,9 +112,10 @@ impl Mark {
         Moment::of(&self.event)
     }
 
-    /// How many earlier events of a sum it stands for.
-    pub fn folded(&self) -> u64 {
-        if let Reading::Amount(amount) = &self.reading { amount.folded } else { 0 }
+    /// The earlier events of a sum that it stands for, if any.
+    pub fn fold(&self) -> Option<&Fold> {
+        let Reading::Amount(amount) = &self.reading else { return None };
+        Some(&amount.fold).filter(|fold| fold.events > 0)
     }
 
     /// The time of the first event that it stands for.

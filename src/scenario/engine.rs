@@ -53,6 +53,7 @@ impl<'a> Engine<'a> {
                     self.messages.push(to_json(&body(&activity.report(id, &kind), namespace)));
                 }
             }
+            activity.settle(at(now), rules);
         }
     }
 
@@ -163,6 +164,6 @@ fn mark<'e>(
             activity.mark(slot, &KeyEvents::new(key, slice::from_ref(event)), rules);
         }
     }
-    // With no frontier, nothing is pruned.
+    // Pruning waits until time moves on.
     activity.settle(Progress { frontier: Frontier::UNKNOWN, now: Timestamp::MIN }, rules);
 }

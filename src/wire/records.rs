@@ -134,12 +134,7 @@ impl MemberReader<'_> {
                 && !is_sequence
                 && name.is_none()
                 && record[5..].iter().all(Option::is_none);
-            self.nested += usize::from(!is_plain);
-            if self.nested > LISTED_PER_ALLOWED * MAX_TREE_SIZE {
-                let message =
-                    format!("the activity has more than {MAX_TREE_SIZE} members; split it");
-                return Err(ParseError::past_limit(entry, message));
-            }
+            self.count_nested(usize::from(!is_plain), entry)?;
             let name = name.map(|name| identifier(name, "name", self.limits)).transpose()?;
             if is_record {
                 let [.., count, distinct, sum, at_least, latest] = record;
@@ -147,6 +142,7 @@ impl MemberReader<'_> {
                 let first = members.records.len();
                 self.records(entry, record, &mut members.records)?;
                 if is_sequence || name.is_some() || tally != Tally::FIRST {
+                    self.count_nested(members.records.len().saturating_sub(first + 1), entry)?;
                     members.nested.extend(members.records.drain(first..).map(|record| {
                         let form = MemberForm::Record(record, tally.clone());
                         MemberSpec { name: name.clone(), form, place: None }
@@ -173,6 +169,16 @@ impl MemberReader<'_> {
             self.path.pop();
         }
         Ok(members)
+    }
+
+    /// Bounds the work of reading members, before the distinct ones are counted.
+    fn count_nested(&mut self, more: usize, entry: Node<'_>) -> Result<(), ParseError> {
+        self.nested += more;
+        if self.nested > LISTED_PER_ALLOWED * MAX_TREE_SIZE {
+            let message = format!("the activity has more than {MAX_TREE_SIZE} members; split it");
+            return Err(ParseError::past_limit(entry, message));
+        }
+        Ok(())
     }
 
     fn quiet(

@@ -185,7 +185,7 @@ impl<'a> Checker<'a> {
                 self.warnings.push(("since", warning));
                 since
             }
-            _ => register.cursor.as_ref().map_or(self.now, |cursor| cursor.ended),
+            _ => register.cursor.as_ref().map_or(self.now, |cursor| cursor.ended()),
         };
         let registration = RegistrationId { partition: 0, offset: 0 };
         let activity = Activity::new(register, waits, registration, at, self.rules)

@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::evaluate::Evaluation;
 use super::tally::{self, SUMMED_EVENTS, newest, unrepeated};
 use super::tree::{Condition, Member, MemberKind};
-use crate::domain::slot::{Amount, Moment, Pages, Reading, Slot, slot_in, slot_in_mut};
+use crate::domain::slot::{Moment, Pages, Reading, Slot, slot_in, slot_in_mut};
 use crate::domain::{Millis, Tally, Timestamp};
 
 /// The part of time in which a member's events count.
@@ -116,12 +116,7 @@ fn plan_record(number: u32, slot: &Slot, tally: &Tally, turn: Turn) -> Keep {
             places.extend(counted[folded..].iter().map(|place| early + place));
             if folded > 0 {
                 let first = counted[folded];
-                let subtotal = tally::standing(tally, &own[..=first]);
-                if let (Reading::Amount(own), Some(sum)) = (&own[first].reading, subtotal.sum) {
-                    let (amount, folded) = (sum.to_plain_string().into(), subtotal.seen - 1);
-                    let amount = Amount { amount, folded, at_least: own.at_least.clone() };
-                    reading = Some((early + first, Reading::Amount(Box::new(amount))));
-                }
+                reading = tally::fold(&own[..=first]).map(|reading| (early + first, reading));
             }
             end = if standing.is_met { settled } else { end };
         }

@@ -183,7 +183,10 @@ fn no_form_keeps_more_events_the_more_it_has_seen() {
             read_through(&mut activity, time);
             assert!(kept(&activity) <= 4 && ending(&activity).is_none(), "{member}: {activity:?}");
         }
-        assert_eq!(activity.head.data_size as usize, kept(&activity));
+        assert_eq!(
+            activity.head.data_size,
+            activity.slots().map(|(_, slot)| slot.data_size()).sum::<u64>()
+        );
     }
 }
 
@@ -276,6 +279,10 @@ fn a_tree_that_is_bad_or_can_never_be_met_is_refused_with_the_path_to_the_fault(
         ),
         (json!({"events": [deep]}), "nested more than 8 deep"),
         (many(1001, json!({"name": "n"})), "may have 1000"),
+        (
+            json!({"events": [{"event_class": "A", "event_type": "B", "match_keys": Vec::from_iter(0..5000), "count": 2}]}),
+            "more than 1000 members",
+        ),
         (many(11, json!({"count": 1000})), "add up to 11000"),
         (
             json!({"need": "sequence", "events": [{"quiet": "1h"}, {"quiet": "1s"}], "deadline": {"after": "1h"}}),
@@ -326,15 +333,17 @@ fn round(
 
 #[test]
 fn a_loop_takes_each_of_three_events_with_one_timestamp_even_if_it_read_the_last_one_first() {
-    let events =
-        [0, 1, 2].map(|offset| ("a", Occurrence { source: source(offset), ..event(11_000) }));
+    let events = [0, 1, 2].map(|number| {
+        let partition = Partition { number, ..source(0).partition };
+        ("a", Occurrence { source: Source { partition, offset: 5 }, ..event(11_000) })
+    });
     for members in [json!([plain("a")]), json!([record("a", json!({"where": "true"}))])] {
         let (mut cursor, mut used) = round(10_000, None, members.clone(), &events[2..]).unwrap();
         for _ in 0..3 {
             let (next, more) = round(12_000, Some(&cursor), members.clone(), &events).unwrap();
             (cursor, used) = (next, [used, more].concat());
         }
-        assert_eq!(used, [2, 0, 1].map(source));
+        assert_eq!(Vec::from_iter(used.iter().map(|source| source.partition.number)), [2, 0, 1]);
     }
 }
 
@@ -360,4 +369,84 @@ fn a_cursor_resumes_other_keys_where_the_round_began_and_is_refused_if_events_ma
         [next(3 * HOUR + 1, "a"), next(3 * HOUR + 1, "b"), next(2 * HOUR, "c")],
         [refused; 3]
     );
+}
+
+#[test]
+fn a_flat_round_leaves_the_next_an_earlier_event_that_it_had_not_read_but_none_that_it_passed() {
+    let elsewhere = Source { partition: Partition { number: 7, ..source(0).partition }, offset: 0 };
+    let unread = ("a", Occurrence { source: elsewhere.clone(), ..at(30_000, json!(1)) });
+    let events = [("a", at(20_000, json!(0))), ("a", at(600_000, json!(1))), unread];
+    let (cursor, _) =
+        round(10_000, None, json!([record("a", json!({"where": "event.data > 0"}))]), &events[..2])
+            .unwrap();
+    assert_eq!(round(600_000, Some(&cursor), json!([plain("a")]), &events).unwrap().1, [elsewhere]);
+}
+
+#[test]
+fn a_healthy_loop_outlasts_the_event_window() {
+    const HOUR: i64 = 3600 * SECOND;
+    let picky = |least: u8| record("b", json!({"where": format!("event.data > {least}")}));
+    let mut cursor = None;
+    // Each round takes two hours, and turns down an event of `b`.
+    for hour in [0, 2, 4] {
+        let end = (hour + 2) * HOUR;
+        let events = [("b", at(hour * HOUR + 1, json!(0))), ("a", at(end, json!(0)))];
+        let (next, used) =
+            round(hour * HOUR, cursor.as_deref(), json!([plain("a"), picky(0)]), &events).unwrap();
+        assert_eq!(used, [source(end)]);
+        cursor = Some(next);
+    }
+    let next = |members| round(6 * HOUR, cursor.as_deref(), members, &[]).map_err(|r| r.code).err();
+    assert_eq!(next(json!([picky(1)])), Some(Code::LimitExceeded));
+
+    let both = json!([record("a", json!({"name": "n"})), plain("b")]);
+    let events = [("a", at(2 * HOUR, json!(0))), ("b", at(2 * HOUR + 9, json!(0)))];
+    let (cursor, _) = round(0, None, both.clone(), &events).unwrap();
+    assert_eq!(round(2 * HOUR, Some(&cursor), both, &events).unwrap().1, [source(2 * HOUR + 9)]);
+
+    let quiet = json!([{"quiet": "2h", "events": [plain("a")]}]);
+    let (cursor, _) = round(0, None, quiet.clone(), &[("a", at(5, json!(0)))]).unwrap();
+    assert!(round(2 * HOUR + 5, Some(&cursor), quiet, &[]).is_ok());
+}
+
+#[test]
+fn a_key_that_is_new_to_a_loop_starts_where_the_last_round_began() {
+    let events = [("b", 11_000), ("a", 12_000), ("b", 13_000), ("a", 14_000)]
+        .map(|(name, time)| (name, at(time, json!(0))));
+    let (first, _) = round(10_000, None, json!([plain("a")]), &events).unwrap();
+    let (second, _) = round(12_000, Some(&first), json!([plain("a")]), &events).unwrap();
+    assert_eq!(
+        round(14_000, Some(&second), json!([plain("b")]), &events).unwrap().1,
+        [source(13_000)]
+    );
+}
+
+#[test]
+fn a_long_sum_still_tells_a_repeat_from_a_late_event() {
+    let mut activity = open(json!({"events": [record("a", json!({"sum": "1", "at_least": 301}))]}));
+    let paid = |n: i64, time, offset| Occurrence {
+        id: Some(n.to_string().into()),
+        source: source(offset),
+        ..event(time)
+    };
+    show(&mut activity, "a", &Vec::from_iter((0..300).map(|n| paid(n, 11_000 + n, n))));
+    read_through(&mut activity, 20_000);
+    assert_eq!(kept(&activity), 100);
+
+    show(&mut activity, "a", &[paid(0, 21_000, 300)]);
+    read_through(&mut activity, 30_000);
+    assert_eq!(ending(&activity), None);
+
+    show(&mut activity, "a", &[paid(300, 11_005, 301)]);
+    read_through(&mut activity, 30_000);
+    assert_eq!(ending(&activity).map(|(_, time, _)| time), Some(11_299));
+}
+
+#[test]
+fn events_that_fail_latest_leave_room_for_the_data_of_one_that_passes() {
+    let mut activity =
+        open(json!({"events": [record("a", json!({"latest": true, "where": "event.data[0]"}))]}));
+    let check = |n: i64| at(11_000 + n, json!([n == 39, "x".repeat(30_000)]));
+    show(&mut activity, "a", &Vec::from_iter((0..40).map(check)));
+    assert_eq!(activity.slot(0).unwrap().marks[39].event, check(39));
 }

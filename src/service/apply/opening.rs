@@ -12,6 +12,9 @@ use crate::domain::{Activity, EventKey, KeyEvents, Occurrence, RegistrationId, T
 use crate::service::ServiceError;
 use crate::store::{CachedEntry, Cursor, Document, Subscriber};
 
+/// About what a held event takes, apart from its data.
+const HELD_EVENT_SIZE: usize = 128;
+
 pub struct Opening {
     activity_id: Text,
     registration: RegistrationId,
@@ -226,11 +229,10 @@ async fn mark_spilled_through_filters(
     let state = stage.state;
     subscriptions.sort_by_key(|subscription| (subscription.key, subscription.since));
     for group in subscriptions.chunk_by(|a, b| a.key == b.key) {
-        let (key, mut last) = (group[0].key, None);
+        let (key, mut last, mut limit) = (group[0].key, None, state.config.batching.held_events);
         loop {
             let cursor = last.as_ref().map_or(Cursor::From(group[0].since), Cursor::After);
-            let mut pages =
-                stage.store.more_held(&[(key, cursor)], state.config.batching.held_events).await?;
+            let mut pages = stage.store.more_held(&[(key, cursor)], limit).await?;
             let events = &mut last.insert(pages.pop().unwrap_or_default()).events;
             load(stage, events.iter_mut().collect()).await?;
             let page = KeyEvents::new(key, events);
@@ -241,8 +243,13 @@ async fn mark_spilled_through_filters(
                 deliveries.add(subscription.subscriber.clone(), &page);
             }
             deliveries.deliver(stage).await?;
-            if events.len() < state.config.batching.held_events {
+            if events.len() < limit {
                 break;
+            }
+            // A tree may keep all of them until it opens, and is written again for each page.
+            let size: usize = events.iter().map(|event| HELD_EVENT_SIZE + event.data.size()).sum();
+            if size < DATA_AT_ONCE / 2 {
+                limit *= 2;
             }
         }
     }
