@@ -34,7 +34,7 @@ pub fn extension(env: &mut Env) -> Result<(), DeclarationError> {
     })
 }
 
-fn text<'a>(value: &'a dyn Val) -> &'a str {
+fn text(value: &dyn Val) -> &str {
     value.downcast_ref::<CelString>().map_or("", |text| text.inner())
 }
 
