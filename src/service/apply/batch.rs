@@ -73,11 +73,14 @@ impl BatchContext<'_> {
         // emptied store every definition is unknown.
         let checkpoints = self.refusals.checkpoints(records, self.status, self.now);
         let status = self.store.save_checkpoints(&checkpoints).await?;
-        // A worker that slept may have judged a command whose activity is long forgotten.
+        // A worker that slept may have judged a command that another has finished with.
         self.refusals.drop_applied(records, &status);
         if !checkpoints.is_empty() {
             self.store.make_durable().await?;
             self.make_sure_none_was_accepted(records).await?;
+            // A worker that slept just now finds no activity if that is long forgotten. Its record
+            // is then applied, so this must be asked last.
+            self.refusals.drop_applied(records, &self.store.read_status().await?);
         }
         Ok(self.refusals.send(records, self.sink, self.state)?)
     }
