@@ -21,9 +21,11 @@ fn a_completion_has_the_documented_key_header_and_fields() {
     assert_eq!(completion.key.as_deref(), Some(&b"order-9"[..]));
     assert_eq!(completion.header("outcome"), Some("satisfied"));
     let id = completion.json["id"].as_str().unwrap();
-    assert_ne!(id, "");
+    let cursor = completion.json["next_cursor"].as_str().unwrap();
+    assert!(!id.is_empty() && !cursor.is_empty());
     let expected = json!({
         "id": id,
+        "next_cursor": cursor,
         "type": "activity-completed",
         "activity_id": "order-9",
         "outcome": "satisfied",

@@ -34,7 +34,8 @@ fn start(ns: &Namespace) -> Instance {
     Instance::spawn(ns.serve(&["--partitions", "8"]).args(flags(ns)))
 }
 
-/// The cases do little but wait for the broker, so they wait together. The last two take longest.
+/// The cases do little but wait for the broker, so they wait together. The last three take longest,
+/// and run only in the long fault suite.
 #[test]
 fn work_that_a_quota_stretches_past_a_timeout_still_ends() {
     macro_rules! named {
@@ -42,7 +43,7 @@ fn work_that_a_quota_stretches_past_a_timeout_still_ends() {
     }
     let cases = named![completions, a_lookback_to_large_data, a_rebuild, dead_letters];
     std::thread::scope(|scope| {
-        for &(name, case) in &cases[..if long() { cases.len() } else { 2 }] {
+        for &(name, case) in &cases[..if long() { cases.len() } else { 1 }] {
             let run = move || {
                 let ns = Namespace::new();
                 ns.create_input_topics();

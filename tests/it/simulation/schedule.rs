@@ -148,6 +148,11 @@ impl Run {
         self.settle(TOLERANCE)?;
         let ends = ends(&self.world.ranges(&self.world.topics.inputs().collect::<Vec<_>>()));
         if Ok(applied(&self.redis)) != ends {
+            // A commands worker with older samples than the relay's has a later frontier. It then
+            // waits for sweeps that the relay does not yet see as due, until its throttle gives up.
+            self.settle(31 * SECOND)?;
+        }
+        if Ok(applied(&self.redis)) != ends {
             return Err(format!(
                 "reading stands still at {:?}, short of {ends:?}",
                 applied(&self.redis)
