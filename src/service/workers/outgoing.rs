@@ -22,6 +22,19 @@ pub fn hold_back(batches: &mut Vec<OutboxBatch>, slowdown: usize) -> Vec<Shard> 
     batches.drain(batches.len().div_ceil(slowdown)..).map(|batch| batch.shard).collect()
 }
 
+pub fn receipt(message: &OutboxMessage, epoch: u64, shard: Shard) -> Receipt {
+    let head = &message.activity.head;
+    Receipt {
+        epoch,
+        shard,
+        position: message.position,
+        registration: head.registration,
+        digest: head.digest,
+        closed_at: head.closed_at(),
+        kind: message.kind.clone(),
+    }
+}
+
 /// The message for Kafka, and whether it has all of the activity.
 pub fn compose(
     message: &OutboxMessage,
@@ -30,16 +43,7 @@ pub fn compose(
     namespace: &str,
     sizes: MessageSizes,
 ) -> (Message, bool) {
-    let (kind, head) = (&message.kind, &message.activity.head);
-    let receipt = Receipt {
-        epoch,
-        shard,
-        position: message.position,
-        registration: head.registration,
-        digest: head.digest,
-        closed_at: head.closed_at(),
-        kind: kind.clone(),
-    };
+    let (kind, receipt) = (&message.kind, receipt(message, epoch, shard));
     let (topic, limit) = match kind {
         MessageKind::Completion => (Topic::Completions, sizes.completions),
         MessageKind::Reminder(_) | MessageKind::DeadlinePassed => (Topic::Notices, sizes.notices),

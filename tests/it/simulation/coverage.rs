@@ -27,6 +27,8 @@ cases! {
     InterruptedRebuild,
     /// Redis lost writes again while it was being rebuilt.
     LossDuringRebuild,
+    /// Redis lost writes, and at the same time every group its offsets.
+    LossWithoutOffsets,
     /// An empty shard was rebuilt from the journal's replay start, and not from the beginning.
     ReplayStart,
     /// A store with waiting activities was rebuilt under settings that would have refused them.

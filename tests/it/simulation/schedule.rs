@@ -148,11 +148,6 @@ impl Run {
         self.settle(TOLERANCE)?;
         let ends = ends(&self.world.ranges(&self.world.topics.inputs().collect::<Vec<_>>()));
         if Ok(applied(&self.redis)) != ends {
-            // A commands worker with older samples than the relay's has a later frontier. It then
-            // waits for sweeps that the relay does not yet see as due, until its throttle gives up.
-            self.settle(31 * SECOND)?;
-        }
-        if Ok(applied(&self.redis)) != ends {
             return Err(format!(
                 "reading stands still at {:?}, short of {ends:?}",
                 applied(&self.redis)
@@ -349,7 +344,25 @@ impl Run {
                 }
                 None => nodes.for_each(|node| self.redis.flush(node)),
             }
+            if rng.u8(..4) == 0 {
+                self.lose_offsets(rng);
+            }
         }
+    }
+
+    /// Every group forgets its offsets, so only the output topics can show that Redis went back.
+    /// The relays return late, to outboxes that may have filled again.
+    fn lose_offsets(&mut self, rng: &mut Rng) {
+        self.world.trace(format_args!("every group loses its offsets"));
+        for thread in (0..self.threads.len()).filter(|&t| matches!(job(t), Job::Work(_))) {
+            self.crash(thread);
+            if job(thread) == Job::Work(Role::Relay) {
+                self.threads[thread].asleep_until = self.world.now() + rng.i64(0..SPAN / 2);
+            }
+        }
+        let state = &mut *self.world.state();
+        (state.committed, state.positions) = Default::default();
+        state.reached.insert(HardCase::LossWithoutOffsets);
     }
 
     /// Lets `time` pass, and then runs until nothing changes any more.
