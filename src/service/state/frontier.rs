@@ -111,7 +111,11 @@ impl FrontierTracker {
         let last = self.samples.iter().rposition(|s| s.is_applied(partition, &status.applied));
         let sampled = last.map_or(self.of(partition), |last| self.samples[last].time);
         // A sample that is not yet applied proves that timestamps from its time on ran ahead.
-        let unread = self.samples.get(last.map_or(0, |last| last + 1));
+        // One that found no end proves nothing, and counts only until the partition is readable.
+        let mut later = self.samples.range(last.map_or(0, |last| last + 1)..);
+        let has_end =
+            |s: &&Arc<OffsetSample>| s.ranges.get(partition).is_some_and(|r| r.end.is_some());
+        let unread = later.clone().find(has_end).or(later.next());
         let watermark = status.least[Marker::Watermark].get(partition).zip(unread);
         let watermark =
             watermark.map(|(&time, unread)| Timestamp(time).min(unread.time - Millis(1)));
@@ -159,6 +163,20 @@ mod tests {
     fn a_partition_that_is_read_to_its_end_holds_nothing_back() {
         assert_eq!(frontier((10, 300), (5, 400)), (1000, 400));
         assert_eq!(frontier((10, 300), (10, 400)), (1000, 1000));
+    }
+
+    #[test]
+    fn a_sample_that_found_no_end_does_not_hold_a_watermark_back() {
+        let (mut status, mut tracker) = (StoreStatus::default(), FrontierTracker::default());
+        status.applied.insert(partition("events"), 5);
+        status.least[Marker::Watermark].insert(partition("events"), 1500);
+        let frontiers = [(1000, None), (2000, Some(10))].map(|(time, end)| {
+            let ranges = [(partition("events"), OffsetRange { start: 0, end })].into();
+            let sample = OffsetSample { time: Timestamp(time), ranges };
+            tracker.advance(Some(Arc::new(sample)), &status, "commands");
+            tracker.frontier.all.0
+        });
+        assert_eq!(frontiers, [999, 1500]);
     }
 
     #[test]
