@@ -58,14 +58,7 @@ pub async fn take_store(
         mode: Mode::Rebuilding,
     };
 
-    // These hold what another number of shards put there. The first goes last, since it says how
-    // many there were.
-    let outdated = (0..)
-        .zip(&mut tokens)
-        .filter_map(|(shard, found)| Some((shard, found.take_if(|t| is_outdated(t))?)));
-    for shard in outdated.collect::<Vec<_>>().into_iter().rev() {
-        StoreToken::clear(&mut *backend, &[shard]).await?;
-    }
+    clear_outdated(&mut *backend, &mut tokens, is_outdated).await?;
     tokens.truncate(shards.into());
     let empty = (0..shards).filter(|&shard| tokens[usize::from(shard)].is_none()).collect();
 
@@ -75,14 +68,31 @@ pub async fn take_store(
     }
     let mut store = Store::new(backend.fork(), token);
     claim_lease(&mut store).await?;
-    // A worker may be marking the store as lost at the same time.
+    // A worker may be marking the store as lost at the same time. That also keeps a shard from
+    // being cleared.
     while tokens.iter().any(|found| *found != Some(token)) {
         if tokens.iter().flatten().any(|found| found.epoch > token.epoch) {
             return Err(StoreError::TokenChanged.into());
         }
+        clear_outdated(&mut *backend, &mut tokens, is_outdated).await?;
         tokens = token.write(&mut *backend, &tokens).await?;
     }
     Ok(TakenStore { store, empty })
+}
+
+/// Clears the shards that hold what another number of shards put there. The first goes last, since
+/// it says how many there were.
+async fn clear_outdated(
+    backend: &mut dyn Backend,
+    tokens: &mut [Option<StoreToken>],
+    is_outdated: impl Fn(&StoreToken) -> bool,
+) -> Result<(), StoreError> {
+    for (shard, found) in tokens.iter_mut().enumerate().rev() {
+        if let Some(token) = found.take_if(|token| is_outdated(token)) {
+            StoreToken::clear(backend, &[(shard as Shard, token)]).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Two who took the store in the same millisecond have the same token, and only one gets past this.

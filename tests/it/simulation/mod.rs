@@ -10,6 +10,7 @@ mod judge;
 mod kafka;
 mod lua;
 mod plan;
+mod reshard;
 mod schedule;
 mod store;
 mod tasks;

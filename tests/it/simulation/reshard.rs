@@ -1,0 +1,49 @@
+//! Taking a store whose number of shards has changed, with a worker cutting in at each step.
+
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+
+use eventwait::domain::Partition;
+use eventwait::service::{Journal, JournalRecord, take_store};
+use eventwait::store::{Checkpoint, Marker, Mode, Op, Store, StoreToken};
+use futures_util::FutureExt;
+
+use super::kafka::SimulatedKafka;
+use super::store::SimulatedRedis;
+use super::world::World;
+
+const OLD: StoreToken = StoreToken { shards: 2, epoch: 1, mode: Mode::Serving };
+
+/// Whether an old shard kept its data. Nothing, if the store was not taken, or taken sooner.
+fn keeps_data_if_marked_lost_at(step: usize) -> Option<bool> {
+    let world = World::new(fastrand::Rng::with_seed(0), &[]);
+    world.append(&[JournalRecord::Store { shards: 3, epoch: 2 }.message()]);
+    let redis = SimulatedRedis::new(&world, OLD, false, None);
+    let direct = |token| Store::new(Box::new(redis.primary.clone()), token);
+    let saved = [Checkpoint::new(Marker::Applied, &Partition { topic: "t".into(), number: 0 }, 1)];
+    direct(OLD).save_checkpoints(&saved).now_or_never().unwrap().unwrap();
+
+    let journal = Journal::read(&SimulatedKafka { world, worker: 0 }).unwrap();
+    let mut taking = pin!(take_store(redis.connect(), &journal, 1, Some(OLD)));
+    for done in 0.. {
+        if done == step {
+            let token = StoreToken { mode: Mode::Lost, ..OLD }.to_string();
+            redis
+                .primary
+                .run("", 1, &Op::SetToken { expect: Some(OLD.to_string()), token })
+                .unwrap();
+        }
+        if let Poll::Ready(taken) = taking.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            let token = taken.ok().filter(|_| done >= step)?.store.token();
+            let status = direct(token).read_status().now_or_never().unwrap().unwrap();
+            return Some(status.shards.iter().any(|shard| shard.checkpoints != Default::default()));
+        }
+    }
+    None
+}
+
+#[test]
+fn in_memory_a_shard_of_the_old_layout_is_cleared_though_a_worker_marks_it_as_lost() {
+    let kept = Vec::from_iter((0..100).filter_map(keeps_data_if_marked_lost_at));
+    assert!(kept.len() > 5 && !kept.contains(&true), "{kept:?}");
+}
