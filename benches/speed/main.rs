@@ -1,13 +1,14 @@
 //! The service against the Kafka Streams application in `benches/peer`, and against a floor.
 //!
 //! Run it with `scripts/bench speed [PART...]`, on Linux. The parts are `backlog`, `conditions`, `latency`,
-//! `redis`, `memory`, `size`, `growth`, `idle` and `cluster`, and `cpu` and `tune`, which
+//! `redis`, `memory`, `size`, `growth`, `idle` and `cluster`, and `cpu`, `baseline` and `tune`, which
 //! run only by name.
 //! Each of these is set by `EVENTWAIT_BENCH_<NAME>`:
 //!
 //! | name | default | meaning |
 //! |---|---|---|
 //! | `BINARY` | this build | the eventwait to measure |
+//! | `BASELINE` | none | another eventwait, with which `baseline` compares it |
 //! | `RUNS` | 3 | of each measurement that is given as a median |
 //! | `WARM_UP` | 150000 | activities in the untimed backlog that warms the broker, and the peer |
 //! | `WORKLOADS` | all five | a list from `all`, `any`, `unmatched`, `fan-in` and `hot-key` |
@@ -57,7 +58,7 @@ mod workload;
 
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 11] = [
+const PARTS: [(&str, fn()); 12] = [
     ("backlog", parts::backlog::run),
     ("conditions", parts::conditions::run),
     ("latency", parts::latency::run),
@@ -68,6 +69,7 @@ const PARTS: [(&str, fn()); 11] = [
     ("idle", parts::idle::run),
     ("cluster", parts::cluster::run),
     ("cpu", parts::cpu::run),
+    ("baseline", parts::baseline::run),
     ("tune", parts::tune::run),
 ];
 
@@ -77,7 +79,7 @@ fn main() {
     {
         floor::program::run(brokers, redis, namespace);
     }
-    let usual = PARTS.map(|(name, _)| name).join(" ").replace("cpu tune", "");
+    let usual = PARTS.map(|(name, _)| name).join(" ").replace("cpu baseline tune", "");
     let parts = settings::chosen("PARTS", &usual, &PARTS);
     // Untimed, so that the broker has compiled what it will run.
     ours::drain_fresh(&workload::warm_up(), servers::Persistence::None);

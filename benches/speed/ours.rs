@@ -22,6 +22,11 @@ pub struct Ours<'a> {
     pub left_waiting: usize,
 }
 
+/// The eventwait to measure.
+pub fn binary() -> String {
+    text("BINARY", env!("CARGO_BIN_EXE_eventwait"))
+}
+
 /// Drains the whole of a workload, with one instance and one Redis that have done nothing else.
 pub fn drain_fresh(workload: &Workload, persistence: Persistence) -> Run {
     let stage = Stage::new();
@@ -34,10 +39,20 @@ impl<'a> Ours<'a> {
         Self::on(stage, RedisServers::single(persistence), 1, &[])
     }
 
-    /// Returns once each instance has its share of the work.
     pub fn on(stage: &'a Stage, redis: RedisServers, instances: usize, flags: &[&str]) -> Self {
+        Self::from_binary(&binary(), stage, redis, instances, flags)
+    }
+
+    /// Returns once each instance has its share of the work.
+    pub fn from_binary(
+        binary: &str,
+        stage: &'a Stage,
+        redis: RedisServers,
+        instances: usize,
+        flags: &[&str],
+    ) -> Self {
         let ns = &stage.ns;
-        let mut command = process::eventwait_at(&text("BINARY", env!("CARGO_BIN_EXE_eventwait")));
+        let mut command = process::eventwait_at(binary);
         command.args(["serve", "--kafka", ns.brokers(), "--redis", &url_of(&redis.nodes)]);
         command.args(["--namespace", &ns.name, "--http", "127.0.0.1:0"]).args(flags);
         let instances = Vec::from_iter((0..instances).map(|_| Instance::start(&mut command)));

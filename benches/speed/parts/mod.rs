@@ -1,6 +1,7 @@
 //! One module for each part that can be run by name.
 
 pub mod backlog;
+pub mod baseline;
 pub mod cluster;
 pub mod conditions;
 pub mod cpu;
