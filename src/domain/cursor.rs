@@ -7,6 +7,7 @@ use std::str::FromStr;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::slot::Moment;
@@ -14,6 +15,8 @@ use super::{EventKey, Millis, Occurrence, Source, Timestamp};
 
 /// Users keep cursors, so their encoding is a stored format.
 const VERSION: u8 = 1;
+
+pub type KeyHash = [u8; 8];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LoopCursor {
@@ -28,7 +31,7 @@ pub struct LoopCursor {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 struct ResumePoint {
-    key: [u8; 8],
+    key: KeyHash,
     /// Events count from here, or from just after `source`.
     from: Millis,
     source: Option<Source>,
@@ -43,7 +46,8 @@ struct ResumePoint {
 
 /// What a round knows of one key.
 pub struct KeyUse<'a> {
-    pub used: Vec<&'a Occurrence>,
+    pub key: KeyHash,
+    pub used: SmallVec<[&'a Occurrence; 2]>,
     /// No event counted before this time, if that is known.
     pub none_before: Option<Timestamp>,
     /// No event counted for this long after the last one used.
@@ -52,7 +56,39 @@ pub struct KeyUse<'a> {
     pub judged_by: u32,
 }
 
-fn key_hash(key: &EventKey) -> [u8; 8] {
+/// In order of their hashes, and each key once.
+pub struct KeyUses<'a>(Vec<KeyUse<'a>>);
+
+impl<'a> KeyUses<'a> {
+    /// `uses` may have a key several times. The hashes of its expressions are then chained.
+    pub fn new(mut uses: Vec<KeyUse<'a>>) -> Self {
+        uses.sort_by_key(|one| one.key);
+        uses.dedup_by(|other, first| {
+            let is_same = other.key == first.key;
+            if is_same {
+                first.none_before = first.none_before.min(other.none_before);
+                first.quiet_for = first.quiet_for.min(other.quiet_for);
+                if other.judged_by != 0 {
+                    first.judged_by = chain(first.judged_by, &other.judged_by.to_le_bytes());
+                }
+            }
+            is_same
+        });
+        Self(uses)
+    }
+
+    pub fn of(&mut self, key: &EventKey) -> Option<&mut KeyUse<'a>> {
+        let place = self.0.binary_search_by_key(&key_hash(key), |one| one.key).ok()?;
+        self.0.get_mut(place)
+    }
+}
+
+/// Adds to a hash of expressions, which is then never 0.
+pub fn chain(judged_by: u32, bytes: &[u8]) -> u32 {
+    xxh3_64_with_seed(bytes, judged_by.into()) as u32 | 1
+}
+
+pub fn key_hash(key: &EventKey) -> KeyHash {
     let parts = [&key.event_class, &key.event_type, &key.match_key];
     parts.iter().fold(0, |seed, part| xxh3_64_with_seed(part.as_bytes(), seed)).to_le_bytes()
 }
@@ -83,23 +119,23 @@ impl LoopCursor {
     }
 
     /// The key's point, and its place or else where that would go.
-    fn point(&self, key: &EventKey) -> (Cow<'_, ResumePoint>, Result<usize, usize>) {
-        let (key, from) = (key_hash(key), self.began);
+    fn point(&self, key: KeyHash) -> (Cow<'_, ResumePoint>, Result<usize, usize>) {
+        let from = self.began;
         let place = self.points.binary_search_by_key(&key, |point| point.key);
         let new =
             |_| Cow::Owned(ResumePoint { key, from, needed_from: from, ..ResumePoint::default() });
         (place.map_or_else(new, |place| Cow::Borrowed(&self.points[place])), place)
     }
 
-    /// The time from which events with `key` count, and that from which they must be held.
-    pub fn reach(&self, key: &EventKey, judged_by: u32) -> (Timestamp, Timestamp) {
+    /// The time from which a key's events count, and that from which they must be held.
+    pub fn reach(&self, &KeyUse { key, judged_by, .. }: &KeyUse) -> (Timestamp, Timestamp) {
         let (point, _) = self.point(key);
         (self.base + point.from, self.base + point.needed_from(judged_by))
     }
 
     /// Tells the events with `key` that no earlier round has used or passed.
     pub fn admits(&self, key: &EventKey) -> impl Fn(&Occurrence) -> bool + use<'_> {
-        let (point, _) = self.point(key);
+        let (point, _) = self.point(key_hash(key));
         move |event| {
             let (from, time) = (self.base + point.from, event.time.since(self.base));
             let start = point.source.as_ref().map_or(Moment::before(from), |s| Moment::at(from, s));
@@ -113,13 +149,9 @@ impl LoopCursor {
     }
 
     /// Moves past a round. It `is_exact` if every earlier event had been read when it `ended`.
-    pub fn advance<'a>(
-        &mut self,
-        keys: impl IntoIterator<Item = (&'a EventKey, KeyUse<'a>)>,
-        ended: Timestamp,
-        is_exact: bool,
-    ) {
-        for (key, KeyUse { used, none_before, quiet_for, judged_by }) in keys {
+    pub fn advance(&mut self, keys: KeyUses, ended: Timestamp, is_exact: bool) {
+        self.points.reserve(keys.0.len());
+        for KeyUse { key, used, none_before, quiet_for, judged_by } in keys.0 {
             let (base, (point, place)) = (self.base, self.point(key));
             let mut point = point.into_owned();
             match used.iter().max_by_key(|event| event.order()) {

@@ -7,7 +7,7 @@
 #[cfg(test)]
 mod tests;
 
-use super::condition::prune;
+use super::condition::{Member, prune};
 use super::slot::Moment;
 use super::{Activity, Cancellation, Head, MessageKind, Millis, Outcome, Rules, State, Timestamp};
 
@@ -125,7 +125,7 @@ impl Activity {
         }
         // The head of a flat activity has only a bound on that time.
         if self.head.tree.is_none() && (1..=self.head.marked).contains(&self.head.need) {
-            self.head.satisfied_by = self.first_met()[0];
+            self.head.satisfied_by = self.first_met(&self.condition().top);
         }
         let head = &mut self.head;
         if head.is_plainly_satisfied(progress, rules)
@@ -137,12 +137,10 @@ impl Activity {
         }
     }
 
-    /// When the top and `cancel_on` are first met, as far as the marks show.
-    fn first_met(&self) -> [Option<Timestamp>; 2] {
-        let (condition, start) = (self.condition(), Moment::before(self.head.since()));
-        let met = |root| Some(self.evaluation().first_met(root, start)?.time);
-        [&condition.top, &condition.cancel_on]
-            .map(|root| met(root).filter(|&time| time <= self.head.until()))
+    /// When the top or `cancel_on` is first met, as far as the marks show.
+    fn first_met(&self, root: &Member) -> Option<Timestamp> {
+        let met = self.evaluation().first_met(root, Moment::before(self.head.since()))?;
+        Some(met.time).filter(|&time| time <= self.head.until())
     }
 
     /// Brings the head of a tree up to date with its marks, and drops those that `progress` shows
@@ -153,14 +151,16 @@ impl Activity {
             return;
         }
         let (since, read) = (self.head.since(), rules.read_through(progress.frontier.all));
-        let [satisfied, cancelled] = self.first_met();
+        let [satisfied, cancelled] =
+            [&condition.top, &condition.cancel_on].map(|root| self.first_met(root));
         let mut evaluation = self.evaluation();
         let timers = evaluation.timers;
         // Nothing looks at the activity when a quiet period inside it ends, so those are not counted.
         evaluation.timers.1 = Timestamp::MIN;
         let top =
             evaluation.status(&condition.top, Moment::before(since), Moment::after(Timestamp::MAX));
-        self.head.marked = top.met_members().len() as u32;
+        let marked = top.met_members().len() as u32;
+        self.head.marked = marked;
         (self.head.satisfied_by, tree.cancels_at) = (satisfied, cancelled);
 
         // A message must still find the marks that it is about, and held events must all be marked.

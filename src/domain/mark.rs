@@ -12,7 +12,7 @@ use super::reading::EventReader;
 use super::slot::{FilterError, Mark, Moment, Reading, Slot, slot_in_mut};
 use super::{
     Activity, Cancellation, Data, Digest, Head, KeyEvents, Millis, Occurrence, RegistrationWarning,
-    Rules, Tally, Text, Timestamp,
+    Rules, Text, Timestamp,
 };
 
 /// What keeping a further mark costs, in the steps of a filter.
@@ -42,7 +42,7 @@ impl Activity {
         else {
             return Marked::default();
         };
-        let role = condition.map_or(SlotRole::PLAIN, |condition| condition.role(slot));
+        let role = SlotRole::of(condition, slot);
         let admits = condition.and_then(|c| c.cursor.as_ref()).map(|c| c.admits(events.key()));
         let filter = target.filter.and_then(|place| self.filters.get(usize::from(place)));
         let mut reader =
@@ -122,19 +122,9 @@ struct MarkKeeper<'a> {
 }
 
 impl MarkKeeper<'_> {
-    /// How many events the record needs, if only its first ones can be those.
-    fn first_few(&self) -> Option<usize> {
-        match self.role {
-            SlotRole::Record { tally: Tally::Count { count, .. }, starts_first: true } => {
-                Some(*count as usize)
-            }
-            _ => None,
-        }
-    }
-
     /// No event after this can matter.
     fn last_needed(&self) -> Option<Moment<'_>> {
-        Some(self.slot.marks.get(self.first_few()? - 1)?.moment())
+        Some(self.slot.marks.get(self.role.first_few()? - 1)?.moment())
     }
 
     fn has_room(&mut self, reading: &Reading) -> bool {
@@ -179,9 +169,8 @@ impl MarkKeeper<'_> {
         // An event that fails `where` is never reported.
         let needs_data = !matches!(reading, Reading::Verdict { passes: false, .. });
         let bare = Occurrence { data: Data::Absent, ..event.clone() };
-        self.slot.marks.reserve_exact(usize::from(self.slot.marks.is_empty()));
         self.slot.marks.insert(place, Mark { event: bare, reading });
-        if let Some(count) = self.first_few().filter(|_| self.slot.marks.len() > 1) {
+        if let Some(count) = self.role.first_few().filter(|_| self.slot.marks.len() > 1) {
             let counted = Vec::from_iter(unrepeated(&self.slot.marks).take(count));
             let surplus =
                 (0..self.slot.marks.len()).rev().filter(|p| counted.binary_search(p).is_err());
@@ -205,15 +194,18 @@ impl MarkKeeper<'_> {
 
     /// Keeps the earliest error, unless it comes after all the events that the record needs.
     fn keep_error(&mut self, failed: Option<(&Occurrence, &String)>) {
+        if failed.is_none() && self.slot.error.is_none() {
+            return;
+        }
         let mut error = self.slot.error.take();
         if let Some((event, message)) = failed
-            && error.as_ref().is_none_or(|known| event.order() < known.order())
+            && error.as_ref().is_none_or(|known| Moment::of(event) < known.moment())
         {
             let (time, source, message) = (event.time, event.source.clone(), message.clone());
             error = Some(Box::new(FilterError { time, source, message }));
         }
         let last = self.last_needed();
-        let error = error.filter(|e| last.is_none_or(|last| Moment::at(e.time, &e.source) <= last));
+        let error = error.filter(|e| last.is_none_or(|last| e.moment() <= last));
         self.slot.error = error;
     }
 }

@@ -35,8 +35,8 @@ pub struct Report<'a> {
     /// Oldest first.
     pub events: Vec<(&'a EventKey, &'a Occurrence)>,
     pub missing: Vec<Unsatisfied<'a>>,
-    /// The names of the members that were met, in order of time.
-    pub met: Vec<Text>,
+    /// The names of the members that were met, in order of time. A flat activity has none.
+    pub met: Option<Vec<Text>>,
     pub reason: Option<&'a Text>,
     pub cancelled_by: Option<(&'a EventKey, &'a Occurrence)>,
     /// Present in a completion, unless the activity is too large for a loop.
@@ -102,7 +102,7 @@ impl Activity {
         drop_surplus(&mut top, head.need);
 
         let events_of = |status: &MemberStatus<'a>| {
-            let mut marks = Vec::new();
+            let mut marks = Vec::with_capacity(status.members.len());
             status.add_events(&mut marks);
             marks.sort_by_key(|&(slot, mark): &(u32, &Mark)| (mark.moment(), slot));
             let event = |(slot, mark): (u32, &'a Mark)| Some((&self.slot(slot)?.key, &mark.event));
@@ -122,7 +122,7 @@ impl Activity {
             outcome,
             time: time.max(head.registered_at),
             missing: self.unsatisfied(&top, time),
-            met: names_met([&top, &cancel_on]),
+            met: head.tree.map(|_| names_met([&top, &cancel_on])),
             reason: cancellation.and_then(|cancellation| cancellation.reason.as_ref()),
             cancelled_by: cancelling.last().copied(),
             next_cursor: has_cursor
@@ -171,7 +171,7 @@ impl Activity {
     ) -> LoopCursor {
         let mut keys = self.key_uses(ended);
         for (key, event) in used {
-            keys.entry(key).and_modify(|known| known.used.push(event));
+            keys.of(key).into_iter().for_each(|known| known.used.push(event));
         }
         let inherited = self.condition.as_ref().and_then(|condition| condition.cursor.clone());
         let mut cursor = inherited.unwrap_or_else(|| LoopCursor::new(self.head.since()));

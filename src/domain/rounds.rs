@@ -1,11 +1,10 @@
 //! An activity as one round of a loop: where it resumes, and what it tells the next round.
 
-use foldhash::HashMap;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use smallvec::SmallVec;
 
 use super::condition::{MAX_TREE_SIZE, SlotRole};
-use super::cursor::KeyUse;
-use super::{Activity, Code, EventKey, LoopCursor, Millis, Refusal, Rules, Slot, Tally, Timestamp};
+use super::cursor::{KeyUse, KeyUses, chain, key_hash};
+use super::{Activity, Code, LoopCursor, Millis, Refusal, Rules, Slot, Tally, Timestamp};
 
 /// Keys that earlier rounds waited for stay in the cursor.
 const MOST_KEYS: usize = 4 * MAX_TREE_SIZE;
@@ -13,11 +12,13 @@ const MOST_KEYS: usize = 4 * MAX_TREE_SIZE;
 impl Activity {
     /// The `since` from which `cursor` finds the events of each key. Every page must be loaded.
     pub(super) fn resume(&self, cursor: &LoopCursor, rules: &Rules) -> Result<Timestamp, Refusal> {
-        let (oldest, uses) =
+        let (oldest, mut uses) =
             (self.head.registered_at - rules.event_window, self.key_uses(Timestamp::MAX));
         let mut since = cursor.ended();
         for (_, Slot { key, .. }) in self.slots() {
-            let (from, needed_from) = cursor.reach(key, uses[key].judged_by);
+            let Some((from, needed_from)) = uses.of(key).map(|one| cursor.reach(one)) else {
+                continue;
+            };
             if needed_from < oldest {
                 let message = format!(
                     "the cursor resumes {key} at {needed_from}, and events are held only for the \
@@ -38,34 +39,26 @@ impl Activity {
     }
 
     /// What its slots show of each key up to the time `ended`, apart from the events that it used.
-    pub(super) fn key_uses(&self, ended: Timestamp) -> HashMap<&EventKey, KeyUse<'_>> {
-        let mut keys = HashMap::<&EventKey, KeyUse>::default();
+    pub(super) fn key_uses(&self, ended: Timestamp) -> KeyUses<'_> {
+        let mut uses = Vec::with_capacity(self.head.slots as usize);
         for (number, slot) in self.slots() {
-            let role =
-                self.condition.as_ref().map_or(SlotRole::PLAIN, |condition| condition.role(number));
+            let role = SlotRole::of(self.condition.as_deref(), number);
             let (quiet_for, tally) = match role {
                 SlotRole::Quiet(length) => (length, None),
                 SlotRole::Record { tally, .. } => (Millis(0), Some(tally)),
             };
-            let new =
-                || KeyUse { used: Vec::new(), none_before: Some(ended), quiet_for, judged_by: 0 };
-            let known = keys.entry(&slot.key).or_insert_with(new);
             // Any other slot may have dropped its first marks, but then keeps one from before the end.
-            let keeps_first =
-                matches!(role, SlotRole::Record { tally: Tally::Count { .. }, starts_first: true });
             let first = slot.marks.first().map_or(Timestamp::MAX, |mark| mark.run_start());
-            known.none_before =
-                known.none_before.min(Some(first).filter(|&time| keeps_first || time >= ended));
-            known.quiet_for = known.quiet_for.min(quiet_for);
+            let is_known = role.first_few().is_some() || first >= ended;
             let [value, target] = tally.map(Tally::expressions).unwrap_or_default();
-            for source in [self.filter(slot), value, target].into_iter().flatten() {
+            let expressions = [self.filter(slot), value, target].into_iter().flatten();
+            let judged_by = expressions.fold(0, |hash, source| {
                 let context = self.context.as_deref().filter(|_| source.contains("context"));
-                let hash = |seed, text: &str| xxh3_64_with_seed(text.as_bytes(), seed);
-                known.judged_by =
-                    hash(hash(known.judged_by.into(), source), context.unwrap_or_default()) as u32
-                        | 1;
-            }
+                chain(chain(hash, source.as_bytes()), context.unwrap_or_default().as_bytes())
+            });
+            let (key, none_before) = (key_hash(&slot.key), is_known.then_some(first.min(ended)));
+            uses.push(KeyUse { key, used: SmallVec::new(), none_before, quiet_for, judged_by });
         }
-        keys
+        KeyUses::new(uses)
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::{Digest, EventKey, Occurrence, Offsets, Source, Text, Timestamp};
 
@@ -18,7 +19,7 @@ pub struct Slot {
     /// Its place in [`Activity::filters`](super::Activity::filters).
     pub filter: Option<u16>,
     /// The events that may still matter, in order. A plain record keeps only the earliest.
-    pub marks: Vec<Mark>,
+    pub marks: SmallVec<[Mark; 1]>,
     /// Nobody else waited on its key when it was marked. No outcome depends on this.
     pub alone: bool,
     /// The earliest event that would have been a mark, had an expression not failed on it.
@@ -132,7 +133,7 @@ impl From<Occurrence> for Mark {
 
 impl Slot {
     pub fn new(key: EventKey, filter: Option<u16>) -> Self {
-        Self { key, filter, marks: Vec::new(), alone: false, error: None }
+        Self { key, filter, marks: SmallVec::new(), alone: false, error: None }
     }
 
     /// How many of its marks are not after `moment`.
@@ -148,8 +149,8 @@ impl Slot {
 
 impl FilterError {
     /// That of its event.
-    pub fn order(&self) -> (Timestamp, &Source) {
-        (self.time, &self.source)
+    pub fn moment(&self) -> Moment<'_> {
+        Moment::at(self.time, &self.source)
     }
 }
 

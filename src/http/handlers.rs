@@ -46,7 +46,7 @@ fn trace(headers: &HeaderMap) -> Vec<Header> {
     };
     let given = [("traceparent", Some(parent)), ("tracestate", state)].into_iter();
     given
-        .filter_map(|(name, value)| Some((name.to_owned(), Some(value?.as_bytes().to_vec()))))
+        .filter_map(|(name, value)| Some((name.into(), Some(value?.as_bytes().to_vec()))))
         .collect()
 }
 

@@ -50,7 +50,7 @@ fn headers(message: &BorrowedMessage) -> Vec<Header> {
             {
                 let value = (!value.is_null())
                     .then(|| slice::from_raw_parts(value.cast::<u8>(), size).to_vec());
-                headers.push((CStr::from_ptr(name).to_string_lossy().into_owned(), value));
+                headers.push((CStr::from_ptr(name).to_string_lossy().into(), value));
             }
         }
     }

@@ -1,9 +1,9 @@
 //! Records that were read, and messages to send.
 
 use super::Topic;
-use crate::domain::{Source, Timestamp};
+use crate::domain::{Source, Text, Timestamp};
 
-pub type Header = (String, Option<Vec<u8>>);
+pub type Header = (Text, Option<Vec<u8>>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {

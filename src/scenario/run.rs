@@ -128,7 +128,7 @@ impl ScenarioRun<'_> {
             headers: content
                 .headers
                 .iter()
-                .map(|(name, text)| (name.clone(), Some(text.clone().into())))
+                .map(|(name, text)| (name.into(), Some(text.clone().into())))
                 .collect(),
         };
         self.records.push(SentRecord { time: Shown(time), topic, content });

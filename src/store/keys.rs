@@ -172,14 +172,14 @@ impl Store {
     /// Adds subscribers to distinct keys.
     pub async fn subscribe(
         &mut self,
-        keys: &[(&EventKey, Vec<Subscriber>)],
+        keys: &[(&EventKey, impl AsRef<[Subscriber]>)],
     ) -> Result<Vec<KeyEntries>, StoreError> {
         let items: Vec<_> = keys
             .iter()
             .map(|(key, subscribers)| {
                 let (shard, field) = self.locate(key);
                 let mut packed = Vec::with_capacity(48);
-                subscribers.iter().for_each(|s| pack(&mut packed, |bytes| s.write(bytes)));
+                subscribers.as_ref().iter().for_each(|s| pack(&mut packed, |bytes| s.write(bytes)));
                 (shard, (field, packed))
             })
             .collect();

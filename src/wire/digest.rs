@@ -118,7 +118,7 @@ fn member_hash(MemberSpec { name, form, place: _ }: &MemberSpec) -> Digest {
 }
 
 fn record_hashes(records: &[WaitRecord]) -> Vec<Digest> {
-    let mut parts = HashInput(Vec::new());
+    let mut parts = HashInput(Vec::with_capacity(if records.is_empty() { 0 } else { 128 }));
     let hash = |WaitRecord { key, filter }: &WaitRecord| {
         parts.0.clear();
         parts.add(b'c', key.event_class.as_bytes());

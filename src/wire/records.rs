@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::ParseError;
 use super::fields::{Shape, either};
 use super::json::{Kind, Node};
@@ -65,7 +67,7 @@ pub fn read(
     need: Option<Node<'_>>,
     limits: &Limits,
 ) -> Result<(Need, MemberList), ParseError> {
-    let mut reader = MemberReader { limits, listed: 0, nested: 0, path: Vec::new() };
+    let mut reader = MemberReader { limits, listed: 0, nested: 0, path: SmallVec::new() };
     match reader.group(list, what, need) {
         Ok(MemberForm::Group { need, records, nested }) => {
             Ok((need, MemberList { records, nested }))
@@ -92,7 +94,7 @@ struct MemberReader<'a> {
     listed: usize,
     nested: usize,
     /// The place of the entry in hand, in each list around it.
-    path: Vec<usize>,
+    path: SmallVec<[usize; MAX_DEPTH]>,
 }
 
 impl MemberReader<'_> {

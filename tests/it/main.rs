@@ -5,6 +5,9 @@
 //! `shape` reads the source, and runs nothing.
 //! Run them with `scripts/test`; see `docs/testing.md`.
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 mod support;
 
 mod approvals;

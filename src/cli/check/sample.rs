@@ -27,7 +27,7 @@ pub struct RecordArgs {
 
 fn header(text: &str) -> Result<Header, &'static str> {
     let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
-    Ok((name.to_owned(), Some(value.into())))
+    Ok((name.into(), Some(value.into())))
 }
 
 pub struct SampleRecord<'a> {

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::tally::{self, Transition};
+use smallvec::SmallVec;
+
+use super::tally::{self, Transition, Transitions};
 use super::tree::{Member, MemberKind};
 use crate::domain::slot::{Mark, Moment, Pages, slot_in};
 use crate::domain::{Millis, Tally, Text, Timestamp};
@@ -57,12 +59,12 @@ impl<'a> Evaluation<'a> {
 
     /// The first moment at which `member` is met, if it starts at `start`.
     pub fn first_met(self, member: &Member, start: Moment<'a>) -> Option<Moment<'a>> {
-        let mut transitions = Vec::new();
+        let mut transitions = Transitions::new();
         self.transitions(member, start, &mut transitions);
         first_reaching(1, transitions).next().map(|(moment, _)| moment)
     }
 
-    fn transitions(self, member: &Member, start: Moment<'a>, all: &mut Vec<Transition<'a>>) {
+    fn transitions(self, member: &Member, start: Moment<'a>, all: &mut Transitions<'a>) {
         match &member.kind {
             MemberKind::Records { slots, tally } => {
                 for slot in slots.clone() {
@@ -75,7 +77,7 @@ impl<'a> Evaluation<'a> {
             }
             MemberKind::Group { need: 0, .. } => all.push((start, true)),
             MemberKind::Group { need, members } => {
-                let mut inner = Vec::new();
+                let mut inner = Transitions::new();
                 members.iter().for_each(|member| self.transitions(member, start, &mut inner));
                 all.extend(first_reaching(*need, inner));
             }
@@ -190,7 +192,7 @@ impl<'a> Evaluation<'a> {
 
 /// The transitions of a group that needs `need` members, from those of its members. One event can
 /// meet a member and unmeet another, so those of one moment are taken together.
-fn first_reaching(need: u32, mut members: Vec<Transition>) -> impl Iterator<Item = Transition> {
+fn first_reaching(need: u32, mut members: Transitions) -> impl Iterator<Item = Transition> {
     members.sort_unstable_by_key(|&(moment, _)| moment);
     let (mut members, mut met, mut was_met) = (members.into_iter().peekable(), 0_i64, false);
     std::iter::from_fn(move || {
@@ -208,9 +210,9 @@ fn first_reaching(need: u32, mut members: Vec<Transition>) -> impl Iterator<Item
 
 impl<'a> MemberStatus<'a> {
     /// When each met member was met, and its place; the earliest first.
-    pub fn met_members(&self) -> Vec<(Moment<'a>, usize)> {
+    pub fn met_members(&self) -> SmallVec<[(Moment<'a>, usize); 4]> {
         let met = self.members.iter().zip(0..).filter_map(|(one, place)| Some((one.met?, place)));
-        let mut met = Vec::from_iter(met);
+        let mut met = SmallVec::from_iter(met);
         met.sort_unstable();
         met
     }

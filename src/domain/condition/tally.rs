@@ -2,6 +2,7 @@
 
 use bigdecimal::BigDecimal;
 use foldhash::{HashMap, HashSet};
+use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::domain::slot::{Amount, Fold, Mark, Moment, Reading};
@@ -12,11 +13,12 @@ pub const SUMMED_EVENTS: usize = 100;
 
 /// A member becomes met, or stops being so.
 pub type Transition<'a> = (Moment<'a>, bool);
+pub type Transitions<'a> = SmallVec<[Transition<'a>; 4]>;
 
 /// How a record stands.
 pub struct Standing<'a> {
     /// The events that count towards it, in order.
-    pub marks: Vec<&'a Mark>,
+    pub marks: SmallVec<[&'a Mark; 2]>,
     pub is_met: bool,
     /// Those, and any that a sum has folded.
     pub seen: u64,
@@ -32,14 +34,15 @@ fn id_hash(event: &Occurrence) -> Option<[u8; 8]> {
 
 /// The places of the marks that repeat neither an `id` nor a `distinct` value.
 pub fn unrepeated(marks: &[Mark]) -> impl Iterator<Item = usize> {
-    let mut ids =
-        HashSet::from_iter(marks.iter().filter_map(Mark::fold).flat_map(|fold| fold.ids.clone()));
-    let mut values = HashSet::<&Digest>::default();
+    let mut seen = (marks.len() > 1).then(|| {
+        let folded = marks.iter().filter_map(Mark::fold).flat_map(|fold| fold.ids.clone());
+        (HashSet::from_iter(folded), HashSet::<&Digest>::default())
+    });
     (0..marks.len()).filter(move |&place| {
+        let Some((ids, values)) = &mut seen else { return true };
         let mark @ Mark { event, reading } = &marks[place];
-        marks.len() == 1
-            || ((id_hash(event).is_none_or(|id| ids.insert(id)) || mark.fold().is_some())
-                && if let Reading::Value(value) = reading { values.insert(value) } else { true })
+        (id_hash(event).is_none_or(|id| ids.insert(id)) || mark.fold().is_some())
+            && if let Reading::Value(value) = reading { values.insert(value) } else { true }
     })
 }
 
@@ -86,7 +89,7 @@ pub fn decimal(text: &str) -> BigDecimal {
 
 pub fn standing<'a>(tally: &Tally, marks: &'a [Mark]) -> Standing<'a> {
     let count = tally.count() as usize;
-    let marks: Vec<_> = match tally {
+    let marks: SmallVec<_> = match tally {
         Tally::Count { .. } => unrepeated(marks).take(count).map(|place| &marks[place]).collect(),
         Tally::Latest { .. } => {
             let newest = newest(marks).into_iter().map(|place| &marks[place]);
@@ -99,7 +102,7 @@ pub fn standing<'a>(tally: &Tally, marks: &'a [Mark]) -> Standing<'a> {
 
 fn add_up(marks: &[Mark]) -> Standing<'_> {
     let (mut counted, mut seen, mut sum, mut is_met) =
-        (Vec::new(), 0, BigDecimal::default(), false);
+        (SmallVec::new(), 0, BigDecimal::default(), false);
     for mark in unrepeated(marks).map(|place| &marks[place]) {
         let Reading::Amount(amount) = &mark.reading else { continue };
         counted.push(mark);
@@ -114,7 +117,7 @@ fn add_up(marks: &[Mark]) -> Standing<'_> {
 }
 
 /// Adds each moment at which the record becomes met or unmet.
-pub fn transitions<'a>(tally: &Tally, marks: &'a [Mark], all: &mut Vec<Transition<'a>>) {
+pub fn transitions<'a>(tally: &Tally, marks: &'a [Mark], all: &mut Transitions<'a>) {
     let count = tally.count() as usize;
     match tally {
         Tally::Count { .. } => {

@@ -54,8 +54,22 @@ pub enum SlotRole<'a> {
 
 static FIRST: Tally = Tally::FIRST;
 
-impl SlotRole<'_> {
-    pub const PLAIN: SlotRole<'static> = SlotRole::Record { tally: &FIRST, starts_first: true };
+impl<'a> SlotRole<'a> {
+    pub fn of(condition: Option<&'a Condition>, slot: u32) -> Self {
+        let role =
+            condition.and_then(|c| c.top.role(slot, true).or_else(|| c.cancel_on.role(slot, true)));
+        role.unwrap_or(Self::Record { tally: &FIRST, starts_first: true })
+    }
+
+    /// How many events the record needs, if only its first ones can be those.
+    pub fn first_few(self) -> Option<usize> {
+        match self {
+            Self::Record { tally: Tally::Count { count, .. }, starts_first: true } => {
+                Some(*count as usize)
+            }
+            _ => None,
+        }
+    }
 }
 
 impl Member {
@@ -108,11 +122,6 @@ impl Condition {
             cancel_from: total,
             cursor: None,
         }
-    }
-
-    pub(in crate::domain) fn role(&self, slot: u32) -> SlotRole<'_> {
-        let role = self.top.role(slot, true).or_else(|| self.cancel_on.role(slot, true));
-        role.unwrap_or(SlotRole::PLAIN)
     }
 
     /// Those of all its records.

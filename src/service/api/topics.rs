@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 
 use super::session::{ApiError, ApiResult, ApiSession, invalid, page_size};
 use crate::domain::{Offsets, Partition, Source};
-use crate::kafka::{Kafka, Message, Record, Topic, ends, starts};
+use crate::kafka::{Header, Kafka, Message, Record, Topic, ends, starts};
 use crate::wire::api::{Accepted, Completions, DeadLetter, DeadLetters, TailQuery};
 use crate::wire::outgoing::{SOURCE_HEADER, Shown, to_json};
 
@@ -16,7 +16,7 @@ fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN)]).into_owned()
 }
 
-fn is_ours((name, _): &(String, Option<Vec<u8>>)) -> bool {
+fn is_ours((name, _): &Header) -> bool {
     name.starts_with("eventwait-")
 }
 
@@ -114,7 +114,9 @@ impl ApiSession<'_> {
                 key: record.key.as_deref().map(text),
                 value: text(record.value.as_deref().unwrap_or_default()),
                 headers: theirs
-                    .map(|(name, value)| (name.clone(), text(value.as_deref().unwrap_or_default())))
+                    .map(|(name, value)| {
+                        (name.to_string(), text(value.as_deref().unwrap_or_default()))
+                    })
                     .collect(),
             }
         };

@@ -1,6 +1,7 @@
 //! Applying events: hold each under its key, and only then mark those who wait on that key.
 
 use foldhash::{HashMap, HashMapExt};
+use smallvec::SmallVec;
 
 use super::batch::BatchContext;
 use super::decoding::decode;
@@ -15,7 +16,7 @@ use crate::service::state::Metrics;
 use crate::store::KeyEntries;
 
 /// The events of a batch by key, each key's sorted.
-type Groups = Vec<(EventKey, Vec<Occurrence>)>;
+type Groups = Vec<(EventKey, SmallVec<[Occurrence; 1]>)>;
 
 pub async fn apply(batch: &mut BatchContext<'_>, records: &[Record]) -> Result<(), ServiceError> {
     let first = async |batch: &mut BatchContext<'_>, chunk: Chunk<'_>| {
@@ -100,7 +101,7 @@ fn group(events: Vec<DecodedEvent>) -> Groups {
     let mut groups = Groups::with_capacity(events.len());
     for (key, event, _) in events {
         let group = *places.entry(key).or_insert_with_key(|key| {
-            groups.push((key.clone(), Vec::with_capacity(1)));
+            groups.push((key.clone(), SmallVec::new()));
             groups.len() - 1
         });
         groups[group].1.push(event);
@@ -134,7 +135,7 @@ async fn hold(
     hints::hint_at_held_bytes(batch, &held, is_in_kafka).await?;
     let mut held = batch.store.hold(&held, is_in_kafka).await?.into_iter();
     let mut old = batch.store.look_up(&old).await?.into_iter();
-    let found = |(_, events): &(_, Vec<_>)| {
+    let found = |(_, events): &(_, SmallVec<[_; 1]>)| {
         if recent(events) == events.len() { old.next() } else { held.next() }
     };
     Ok(groups.iter().filter_map(found).collect())

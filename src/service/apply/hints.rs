@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use smallvec::SmallVec;
+
 use super::batch::BatchContext;
 use super::pipeline::StageContext;
 use crate::domain::{Digest, EventKey, Millis, Occurrence, Source, Text, Timestamp};
@@ -42,7 +44,7 @@ pub fn usual_spellings(folded: &EventKey) -> [Text; 2] {
 /// Leaves a hint of each class and type now and then, and the unusual spellings that matched nobody.
 pub async fn hint_at_events(
     stage: &mut StageContext<'_>,
-    groups: &[(EventKey, Vec<Occurrence>)],
+    groups: &[(EventKey, SmallVec<[Occurrence; 1]>)],
     unmatched: &[usize],
 ) -> Result<(), ServiceError> {
     let (rules, now) = (&stage.settings.rules, stage.store.now());

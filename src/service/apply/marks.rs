@@ -1,6 +1,7 @@
 //! Bringing events to the activities that wait for them.
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 use tracing::{info, warn};
 
 use super::budget::Budget;
@@ -30,7 +31,7 @@ struct Marks<'a> {
     activity_id: Text,
     rules: &'a Rules,
     budget: &'a Budget,
-    deliveries: Vec<Delivery<'a>>,
+    deliveries: SmallVec<[Delivery<'a>; 1]>,
     /// The registration whose held events have now all been looked up.
     opens: Option<RegistrationId>,
     cached: Option<CachedEntry>,
@@ -127,7 +128,7 @@ impl<'a> Deliveries<'a> {
                 rules: self.rules,
                 budget: self.budget,
                 skipped: false,
-                deliveries: Vec::new(),
+                deliveries: SmallVec::new(),
                 opens: None,
                 cached: None,
                 too_late: false,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashMapExt, HashSet};
+use smallvec::SmallVec;
 use tracing::warn;
 
 use super::large_data;
@@ -89,11 +90,12 @@ async fn subscribe(
     complete: Vec<(&Opening, Option<CachedEntry>)>,
 ) -> Result<Vec<Text>, ServiceError> {
     let mut places = HashMap::with_capacity(subscriptions.len());
-    let mut keys = Vec::<(&EventKey, Vec<Subscriber>)>::with_capacity(subscriptions.len());
+    let mut keys =
+        Vec::<(&EventKey, SmallVec<[Subscriber; 1]>)>::with_capacity(subscriptions.len());
     let mut groups = Vec::with_capacity(subscriptions.len());
     for Subscription { key, subscriber, .. } in &subscriptions {
         let group = *places.entry(*key).or_insert_with(|| {
-            keys.push((key, Vec::with_capacity(1)));
+            keys.push((key, SmallVec::new()));
             keys.len() - 1
         });
         keys[group].1.push(subscriber.clone());

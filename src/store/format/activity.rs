@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::{Symbols, ValueDecoder, ValueEncoder};
 use crate::domain::{
     Data, EventKey, Head, LargeData, Mark, Millis, Occurrence, Outcome, Partition, Reading, Slot,
@@ -213,7 +215,7 @@ impl ValueDecoder<'_> {
             let filter = self.take_if(flags & FILTER != 0)?;
             let error = self.take_if(flags & FILTER_ERROR != 0)?;
             let count = self.take_if(flags & MARKS != 0)?.unwrap_or(usize::from(flags & MARK != 0));
-            let mut marks = Vec::with_capacity(count.min(self.0.len()));
+            let mut marks = SmallVec::with_capacity(count.min(self.0.len()));
             for _ in 0..count {
                 let event = self.time(base).and_then(|time| self.event(time, symbols))?;
                 let reading = self.take_if(flags & MARKS != 0)?.unwrap_or(Reading::Counts);

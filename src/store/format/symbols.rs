@@ -48,7 +48,10 @@ impl Symbols {
 
     pub fn find(&self, first: &str, second: &str) -> Option<u32> {
         let is_it = |name: &Name| name.0 == first && name.1 == second;
-        if let Some(&number) = self.by_hash.get(&self.hash(first, second)) {
+        // Most namespaces have a few names, and comparing those costs less than one hash.
+        if let Some(number) = self.names.iter().take(4).position(is_it) {
+            return Some(number as u32);
+        } else if let Some(&number) = self.by_hash.get(&self.hash(first, second)) {
             return self.get(number).is_some_and(is_it).then_some(number);
         }
         let wanted = &mut *self.wanted.lock();

@@ -29,7 +29,7 @@ fn activity() -> Activity {
     let slot = |data| Slot {
         key: EventKey::new("A", "B", "1"),
         filter: Some(0),
-        marks: vec![Mark::from(Occurrence {
+        marks: smallvec::smallvec![Mark::from(Occurrence {
             time: Timestamp(5),
             source: source.clone(),
             id: Some("id".into()),

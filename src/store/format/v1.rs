@@ -96,7 +96,7 @@ impl From<SlotV1> for Slot {
         Self {
             key,
             filter,
-            marks: Vec::from_iter(mark.map(|(time, event)| event.at(time).into())),
+            marks: mark.into_iter().map(|(time, event)| event.at(time).into()).collect(),
             alone,
             error: None,
         }

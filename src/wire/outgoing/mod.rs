@@ -12,18 +12,20 @@ pub use report::{
     to_json,
 };
 
+use crate::domain::Text;
+
 /// A record's key, value and headers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Content {
     pub key: Option<Vec<u8>>,
     pub value: Vec<u8>,
-    pub headers: Vec<(String, Option<Vec<u8>>)>,
+    pub headers: Vec<(Text, Option<Vec<u8>>)>,
 }
 
 impl Content {
     /// The bytes that it takes in a record, with the lengths that come before each header.
     pub fn size(&self) -> usize {
-        let header = |(name, value): &(String, Option<Vec<u8>>)| {
+        let header = |(name, value): &(Text, Option<Vec<u8>>)| {
             6 + name.len() + value.as_ref().map_or(0, Vec::len)
         };
         self.key.as_ref().map_or(0, Vec::len)
@@ -32,13 +34,14 @@ impl Content {
     }
 
     pub fn add_header(&mut self, name: &str, value: impl Into<Vec<u8>>) {
-        self.headers.push((name.to_owned(), Some(value.into())));
+        self.headers.push((name.into(), Some(value.into())));
     }
 }
 
 /// An id that depends on `parts` alone.
 fn message_id(parts: &impl serde::Serialize) -> String {
-    let bytes = postcard::to_stdvec(parts).expect("plain values can be encoded");
+    let bytes =
+        postcard::to_extend(parts, Vec::with_capacity(128)).expect("plain values can be encoded");
     let hash = xxhash_rust::xxh3::xxh3_128(&bytes).to_be_bytes();
     uuid::Builder::from_custom_bytes(hash)
         .into_uuid()

@@ -155,7 +155,7 @@ pub struct ReportBody<'a> {
 }
 
 pub fn to_json(value: &impl Serialize) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(1024);
+    let mut bytes = Vec::with_capacity(1280);
     serde_json::to_writer(&mut bytes, value).expect("plain values can be encoded");
     bytes
 }
@@ -218,7 +218,7 @@ pub fn body<'a>(report: &Report<'a>, namespace: &str) -> ReportBody<'a> {
         next_since: Shown(report.next_since()),
         next_cursor: report.next_cursor.as_ref().map(ToString::to_string),
         satisfied: report.satisfied(),
-        met: head.tree.map(|_| report.met.iter().map(ToString::to_string).collect()),
+        met: report.met.as_ref().map(|names| names.iter().map(ToString::to_string).collect()),
         total: head.total,
         events: report.events.iter().copied().map(event).collect(),
         missing: report.missing.iter().cloned().map(Missing::from).collect(),

@@ -1,11 +1,13 @@
 //! A Kafka record, as the formats see it.
 
+use crate::domain::Text;
+
 /// The parts of a record that may hold an event.
 #[derive(Clone, Copy, Debug)]
 pub struct Parts<'a> {
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
-    pub headers: &'a [(String, Option<Vec<u8>>)],
+    pub headers: &'a [(Text, Option<Vec<u8>>)],
 }
 
 impl<'a> Parts<'a> {

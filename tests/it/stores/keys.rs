@@ -71,7 +71,7 @@ on_both_stores! {
         let keys = [("a/b", "c", "d"), ("a", "b/c", "d"), ("a", "b", "c/d"), ("a", "b", "c/dS")];
         let keys = keys.map(|(class, kind, key)| EventKey::new(class, kind, key));
         for (first, key) in (0..).step_by(200).zip(&keys) {
-            store.subscribe(&[(key, (first..first + 200).map(subscriber).collect())]).await.unwrap();
+            store.subscribe(&[(key, (first..first + 200).map(subscriber).collect::<Vec<_>>())]).await.unwrap();
         }
         for (first, key) in (0..).step_by(200).zip(&keys) {
             assert_eq!(subscribers(&mut store, key).await, (first..first + 200).collect::<Vec<_>>());
@@ -82,7 +82,7 @@ on_both_stores! {
         let mut store = stores.connect().await;
         let key = EventKey::new("A", "B", "hot");
         for numbers in [0..3, 3..9000, 9000..9001] {
-            store.subscribe(&[(&key, numbers.map(subscriber).collect())]).await.unwrap();
+            store.subscribe(&[(&key, numbers.map(subscriber).collect::<Vec<_>>())]).await.unwrap();
         }
         assert_eq!(subscribers(&mut store, &key).await, (0..9001).collect::<Vec<_>>());
 

@@ -11,7 +11,7 @@ fn parse(source: &str) -> Result<Sources, String> {
 
 /// The events of a record as `Class/Type/key`, and then its error.
 fn map(source: &str, key: &str, value: &[u8]) -> Vec<String> {
-    let headers = [("kind".to_owned(), Some(b"B".to_vec()))];
+    let headers = [("kind".into(), Some(b"B".to_vec()))];
     let record = Parts { key: Some(key.as_bytes()), value: Some(value), headers: &headers };
     let (sources, mut events) = (parse(&format!("{MAPPING}{source}")).unwrap(), Vec::new());
     let error = sources.decoder("t").read(record, &Limits::default(), &mut events).err();
