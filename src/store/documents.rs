@@ -25,12 +25,15 @@ pub enum Document<'a> {
     Blocks(Shard),
     /// The time at which a person last gave up what Kafka no longer had.
     GapAccepted,
+    /// An epoch, and the checkpoints that every shard had when this one last swept events.
+    Swept(Shard),
 }
 
 impl Document<'_> {
     fn locate(self) -> (Shard, Vec<u8>) {
         let shard = match self {
-            Self::Output(shard) | Self::Symbols(shard) | Self::Blocks(shard) => shard,
+            Self::Output(shard) | Self::Symbols(shard) => shard,
+            Self::Blocks(shard) | Self::Swept(shard) => shard,
             Self::Lease | Self::ReadProgress(_) | Self::GapAccepted => 0,
         };
         (shard, codec::encode(b"s", &self))

@@ -28,13 +28,13 @@ pub struct Checkpointer<'a> {
 }
 
 impl<'a> Checkpointer<'a> {
-    /// `committed` are the group's offsets, which the store must have reached. Call [`Self::sync`] first.
-    pub fn new(role: Role, state: &'a InstanceState, committed: Offsets) -> Self {
+    /// The store must have `reached` these offsets. Call [`Self::sync`] first.
+    pub fn new(role: Role, state: &'a InstanceState, reached: Offsets) -> Self {
         Self {
             role,
             state,
             tracker: FrontierTracker::default(),
-            status: StoreStatus { applied: committed, ..StoreStatus::default() },
+            status: StoreStatus { applied: reached, ..StoreStatus::default() },
             idle: IdleCheck::default(),
             applied: Offsets::new(),
             committed: Offsets::new(),
@@ -194,7 +194,7 @@ impl<'a> Checkpointer<'a> {
     }
 }
 
-fn raise(offsets: &mut Offsets, partition: &Partition, next: i64) {
+pub fn raise(offsets: &mut Offsets, partition: &Partition, next: i64) {
     let known = offsets.entry(partition.clone()).or_insert(next);
     *known = next.max(*known);
 }

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::buffer::PartitionBuffer;
-use super::checkpointer::Checkpointer;
+use super::checkpointer::{Checkpointer, raise};
 use super::hot_keys::HotKeyReporter;
+use super::receipts::verify_output;
+use super::sweeper::swept_offsets;
 use super::throttle::{CommandThrottle, Gate};
 use crate::domain::{Frontier, Millis, Offsets, Partition, Refusal, Text, Timestamp};
 use crate::kafka::{BrokerError, Input, Kafka, Record, Role, Sink};
@@ -57,6 +59,8 @@ pub struct Ingest<'a> {
     hot_keys: HotKeyReporter,
     /// The last step applied some records and left others, which may be ready now.
     has_more: bool,
+    /// The store is known to agree with the output topics.
+    is_verified: bool,
 }
 
 impl<'a> Ingest<'a> {
@@ -64,7 +68,7 @@ impl<'a> Ingest<'a> {
     pub async fn start(
         role: Role,
         state: &'a InstanceState,
-        store: Store,
+        mut store: Store,
         kafka: &'a dyn Kafka,
         mut input: Box<dyn Input + 'a>,
         replay: Option<Replay<'a>>,
@@ -73,7 +77,10 @@ impl<'a> Ingest<'a> {
         let partitions = sample.iter().flat_map(|sample| sample.ranges.keys());
         let own = partitions.filter(|p| role.reads(p, kafka.topics()));
         // Kafka first: an offset is committed after it is checkpointed, so the store must then have it.
-        let committed = input.committed(&own.cloned().collect::<Vec<_>>())?;
+        let mut reached = input.committed(&own.cloned().collect::<Vec<_>>())?;
+        for (partition, next) in swept_offsets(&mut store).await? {
+            raise(&mut reached, &partition, next);
+        }
         let mut ingest = Self {
             role,
             state,
@@ -84,7 +91,7 @@ impl<'a> Ingest<'a> {
             replay,
             commands: CommandApplier::default(),
             first_pass: FirstPass::new(kafka, &state.config),
-            checkpointer: Checkpointer::new(role, state, committed),
+            checkpointer: Checkpointer::new(role, state, reached),
             checkpointed_at: Timestamp::MIN,
             buffers: BTreeMap::new(),
             throttle: CommandThrottle::default(),
@@ -92,6 +99,7 @@ impl<'a> Ingest<'a> {
             lacked_memory_at: Timestamp::MIN,
             hot_keys: HotKeyReporter::default(),
             has_more: false,
+            is_verified: false,
         };
         // The first records of a partition wait for a message to the journal.
         ingest.sink.connect();
@@ -171,6 +179,13 @@ impl<'a> Ingest<'a> {
 
     async fn apply_what_is_ready(&mut self) -> Result<bool, ServiceError> {
         self.pressure = Pressure::read(&mut self.store, &self.state.config).await?;
+        let may_refuse = self.role == Role::Commands && self.pressure.refuses_registrations();
+        if may_refuse && self.replay.is_none() && !self.is_verified {
+            // A store that went back unnoticed would refuse a registration that has completed, and
+            // then take its repeat for a new one.
+            verify_output(&mut self.store, self.kafka).await?;
+            self.is_verified = true;
+        }
         let ranges = self.ready_ranges();
         let applied = &self.checkpointer.status.applied;
         let plans =

@@ -8,6 +8,7 @@ mod idle;
 mod ingest;
 mod outgoing;
 mod output_checkpoint;
+mod receipts;
 mod relay;
 mod stall;
 mod sweeper;

@@ -1,7 +1,11 @@
 //! Firing timers and removing what has aged out, a bounded amount at a time.
 
-use crate::domain::{Frontier, Millis, Offsets, Rules, Timestamp};
-use crate::store::{Checkpoint, Marker, Queue, Shard, Store, StoreError, StoreStatus, Updated};
+use std::collections::BTreeSet;
+
+use crate::domain::{Frontier, Millis, Offsets, Partition, Rules, Timestamp};
+use crate::store::{
+    Checkpoint, Document, Marker, Queue, Shard, Store, StoreError, StoreStatus, Updated, Version,
+};
 
 /// The latest time in `queue` that is due.
 fn due_through(queue: Queue, frontier: Frontier, rules: &Rules) -> Timestamp {
@@ -19,6 +23,16 @@ pub fn overdue_by(status: &StoreStatus, frontier: Frontier, rules: &Rules) -> Mi
     let overdue =
         earliest.filter_map(|(queue, time)| Some(due_through(queue, frontier, rules).since(time?)));
     overdue.fold(Millis(0), Ord::max)
+}
+
+/// The checkpoints that sweeps have relied on. A shard that has less has gone back, and applying
+/// its records again would miss what the other shards have swept.
+pub async fn swept_offsets(store: &mut Store) -> Result<Vec<(Partition, i64)>, StoreError> {
+    let (documents, own) =
+        (Vec::from_iter(store.shards().map(Document::Swept)), store.token().epoch);
+    let found = store.read_documents::<(u64, Offsets)>(&documents).await?;
+    let found = found.into_iter().filter_map(|(_, swept)| swept.filter(|(epoch, _)| *epoch == own));
+    Ok(found.flat_map(|(_, offsets)| offsets).collect())
 }
 
 pub struct Sweeper<'a> {
@@ -69,13 +83,18 @@ impl<'a> Sweeper<'a> {
         });
         // Were a failover to take back the checkpoints behind this frontier, their records would be
         // applied again, and miss what had been swept. Writing them again lets us wait for them.
-        if [Queue::Held, Queue::Ids].iter().any(|&queue| !self.due[queue as usize].is_empty()) {
+        let [_, held, _, ids] = &self.due;
+        let sweeping = BTreeSet::from_iter(held.iter().chain(ids));
+        if !sweeping.is_empty() {
             let again = |(partition, &next)| Checkpoint {
                 seen: Some(next),
                 ..Checkpoint::new(Marker::Applied, partition, next)
             };
             store.save_checkpoints(&status.applied.iter().map(again).collect::<Vec<_>>()).await?;
             store.make_durable().await?;
+            let relied_on = (store.token().epoch, &status.applied);
+            let write = |&shard| (Document::Swept(shard), Version::ANY, relied_on);
+            store.write_documents(&Vec::from_iter(sweeping.into_iter().map(write))).await?;
         }
         Ok(())
     }
