@@ -9,7 +9,9 @@ use tracing::warn;
 use super::large_data;
 use super::marks::{DATA_AT_ONCE, Deliveries};
 use super::pipeline::StageContext;
-use crate::domain::{Activity, EventKey, KeyEvents, Occurrence, RegistrationId, Text, Timestamp};
+use crate::domain::{
+    Activity, Entry, EventKey, KeyEvents, Occurrence, RegistrationId, Text, Timestamp,
+};
 use crate::service::ServiceError;
 use crate::store::{CachedEntry, Cursor, Document, Subscriber};
 
@@ -57,8 +59,36 @@ pub async fn open(
     stage: &mut StageContext<'_>,
     mut openings: Vec<Opening>,
 ) -> Result<(), ServiceError> {
+    let cached = openings.iter_mut().map(|opening| opening.cached.take()).collect();
+    let opened = subscribe_all(stage, &openings, cached).await;
+    // Another run opened these, and the relay may have cleared them away before this one subscribed.
+    let late: Vec<_> = match &opened {
+        Ok(closed) => openings.iter().filter(|one| closed.contains(&one.activity_id)).collect(),
+        // The next try will not subscribe for those that have closed, and so cannot undo this one.
+        Err(ServiceError::OverBudget) => {
+            let ids = Vec::from_iter(openings.iter().map(|opening| &opening.activity_id));
+            let found = openings.iter().zip(stage.store.heads(&ids).await?);
+            let closed = |(one, mut entry): (_, Entry)| {
+                Some(one).filter(|one: &&Opening| entry.waiting(one.registration).is_none())
+            };
+            found.filter_map(closed).collect()
+        }
+        Err(_) => Vec::new(),
+    };
+    stage
+        .store
+        .unsubscribe(&Vec::from_iter(late.into_iter().flat_map(Opening::subscriptions)))
+        .await?;
+    opened.map(drop)
+}
+
+/// Returns the ids of the activities that had closed.
+async fn subscribe_all(
+    stage: &mut StageContext<'_>,
+    openings: &[Opening],
+    cached: Vec<Option<CachedEntry>>,
+) -> Result<HashSet<Text>, ServiceError> {
     let at_once = stage.state.config.batching.subscriptions;
-    let cached: Vec<_> = openings.iter_mut().map(|opening| opening.cached.take()).collect();
     let mut closed = HashSet::default();
     let count = openings.iter().map(|opening| opening.keys.len()).sum();
     let mut subscriptions = Vec::with_capacity(at_once.min(count));
@@ -76,10 +106,7 @@ pub async fn open(
         complete.push((opening, cached));
     }
     closed.extend(subscribe(stage, subscriptions, complete).await?);
-
-    // Another run opened these, and the relay may have cleared them away before this one subscribed.
-    let late = openings.iter().filter(|opening| closed.contains(&opening.activity_id));
-    Ok(stage.store.unsubscribe(&late.flat_map(Opening::subscriptions).collect::<Vec<_>>()).await?)
+    Ok(closed)
 }
 
 /// Subscribes, marks what was held, and opens the activities whose subscriptions are `complete`.
