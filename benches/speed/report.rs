@@ -10,8 +10,9 @@ use crate::usage::Role::{self, Broker, Jvm, Load, Redis, Service};
 /// Measures the sides in turn, so that a change in the machine falls on all.
 pub fn take_turns<T, const N: usize>(mut sides: [&mut dyn FnMut() -> T; N]) -> [Vec<T>; N] {
     let mut all = [(); N].map(|()| Vec::new());
-    for _ in 0..runs() {
-        sides.iter_mut().zip(&mut all).for_each(|(side, runs)| runs.push(side()));
+    for turn in 0..runs() {
+        // No side may always come first, as the broker gets faster while it runs.
+        (turn..turn + N).for_each(|place| all[place % N].push(sides[place % N]()));
     }
     all
 }

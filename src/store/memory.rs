@@ -99,7 +99,7 @@ impl Backend for MemoryStore {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 struct SortedSet {
     times: BTreeMap<Bytes, Timestamp>,
     order: BTreeSet<(Timestamp, Bytes)>,
@@ -120,7 +120,7 @@ impl SortedSet {
 }
 
 /// One shard.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct MemoryShard {
     meta: ShardStatus,
     swaps: Option<u64>,

@@ -48,7 +48,7 @@ pub async fn take_over(
             (Some(position), _) if position.epoch != epoch => false,
             (_, None) => true,
             (Some(position), Some(digest)) => digest == Some(position.digest),
-            (None, Some(_)) if publisher.is_atomic() && count > trimmed.count => {
+            (None, Some(Some(_))) if publisher.is_atomic() && count > trimmed.count => {
                 published.retain(|&(position, _)| position > trimmed.count);
                 find_in_outbox(store, shard, count).await? == published
             }

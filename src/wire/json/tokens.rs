@@ -70,8 +70,10 @@ impl<'a> Tokens<'a> {
 /// The offset after the quote that closes the string which `at` is in.
 #[inline]
 fn past_string(bytes: &[u8], mut at: usize) -> Option<usize> {
+    // Most strings are short, and this form is inlined where `memchr2` would be a call.
+    let ends = memchr::arch::all::memchr::Two::new(b'"', b'\\');
     loop {
-        at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)? + 1;
+        at += ends.find(bytes.get(at..)?)? + 1;
         if bytes[at - 1] == b'"' {
             return Some(at);
         }

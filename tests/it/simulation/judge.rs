@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::coverage::HardCase;
 use super::plan::TOLERANCE;
-use super::store::SimulatedRedis;
+use super::store::{NODES, SimulatedRedis};
 use super::world::World;
 use crate::support::oracle;
 use crate::support::output::Output;
@@ -50,11 +50,24 @@ pub fn waiting_activities(
         let entries = store.heads(&ids).await.unwrap();
         ids.into_iter().zip(entries).map(describe).collect::<Vec<_>>()
     };
-    let (mut waiting, notices) = (read.now_or_never().unwrap(), outputs(world, &Topic::Notices));
-    waiting.retain(|(id, ..)| {
-        !notices.iter().any(|n| n.activity() == id && n.json["error"] == "store-full")
-    });
+    let (mut waiting, refused) = (read.now_or_never().unwrap(), refused_as_full(world));
+    waiting.retain(|(id, ..)| !refused.contains(id.as_str()));
     waiting
+}
+
+/// How many completions and notices there are, apart from those about the same activities.
+pub fn published_counts(world: &World) -> [usize; 2] {
+    let refused = refused_as_full(world);
+    [Topic::Completions, Topic::Notices].map(|topic| {
+        outputs(world, &topic).iter().filter(|output| !refused.contains(output.activity())).count()
+    })
+}
+
+/// A refused id stays free, so a later command may have taken it, which the oracle cannot know.
+fn refused_as_full(world: &World) -> BTreeSet<String> {
+    let notices = outputs(world, &Topic::Notices);
+    let full = notices.iter().filter(|notice| notice.json["error"] == "store-full");
+    full.map(|notice| notice.activity().to_owned()).collect()
 }
 
 /// Returns what was published.
@@ -68,9 +81,7 @@ pub fn judge(
         [Topic::Completions, Topic::Notices].map(|topic| outputs(world, &topic));
     let published = completions.iter().chain(&notices).map(|output| output.value.clone()).collect();
 
-    // A refused id stays free, so a later command may have taken it, which the oracle cannot know.
-    let full = notices.iter().filter(|notice| notice.json["error"] == "store-full");
-    let refused: BTreeSet<_> = full.map(|notice| notice.activity().to_owned()).collect();
+    let refused = refused_as_full(world);
     for id in &refused {
         world.state().reached.insert(HardCase::FullStore);
         if completions.iter().filter(|completion| completion.activity() == id).count() > 1 {
@@ -120,9 +131,10 @@ pub fn judge(
     // Losing writes can strand a subscription, which affects no outcome.
     let may_strand = has_lost_writes || world.state().reached.contains(&HardCase::Failover);
     match redis.primary.items() {
-        left @ 1.. if all_ended && !may_strand => {
-            Err(format!("{left} items are left in the store"))
-        }
+        left @ 1.. if all_ended && !may_strand => Err(format!(
+            "{left} items are left: {:?}",
+            Vec::from_iter((0..NODES).map(|node| redis.primary.snapshot(node)))
+        )),
         _ => Ok(published),
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use eventwait::domain::{Limits, Millis, Partition, Rules, Timestamp};
-use eventwait::kafka::{Role, Topic, ends};
+use eventwait::kafka::{Role, ends};
 use eventwait::service::{InstanceState, JournalRecord, OffsetSample, ServiceError};
 use eventwait::store::{Memory, Mode, StoreToken};
 use eventwait::wire::sources::{Decoder, Format};
@@ -12,7 +12,7 @@ use fastrand::Rng;
 use futures_util::future::LocalBoxFuture;
 
 use super::coverage::{HardCase, Reached};
-use super::judge::{applied, judge, waiting_activities};
+use super::judge::{applied, judge, published_counts, waiting_activities};
 use super::kafka::SimulatedKafka;
 use super::lua::Lua;
 use super::plan::{HISTORY, Plan, SPAN, START, TOLERANCE};
@@ -159,11 +159,8 @@ impl Run {
     /// Empties Redis, and rebuilds it under settings that refuse every registration and skip every
     /// event. The same activities must then wait for the same events, and nothing be published.
     fn under_changed_settings(&mut self) -> Result<(), String> {
-        let state = |run: &Self| {
-            let published =
-                [Topic::Completions, Topic::Notices].map(|topic| run.world.written(&topic).len());
-            (waiting_activities(&run.world, &run.redis), published)
-        };
+        let state =
+            |run: &Self| (waiting_activities(&run.world, &run.redis), published_counts(&run.world));
         // Only a commit tells a rebuild how far the old settings were used.
         self.settle(3 * SECOND)?;
         let before = state(self);

@@ -120,8 +120,15 @@ impl World {
         let mut sources = Vec::new();
         for Message { topic, key, value, headers, .. } in messages.iter().cloned() {
             self.trace(format_args!(
-                "{topic:?} gets {:.60}",
-                String::from_utf8_lossy(key.as_deref().unwrap_or_default()).trim_start_matches('-')
+                "{topic:?} gets {:.60} {}",
+                String::from_utf8_lossy(key.as_deref().unwrap_or_default()).trim_start_matches('-'),
+                String::from_utf8_lossy(
+                    headers
+                        .iter()
+                        .find(|(name, _)| name == "eventwait-error")
+                        .and_then(|(_, code)| code.as_deref())
+                        .unwrap_or_default()
+                )
             ));
             let partition = self.only_partition(&topic);
             let entries = state.log.get_mut(&partition).unwrap();
