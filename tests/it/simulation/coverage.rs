@@ -21,6 +21,8 @@ cases! {
     /// A registration was refused as `store-full`.
     FullStore,
     Failover,
+    /// A commands worker went on after others had taken over, and then crashed.
+    CrashAfterEviction,
     /// A rebuild finished.
     Rebuild,
     /// A rebuild crashed or failed part-way.

@@ -128,8 +128,10 @@ pub fn judge(
     }
     let all_ended = refused.is_empty()
         && activities.iter().filter(|a| !a.is_refused()).count() == completions.len();
-    // Losing writes can strand a subscription, which affects no outcome.
-    let may_strand = has_lost_writes || world.state().reached.contains(&HardCase::Failover);
+    // Each of these can strand a subscription, which affects no outcome.
+    let cases = [HardCase::Failover, HardCase::CrashAfterEviction];
+    let may_strand =
+        has_lost_writes || cases.iter().any(|case| world.state().reached.contains(case));
     match redis.primary.items() {
         left @ 1.. if all_ended && !may_strand => Err(format!(
             "{left} items are left: {:?}",

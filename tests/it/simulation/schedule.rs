@@ -44,6 +44,8 @@ enum Job {
 struct Thread {
     running: Option<LocalBoxFuture<'static, Result<(), ServiceError>>>,
     asleep_until: Ms,
+    /// It lost its partitions while it slept, and has not started again since.
+    was_evicted: bool,
 }
 
 struct Run {
@@ -284,9 +286,13 @@ impl Run {
     }
 
     fn crash(&mut self, thread: usize) {
-        if self.threads[thread].running.take().is_some() && job(thread) == Job::Rebuild {
-            self.world.state().reached.insert(HardCase::InterruptedRebuild);
-        }
+        let was_evicted = std::mem::take(&mut self.threads[thread].was_evicted);
+        let case = self.threads[thread].running.take().and(match job(thread) {
+            Job::Rebuild => Some(HardCase::InterruptedRebuild),
+            Job::Work(Role::Commands) if was_evicted => Some(HardCase::CrashAfterEviction),
+            _ => None,
+        });
+        self.world.state().reached.extend(case);
     }
 
     fn inject_fault(&mut self, thread: usize, rng: &mut Rng) {
@@ -300,6 +306,7 @@ impl Run {
             // Others take over, and it goes on where it was as if nothing had happened.
             3..=5 => {
                 self.threads[thread].asleep_until = if rng.bool() { nap } else { Ms::MAX };
+                self.threads[thread].was_evicted = true;
                 self.world.state().evict(thread);
             }
             6 => self.redis.fail_over(rng.u16(..self.plan.shards)),
