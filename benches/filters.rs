@@ -91,6 +91,8 @@ fn activity(key: &EventKey, filter: &str, number: usize) -> Activity {
     let waits =
         Waits { need: Need::All, records: vec![record], nested: Vec::new(), reminders: Vec::new() };
     let register = Register {
+        labels: Default::default(),
+        open: false,
         activity_id: number.to_string().into(),
         template: Template::Inline(waits.clone()),
         context: Some(format!(r#"{{"least":{}}}"#, 1000 + number).into()),

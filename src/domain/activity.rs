@@ -4,18 +4,20 @@
 mod tests;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use super::condition::Layout;
+use super::condition::{Layout, tallies};
 use super::filter::vet_value;
 use super::slot::{PAGE, Pages, Slot, slot_in, slot_in_mut};
 use super::wording::{quote, sentence};
 use super::{
-    Code, Condition, DeadlineSpec, Digest, Due, Json, LoopCursor, Millis, Refusal, Register,
-    RegistrationId, RegistrationWarning, RegistrationWarnings, Reminder, Rules, Since, Source,
-    Tally, Template, Text, Timestamp, Waits, vet_filter,
+    AmendmentProgress, AmendmentRecord, Code, Condition, DeadlineSpec, Digest, Due, Json, Labels,
+    LoopCursor, Member, Millis, Need, Pending, Refusal, Register, RegistrationId,
+    RegistrationWarning, RegistrationWarnings, Reminder, Rules, Since, Source, Tally, Template,
+    Text, Timestamp, Waits, vet_filter,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,9 +29,13 @@ pub struct Activity {
     /// Absent if it is flat: one list of plain wait records, and perhaps another in `cancel_on`. It
     /// is loaded with the context.
     pub condition: Option<Box<Condition>>,
-    /// Slots before `head.total` are the wait records. The rest are those of quiet periods and of
-    /// `cancel_on`.
+    /// Slots before `head.total` are the wait records. Then come those of quiet periods and of
+    /// `cancel_on`, and last those that amendments have added.
     pub pages: Pages,
+    /// Absent unless it has had amendments, and these are loaded.
+    pub pending: Option<Box<Pending>>,
+    /// The buckets that are loaded, by number.
+    pub log: BTreeMap<u8, Vec<AmendmentRecord>>,
 }
 
 /// All that is needed to tell whether an activity calls for a decision.
@@ -44,6 +50,9 @@ pub struct Head {
     pub lookback: Millis,
     /// Of the top's members.
     pub need: u32,
+    /// `need` follows the members that are added and removed.
+    pub needs_all: bool,
+    /// The wait records that were registered.
     pub total: u32,
     pub slots: u32,
     /// How many of the top's members are met.
@@ -51,13 +60,16 @@ pub struct Head {
     /// Once `marked` reaches `need`, a flat activity was satisfied at or before this time. Any other
     /// is satisfied at this time, unless an unread event changes that.
     pub satisfied_by: Option<Timestamp>,
-    /// The earliest cancellation that counts.
+    /// The earliest cancellation. It counts unless it is after the deadline.
     pub cancellation: Option<Cancellation>,
     pub deadline: Option<Deadline>,
     /// Bytes of event data in the marks.
     pub data_size: u64,
-    /// The registration ran more than once, so a slow run may subscribe after the close.
+    /// A slow run of the registration, or of an amendment, may subscribe after the close.
     pub repeated: bool,
+    /// It looks back, and events from before its registration may have been read since it opened.
+    /// Those miss it if a failover lost a subscription, until the registration is applied again.
+    pub may_lack_marks: bool,
     /// Some slot has a filter or the activity is not flat, so any event of a key may matter.
     pub filtered: bool,
     pub trace: Option<Trace>,
@@ -66,6 +78,9 @@ pub struct Head {
     pub warnings: RegistrationWarnings,
     /// Present unless the activity is flat.
     pub tree: Option<TreeProgress>,
+    pub labels: Labels,
+    /// Present if it was registered as open, or has had an amendment.
+    pub amendments: Option<Box<AmendmentProgress>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -108,6 +123,10 @@ pub struct TreeProgress {
     pub settled: Timestamp,
 }
 
+impl TreeProgress {
+    pub const NEW: Self = Self { cancels_at: None, settled: Timestamp::MIN };
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cancellation {
     /// [`Timestamp::MIN`] for a command that came before the registration.
@@ -143,7 +162,7 @@ impl Activity {
         at: Timestamp,
         rules: &Rules,
     ) -> Result<Self, Refusal> {
-        let Layout { slots, filters, need, total, condition, has_repeats } =
+        let Layout { slots, filters, members, total, condition, has_repeats } =
             Layout::new(register, waits)?;
         if slots.len() > rules.limits.wait_records {
             return Err(Refusal::new(
@@ -168,9 +187,10 @@ impl Activity {
             lookback: if register.cursor.is_some() {
                 Millis(0)
             } else {
-                lookback(register.since, at, rules)?
+                lookback(register.since, at, rules, "registration")?
             },
-            need,
+            need: waits.need.of(members),
+            needs_all: waits.need == Need::All,
             total,
             slots: slots.len() as u32,
             marked: 0,
@@ -179,20 +199,23 @@ impl Activity {
             deadline: register.deadline.as_ref().map(|spec| deadline(spec, &waits.reminders, at)),
             data_size: 0,
             repeated: false,
+            may_lack_marks: false,
             filtered: !filters.is_empty() || condition.is_some(),
             trace: None,
             completion: None,
             warnings: RegistrationWarnings::default(),
-            tree: condition
-                .as_ref()
-                .map(|_| TreeProgress { cancels_at: None, settled: Timestamp::MIN }),
+            tree: condition.as_ref().map(|_| TreeProgress::NEW),
+            labels: register.labels.clone(),
+            amendments: (register.open)
+                .then(|| Box::new(AmendmentProgress::new(slots.len() as u32, members, true))),
         };
         let mut slots = slots.into_iter();
         let pages = (0..head.pages())
             .map(|page| (page, slots.by_ref().take(PAGE as usize).collect()))
             .collect();
+        let (context, pending) = (register.context.clone(), register.open.then(Box::default));
         let mut activity =
-            Self { head, context: register.context.clone(), filters, condition, pages };
+            Self { context, filters, condition, pages, pending, ..Self::of_head(head) };
         if let Some(cursor) = &register.cursor {
             activity.head.lookback = at.since(activity.resume(cursor, rules)?);
         }
@@ -217,38 +240,23 @@ impl Activity {
 
     /// Refuses an expression that could never do what it says, and warns of one that may not.
     pub fn vet_filters(&mut self) -> Result<(), Refusal> {
-        let (context, warnings) = (self.context.as_deref(), &mut self.head.warnings);
-        let mut vet = |field: &str, source: &str, vetted: Result<_, String>| {
-            vetted.map(|more| warnings.add_all(more)).map_err(|cause| {
-                let message =
-                    format!("{field} {} cannot work: {}", quote(source), sentence(&cause));
-                Refusal::new(Code::Invalid, message)
-            })
-        };
-        self.filters
-            .iter()
-            .try_for_each(|source| vet("where", source, vet_filter(source, context)))?;
-        for tally in self.condition.iter().flat_map(|condition| condition.tallies()) {
-            let is_sum = matches!(tally, Tally::Sum { .. });
-            let fields = if is_sum { ["sum", "at_least"] } else { ["distinct", ""] };
-            for (field, source) in fields.into_iter().zip(tally.expressions()) {
-                let Some(source) = source else { continue };
-                vet(field, source, vet_value(source, context, is_sum, tally.count() > 1))?;
-            }
-        }
+        let members = self.condition.iter().flat_map(|condition| condition.members());
+        let warnings = vet_expressions(&self.filters, members, self.context.as_deref())?;
+        self.head.warnings.add_all(warnings);
         Ok(())
     }
 
     /// An activity of which nothing else is loaded.
     pub fn of_head(head: Head) -> Self {
-        Self { head, context: None, filters: Vec::new(), condition: None, pages: Pages::new() }
+        let (filters, pages, log) = Default::default();
+        Self { head, context: None, filters, condition: None, pages, pending: None, log }
     }
 
     pub fn condition(&self) -> Cow<'_, Condition> {
-        let Head { need, total, slots, .. } = self.head;
-        self.condition
-            .as_deref()
-            .map_or_else(|| Cow::Owned(Condition::flat(need, total, slots)), Cow::Borrowed)
+        let head = &self.head;
+        let need = if head.needs_all { Need::All } else { Need::Quorum(head.need) };
+        let flat = || Cow::Owned(Condition::flat(need, head.total, head.first_added()..head.slots));
+        self.condition.as_deref().map_or_else(flat, Cow::Borrowed)
     }
 
     /// The loaded slots, with their numbers.
@@ -283,6 +291,25 @@ impl Head {
         self.deadline.as_ref().filter(|d| d.complete).map_or(Timestamp::MAX, |d| d.at)
     }
 
+    pub fn first_added(&self) -> u32 {
+        self.amendments.as_ref().map_or(self.slots, |progress| progress.first_added)
+    }
+
+    /// The time of the earliest amendment that is read and not yet applied.
+    pub fn next_amendment(&self) -> Option<Timestamp> {
+        Some(self.amendments.as_ref()?.next?.0)
+    }
+
+    /// Whether it waits to be sealed.
+    pub fn is_open(&self) -> bool {
+        self.amendments.as_ref().is_some_and(|progress| progress.is_open)
+    }
+
+    /// The time of the amendment that gave it its deadline, if one did.
+    pub fn deadline_set_at(&self) -> Option<Timestamp> {
+        self.amendments.as_ref()?.deadline_set_at
+    }
+
     pub fn pages(&self) -> u32 {
         self.slots.div_ceil(PAGE)
     }
@@ -297,6 +324,30 @@ impl Head {
             State::Opening | State::Open => None,
         }
     }
+}
+
+pub(super) fn vet_expressions<'a>(
+    filters: &[Text],
+    members: impl IntoIterator<Item = &'a Member>,
+    context: Option<&str>,
+) -> Result<RegistrationWarnings, Refusal> {
+    let mut warnings = RegistrationWarnings::default();
+    let mut vet = |field: &str, source: &str, vetted: Result<_, String>| {
+        vetted.map(|more| warnings.add_all(more)).map_err(|cause| {
+            let message = format!("{field} {} cannot work: {}", quote(source), sentence(&cause));
+            Refusal::new(Code::Invalid, message)
+        })
+    };
+    filters.iter().try_for_each(|source| vet("where", source, vet_filter(source, context)))?;
+    for tally in tallies(members) {
+        let is_sum = matches!(tally, Tally::Sum { .. });
+        let fields = if is_sum { ["sum", "at_least"] } else { ["distinct", ""] };
+        for (field, source) in fields.into_iter().zip(tally.expressions()) {
+            let Some(source) = source else { continue };
+            vet(field, source, vet_value(source, context, is_sum, tally.count() > 1))?;
+        }
+    }
+    Ok(warnings)
 }
 
 fn warnings(register: &Register, activity: &Activity, has_repeats: bool) -> RegistrationWarnings {
@@ -317,7 +368,10 @@ fn warnings(register: &Register, activity: &Activity, has_repeats: bool) -> Regi
     };
     let mut warnings = RegistrationWarnings::default();
     for (warning, applies) in [
-        (NoEvents, listed == Some(0) && (head.deadline.is_some() || !cancels.is_empty())),
+        (
+            NoEvents,
+            listed == Some(0) && !register.open && (head.deadline.is_some() || !cancels.is_empty()),
+        ),
         (RepeatedRecord, listed.is_some() && has_repeats),
         (
             AlsoCancels,
@@ -338,7 +392,12 @@ fn warnings(register: &Register, activity: &Activity, has_repeats: bool) -> Regi
     warnings
 }
 
-fn lookback(since: Option<Since>, at: Timestamp, rules: &Rules) -> Result<Millis, Refusal> {
+pub(super) fn lookback(
+    since: Option<Since>,
+    at: Timestamp,
+    rules: &Rules,
+    command: &str,
+) -> Result<Millis, Refusal> {
     let lookback = match since {
         None => rules.default_lookback,
         Some(Since::Lookback(span)) => span,
@@ -348,7 +407,7 @@ fn lookback(since: Option<Since>, at: Timestamp, rules: &Rules) -> Result<Millis
         return Err(Refusal::new(
             Code::LimitExceeded,
             format!(
-                "the registration reaches back {lookback}, and events are held only for the \
+                "the {command} reaches back {lookback}, and events are held only for the \
                  event_window of {}; use a shorter lookback or a later since, or raise the setting",
                 rules.event_window
             ),
@@ -357,14 +416,14 @@ fn lookback(since: Option<Since>, at: Timestamp, rules: &Rules) -> Result<Millis
     Ok(lookback)
 }
 
-fn deadline(spec: &DeadlineSpec, defined: &[Reminder], registered_at: Timestamp) -> Deadline {
+pub(super) fn deadline(spec: &DeadlineSpec, defined: &[Reminder], set_at: Timestamp) -> Deadline {
     let at = match spec.due {
-        Due::After(span) => registered_at + span,
+        Due::After(span) => set_at + span,
         Due::At(instant) => instant,
     };
     let given = spec.reminders.iter().map(|&before| Reminder { before, id: None });
     let mut reminders: Vec<_> = defined.iter().cloned().chain(given).collect();
-    reminders.retain(|reminder| at - reminder.before > registered_at);
+    reminders.retain(|reminder| at - reminder.before > set_at);
     reminders.sort_by_key(|reminder| at - reminder.before);
     reminders.dedup_by_key(|reminder| reminder.before);
     Deadline { at, complete: spec.complete, reminders, noticed: false }

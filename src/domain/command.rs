@@ -1,22 +1,103 @@
 //! Commands as parsed: definitions and relative times are not resolved yet.
 
+use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, EventKey, Json, LoopCursor, Millis, Text, Timestamp};
+use super::wording::quote;
+use super::{
+    Digest, EventKey, Json, Labels, LoopCursor, Millis, Partition, Source, Text, Timestamp,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command {
     Register(Box<Register>),
+    Amend(Box<Amend>),
     Cancel(Cancel),
+    CancelLabelled(CancelLabelled),
 }
 
 impl Command {
-    pub fn activity_id(&self) -> &Text {
+    pub fn activity_id(&self) -> Option<&Text> {
         match self {
-            Self::Register(register) => &register.activity_id,
-            Self::Cancel(cancel) => &cancel.activity_id,
+            Self::Register(register) => Some(&register.activity_id),
+            Self::Amend(amend) => Some(&amend.activity_id),
+            Self::Cancel(cancel) => Some(&cancel.activity_id),
+            Self::CancelLabelled(_) => None,
+        }
+    }
+}
+
+/// It has at least one label.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CancelLabelled {
+    pub labels: Labels,
+    pub reason: Option<Text>,
+}
+
+/// A cancel by label that was read. This is stored.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LabelCancel {
+    pub time: Timestamp,
+    pub place: CommandPlace,
+    pub command: CancelLabelled,
+}
+
+/// This is stored, with all that is in it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Amend {
+    pub activity_id: Text,
+    pub id: Text,
+    pub by: Option<Text>,
+    pub reason: Option<Text>,
+    /// The plain wait records that it adds, and the other members.
+    pub add: Vec<WaitRecord>,
+    pub add_nested: Vec<MemberSpec>,
+    pub into: Option<Text>,
+    pub lookback: Millis,
+    pub remove: Vec<Target>,
+    pub waive: Vec<Target>,
+    /// The new deadline, or none, if it is to be replaced.
+    pub deadline: Option<Option<DeadlineSpec>>,
+    pub seal: bool,
+}
+
+impl Amend {
+    pub fn adds(&self) -> bool {
+        !self.add.is_empty() || !self.add_nested.is_empty()
+    }
+
+    /// Those of the wait records that it removes or waives.
+    pub fn named_keys(&self) -> impl Iterator<Item = &EventKey> {
+        self.remove.iter().chain(&self.waive).filter_map(|one| match one {
+            Target::Record(record) => Some(&record.key),
+            Target::Named(_) => None,
+        })
+    }
+
+    /// Whether a flat activity cannot stay so.
+    pub fn needs_tree(&self) -> bool {
+        self.adds() && (self.into.is_some() || !self.add_nested.is_empty())
+    }
+}
+
+/// What an amendment removes or waives.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Target {
+    /// Without a filter, it stands for every wait record with its key.
+    Record(WaitRecord),
+    Named(Text),
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Named(name) => f.write_str(&quote(name)),
+            Self::Record(WaitRecord { key, filter: None }) => write!(f, "{key}"),
+            Self::Record(WaitRecord { key, filter: Some(filter) }) => {
+                write!(f, "{key} where {}", quote(filter))
+            }
         }
     }
 }
@@ -38,6 +119,9 @@ pub struct Register {
     /// Its plain wait records.
     pub cancel_on: Vec<WaitRecord>,
     pub cancel_on_nested: Vec<MemberSpec>,
+    pub labels: Labels,
+    /// It cannot be satisfied until an amendment seals it.
+    pub open: bool,
     /// Equal for commands that say the same, however they are spelled.
     pub digest: Digest,
 }
@@ -72,7 +156,7 @@ pub struct Reminder {
     pub id: Option<Text>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Need {
     All,
     Any,
@@ -80,7 +164,18 @@ pub enum Need {
     Quorum(u32),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+impl Need {
+    /// How many that is in a group with so many `members`.
+    pub fn of(self, members: u32) -> u32 {
+        match self {
+            Self::All => members,
+            Self::Any => 1,
+            Self::Quorum(count) => count,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct WaitRecord {
     pub key: EventKey,
     /// CEL source, which the keys of one entry share.
@@ -88,7 +183,7 @@ pub struct WaitRecord {
 }
 
 /// A member that is more than a plain wait record, or is a step of a sequence.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct MemberSpec {
     pub name: Option<Text>,
     pub form: MemberForm,
@@ -96,7 +191,7 @@ pub struct MemberSpec {
     pub place: Option<usize>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum MemberForm {
     Record(WaitRecord, Tally),
     Group {
@@ -151,7 +246,7 @@ pub enum Since {
     Instant(Timestamp),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DeadlineSpec {
     pub due: Due,
     pub complete: bool,
@@ -159,7 +254,7 @@ pub struct DeadlineSpec {
     pub reminders: Vec<Millis>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Due {
     After(Millis),
     At(Timestamp),
@@ -173,6 +268,22 @@ pub struct RegistrationId {
     pub offset: i64,
 }
 
+/// The record of any command.
+pub type CommandPlace = RegistrationId;
+
+impl CommandPlace {
+    pub fn of(source: &Source) -> Self {
+        Self { partition: source.partition.number, offset: source.offset }
+    }
+
+    pub fn in_topic(self, topic: &str) -> Source {
+        Source {
+            partition: Partition { topic: topic.into(), number: self.partition },
+            offset: self.offset,
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -180,6 +291,6 @@ mod tests {
     #[test]
     fn a_command_names_its_activity() {
         let cancel = Cancel { activity_id: "order-1".into(), reason: Some("asked".into()) };
-        assert_eq!(Command::Cancel(cancel).activity_id(), "order-1");
+        assert_eq!(Command::Cancel(cancel).activity_id().unwrap(), "order-1");
     }
 }

@@ -7,7 +7,7 @@
 #[cfg(test)]
 mod tests;
 
-use super::condition::{Member, prune};
+use super::condition::{Evaluation, Member, prune};
 use super::slot::Moment;
 use super::{Activity, Cancellation, Head, MessageKind, Millis, Outcome, Rules, State, Timestamp};
 
@@ -38,19 +38,45 @@ impl Progress {
     }
 }
 
-/// The frontier at which everything with a timestamp up to `time` has been read.
-fn passes(time: Timestamp, rules: &Rules) -> Timestamp {
-    time + rules.tolerance + Millis(1)
-}
-
 impl Head {
     /// The frontier at which the activity needs another look even if no record concerns it.
     pub fn timer(&self, progress: Progress, rules: &Rules) -> Option<Timestamp> {
         if self.state != State::Open {
             return None;
         }
-        let notice = self.next_notice().map(|due| passes(due, rules));
-        notice.into_iter().chain(self.closes(progress, rules)).min()
+        self.reports(progress, rules).into_iter().chain(self.amends(progress, rules)).min()
+    }
+
+    /// The frontier at which it has a notice or its completion to send.
+    fn reports(&self, progress: Progress, rules: &Rules) -> Option<Timestamp> {
+        let notice = self.next_notice().filter(|&due| self.precedes_amendment(due));
+        notice.map(|due| rules.passes(due)).into_iter().chain(self.closes(progress, rules)).min()
+    }
+
+    /// The frontier at which the next amendment is applied. One that seems too late waits until that
+    /// is certain, or no longer seems so.
+    fn amends(&self, progress: Progress, rules: &Rules) -> Option<Timestamp> {
+        let (time, has_subscribed) = self.amendments.as_ref()?.next?;
+        let is_in_time = self.closes(progress, rules).is_none();
+        (has_subscribed && is_in_time).then(|| progress.settles(time, rules))
+    }
+
+    /// An amendment comes before an event or a deadline with its timestamp.
+    fn precedes_amendment(&self, time: Timestamp) -> bool {
+        self.next_amendment().is_none_or(|next| time < next)
+    }
+
+    pub(super) fn can_amend(&self, progress: Progress, rules: &Rules) -> bool {
+        self.amends(progress, rules).is_some_and(|due| due <= progress.frontier.all)
+    }
+
+    /// Call it after each chance to decide. A flat activity may take either of two close events as the
+    /// first, so only older ones matter to it.
+    pub(super) fn note_unread_lookback(&mut self, progress: Progress, rules: &Rules) {
+        let is_behind = progress.frontier.all < progress.settles(self.registered_at, rules);
+        self.may_lack_marks |= self.state == State::Open
+            && self.lookback > Millis(0)
+            && (self.tree.is_some() || is_behind);
     }
 
     /// When the next reminder or `deadline-passed` notice is due.
@@ -62,29 +88,40 @@ impl Head {
         }
     }
 
-    /// Whether [`Activity::decide`] may have something to do.
+    /// Whether [`Activity::advance`] may have something to do.
     pub fn is_decidable(&self, progress: Progress, rules: &Rules) -> bool {
         self.state == State::Open
-            && (self.is_plainly_satisfied(progress, rules)
-                || self.timer(progress, rules).is_some_and(|due| due <= progress.frontier.all))
+            && (self.has_news(progress, rules) || self.can_amend(progress, rules))
+    }
+
+    /// Whether [`Activity::decide`] may have a message to send.
+    pub(super) fn has_news(&self, progress: Progress, rules: &Rules) -> bool {
+        self.is_plainly_satisfied(progress, rules)
+            || self.reports(progress, rules).is_some_and(|due| due <= progress.frontier.all)
     }
 
     /// The frontier at which the outcome is certain.
     fn closes(&self, progress: Progress, rules: &Rules) -> Option<Timestamp> {
         // In a tree an unread event can undo a member or change the order of steps, so all must be read.
-        let certain = |time: Timestamp| match self.tree {
-            Some(_) => passes(time, rules).max(progress.settles(self.registered_at, rules)),
-            None => progress.settles(time.max(self.registered_at), rules),
+        // An added record has its own subscription, so one event may reach it before `cancel_on`.
+        let is_exact =
+            self.tree.is_some() || (self.total + 1..self.slots).contains(&self.first_added());
+        let registered = match self.may_lack_marks {
+            true => rules.passes(self.registered_at),
+            false => progress.settles(self.registered_at, rules),
         };
-        let satisfied = self.satisfied().map(certain);
-        let commanded = self.cancellation.as_ref().map(|cancellation| cancellation.time);
-        let cancels = commanded.into_iter().chain(self.tree.and_then(|tree| tree.cancels_at));
+        let certain = |time: Timestamp| match is_exact {
+            true => rules.passes(time).max(registered),
+            false => progress.settles(time, rules).max(registered),
+        };
+        let satisfied = self.satisfied().filter(|&time| self.precedes_amendment(time)).map(certain);
+        let cancelled = self.cancelled().filter(|&time| self.precedes_amendment(time - Millis(1)));
         let cancelled =
-            cancels.min().map(|time| if time == Timestamp::MIN { time } else { certain(time) });
+            cancelled.map(|time| if time == Timestamp::MIN { time } else { certain(time) });
         // A deadline that was past at registration still yields to a cancel that came before.
-        let expired = self.deadline.as_ref().filter(|deadline| deadline.complete).map(|deadline| {
-            passes(deadline.at, rules).max(progress.settles(self.registered_at, rules))
-        });
+        let deadline =
+            self.deadline.as_ref().filter(|d| d.complete && self.precedes_amendment(d.at));
+        let expired = deadline.map(|deadline| rules.passes(deadline.at).max(registered));
         [satisfied, cancelled, expired].into_iter().flatten().min()
     }
 
@@ -94,6 +131,7 @@ impl Head {
         self.satisfied().is_some_and(|time| {
             self.need == self.slots
                 && self.tree.is_none()
+                && self.amendments.is_none()
                 && self.cancellation.as_ref().is_none_or(|cancellation| cancellation.time > time)
                 && !self.owes_deadline_notice(time)
                 && progress.frontier.commands
@@ -101,13 +139,39 @@ impl Head {
         })
     }
 
-    /// A time by which the condition held, if it does.
+    /// Whether a flat activity has the marks that satisfy it, in time or not.
+    pub(super) fn has_enough_marks(&self) -> bool {
+        self.tree.is_none() && self.marked >= self.need && !self.is_open()
+    }
+
+    /// A time by which the condition held, if it does by the deadline.
     fn satisfied(&self) -> Option<Timestamp> {
-        if self.tree.is_some() {
-            return self.satisfied_by;
-        }
-        // An empty `all` holds from the start, second only to a cancel that came before it.
-        (self.marked >= self.need).then(|| self.satisfied_by.unwrap_or(Timestamp::MIN + Millis(1)))
+        let time = match self.satisfied_by {
+            _ if self.tree.is_none() && !self.has_enough_marks() => None,
+            // An empty `all` holds from the start, second only to a cancel that came before it.
+            None if self.tree.is_none() && self.need == 0 => Some(Timestamp::MIN + Millis(1)),
+            time => time,
+        };
+        time.filter(|&time| time <= self.until())
+    }
+
+    /// When its `top` is first met, as far as the marks show.
+    pub(super) fn top_met<'a>(
+        &self,
+        evaluation: Evaluation<'a>,
+        top: &Member,
+    ) -> Option<Moment<'a>> {
+        let earliest = self.amendments.as_ref().map_or(Timestamp::MIN, |all| all.applied_at);
+        evaluation
+            .first_met_from(top, Moment::before(self.since()), earliest)
+            .filter(|_| !self.is_open())
+    }
+
+    /// When it is cancelled, if that is by the deadline.
+    fn cancelled(&self) -> Option<Timestamp> {
+        let commanded = self.cancellation.as_ref().map(|cancellation| cancellation.time);
+        let times = commanded.into_iter().chain(self.tree.and_then(|tree| tree.cancels_at));
+        times.min().filter(|&time| time <= self.until())
     }
 
     fn owes_deadline_notice(&self, by: Timestamp) -> bool {
@@ -123,24 +187,32 @@ impl Activity {
         if self.head.state != State::Open {
             return Vec::new();
         }
-        // The head of a flat activity has only a bound on that time.
-        if self.head.tree.is_none() && (1..=self.head.marked).contains(&self.head.need) {
-            self.head.satisfied_by = self.first_met(&self.condition().top);
+        if self.head.has_enough_marks() {
+            self.find_when_satisfied();
         }
         let head = &mut self.head;
-        if head.is_plainly_satisfied(progress, rules)
-            || head.closes(progress, rules).is_some_and(|due| due <= progress.frontier.all)
+        if !head.is_plainly_satisfied(progress, rules)
+            && head.closes(progress, rules).is_none_or(|due| due > progress.frontier.all)
         {
-            close(head, progress)
-        } else {
-            notify(head, progress.frontier.all, rules)
+            return notify(head, progress.frontier.all, rules);
         }
+        let messages = close(head, progress);
+        if let State::Closed { outcome: Outcome::Deadline, decided_at, .. } = head.state {
+            // Some of its marks may have come too late.
+            let (start, end) = (Moment::before(head.since()), Moment::after(decided_at));
+            let marked =
+                self.evaluation().status(&self.condition().top, start, end).met_members().len();
+            self.head.marked = marked as u32;
+        }
+        messages
     }
 
-    /// When the top or `cancel_on` is first met, as far as the marks show.
-    fn first_met(&self, root: &Member) -> Option<Timestamp> {
-        let met = self.evaluation().first_met(root, Moment::before(self.head.since()))?;
-        Some(met.time).filter(|&time| time <= self.head.until())
+    /// The head of a flat activity has only an estimate of that time.
+    pub(super) fn find_when_satisfied(&mut self) {
+        if self.head.slots > 0 && (self.head.need > 0 || self.head.satisfied_by.is_some()) {
+            self.head.satisfied_by =
+                self.head.top_met(self.evaluation(), &self.condition().top).map(|met| met.time);
+        }
     }
 
     /// Brings the head of a tree up to date with its marks, and drops those that `progress` shows
@@ -151,8 +223,9 @@ impl Activity {
             return;
         }
         let (since, read) = (self.head.since(), rules.read_through(progress.frontier.all));
-        let [satisfied, cancelled] =
-            [&condition.top, &condition.cancel_on].map(|root| self.first_met(root));
+        let cancel = self.evaluation().first_met(&condition.cancel_on, Moment::before(since));
+        let [satisfied, cancelled] = [self.head.top_met(self.evaluation(), &condition.top), cancel]
+            .map(|met| Some(met?.time).filter(|&time| time <= self.head.until()));
         let mut evaluation = self.evaluation();
         let timers = evaluation.timers;
         // Nothing looks at the activity when a quiet period inside it ends, so those are not counted.
@@ -165,8 +238,8 @@ impl Activity {
 
         // A message must still find the marks that it is about, and held events must all be marked.
         let commanded = self.head.cancellation.as_ref().map(|cancellation| cancellation.time);
-        let ends =
-            [satisfied, cancelled, commanded].into_iter().flatten().map(|time| time - Millis(1));
+        let ends = [satisfied, cancelled, commanded, self.head.next_amendment()];
+        let ends = ends.into_iter().flatten().map(|time| time - Millis(1));
         let settled =
             ends.chain(self.head.next_notice()).fold(read.min(self.head.until()), Ord::min);
         if self.head.state == State::Open
@@ -180,6 +253,11 @@ impl Activity {
 }
 
 impl Rules {
+    /// The frontier at which everything with a timestamp up to `time` has been read.
+    pub fn passes(&self, time: Timestamp) -> Timestamp {
+        time + self.tolerance + Millis(1)
+    }
+
     /// The latest time up to which every record has been read.
     pub fn read_through(&self, frontier: Timestamp) -> Timestamp {
         frontier - self.tolerance - Millis(1)
@@ -190,10 +268,9 @@ fn close(head: &mut Head, Progress { frontier, now }: Progress) -> Vec<MessageKi
     if let Some(time) = head.tree.and_then(|tree| tree.cancels_at) {
         head.keep_if_earliest(Cancellation { time, reason: None, slot: Some(head.total) });
     }
-    // Nothing after a completing deadline is ever marked, so the deadline is the last resort.
-    let (outcome, decided_at) = match (head.satisfied(), &head.cancellation) {
-        (Some(time), Some(cancellation)) if time < cancellation.time => (Outcome::Satisfied, time),
-        (_, Some(cancellation)) => (Outcome::Cancelled, cancellation.time),
+    let (outcome, decided_at) = match (head.satisfied(), head.cancelled()) {
+        (Some(time), Some(cancelled)) if time < cancelled => (Outcome::Satisfied, time),
+        (_, Some(cancelled)) => (Outcome::Cancelled, cancelled),
         (Some(time), None) => (Outcome::Satisfied, time),
         (None, None) => (Outcome::Deadline, head.until()),
     };
@@ -211,14 +288,16 @@ fn close(head: &mut Head, Progress { frontier, now }: Progress) -> Vec<MessageKi
 }
 
 fn notify(head: &mut Head, frontier: Timestamp, rules: &Rules) -> Vec<MessageKind> {
+    let before_amendment = head.next_amendment().map(|next| rules.passes(next - Millis(1)));
+    let frontier = before_amendment.map_or(frontier, |limit| limit.min(frontier));
     let Some(deadline) = &mut head.deadline else {
         return Vec::new();
     };
     let at = deadline.at;
-    let due = deadline.reminders.partition_point(|r| passes(at - r.before, rules) <= frontier);
+    let due = deadline.reminders.partition_point(|r| rules.passes(at - r.before) <= frontier);
     let mut messages =
         Vec::from_iter(deadline.reminders.drain(..due).next_back().map(MessageKind::Reminder));
-    if !deadline.noticed && passes(at, rules) <= frontier && !deadline.complete {
+    if !deadline.noticed && rules.passes(at) <= frontier && !deadline.complete {
         deadline.noticed = true;
         messages.push(MessageKind::DeadlinePassed);
     }

@@ -6,7 +6,9 @@ mod tests;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Activity, Digest, Millis, Progress, Refusal, RegistrationId, Rules, Source, Text, Timestamp,
+    Activity, CommandPlace, Digest, Labels, Lookup, Messages, Millis, Progress, ReadAmendment,
+    Refusal, RefusedAmendment, RegistrationId, Rules, Source, Staging, Text, Timestamp,
+    amendment_hash,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -14,12 +16,19 @@ use super::{
 pub enum Entry {
     #[default]
     Free,
-    Cancelled(EarlyCancels),
+    Early(EarlyCommands),
     Activity(Activity),
     Restored(Restored),
 }
 
-/// Cancels that found no registration.
+/// Commands that found no registration. It has at least one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct EarlyCommands {
+    pub cancels: Option<EarlyCancels>,
+    /// In order of time.
+    pub amendments: Vec<ReadAmendment>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EarlyCancels {
     earliest: (Timestamp, Option<Text>),
@@ -33,6 +42,18 @@ pub struct Restored {
     pub digest: Digest,
     pub closed_at: Timestamp,
     pub completion: Source,
+    /// Stored after the rest, as format 1 had none.
+    #[serde(skip)]
+    pub details: RestoredDetails,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RestoredDetails {
+    pub labels: Labels,
+    /// The hashes of the ids of its amendments.
+    pub amendments: Vec<[u8; 8]>,
+    /// The completion may not have had room for them all.
+    pub is_truncated: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,6 +67,7 @@ pub enum Admission {
 
 impl Entry {
     /// Applies a registration with the timestamp `at`. `create` is called only if the id is free.
+    /// The amendments that were read before it may be `refused`.
     pub fn register(
         &mut self,
         registration: RegistrationId,
@@ -53,6 +75,7 @@ impl Entry {
         at: Timestamp,
         rules: &Rules,
         create: impl FnOnce() -> Result<Activity, Refusal>,
+        refused: &mut Vec<RefusedAmendment>,
     ) -> Admission {
         if self.rerun(registration) {
             return Admission::Subscribe;
@@ -62,12 +85,8 @@ impl Entry {
             Some(_) => Admission::Refused(Refusal::conflict(rules.history)),
             None => match create() {
                 Ok(mut activity) => {
-                    if let Self::Cancelled(cancels) = self {
-                        for (time, reason) in [&cancels.earliest, &cancels.latest] {
-                            if *time + rules.history >= at {
-                                activity.head.cancel(*time, reason.as_ref());
-                            }
-                        }
+                    if let Self::Early(early) = self {
+                        early.apply_to(&mut activity, rules, refused);
                     }
                     *self = Self::Activity(activity);
                     Admission::Subscribe
@@ -90,17 +109,78 @@ impl Entry {
     /// Applies a cancel command with the timestamp `time`.
     pub fn cancel(&mut self, time: Timestamp, reason: Option<&Text>, rules: &Rules) {
         let cancel = (time, reason.cloned());
-        if self.is_history(time, rules) {
+        self.make_room_for_command(time, rules);
+        match self {
+            Self::Early(EarlyCommands { cancels, .. }) => match cancels {
+                None => *cancels = Some(EarlyCancels { earliest: cancel.clone(), latest: cancel }),
+                Some(cancels) if time < cancels.earliest.0 => cancels.earliest = cancel,
+                Some(cancels) if time > cancels.latest.0 => cancels.latest = cancel,
+                Some(_) => {}
+            },
+            Self::Activity(activity) => activity.head.cancel(time, reason),
+            Self::Free | Self::Restored(_) => {}
+        }
+    }
+
+    /// Takes in an amendment. See [`Activity::stage`].
+    pub fn amend(
+        &mut self,
+        read: &ReadAmendment,
+        is_checkpointed: impl Fn(CommandPlace) -> bool,
+        rules: &Rules,
+    ) -> Staging {
+        self.make_room_for_command(read.time, rules);
+        match self {
+            Self::Activity(activity) => return activity.stage(read, is_checkpointed, rules),
+            Self::Restored(Restored { closed_at, details, .. }) => {
+                let may_be_left_out = details.is_truncated && read.time <= *closed_at;
+                if !may_be_left_out && !details.amendments.contains(&amendment_hash(&read.amend.id))
+                {
+                    return Staging::Refused(read.refused(Refusal::already_completed()));
+                }
+            }
+            Self::Early(EarlyCommands { amendments, .. }) => {
+                let order = |read: &ReadAmendment| (read.time, read.place);
+                if let Err(place) = amendments.binary_search_by_key(&order(read), order) {
+                    amendments.insert(place, read.clone());
+                }
+            }
+            Self::Free => {}
+        }
+        Staging::Nothing
+    }
+
+    /// A command for an id that is free at its time waits for a registration.
+    fn make_room_for_command(&mut self, time: Timestamp, rules: &Rules) {
+        if matches!(self, Self::Free) || self.is_history(time, rules) {
+            *self = Self::Early(EarlyCommands::default());
+        }
+    }
+
+    /// Drops what the frontier has passed, if it is not an activity.
+    pub fn expire(&mut self, progress: Progress, rules: &Rules, messages: &mut Messages) {
+        let has_passed = |due: Timestamp| due <= progress.frontier.all;
+        let is_over = match self {
+            Self::Early(EarlyCommands { cancels, amendments }) => {
+                cancels.take_if(|cancels| has_passed(rules.forgets(cancels.latest.0)));
+                let due =
+                    amendments.partition_point(|read| has_passed(rules.gives_up_on(read.time)));
+                messages.refusals.extend(amendments.drain(..due).map(|read| read.not_found()));
+                cancels.is_none() && amendments.is_empty()
+            }
+            Self::Restored(restored) => has_passed(rules.forgets(restored.closed_at)),
+            Self::Free | Self::Activity(_) => false,
+        };
+        if is_over {
             *self = Self::Free;
         }
+    }
+
+    pub fn labels(&self) -> Option<&Labels> {
         match self {
-            Self::Free => {
-                *self = Self::Cancelled(EarlyCancels { earliest: cancel.clone(), latest: cancel });
-            }
-            Self::Cancelled(cancels) if time < cancels.earliest.0 => cancels.earliest = cancel,
-            Self::Cancelled(cancels) if time > cancels.latest.0 => cancels.latest = cancel,
-            Self::Activity(activity) => activity.head.cancel(time, reason),
-            Self::Cancelled(_) | Self::Restored(_) => {}
+            Self::Activity(activity) => Some(&activity.head.labels),
+            Self::Restored(restored) => Some(&restored.details.labels),
+            Self::Free | Self::Early(_) => None,
         }
     }
 
@@ -125,7 +205,10 @@ impl Entry {
     pub fn timer(&self, progress: Progress, rules: &Rules) -> Option<Timestamp> {
         match self {
             Self::Free => None,
-            Self::Cancelled(cancels) => Some(rules.forgets(cancels.latest.0)),
+            Self::Early(EarlyCommands { cancels, amendments }) => {
+                let cancels = cancels.iter().map(|cancels| rules.forgets(cancels.latest.0));
+                cancels.chain(amendments.first().map(|first| rules.gives_up_on(first.time))).min()
+            }
             Self::Activity(activity) => activity.head.timer(progress, rules),
             Self::Restored(restored) => Some(rules.forgets(restored.closed_at)),
         }
@@ -137,7 +220,7 @@ impl Entry {
             _ if self.is_history(time, rules) => None,
             Self::Activity(activity) => Some(activity.head.digest),
             Self::Restored(restored) => Some(restored.digest),
-            Self::Free | Self::Cancelled(_) => None,
+            Self::Free | Self::Early(_) => None,
         }
     }
 
@@ -146,13 +229,40 @@ impl Entry {
         let closed_at = match self {
             Self::Activity(activity) => activity.head.closed_at(),
             Self::Restored(restored) => Some(restored.closed_at),
-            Self::Free | Self::Cancelled(_) => None,
+            Self::Free | Self::Early(_) => None,
         };
         closed_at.is_some_and(|closed_at| closed_at + rules.history < time)
     }
 }
 
+impl EarlyCommands {
+    /// The registration subscribes for the records that these amendments add.
+    fn apply_to(
+        &self,
+        activity: &mut Activity,
+        rules: &Rules,
+        refused: &mut Vec<RefusedAmendment>,
+    ) {
+        for (time, reason) in self.cancels.iter().flat_map(|both| [&both.earliest, &both.latest]) {
+            if *time + rules.history >= activity.head.registered_at {
+                activity.head.cancel(*time, reason.as_ref());
+            }
+        }
+        for read in &self.amendments {
+            match activity.stage(read, |_| false, rules) {
+                Staging::Refused(refusal) => refused.push(refusal),
+                _ => activity.has_subscribed((read.time, read.place), &Lookup::EveryPage),
+            }
+        }
+    }
+}
+
 impl Rules {
+    /// The frontier at which no unread registration can be the one for an amendment at `time`.
+    fn gives_up_on(&self, time: Timestamp) -> Timestamp {
+        self.passes(time + self.tolerance)
+    }
+
     /// The frontier at which no unread command can fall in a history period begun at `time`.
     pub fn forgets(&self, time: Timestamp) -> Timestamp {
         time + self.history + self.tolerance + Millis(1)

@@ -57,6 +57,8 @@ pub fn need(need: Need, keys: &[&str]) -> Wait {
         cursor: None,
         cancel_on_nested: Vec::new(),
         cancel_on: Vec::new(),
+        labels: Labels::default(),
+        open: false,
         digest: DIGEST,
     };
     Wait { register, waits }

@@ -11,8 +11,8 @@ use super::condition::{MAX_COUNT, SlotRole};
 use super::reading::EventReader;
 use super::slot::{FilterError, Mark, Moment, Reading, Slot, slot_in_mut};
 use super::{
-    Activity, Cancellation, Data, Digest, Head, KeyEvents, Millis, Occurrence, RegistrationWarning,
-    Rules, Text, Timestamp,
+    Activity, Cancellation, Data, Digest, Head, KeyEvents, LabelCancel, Millis, Occurrence,
+    RegistrationWarning, Rules, Text, Timestamp,
 };
 
 /// What keeping a further mark costs, in the steps of a filter.
@@ -47,8 +47,9 @@ impl Activity {
         let filter = target.filter.and_then(|place| self.filters.get(usize::from(place)));
         let mut reader =
             EventReader::new(filter.map(Text::as_str), role, self.context.as_deref(), events);
-        let had = target.marks.len();
-        let (sorted, since, until) = (events.occurrences(), head.since(), head.until());
+        let (had, was_met) = (target.marks.len(), target.is_met());
+        // Events after the deadline are marked too, since an unread amendment may move it.
+        let (sorted, since) = (events.occurrences(), target.since().unwrap_or(head.since()));
         let settled = head.tree.map_or(Timestamp::MIN, |tree| tree.settled);
         let mut keeper = MarkKeeper {
             slot: target,
@@ -61,9 +62,7 @@ impl Activity {
         let early = sorted.partition_point(|event| event.time < since);
         let (mut is_changed, mut overflowed) = (false, None);
         for (place, event) in sorted.iter().enumerate().skip(early) {
-            if event.time > until
-                || keeper.last_needed().is_some_and(|last| last <= Moment::of(event))
-            {
+            if keeper.last_needed().is_some_and(|last| last <= Moment::of(event)) {
                 break;
             }
             let is_new = admits.as_ref().is_none_or(|admits| admits(event));
@@ -98,11 +97,11 @@ impl Activity {
         }
         // A flat activity keeps count as it goes, so that its other pages need not be loaded.
         match first.filter(|_| is_changed && head.tree.is_none()) {
-            Some(time) if slot < head.total => head.count(time, had == 0),
-            Some(time) => {
+            Some(time) if (head.total..head.first_added()).contains(&slot) => {
                 head.keep_if_earliest(Cancellation { time, reason: None, slot: Some(slot) })
             }
-            None => {}
+            Some(time) if target.is_met() => head.count(time, !was_met),
+            _ => {}
         }
         let filter_error = error.map(|(_, message)| message);
         Marked { filter_error, compared_text, near_miss: near.map(gap), evaluations, filter_steps }
@@ -225,8 +224,18 @@ impl Head {
     pub fn cancel(&mut self, time: Timestamp, reason: Option<&Text>) {
         // One that came first beats even the events that a lookback finds.
         let time = if time <= self.registered_at { Timestamp::MIN } else { time };
-        if !self.is_closed() && time <= self.until() {
+        if !self.is_closed() {
             self.keep_if_earliest(Cancellation { time, reason: reason.cloned(), slot: None });
+        }
+    }
+
+    /// Records a cancel by label, if it concerns this activity.
+    pub fn cancel_by_label(&mut self, LabelCancel { time, place, command }: &LabelCancel) {
+        let own = self.registration;
+        let is_earlier = self.registered_at < *time
+            || (self.registered_at == *time && own.partition == place.partition && own < *place);
+        if is_earlier && self.labels.include(&command.labels) {
+            self.cancel(*time, command.reason.as_ref());
         }
     }
 

@@ -1,6 +1,8 @@
 //! Events, activities and the rules that join them. No I/O and no clock: time is an argument.
 
 mod activity;
+mod advance;
+mod amendment;
 mod command;
 mod condition;
 mod cursor;
@@ -10,8 +12,11 @@ mod event;
 mod filter;
 #[cfg(test)]
 mod fixture;
+mod labels;
 mod limits;
 mod mark;
+mod membership;
+mod part;
 mod reading;
 mod refusal;
 mod report;
@@ -24,24 +29,33 @@ mod warning;
 pub mod wording;
 
 pub use activity::{Activity, Cancellation, Deadline, Head, Outcome, State, Trace, TreeProgress};
+pub use advance::Messages;
+pub use amendment::{
+    AmendmentProgress, AmendmentRecord, AppliedChanges, ChangedMember, Lookup, Pending,
+    PendingAmendment, ReadAmendment, RefusedAmendment, Staging, amendment_hash, bucket_of,
+};
 pub use command::{
-    Cancel, Command, DeadlineSpec, Due, MemberForm, MemberSpec, Need, Register, RegistrationId,
-    Reminder, Since, Tally, Template, WaitRecord, Waits,
+    Amend, Cancel, CancelLabelled, Command, CommandPlace, DeadlineSpec, Due, LabelCancel,
+    MemberForm, MemberSpec, Need, Register, RegistrationId, Reminder, Since, Tally, Target,
+    Template, WaitRecord, Waits,
 };
 pub use condition::{
     Condition, MAX_COUNT, MAX_DEPTH, MAX_TREE_SIZE, Member, MemberKind, MemberState, MemberStatus,
 };
 pub use cursor::LoopCursor;
 pub use decide::{Frontier, Progress};
-pub use entry::{Admission, EarlyCancels, Entry, Restored};
+pub use entry::{Admission, EarlyCancels, EarlyCommands, Entry, Restored, RestoredDetails};
 pub use event::{
     Data, Digest, Event, EventKey, LARGE_DATA, LargeData, Occurrence, Offsets, Partition, Source,
 };
 pub use filter::{
     KeyEvents, MAX_FILTER_SIZE, MAX_FILTERS, STACK_SIZE, check_filter, evaluate_filter, vet_filter,
 };
+pub use labels::{Label, Labels, MAX_LABELS};
 pub use limits::{Limits, Rules};
 pub use mark::Marked;
+pub use membership::{Addition, Membership};
+pub use part::Part;
 pub use refusal::{Code, Refusal};
 pub use report::{MessageKind, Report, Unsatisfied};
 pub use secret::Secret;

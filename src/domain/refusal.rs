@@ -20,15 +20,20 @@ pub enum Code {
     Conflict,
     LimitExceeded,
     StoreFull,
+    /// The activity had ended before the amendment's time.
+    AlreadyCompleted,
+    /// No activity had the amendment's `activity_id` at its time.
+    NotFound,
 }
 
 impl Code {
+    /// Those that a dead letter can have.
     pub const ALL: [Self; 7] = {
         use Code::*;
         [Malformed, Invalid, UnknownDefinition, MissingData, Conflict, LimitExceeded, StoreFull]
     };
 
-    /// The inverse of [`Code::as_str`].
+    /// The inverse of [`Code::as_str`], for those.
     pub fn named(name: &str) -> Self {
         Self::ALL.into_iter().find(|code| code.as_str() == name).unwrap_or(Self::Invalid)
     }
@@ -42,6 +47,8 @@ impl Code {
             Self::Conflict => "conflict",
             Self::LimitExceeded => "limit-exceeded",
             Self::StoreFull => "store-full",
+            Self::AlreadyCompleted => "already-completed",
+            Self::NotFound => "not-found",
         }
     }
 }
@@ -54,7 +61,7 @@ impl fmt::Display for Code {
 
 /// A refusal of one record. The message gives the cause and the remedy; users' text in it is
 /// quoted with `{:?}`, so that it stays on one line and cannot steer a terminal.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{code}: {message}")]
 pub struct Refusal {
     pub code: Code,
@@ -65,6 +72,11 @@ impl Refusal {
     pub fn store_full() -> Self {
         let remedy = "register again once activities have completed, or give Redis more memory";
         Self::new(Code::StoreFull, format!("Redis is above its memory_limit; {remedy}"))
+    }
+
+    pub fn already_completed() -> Self {
+        let message = "the activity had completed before the amendment; register a new one";
+        Self::new(Code::AlreadyCompleted, message)
     }
 
     pub fn conflict(history: Millis) -> Self {

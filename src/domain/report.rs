@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::condition::{Evaluation, MAX_TREE_SIZE};
 use super::slot::{FilterError, Mark, Moment};
 use super::{
-    Activity, EventKey, Head, Json, LoopCursor, MemberState, MemberStatus, Millis, Occurrence,
-    Outcome, Reminder, State, Tally, Text, Timestamp,
+    Activity, AmendmentRecord, AppliedChanges, EventKey, Head, Json, LoopCursor, MemberState,
+    MemberStatus, Millis, Occurrence, Outcome, Reminder, State, Tally, Text, Timestamp,
 };
 
 /// The messages that an activity can give rise to.
@@ -26,6 +26,7 @@ pub enum MessageKind {
 pub struct Report<'a> {
     pub activity_id: &'a str,
     pub kind: &'a MessageKind,
+    pub activity: &'a Activity,
     pub head: &'a Head,
     pub context: Option<&'a Json>,
     /// Present in a completion.
@@ -35,6 +36,10 @@ pub struct Report<'a> {
     /// Oldest first.
     pub events: Vec<(&'a EventKey, &'a Occurrence)>,
     pub missing: Vec<Unsatisfied<'a>>,
+    /// How many wait records it had.
+    pub total: u32,
+    /// Those that had been applied, oldest first.
+    pub amendments: Vec<(&'a AmendmentRecord, &'a AppliedChanges)>,
     /// The names of the members that were met, in order of time. A flat activity has none.
     pub met: Option<Vec<Text>>,
     pub reason: Option<&'a Text>,
@@ -54,6 +59,8 @@ pub struct Unsatisfied<'a> {
     pub error: Option<&'a FilterError>,
     /// Absent while it waits for its turn.
     pub start: Option<Moment<'a>>,
+    /// From when its events count, if an amendment added it.
+    pub since: Option<Timestamp>,
     /// How many events count towards it, if it may need several.
     pub seen: Option<u64>,
     pub sum: Option<String>,
@@ -91,15 +98,20 @@ impl Activity {
             evaluation.timers.1 = evaluation.timers.1.min(read);
         }
         let start = Moment::before(head.since());
-        let status = |root, end: Moment<'a>| {
-            let met = evaluation.first_met(root, start);
+        let status = |root, met: Option<Moment<'a>>, end: Moment<'a>| {
+            let end = end.min(Moment::after(head.until()));
             evaluation.status(root, start, met.map_or(end, |met| met.min(end)))
         };
         // A cancel wins against whatever has the same timestamp.
         let end = if cancellation.is_some() { Moment::before(time) } else { Moment::after(time) };
-        let (mut top, cancel_on) =
-            (status(&condition.top, end), status(&condition.cancel_on, Moment::after(time)));
-        drop_surplus(&mut top, head.need);
+        let (top, cancel_on) = (&condition.top, &condition.cancel_on);
+        let mut top = status(top, head.top_met(evaluation, top), end);
+        let cancel_on =
+            status(cancel_on, evaluation.first_met(cancel_on, start), Moment::after(time));
+        top.met = top.met.filter(|_| !head.is_open());
+        if !head.is_open() {
+            drop_surplus(&mut top);
+        }
 
         let events_of = |status: &MemberStatus<'a>| {
             let mut marks = Vec::with_capacity(status.members.len());
@@ -117,7 +129,10 @@ impl Activity {
         Report {
             activity_id,
             kind,
+            activity: self,
             head,
+            total: top.records(),
+            amendments: self.applied_by(if outcome.is_some() { Timestamp::MAX } else { time }),
             context: self.context.as_ref(),
             outcome,
             time: time.max(head.registered_at),
@@ -133,10 +148,22 @@ impl Activity {
         }
     }
 
+    fn applied_by(&self, time: Timestamp) -> Vec<(&AmendmentRecord, &AppliedChanges)> {
+        let logged = self.log.values().flatten().filter(|record| record.time <= time);
+        let mut applied =
+            Vec::from_iter(logged.filter_map(|one| Some((one, one.result.as_ref().ok()?))));
+        applied.sort_by_key(|(record, _)| (record.time, record.place));
+        applied
+    }
+
     pub(super) fn evaluation(&self) -> Evaluation<'_> {
         let cursor = self.condition.as_ref().and_then(|condition| condition.cursor.as_ref());
         let from = cursor.map_or(Timestamp::MIN, |cursor| cursor.ended());
-        Evaluation { pages: &self.pages, timers: (from, self.head.until()) }
+        Evaluation {
+            pages: &self.pages,
+            timers: (from, self.head.until()),
+            since: self.head.since(),
+        }
     }
 
     /// The wait records under `status` that are not met, with their errors up to the time `by`.
@@ -146,7 +173,7 @@ impl Activity {
         by: Timestamp,
     ) -> Vec<Unsatisfied<'a>> {
         let mut all = Vec::new();
-        status.visit(&mut |member| {
+        status.visit_unwaived(&mut |member| {
             if let (MemberState::Record { slot, tally, seen, sum }, None) =
                 (&member.state, member.met)
                 && let Some(slot) = self.slot(*slot)
@@ -156,6 +183,7 @@ impl Activity {
                     filter: self.filter(slot),
                     error: slot.error.as_deref().filter(|error| error.time <= by),
                     start: member.start,
+                    since: slot.since(),
                     seen: (*tally != Tally::FIRST).then_some(*seen),
                     sum: sum.clone(),
                 });
@@ -181,11 +209,17 @@ impl Activity {
 }
 
 /// One event may meet more records of the top than it needs. The rest count as missing.
-fn drop_surplus(top: &mut MemberStatus, need: u32) {
-    if top.members.len() > need as usize {
+fn drop_surplus(top: &mut MemberStatus) {
+    if let MemberState::Group { need } = top.state
+        && top.members.len() > need as usize
+    {
         for (_, place) in top.met_members().into_iter().skip(need as usize) {
-            if let member @ MemberStatus { state: MemberState::Record { .. }, name: None, .. } =
-                &mut top.members[place]
+            if let member @ MemberStatus {
+                state: MemberState::Record { .. },
+                name: None,
+                is_waived: false,
+                ..
+            } = &mut top.members[place]
             {
                 member.met = None;
             }
@@ -213,6 +247,6 @@ impl Report<'_> {
 
     /// How many wait records were met.
     pub fn satisfied(&self) -> usize {
-        self.head.total as usize - self.missing.len()
+        self.total as usize - self.missing.len()
     }
 }

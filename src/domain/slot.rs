@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Digest, EventKey, Occurrence, Offsets, Source, Text, Timestamp};
+use super::{Digest, EventKey, Membership, Occurrence, Offsets, Source, Text, Timestamp};
 
 /// Slots are loaded a page at a time, so that a mark costs the same in any size of flat activity.
 pub const PAGE: u32 = 16;
@@ -24,6 +24,8 @@ pub struct Slot {
     pub alone: bool,
     /// The earliest event that would have been a mark, had an expression not failed on it.
     pub error: Option<Box<FilterError>>,
+    /// Absent unless an amendment has added or changed it.
+    pub membership: Option<Box<Membership>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -133,7 +135,18 @@ impl From<Occurrence> for Mark {
 
 impl Slot {
     pub fn new(key: EventKey, filter: Option<u16>) -> Self {
-        Self { key, filter, marks: SmallVec::new(), alone: false, error: None }
+        Self { key, filter, marks: SmallVec::new(), alone: false, error: None, membership: None }
+    }
+
+    /// Whether it counts towards the top of a flat activity.
+    pub fn is_met(&self) -> bool {
+        let membership = Membership::of(&self.membership);
+        membership.is_present() && (membership.waived.is_some() || !self.marks.is_empty())
+    }
+
+    /// From when its events count, if an amendment added it.
+    pub fn since(&self) -> Option<Timestamp> {
+        Some(self.membership.as_ref()?.added?.since)
     }
 
     /// How many of its marks are not after `moment`.

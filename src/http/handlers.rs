@@ -5,24 +5,26 @@ use std::time::{Duration, Instant};
 use axum::Extension;
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
+use serde::de::DeserializeOwned;
+use url::form_urlencoded;
 
 use super::guard::CanWrite;
 use super::problem::{HttpError, fail};
 use super::state::{HttpState, SharedState};
 use crate::domain::{Millis, Trace};
 use crate::kafka::Header;
-use crate::service::api::{ApiResult, ApiSession, duration, invalid};
+use crate::service::api::{ApiError, ApiResult, ApiSession, duration, invalid};
 use crate::wire::api::{
-    ActivityStatus, CancelQuery, ExplainQuery, KeyQuery, ListQuery, Status, StatusQuery, TailQuery,
-    WaitQuery,
+    ActivityStatus, CancelQuery, ExplainQuery, KeyQuery, LabelCancelQuery, ListQuery, Status,
+    StatusQuery, TailQuery, WaitQuery,
 };
 use crate::wire::outgoing::to_json;
 use crate::wire::read_trace;
 
 const LONGEST_WAIT: Millis = Millis::seconds(60);
-/// How long the service may take to apply a registration.
+/// How long the service may take to apply a command.
 const APPLYING: Duration = Duration::from_secs(30);
 
 type HttpResult = Result<Response, HttpError>;
@@ -58,31 +60,82 @@ async fn look_again(started: Instant, timeout: Duration) -> bool {
     waited < timeout
 }
 
+/// Waits until the service has applied `what`, which Kafka has.
+async fn await_applied(
+    api: &HttpState,
+    what: &str,
+    advice: &str,
+    is_applied: impl AsyncFnOnce(&mut ApiSession<'static>) -> Result<bool, ApiError>
+    + Clone
+    + Send
+    + 'static,
+) -> Result<(), HttpError> {
+    let started = Instant::now();
+    while look_again(started, APPLYING).await {
+        if api.sessions.run(is_applied.clone()).await? {
+            return Ok(());
+        }
+    }
+    let detail = format!(
+        "Kafka has {what}, and the service has not applied it yet; see /v1/status. {advice}"
+    );
+    Err(fail(StatusCode::GATEWAY_TIMEOUT, detail))
+}
+
+/// The query, and apart from it each `label`, which alone may be repeated.
+fn with_labels<T: DeserializeOwned>(uri: &Uri) -> Result<(T, Vec<String>), HttpError> {
+    let pairs = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+    let (labels, others): (Vec<_>, Vec<_>) = pairs.partition(|(name, _)| name == "label");
+    let rest =
+        form_urlencoded::Serializer::for_suffix("/?".to_owned(), 2).extend_pairs(others).finish();
+    let rest = rest.parse().map_err(|_| fail(StatusCode::URI_TOO_LONG, "the query is too long"))?;
+    let Query(query) =
+        Query::try_from_uri(&rest).map_err(|error| fail(error.status(), error.body_text()))?;
+    Ok((query, labels.into_iter().map(|(_, label)| label.into_owned()).collect()))
+}
+
 pub async fn register(
     State(api): SharedState,
     Path(id): Path<String>,
     headers: HeaderMap,
     body: Bytes,
 ) -> HttpResult {
-    let (own, trace, started) = (id.clone(), trace(&headers), Instant::now());
+    let (own, trace) = (id.clone(), trace(&headers));
     let pending =
         api.sessions.run(async move |session| session.register(&own, &body, trace).await).await?;
-    while let Some(pending) = pending.clone() {
-        if !look_again(started, APPLYING).await {
-            let detail = "Kafka has the registration, and the service has not applied it yet; see /v1/status. Repeating the request is safe";
-            return Err(fail(StatusCode::GATEWAY_TIMEOUT, detail));
-        }
+    if let Some(sent) = pending.clone() {
         let own = id.clone();
-        if api
-            .sessions
-            .run(async move |session| session.is_registered(&own, &pending).await)
-            .await?
-        {
-            break;
-        }
+        let is_applied =
+            async move |session: &mut ApiSession<'static>| session.is_registered(&own, &sent).await;
+        await_applied(&api, "the registration", "Repeating the request is safe", is_applied)
+            .await?;
     }
     let status = if pending.is_some() { StatusCode::CREATED } else { StatusCode::OK };
     answer(&api, status, async move |session| session.show(&id).await).await
+}
+
+pub async fn amend(
+    State(api): SharedState,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> HttpResult {
+    let (own, trace) = (id.clone(), trace(&headers));
+    if let Some(sent) =
+        api.sessions.run(async move |session| session.amend(&own, &body, trace).await).await?
+    {
+        let own = id.clone();
+        let is_applied =
+            async move |session: &mut ApiSession<'static>| session.is_amended(&own, &sent).await;
+        await_applied(
+            &api,
+            "the amendment",
+            "Repeating the request is safe if it has an id",
+            is_applied,
+        )
+        .await?;
+    }
+    answer(&api, StatusCode::OK, async move |session| session.show(&id).await).await
 }
 
 pub async fn show(
@@ -131,7 +184,18 @@ pub async fn explain(
     answer(&api, StatusCode::OK, async move |session| session.explain(&id, &query).await).await
 }
 
-pub async fn list(State(api): SharedState, Query(query): Query<ListQuery>) -> HttpResult {
+pub async fn cancel_labelled(State(api): SharedState, uri: Uri, headers: HeaderMap) -> HttpResult {
+    let (query, label) = with_labels(&uri)?;
+    let query = LabelCancelQuery { label, ..query };
+    answer(&api, StatusCode::ACCEPTED, async move |session| {
+        session.cancel_labelled(&query, trace(&headers))
+    })
+    .await
+}
+
+pub async fn list(State(api): SharedState, uri: Uri) -> HttpResult {
+    let (query, label) = with_labels(&uri)?;
+    let query = ListQuery { label, ..query };
     answer(&api, StatusCode::OK, async move |session| session.list(&query).await).await
 }
 

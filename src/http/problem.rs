@@ -55,7 +55,8 @@ impl From<ApiError> for HttpError {
             Code::UnknownDefinition | Code::MissingData | Code::LimitExceeded => {
                 StatusCode::UNPROCESSABLE_ENTITY
             }
-            Code::Conflict => StatusCode::CONFLICT,
+            Code::Conflict | Code::AlreadyCompleted => StatusCode::CONFLICT,
+            Code::NotFound => StatusCode::NOT_FOUND,
             Code::StoreFull => StatusCode::INSUFFICIENT_STORAGE,
         };
         Self(status, refusal.code.as_str(), refusal.message)

@@ -15,7 +15,7 @@ use super::handlers;
 use super::problem::fail;
 use super::state::HttpState;
 use crate::service::Service;
-use crate::wire::api::schemas::{Describe, EventsInput, Registration};
+use crate::wire::api::schemas::{Amendment, Describe, EventsInput, Registration};
 use crate::wire::api::{self, Accepted, ActivityView, Definitions, TailQuery};
 
 /// Of a JSON body. Kafka's own limit on a record usually comes first.
@@ -91,6 +91,10 @@ pub fn all() -> Vec<Route> {
             .does("Show an activity, or wait for it to complete")
             .query::<api::WaitQuery>()
             .gives::<ActivityView>(&[200]),
+        Route::new(Method::PATCH, ACTIVITY, "amendActivity", handlers::amend)
+            .does("Amend an activity, and answer once that is applied")
+            .takes(RequestBody::Json(SchemaGenerator::subschema_for::<Amendment>))
+            .gives::<ActivityView>(&[200]),
         Route::new(Method::DELETE, ACTIVITY, "cancelActivity", handlers::cancel)
             .does("Cancel an activity, even one that is not registered yet")
             .query::<api::CancelQuery>()
@@ -108,6 +112,9 @@ pub fn all() -> Vec<Route> {
             .does("List activities, in pages")
             .query::<api::ListQuery>()
             .gives::<api::ActivityPage>(&[200]),
+        Route::new(Method::DELETE, "/v1/activities", "cancelByLabel", handlers::cancel_labelled)
+            .does("Cancel every waiting activity that has all these labels")
+            .query::<api::LabelCancelQuery>(),
         Route::new(Method::POST, "/v1/events", "raiseEvents", handlers::raise)
             .does("Raise one event, or an array of them")
             .takes(RequestBody::Json(SchemaGenerator::subschema_for::<EventsInput>)),

@@ -25,16 +25,16 @@ const PACE: Duration = Duration::from_millis(5);
 const CHECKPOINT_METADATA: &str = "noted by eventwait";
 
 #[derive(Default)]
-pub(super) struct Membership {
+pub(super) struct GroupMembership {
     /// Where to start partitions that get assigned. Absent for the end, and no fetching.
     pub resume: Option<Offsets>,
     pub owned: Option<BTreeSet<Partition>>,
     pub rebalanced: bool,
 }
 
-pub(super) type GroupMember = BaseConsumer<Context<Mutex<Membership>>>;
+pub(super) type GroupMember = BaseConsumer<Context<Mutex<GroupMembership>>>;
 
-impl ConsumerContext for Context<Mutex<Membership>> {
+impl ConsumerContext for Context<Mutex<GroupMembership>> {
     fn rebalance(
         &self,
         consumer: &GroupMember,

@@ -22,7 +22,7 @@ pub struct OffsetReader<'a> {
 
 /// What Kafka says of a topic.
 #[derive(PartialEq, Eq)]
-pub(super) enum Lookup {
+pub(super) enum OffsetLookup {
     /// Each partition, and whether it has a leader.
     Found(Vec<(Partition, bool)>),
     Missing,
@@ -31,9 +31,9 @@ pub(super) enum Lookup {
 }
 
 /// What Kafka says of each of some topics.
-pub(super) type Listing = BTreeMap<String, Lookup>;
+pub(super) type Listing = BTreeMap<String, OffsetLookup>;
 
-impl Lookup {
+impl OffsetLookup {
     pub fn leaders(&self) -> &[(Partition, bool)] {
         match self {
             Self::Found(leaders) => leaders,
@@ -101,10 +101,10 @@ impl OffsetReader<'_> {
             let lookup = match found.get(topic).unwrap_or(&Err(Code::BadMessage)) {
                 Ok(partitions) => {
                     let entry = |&(number, led)| (Partition { topic: topic.into(), number }, led);
-                    Lookup::Found(partitions.iter().map(entry).collect())
+                    OffsetLookup::Found(partitions.iter().map(entry).collect())
                 }
-                Err(Code::UnknownTopicOrPartition | Code::UnknownTopic) => Lookup::Missing,
-                Err(Code::TopicAuthorizationFailed) => Lookup::Forbidden,
+                Err(Code::UnknownTopicOrPartition | Code::UnknownTopic) => OffsetLookup::Missing,
+                Err(Code::TopicAuthorizationFailed) => OffsetLookup::Forbidden,
                 Err(code) => return Err(self.explain_lookup(topic, *code)),
             };
             Ok((topic.to_owned(), lookup))
@@ -122,7 +122,7 @@ impl OffsetReader<'_> {
         topic: &str,
     ) -> Result<Option<Vec<(Partition, bool)>>, BrokerError> {
         match &self.look_up(&[topic])?[topic] {
-            Lookup::Missing => Ok(None),
+            OffsetLookup::Missing => Ok(None),
             lookup => Ok(Some(self.require(topic, lookup)?.to_vec())),
         }
     }
@@ -131,14 +131,14 @@ impl OffsetReader<'_> {
     pub(super) fn require<'l>(
         &self,
         topic: &str,
-        lookup: &'l Lookup,
+        lookup: &'l OffsetLookup,
     ) -> Result<&'l [(Partition, bool)], BrokerError> {
         match lookup {
-            Lookup::Found(leaders) => Ok(leaders),
-            Lookup::Missing => Err(BrokerError::Unavailable(format!(
+            OffsetLookup::Found(leaders) => Ok(leaders),
+            OffsetLookup::Missing => Err(BrokerError::Unavailable(format!(
                 "the topic {topic} does not exist; create it, or take it out of the settings"
             ))),
-            Lookup::Forbidden => {
+            OffsetLookup::Forbidden => {
                 Err(self.explain_lookup(topic, RDKafkaErrorCode::TopicAuthorizationFailed))
             }
         }

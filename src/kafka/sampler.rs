@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::describe::{TopicDescription, TopicId, describe_topics};
-use super::offsets::{Listing, Lookup, OffsetReader};
+use super::offsets::{Listing, OffsetLookup, OffsetReader};
 use super::{BrokerError, Cluster, OffsetRange, OffsetRanges, Unreadable, UnreadableTopics};
 use crate::domain::{Offsets, Partition};
 
@@ -130,21 +130,21 @@ impl InputSampler<'_> {
     fn why_unsampled(
         &mut self,
         topic: &String,
-        lookup: &Lookup,
+        lookup: &OffsetLookup,
         ranges: &OffsetRanges,
         applied: &Offsets,
     ) -> Option<Unreadable> {
         let fit = self.fits.entry(topic.clone()).or_default();
         let partitions: Vec<_> = match lookup {
-            Lookup::Found(leaders) => leaders.iter().map(|(p, _)| p.clone()).collect(),
-            Lookup::Missing => {
+            OffsetLookup::Found(leaders) => leaders.iter().map(|(p, _)| p.clone()).collect(),
+            OffsetLookup::Missing => {
                 fit.confirmed = false;
                 return Some(Unreadable::Missing);
             }
-            Lookup::Forbidden if self.cluster.options.topics.events.contains(topic) => {
+            OffsetLookup::Forbidden if self.cluster.options.topics.events.contains(topic) => {
                 return Some(Unreadable::Forbidden);
             }
-            Lookup::Forbidden => return Some(Unreadable::Hidden),
+            OffsetLookup::Forbidden => return Some(Unreadable::Hidden),
         };
         let short = partitions.iter().any(|partition| {
             ranges[partition].end.zip(applied.get(partition)).is_some_and(|(end, &next)| end < next)
@@ -161,7 +161,8 @@ impl InputSampler<'_> {
         }
         let mut listing = self.list()?;
         loop {
-            let leaders: Vec<_> = listing.values().flat_map(Lookup::leaders).cloned().collect();
+            let leaders: Vec<_> =
+                listing.values().flat_map(OffsetLookup::leaders).cloned().collect();
             let error = match self.reader.ranges_of(&leaders) {
                 Ok(ranges) => return Ok((listing, ranges)),
                 Err(error) => error,
@@ -183,7 +184,9 @@ impl InputSampler<'_> {
         let names: Vec<_> = [&topics.commands].into_iter().chain(&events).map(|t| &**t).collect();
         let mut listing = self.reader.look_up(&names)?;
         self.reader.require(&topics.commands, &listing[&topics.commands])?;
-        listing.retain(|topic, lookup| *lookup != Lookup::Missing || topics.events.contains(topic));
+        listing.retain(|topic, lookup| {
+            *lookup != OffsetLookup::Missing || topics.events.contains(topic)
+        });
         Ok(listing)
     }
 
@@ -202,7 +205,7 @@ impl InputSampler<'_> {
 }
 
 fn found(listing: &Listing) -> Vec<&String> {
-    let found = listing.iter().filter(|(_, lookup)| matches!(lookup, Lookup::Found(_)));
+    let found = listing.iter().filter(|(_, lookup)| matches!(lookup, OffsetLookup::Found(_)));
     found.map(|(topic, _)| topic).collect()
 }
 

@@ -5,14 +5,15 @@ use std::slice;
 
 use crate::curam::Definition;
 use crate::domain::{
-    Admission, Command, Entry, EventKey, Frontier, KeyEvents, Millis, Progress, Refusal,
-    RegistrationId, State, Text, Timestamp,
+    Admission, Amend, Command, CommandPlace, Entry, EventKey, Frontier, KeyEvents, LabelCancel,
+    Lookup, Messages, Millis, Progress, ReadAmendment, Refusal, RefusedAmendment, Staging, State,
+    Text, Timestamp,
 };
 use crate::kafka::{Record, Topics};
 use crate::service::api::explain_offline;
 use crate::service::{DecodedEvent, OutcomeSettings, create_activity, decode};
 use crate::wire;
-use crate::wire::outgoing::{body, refusal_notice, to_json};
+use crate::wire::outgoing::{amendment_notice, body, refusal_notice, to_json};
 
 /// What every scenario of one run shares.
 pub struct Environment {
@@ -31,11 +32,14 @@ pub struct Engine<'a> {
     events: Vec<(DecodedEvent, bool)>,
     /// The JSON of each completion and notice.
     pub messages: Vec<Vec<u8>>,
+    /// Each with the place of its notice.
+    pub refused_amendments: Vec<(usize, RefusedAmendment)>,
 }
 
 impl<'a> Engine<'a> {
     pub fn new(environment: &'a Environment) -> Self {
-        Self { environment, entries: BTreeMap::new(), events: Vec::new(), messages: Vec::new() }
+        let (entries, events, messages, refused_amendments) = Default::default();
+        Self { environment, entries, events, messages, refused_amendments }
     }
 
     /// Decides all that can be, given that there is no more input up to `time`.
@@ -45,16 +49,34 @@ impl<'a> Engine<'a> {
         let now = time + rules.tolerance + Millis(1);
         let at =
             |frontier| Progress { frontier: Frontier { commands: frontier, all: frontier }, now };
+        let mut refused = Vec::new();
         for (id, entry) in &mut self.entries {
-            let Entry::Activity(activity) = entry else { continue };
             // One timer after another, as on a service that keeps up.
-            while let Some(due) = activity.head.timer(at(now), rules).filter(|&due| due <= now) {
-                for kind in activity.decide(at(due), rules) {
-                    self.messages.push(to_json(&body(&activity.report(id, &kind), namespace)));
+            while let Some(due) = entry.timer(at(now), rules).filter(|&due| due <= now) {
+                let mut messages = Messages::default();
+                match entry {
+                    Entry::Activity(activity) => {
+                        activity.advance(at(due), rules, &mut messages);
+                        let reports = messages.reports.iter().map(|kind| activity.report(id, kind));
+                        self.messages
+                            .extend(reports.map(|report| to_json(&body(&report, namespace))));
+                    }
+                    _ => entry.expire(at(due), rules, &mut messages),
                 }
+                refused.extend(messages.refusals.into_iter().map(|one| (id.clone(), one)));
             }
-            activity.settle(at(now), rules);
+            if let Entry::Activity(activity) = entry {
+                activity.settle(at(now), rules);
+            }
         }
+        refused.into_iter().for_each(|(id, one)| self.refuse(&id, one));
+    }
+
+    fn refuse(&mut self, activity_id: &str, refused: RefusedAmendment) {
+        let Environment { namespace, topics, .. } = self.environment;
+        self.messages
+            .push(amendment_notice(namespace, &topics.commands, activity_id, &refused).value);
+        self.refused_amendments.push((self.messages.len() - 1, refused));
     }
 
     /// The refusal of a command also gives a notice, if it has an `activity_id`.
@@ -68,7 +90,7 @@ impl<'a> Engine<'a> {
             &settings.rules.limits,
         ) {
             Ok(command) => {
-                (Some(command.activity_id().clone()), self.command(&command, record, time).err())
+                (command.activity_id().cloned(), self.command(&command, record, time).err())
             }
             Err(error) => (error.activity_id, Some(error.refusal)),
         };
@@ -87,33 +109,48 @@ impl<'a> Engine<'a> {
         time: Timestamp,
     ) -> Result<(), Refusal> {
         let Environment { settings, definitions, .. } = self.environment;
-        let (entry, rules) =
-            (self.entries.entry(command.activity_id().clone()).or_default(), &settings.rules);
-        let register = match command {
-            Command::Register(register) => register,
-            Command::Cancel(cancel) => {
-                entry.cancel(time, cancel.reason.as_ref(), rules);
-                return Ok(());
+        let (rules, place, mut refused) =
+            (&settings.rules, CommandPlace::of(&record.source), Vec::new());
+        if let Command::CancelLabelled(command) = command {
+            let cancel = LabelCancel { time, place, command: command.clone() };
+            for entry in self.entries.values_mut() {
+                if let Entry::Activity(activity) = entry {
+                    activity.head.cancel_by_label(&cancel);
+                }
             }
-        };
-        let registration = RegistrationId { partition: 0, offset: record.source.offset };
-        let create = || {
-            let find = |name: &Text| definitions.iter().find(|d| d.names().any(|own| own == name));
-            create_activity(register, find, registration, time, settings)
-        };
-        if let Admission::Refused(refusal) =
-            entry.register(registration, register.digest, time, rules, create)
-        {
-            return Err(refusal);
         }
-        if let Some(activity) = entry.waiting(registration) {
-            activity.head.state = State::Open;
-            mark(
-                entry,
-                self.events.iter().filter(|(_, repeats)| !repeats).map(|(event, _)| event),
-                self.environment,
-            );
+        let Some(id) = command.activity_id() else { return Ok(()) };
+        let entry = self.entries.entry(id.clone()).or_default();
+        match command {
+            Command::Register(register) => {
+                let create = || {
+                    let find =
+                        |name: &Text| definitions.iter().find(|d| d.names().any(|own| own == name));
+                    create_activity(register, find, place, time, settings)
+                };
+                if let Admission::Refused(refusal) =
+                    entry.register(place, register.digest, time, rules, create, &mut refused)
+                {
+                    return Err(refusal);
+                }
+                entry.waiting(place).into_iter().for_each(|new| new.head.state = State::Open);
+            }
+            Command::Amend(amend) => {
+                let read = ReadAmendment { amend: Amend::clone(amend), time, place };
+                match (entry.amend(&read, |_| false, rules), &mut *entry) {
+                    (Staging::Refused(one), _) => refused.push(one),
+                    (_, Entry::Activity(activity)) => {
+                        activity.has_subscribed((time, place), &Lookup::EveryPage)
+                    }
+                    _ => {}
+                }
+            }
+            Command::Cancel(cancel) => entry.cancel(time, cancel.reason.as_ref(), rules),
+            Command::CancelLabelled(_) => {}
         }
+        let held = self.events.iter().filter(|(_, repeats)| !repeats).map(|(event, _)| event);
+        mark(entry, held, self.environment);
+        refused.into_iter().for_each(|one| self.refuse(id, one));
         Ok(())
     }
 

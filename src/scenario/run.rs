@@ -10,9 +10,9 @@ use super::engine::{Engine, Environment};
 use super::matching::differences;
 use super::steps::{self, LineError, Step, Verb};
 use crate::domain::wording::{quote, suggestion};
-use crate::domain::{EventKey, Millis, Partition, Source, Timestamp};
+use crate::domain::{EventKey, Labels, Millis, Partition, Source, Timestamp};
 use crate::kafka::Record;
-use crate::wire::outgoing::{Shown, to_json};
+use crate::wire::outgoing::{Shown, labels_view, to_json};
 
 #[derive(Default, Serialize)]
 pub struct ScenarioResult {
@@ -38,6 +38,8 @@ pub struct SentRecord {
     topic: String,
     #[serde(flatten)]
     content: ProducedRecord,
+    #[serde(skip)]
+    line: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -86,6 +88,11 @@ pub fn run(text: &str, environment: &Environment) -> ScenarioResult {
         })
     });
     run.advance(time);
+    for (notice, refused) in &run.engine.refused_amendments {
+        let line = run.records[refused.place.offset as usize].line;
+        run.refusals
+            .push((Some(*notice), (line, format!("this is refused as {}", refused.refusal))));
+    }
     let is_expected = |notice: &Option<usize>| notice.is_some_and(|place| run.messages[place].1);
     let refusals = run.refusals.iter().filter(|(notice, _)| !is_expected(notice));
     let failures =
@@ -131,7 +138,7 @@ impl ScenarioRun<'_> {
                 .map(|(name, text)| (name.into(), Some(text.clone().into())))
                 .collect(),
         };
-        self.records.push(SentRecord { time: Shown(time), topic, content });
+        self.records.push(SentRecord { time: Shown(time), topic, content, line: step.line });
         let before = self.engine.messages.len();
         if let Err(refusal) = self.engine.apply(&record, time) {
             let notice = (self.engine.messages.len() > before).then_some(before);
@@ -164,13 +171,23 @@ impl ScenarioRun<'_> {
                 let key: EventKey = subject.parse()?;
                 (&topics.events[0], format!("{}/{}", key.event_class, key.event_type), json!(key))
             }
+            Verb::CancelLabelled => {
+                let labels =
+                    Labels::parse(&Vec::from_iter(subject.split(','))).map_err(|r| r.message)?;
+                let fields = json!({"command": "cancel", "labels": labels_view(&labels)});
+                (&topics.commands, subject.clone(), fields)
+            }
             verb => {
-                let command = if verb == Verb::Cancel { "cancel" } else { "register" };
-                (
-                    &topics.commands,
-                    subject.clone(),
-                    json!({"command": command, "activity_id": subject}),
-                )
+                let mut fields = json!({"command": "register", "activity_id": subject});
+                if verb == Verb::Cancel {
+                    fields["command"] = json!("cancel");
+                } else if verb == Verb::Amend {
+                    let given: Value = serde_json::from_str(step.fields).unwrap_or_default();
+                    fields["command"] = json!("amend");
+                    fields["id"] =
+                        json!(given["id"].is_null().then(|| format!("line-{}", step.line)));
+                }
+                (&topics.commands, subject.clone(), fields)
             }
         };
         let root = crate::wire::json::parse(step.fields.as_bytes())

@@ -12,16 +12,20 @@ const MOST_STEPS: usize = 10_000;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Verb {
     Register,
+    Amend,
     Cancel,
+    CancelLabelled,
     Raise,
     Produce,
     Expect,
     ExpectNothing,
 }
 
-const VERBS: [(&str, Verb); 6] = [
+const VERBS: [(&str, Verb); 8] = [
     ("register", Verb::Register),
+    ("amend", Verb::Amend),
     ("cancel", Verb::Cancel),
+    ("cancel-labelled", Verb::CancelLabelled),
     ("raise", Verb::Raise),
     ("produce", Verb::Produce),
     ("expect", Verb::Expect),
@@ -33,7 +37,7 @@ pub struct Step<'a> {
     /// From the start.
     pub time: Millis,
     pub verb: Verb,
-    /// An id, an event key or a topic.
+    /// An id, labels, an event key or a topic.
     pub subject: String,
     /// A JSON object.
     pub fields: &'a str,

@@ -1,14 +1,14 @@
 //! What callers give to an update, and what they get back.
 
 use super::{Bytes, Marker, Shard};
-use crate::domain::{Entry, Head, Source, Text};
+use crate::domain::{Activity, Entry, Part, RefusedAmendment, Source, Text};
 
 /// What to do to one `activity_id`.
 pub trait Change {
     fn activity_id(&self) -> &Text;
 
-    /// The pages that [`Change::apply`] will touch.
-    fn pages(&self, _head: &Head) -> Vec<u32> {
+    /// The parts that [`Change::apply`] will touch. It is asked again after those are loaded.
+    fn parts(&self, _activity: &Activity) -> Vec<Part> {
         Vec::new()
     }
 
@@ -19,6 +19,11 @@ pub trait Change {
 
     /// Runs again on the fresh entry after a lost race, so it must start its findings afresh.
     fn apply(&mut self, entry: &mut Entry);
+
+    /// The amendments that the last [`Change::apply`] refused.
+    fn take_refusals(&mut self) -> Vec<RefusedAmendment> {
+        Vec::new()
+    }
 
     /// What the entry most likely is, which saves reading it. A wrong guess costs only time.
     fn guess(&mut self) -> Option<CachedEntry> {
@@ -47,4 +52,15 @@ impl CachedEntry {
 pub struct Updated {
     /// The shards whose outbox grew, with repeats.
     pub outboxes: Vec<Shard>,
+}
+
+/// Changes nothing, which leaves only the deciding that follows every change.
+pub(super) struct Recheck(pub Text);
+
+impl Change for Recheck {
+    fn activity_id(&self) -> &Text {
+        &self.0
+    }
+
+    fn apply(&mut self, _: &mut Entry) {}
 }

@@ -1,13 +1,15 @@
 //! How entries are laid out in [`Table::Activities`](super::Table::Activities).
 //!
-//! A small activity is one value. A large one keeps its context, with any condition, and each page of slots in a part
-//! of its own, named after the registration, so that parts outlive a reuse of the id.
+//! A small activity is one value. A large or amended one keeps each [`Part`] in a field of its own,
+//! named after the registration, so that parts outlive a reuse of the id.
 
 use serde::{Deserialize, Serialize};
 
 use super::format::{Symbols, ValueDecoder, ValueEncoder, v1};
 use super::{Bytes, StoreError, Write};
-use crate::domain::{Activity, Entry, Head, LARGE_DATA, PAGE, Timestamp};
+use crate::domain::{
+    Activity, EarlyCommands, Entry, Head, LARGE_DATA, PAGE, Part, Restored, Timestamp,
+};
 
 /// A larger context would make every mark slow.
 const INLINE_CONTEXT: usize = 1024;
@@ -18,6 +20,7 @@ pub const HOUR: i64 = 3_600_000;
 /// The first byte of an entry. In format 1 it was below these.
 const CANCELLED: u8 = 4;
 const RESTORED: u8 = 5;
+const EARLY_AMENDMENTS: u8 = 6;
 /// An activity has the highest bit, and with it those that apply.
 const ACTIVITY: u8 = 0x80;
 const PARTED: u8 = 1;
@@ -71,50 +74,41 @@ pub fn entry_field(activity_id: &str) -> Bytes {
     [b"a", activity_id.as_bytes()].concat()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub enum Part {
-    Context,
-    Page(u32),
-}
-
 impl Part {
-    pub fn all(head: &Head) -> impl Iterator<Item = Self> + use<> {
-        [Self::Context].into_iter().chain((0..head.pages()).map(Self::Page))
-    }
-
-    pub fn field(self, head: &Head) -> Bytes {
+    pub(super) fn field(self, head: &Head) -> Bytes {
         encode(b"p", &(head.registration, head.registered_at, self))
     }
 
-    pub fn encode(self, activity: &Activity, symbols: &Symbols) -> Bytes {
-        let Self::Page(page) = self else {
-            let mut bytes = Vec::new();
-            put_context(&mut ValueEncoder(&mut bytes), activity);
-            return bytes;
-        };
+    pub(super) fn encode(self, activity: &Activity, symbols: &Symbols) -> Bytes {
         let mut bytes = Vec::with_capacity(512);
-        bytes.push(SLOTS);
-        ValueEncoder(&mut bytes).slots(
-            &activity.pages[&page],
-            activity.head.registered_at,
-            symbols,
-        );
+        let (mut encoder, base) = (ValueEncoder(&mut bytes), activity.head.registered_at);
+        match self {
+            Self::Context => put_context(&mut encoder, activity),
+            Self::Page(page) => {
+                encoder.put(&SLOTS);
+                encoder.slots(&activity.pages[&page], base, symbols);
+            }
+            Self::Pending => encoder.put(&activity.pending),
+            Self::Log(bucket) => encoder.put(&activity.log[&bucket]),
+        }
         bytes
     }
 
-    pub fn load(
+    pub(super) fn load(
         self,
         activity: &mut Activity,
         bytes: &[u8],
         symbols: &Symbols,
     ) -> Result<(), StoreError> {
-        let base = activity.head.registered_at;
+        let (base, mut decoder) = (activity.head.registered_at, ValueDecoder(bytes));
         match (self, bytes) {
-            (Self::Context, _) => take_context(&mut ValueDecoder(bytes), activity)?,
+            (Self::Context, _) => take_context(&mut decoder, activity)?,
             (Self::Page(page), [SLOTS, slots @ ..]) => {
                 activity.pages.insert(page, ValueDecoder(slots).slots(PAGE, base, symbols)?);
             }
             (Self::Page(page), _) => drop(activity.pages.insert(page, v1::page(bytes)?)),
+            (Self::Pending, _) => activity.pending = decoder.take()?,
+            (Self::Log(bucket), _) => drop(activity.log.insert(bucket, decoder.take()?)),
         }
         Ok(())
     }
@@ -148,6 +142,7 @@ impl Stored {
         let shares = || super::shared::large_data(activity).next().is_some();
         head.completion.is_none()
             && (head.pages() > 1
+                || head.amendments.is_some()
                 || head.data_size > INLINE_DATA
                 || (head.data_size > LARGE_DATA as u64 && shares())
                 || texts
@@ -159,10 +154,22 @@ impl Stored {
 
     pub fn encode(&self, bytes: &mut Bytes, symbols: &Symbols) {
         let mut encoder = ValueEncoder(bytes);
-        let activity @ Activity { head, context, filters, condition, pages } = match &self.entry {
+        let activity @ Activity { head, context, filters, condition, pages, .. } = match &self.entry
+        {
             Entry::Free => return,
-            Entry::Cancelled(cancels) => return encoder.put(&(CANCELLED, cancels, self.timer)),
-            Entry::Restored(restored) => return encoder.put(&(RESTORED, restored, self.timer)),
+            Entry::Early(EarlyCommands { cancels: Some(cancels), amendments })
+                if amendments.is_empty() =>
+            {
+                return encoder.put(&(CANCELLED, cancels, self.timer));
+            }
+            Entry::Early(EarlyCommands { cancels, amendments }) => {
+                return encoder.put(&(EARLY_AMENDMENTS, cancels, amendments, self.timer));
+            }
+            Entry::Restored(restored) => {
+                encoder.put(&(RESTORED, restored, self.timer));
+                let details = Some(&restored.details).filter(|&all| *all != Default::default());
+                return details.into_iter().for_each(|details| encoder.put(details));
+            }
             Entry::Activity(activity) => activity,
         };
         let has_context =
@@ -184,8 +191,18 @@ impl Stored {
         let mut decoder = ValueDecoder(rest);
         let (entry, timer, parted) = match first {
             ..CANCELLED => v1::entry(body)?,
-            CANCELLED => (Entry::Cancelled(decoder.take()?), decoder.take()?, false),
-            RESTORED => (Entry::Restored(decoder.take()?), decoder.take()?, false),
+            CANCELLED | EARLY_AMENDMENTS => {
+                let (cancels, amendments) = match first {
+                    CANCELLED => (Some(decoder.take()?), Vec::new()),
+                    _ => decoder.take()?,
+                };
+                (Entry::Early(EarlyCommands { cancels, amendments }), decoder.take()?, false)
+            }
+            RESTORED => {
+                let (restored, timer) = decoder.take()?;
+                let details = decoder.take_if(!decoder.0.is_empty())?.unwrap_or_default();
+                (Entry::Restored(Restored { details, ..restored }), timer, false)
+            }
             ACTIVITY.. => {
                 let mut activity = Activity::of_head(decoder.head(symbols)?);
                 let (base, count) = (activity.head.registered_at, activity.head.slots.min(PAGE));
@@ -219,6 +236,9 @@ impl Stored {
     /// Roughly the bytes that loading every part would add.
     pub fn weight_of_parts(&self) -> usize {
         let head = self.activity().filter(|_| self.parted).map(|activity| &activity.head);
-        head.map_or(0, |head| 4096 + head.slots as usize * 64 + head.data_size as usize)
+        head.map_or(0, |head| {
+            let amendments = head.amendments.as_ref().map_or(0, |all| all.bytes);
+            4096 + head.slots as usize * 64 + (head.data_size + amendments) as usize
+        })
     }
 }

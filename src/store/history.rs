@@ -134,9 +134,10 @@ impl Store {
                     continue;
                 };
                 // Stray subscriptions are found by the slots, and so are the near misses that
-                // explain a deadline. A completion does not show a tree.
+                // explain a deadline. A completion does not show a tree, or a refused amendment.
                 if head.repeated
                     || head.tree.is_some()
+                    || head.amendments.is_some()
                     || matches!(head.state, State::Closed { outcome: Outcome::Deadline, .. })
                 {
                     continue;

@@ -1,9 +1,10 @@
 //! Finding activities: by id, and in order of id.
 
 use super::codec::{self, Stored};
+use super::labels::{first_id, merge};
 use super::parts::READ_ATTEMPTS;
 use super::{Bytes, Listed, Op, Set, Store, StoreError, Table, blocks};
-use crate::domain::{Entry, Text};
+use crate::domain::{Entry, Part, Text};
 
 impl Store {
     /// The next ids with `prefix` that follow `after`, in order, and whether there may be more.
@@ -15,8 +16,7 @@ impl Store {
         after: Option<&str>,
         each: usize,
     ) -> Result<(Vec<Text>, bool), StoreError> {
-        let first = after.map(|id| [id.as_bytes(), &[0]].concat()).max(Some(prefix.into()));
-        let first = first.unwrap_or_default();
+        let first = first_id(prefix, after);
         let scan = |half: &Listed| {
             let from = [&[*half as u8], &first[..]].concat();
             // UTF-8 has no such byte.
@@ -27,7 +27,6 @@ impl Store {
             .shards()
             .flat_map(|shard| halves.iter().map(move |half| (shard, scan(half))))
             .collect();
-        // Past the end of a full page, that shard may have ids which were not read.
         let (mut ids, mut ends) = (Vec::new(), Vec::new());
         for reply in self.call(&ops).await? {
             let id = |member: Bytes| {
@@ -52,11 +51,7 @@ impl Store {
             ends.extend(page.last().filter(|last| is_full && last.starts_with(prefix)).cloned());
             ids.extend(page.into_iter().filter(|id| id.starts_with(prefix)));
         }
-        let bound = ends.into_iter().min();
-        ids.retain(|id| bound.as_ref().is_none_or(|bound| id <= bound));
-        ids.sort_unstable();
-        ids.dedup();
-        Ok((ids, bound.is_some()))
+        Ok(merge(ids, ends.into_iter().min()))
     }
 
     async fn stored(&mut self, ids: &[impl AsRef<str>]) -> Result<Vec<Stored>, StoreError> {
@@ -76,6 +71,20 @@ impl Store {
     /// What each id stands for. A large activity has only its head.
     pub async fn heads(&mut self, ids: &[impl AsRef<str>]) -> Result<Vec<Entry>, StoreError> {
         Ok(self.stored(ids).await?.into_iter().map(|stored| stored.entry).collect())
+    }
+
+    /// What an id stands for. An activity that has `part` has it loaded, unless that has just gone.
+    pub async fn head_with(&mut self, activity_id: &str, part: Part) -> Result<Entry, StoreError> {
+        let (shard, mut entry) =
+            (self.shard_of_activity(activity_id), self.heads(&[activity_id]).await?);
+        if let [Entry::Activity(activity)] = &mut entry[..]
+            && activity.lacks(part)
+            && let [Some(bytes)] =
+                &self.get(Table::Activities, [(shard, part.field(&activity.head))]).await?[..]
+        {
+            self.decode_with_symbols(shard, |symbols| part.load(activity, bytes, symbols)).await?;
+        }
+        Ok(entry.pop().unwrap_or_default())
     }
 
     /// What an id stands for. An activity is whole, unless its head says where Kafka has the rest.

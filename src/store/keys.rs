@@ -3,6 +3,8 @@
 //! Both are entries of one field, and adding an entry returns those already there. Of an event
 //! and a registration that race, the second therefore always sees the first.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 use serde::Serialize;
 
@@ -10,7 +12,9 @@ use super::codec;
 use super::format::{Symbols, ValueDecoder, ValueEncoder};
 use super::packed::{FIELD_SIZE, SUBSCRIBER, pack, timed, unpack, untimed};
 use super::{Bytes, Op, Queue, Set, Shard, Store, StoreError, Table};
-use crate::domain::{Activity, Data, EventKey, Occurrence, RegistrationId, Slot, Text, Timestamp};
+use crate::domain::{
+    Activity, Data, EventKey, Membership, Occurrence, RegistrationId, Slot, Text, Timestamp,
+};
 
 /// One activity's interest in one key. It names the registration, so it cannot be taken for that
 /// of a later activity with the same id.
@@ -27,12 +31,25 @@ pub struct Subscriber {
 impl Subscriber {
     /// The subscriptions of an activity that is whole.
     pub fn all<'a>(activity_id: &Text, activity: &'a Activity) -> Vec<(&'a EventKey, Self)> {
+        Self::of(activity_id, activity, 0..activity.head.slots)
+    }
+
+    /// Those of some loaded `slots`. The registration and each amendment have their own.
+    pub fn of<'a>(
+        activity_id: &Text,
+        activity: &'a Activity,
+        slots: Range<u32>,
+    ) -> Vec<(&'a EventKey, Self)> {
         let head = &activity.head;
-        let mut all = Vec::<(_, Self)>::with_capacity(head.slots as usize);
+        let mut all = Vec::<(_, Self)>::with_capacity(slots.len());
         let mut places = (head.filtered || head.slots > head.total).then(HashMap::default);
-        for (slot, Slot { key, .. }) in activity.slots() {
-            let place =
-                places.as_mut().map_or(all.len(), |places| *places.entry(key).or_insert(all.len()));
+        for (slot, Slot { key, membership, .. }) in
+            slots.filter_map(|n| Some((n, activity.slot(n)?)))
+        {
+            let owner = (key, Membership::of(membership).added.map(|added| added.amendment));
+            let place = places
+                .as_mut()
+                .map_or(all.len(), |places| *places.entry(owner).or_insert(all.len()));
             match all.get_mut(place) {
                 Some((_, known)) => known.others.push(slot),
                 None => {
@@ -292,6 +309,35 @@ impl Store {
             .iter()
             .map(|(_, page)| page.iter().filter_map(|entry| subscriber(entry)).collect())
             .collect()
+    }
+
+    /// The slots with which one activity subscribes to these keys, unless there are too many.
+    pub async fn slots_on(
+        &mut self,
+        (activity_id, registration): (&Text, RegistrationId),
+        keys: &[EventKey],
+    ) -> Result<Option<Vec<u32>>, StoreError> {
+        const MOST: usize = 16;
+        let mut own = vec![SUBSCRIBER];
+        ValueEncoder(&mut own).text(activity_id);
+        ValueEncoder(&mut own).put(&registration);
+        let found = self.look_up(&Vec::from_iter(keys)).await?;
+        let spilled = keys.iter().zip(&found).filter(|(_, found)| found.has_more());
+        let pages = self.scan(spilled.map(|(key, _)| (key, own.clone())).collect(), MOST).await?;
+        if pages
+            .iter()
+            .any(|(_, page)| page.get(MOST - 1).is_some_and(|last| last.starts_with(&own)))
+        {
+            return Ok(None);
+        }
+        let packed = found.iter().flat_map(|found| unpack(&found.packed));
+        let entries = packed.chain(pages.iter().flat_map(|(_, page)| page).map(Vec::as_slice));
+        let mut slots = Vec::new();
+        for found in entries.filter(|entry| entry.starts_with(&own)).filter_map(subscriber) {
+            let Subscriber { slot, others, .. } = found?;
+            slots.extend([slot].into_iter().chain(others));
+        }
+        Ok(Some(slots))
     }
 
     /// For each key, the first `limit` spilled events from the cursor on.

@@ -10,10 +10,12 @@ use super::format::{Symbols, ValueDecoder, ValueEncoder};
 use super::packed::{pack, unpack};
 use super::parts::READ_ATTEMPTS;
 use super::{Bytes, Op, Reply, Shard, Store, StoreError};
-use crate::domain::{Activity, Entry, MessageKind, Source, Text};
+use crate::domain::{Activity, Entry, MessageKind, RefusedAmendment, Source, Text};
 
 /// Comes before the version of a message's entry. Format 1 had neither.
 const VERSIONED: u8 = 0xff;
+/// Begins a refusal. A message begins with the length of its id, which is never 0.
+const REFUSAL: u8 = 0;
 /// An element is published in one transaction, so it must stay small.
 const ELEMENT_WEIGHT: usize = 64 << 10;
 
@@ -33,16 +35,25 @@ pub struct Elements {
 impl Elements {
     /// `value` is the entry as it is stored, and `weight` that of its parts.
     pub fn push(&mut self, activity_id: &str, kind: &MessageKind, value: &[u8], weight: usize) {
+        self.add(weight, |bytes| {
+            ValueEncoder(bytes).put(&(Envelope { activity_id, kind: kind.clone() }, VERSIONED));
+            bytes.extend(value);
+        });
+    }
+
+    pub fn push_refusal(&mut self, activity_id: &str, refused: &RefusedAmendment) {
+        self.add(0, |bytes| ValueEncoder(bytes).put(&(REFUSAL, activity_id, refused)));
+    }
+
+    fn add(&mut self, weight: usize, write: impl FnOnce(&mut Bytes)) {
         if self.room == 0 {
             self.elements.push(Vec::new());
             self.room = ELEMENT_WEIGHT;
         }
-        self.room = self.room.saturating_sub(value.len() + weight);
         if let Some(element) = self.elements.last_mut() {
-            pack(element, |bytes| {
-                ValueEncoder(bytes).put(&(Envelope { activity_id, kind: kind.clone() }, VERSIONED));
-                bytes.extend(value);
-            });
+            let before = element.len();
+            pack(element, write);
+            self.room = self.room.saturating_sub(element.len() - before + weight);
         }
     }
 
@@ -65,11 +76,20 @@ pub struct OutboxMessage {
     pub(super) version: Option<[u8; 8]>,
 }
 
+/// It has no receipt, and so is published at least once.
+#[derive(Debug)]
+pub struct OutboxRefusal {
+    pub position: u64,
+    pub activity_id: Text,
+    pub refused: RefusedAmendment,
+}
+
 /// Elements of one outbox, the oldest first.
 #[derive(Debug, Default)]
 pub struct OutboxBatch {
     pub shard: Shard,
     pub messages: Vec<OutboxMessage>,
+    pub refusals: Vec<OutboxRefusal>,
     /// The position and digest of the last element.
     pub position: u64,
     pub digest: u64,
@@ -137,6 +157,15 @@ impl Store {
                 batch.digest = digest(element);
                 batch.weight += element.len();
                 for bytes in unpack(element) {
+                    if let [REFUSAL, rest @ ..] = bytes {
+                        let (activity_id, refused) = ValueDecoder(rest).take()?;
+                        batch.refusals.push(OutboxRefusal {
+                            position: batch.position,
+                            activity_id,
+                            refused,
+                        });
+                        continue;
+                    }
                     let open = |symbols: &_| open(bytes, batch.position, symbols);
                     let (message, parts) = self.decode_with_symbols(shard, open).await?;
                     batch.messages.push(message);

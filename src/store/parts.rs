@@ -1,9 +1,8 @@
 //! Loading and deleting all the parts of a large activity.
 
-use super::codec::Part;
 use super::shared::{Shares, large_data};
 use super::{Shard, Store, StoreError, Table, Write};
-use crate::domain::{Activity, Head, LARGE_DATA};
+use crate::domain::{Activity, Head, LARGE_DATA, Part};
 
 /// Parts and data may go between two reads of an activity. It is read again up to this many times.
 pub const READ_ATTEMPTS: usize = 8;

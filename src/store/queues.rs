@@ -1,25 +1,16 @@
 //! Work that falls due as the frontier moves: timers, held events and event ids.
 //! Each step is bounded, and returns the shards that had something to do.
 
+use super::change::Recheck;
+use super::label_cancels::LABEL_TIMER;
 use super::packed::{FIELD_SIZE, untimed};
 use super::unsubscribe::{self, REMOVALS};
-use super::{Bytes, Change, Op, Queue, Shard, Store, StoreError, Updated};
-use crate::domain::{Entry, Frontier, Rules, Text, Timestamp};
+use super::{Bytes, Op, Queue, Shard, Store, StoreError, Updated};
+use crate::domain::{Frontier, Rules, Text, Timestamp};
 
 /// What one step takes from all shards together.
 const MEMBERS: usize = 1024;
 const BYTES: usize = 64 << 10;
-
-/// Changes nothing, which leaves only the deciding that follows every change.
-struct Recheck(Text);
-
-impl Change for Recheck {
-    fn activity_id(&self) -> &Text {
-        &self.0
-    }
-
-    fn apply(&mut self, _: &mut Entry) {}
-}
 
 impl Store {
     pub(super) async fn due(
@@ -47,11 +38,26 @@ impl Store {
         frontier: Frontier,
         rules: &Rules,
     ) -> Result<(Vec<Shard>, Updated), StoreError> {
-        let (busy, ids): (Vec<_>, Vec<_>) =
-            self.due(shards, Queue::Timers, frontier.all).await?.into_iter().unzip();
-        let look = |id| Text::from_utf8(id).map(Recheck).or(Err(StoreError::Corrupt("a timer")));
-        let mut changes: Vec<_> = ids.into_iter().flatten().map(look).collect::<Result<_, _>>()?;
-        Ok((busy, self.update(&mut changes, frontier, rules).await?))
+        let (mut busy, mut ids, mut labels) = (Vec::new(), Vec::new(), Vec::new());
+        for (shard, members) in self.due(shards, Queue::Timers, frontier.all).await? {
+            busy.push(shard);
+            for member in members {
+                match member.first() {
+                    Some(&LABEL_TIMER) => labels.push((shard, member)),
+                    _ => ids.push(Text::from_utf8(member).or(Err(StoreError::Corrupt("a timer")))?),
+                }
+            }
+        }
+        let step = self.find_cancelled(labels, frontier, rules).await?;
+        if !step.ids.is_empty() {
+            ids.extend(step.ids);
+            ids.sort_unstable();
+            ids.dedup();
+        }
+        let updated =
+            self.update(&mut Vec::from_iter(ids.into_iter().map(Recheck)), frontier, rules).await?;
+        self.call(&step.afterwards).await?;
+        Ok((busy, updated))
     }
 
     /// Drops the held events, or the ids, with a timestamp up to `through`.

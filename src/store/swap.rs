@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use super::outbox::Elements;
 use super::shared::Shares;
 use super::{
-    CachedEntry, Change, Listed, Op, Reply, Shard, Store, StoreError, Swap, Updated, Write,
+    Bytes, CachedEntry, Change, Listed, Op, Reply, Shard, Store, StoreError, Swap, Updated, Write,
 };
-use crate::domain::Timestamp;
+use crate::domain::{Messages, Timestamp};
 
 /// One changed entry, in the form that the backend takes.
 pub struct PendingWrite {
@@ -24,10 +24,11 @@ pub struct Effects {
     pub shares: Shares,
     pub timer: Option<Option<Timestamp>>,
     pub weight: usize,
-    pub messages: Vec<crate::domain::MessageKind>,
-    /// These two are before and after.
+    pub messages: Messages,
+    /// These three are before and after.
     pub waiting: [Option<i64>; 2],
     pub listed: [Option<Listed>; 2],
+    pub labelled: [Vec<Bytes>; 2],
 }
 
 impl Effects {
@@ -38,6 +39,7 @@ impl Effects {
             && self.messages.is_empty()
             && self.waiting[0] == self.waiting[1]
             && self.listed[0] == self.listed[1]
+            && self.labelled[0] == self.labelled[1]
     }
 }
 
@@ -109,7 +111,9 @@ fn combine(changes: &[impl Change], group: &mut [PendingWrite]) -> Result<Swap, 
         }
         if let Some(effects) = &mut entry.effects {
             let id = change.activity_id();
-            for kind in &effects.messages {
+            // Refusals go first, so that no rebuild finds the completion and lacks those.
+            effects.messages.refusals.iter().for_each(|one| elements.push_refusal(id, one));
+            for kind in &effects.messages.reports {
                 elements.push(id, kind, &entry.write.value, effects.weight);
             }
             shares.merge(&effects.shares);
@@ -138,6 +142,13 @@ fn add(swap: &mut Swap, id: &str, effects: &Effects) {
     {
         swap.unlist.extend(before.map(|half| half.member(id)));
         swap.list.extend(after.map(|half| half.member(id)));
+    }
+    let [before, after] = &effects.labelled;
+    for (members, own, other) in
+        [(&mut swap.unlist, before, after), (&mut swap.list, after, before)]
+    {
+        let changed = own.iter().filter(|start| !other.contains(start));
+        members.extend(changed.map(|start| [start, id.as_bytes()].concat()));
     }
     for (hour, change) in effects.waiting.into_iter().zip([-1, 1]) {
         if let Some(hour) = hour.filter(|_| effects.waiting[0] != effects.waiting[1]) {

@@ -2,22 +2,23 @@
 
 use super::fields::{Shape, either};
 use super::json::{self, Kind, Node};
-use super::values::{array, boolean, expected, identifier, time};
+use super::values::{array, boolean, expected, identifier, labels, time};
 use super::{ParseError, digest, records};
 use crate::domain::{
-    Cancel, Command, DeadlineSpec, Digest, Due, Json, Limits, Millis, Register, Since, Template,
-    Text, Waits,
+    Amend, Cancel, CancelLabelled, Command, DeadlineSpec, Digest, Due, Json, Limits, Millis,
+    Register, Since, Template, Text, Waits,
 };
 
 /// The most reminders in one deadline, and in one definition.
 pub const MAX_REMINDERS: usize = 100;
-/// The most bytes in the `reason` of a cancel.
+/// The most bytes in the `reason` of a cancel or an amendment.
 pub const MAX_REASON_SIZE: usize = 4096;
 
 const VERB: Shape<1> = Shape { what: "a command", names: ["command"] };
 const SUBJECT: Shape<1> = Shape { what: "a command", names: ["activity_id"] };
-const CANCEL: Shape<3> = Shape { what: "a cancel", names: ["command", "activity_id", "reason"] };
-const REGISTER: Shape<12> = Shape {
+const CANCEL: Shape<4> =
+    Shape { what: "a cancel", names: ["command", "activity_id", "reason", "labels"] };
+const REGISTER: Shape<14> = Shape {
     what: "a registration",
     names: [
         "command",
@@ -32,6 +33,25 @@ const REGISTER: Shape<12> = Shape {
         "deadline",
         "cancel_on",
         "cursor",
+        "labels",
+        "open",
+    ],
+};
+const AMEND: Shape<12> = Shape {
+    what: "an amendment",
+    names: [
+        "command",
+        "activity_id",
+        "id",
+        "by",
+        "reason",
+        "add",
+        "into",
+        "lookback",
+        "remove",
+        "waive",
+        "deadline",
+        "seal",
     ],
 };
 const DEADLINE: Shape<4> =
@@ -52,12 +72,12 @@ pub fn is_command(value: &[u8]) -> bool {
     const KEYS: Shape<2> = Shape { what: "an event", names: ["match_key", "primary_event_data"] };
     let Ok(root) = json::parse(value) else { return false };
     let verb = VERB.read_known(root).ok().and_then(|[verb]| verb?.string());
-    matches!(verb.as_deref(), Some("register" | "cancel"))
+    matches!(verb.as_deref(), Some("register" | "amend" | "cancel"))
         || ((VERB.is_in(root) || SUBJECT.is_in(root)) && !KEYS.is_in(root))
 }
 
 fn command(root: Node<'_>, limits: &Limits) -> Result<Command, ParseError> {
-    const VERBS: &str = r#""register" or "cancel""#;
+    const VERBS: &str = r#""register", "amend" or "cancel""#;
     root.check_nesting(limits)?;
     let Some(verb) = VERB.first(root) else {
         VERB.read_known(root)?;
@@ -65,7 +85,8 @@ fn command(root: Node<'_>, limits: &Limits) -> Result<Command, ParseError> {
     };
     match verb.string().as_deref() {
         Some("register") => Ok(Command::Register(Box::new(register(root, limits)?))),
-        Some("cancel") => Ok(Command::Cancel(cancel(root, limits)?)),
+        Some("amend") => Ok(Command::Amend(Box::new(amend(root, limits)?))),
+        Some("cancel") => cancel(root, limits),
         _ => Err(expected(verb, "command", VERBS)),
     }
 }
@@ -76,10 +97,61 @@ fn activity_id(root: Node<'_>, id: Option<Node<'_>>, limits: &Limits) -> Result<
     identifier(id, "activity_id", limits)
 }
 
-fn cancel(root: Node<'_>, limits: &Limits) -> Result<Cancel, ParseError> {
-    let [_, id, given] = CANCEL.read(root)?;
-    let activity_id = activity_id(root, id, limits)?;
-    Ok(Cancel { activity_id, reason: given.map(reason).transpose()? })
+fn cancel(root: Node<'_>, limits: &Limits) -> Result<Command, ParseError> {
+    let [_, id, given, named] = CANCEL.read(root)?;
+    either(("activity_id", id), ("labels", named))?;
+    let Some(named) = named else {
+        let activity_id = activity_id(root, id, limits)?;
+        return Ok(Command::Cancel(Cancel { activity_id, reason: given.map(reason).transpose()? }));
+    };
+    // A label that is null would otherwise widen the cancel.
+    let labels = labels(named, false)?;
+    if labels.is_empty() {
+        let message = "a cancel with no labels would end every activity; give at least one";
+        return Err(ParseError::invalid(named, message));
+    }
+    Ok(Command::CancelLabelled(CancelLabelled { labels, reason: given.map(reason).transpose()? }))
+}
+
+fn amend(root: Node<'_>, limits: &Limits) -> Result<Amend, ParseError> {
+    let [_, subject, id, by, why, add, into, lookback, remove, waive, due, seal] =
+        AMEND.read(root)?;
+    let activity_id = activity_id(root, subject, limits)?;
+    let id =
+        id.ok_or_else(|| AMEND.absent(root, "id", "add one, which makes it safe to send again"))?;
+    if [add, remove, waive, due, seal].iter().all(Option::is_none) {
+        let message = "the amendment changes nothing; give add, remove, waive, deadline or seal";
+        return Err(ParseError::invalid(root, message));
+    } else if let Some(node) = into.or(lookback).filter(|_| add.is_none()) {
+        return Err(ParseError::invalid(
+            node,
+            "into and lookback go with add; add that, or remove them",
+        ));
+    }
+    let added = add.map(|list| records::read(list, "add", None, limits)).transpose()?;
+    let records::MemberList { records, nested } =
+        added.map(|(_, members)| members).unwrap_or_default();
+    let name =
+        |node: Option<Node<'_>>, what| node.map(|node| identifier(node, what, limits)).transpose();
+    let targets = |list: Option<Node<'_>>, what| {
+        list.map_or(Ok(Vec::new()), |list| records::targets(list, what, limits))
+    };
+    Ok(Amend {
+        activity_id,
+        id: identifier(id, "id", limits)?,
+        by: name(by.filter(|node| node.text() != "\"\""), "by")?,
+        reason: why.map(reason).transpose()?,
+        add: records,
+        add_nested: nested,
+        into: name(into, "into")?,
+        lookback: lookback.map_or(Ok(Millis(0)), |node| time(node, "lookback"))?,
+        remove: targets(remove, "remove")?,
+        waive: targets(waive, "waive")?,
+        deadline: due
+            .map(|node| (node.text() != "false").then(|| deadline(node)).transpose())
+            .transpose()?,
+        seal: seal.map_or(Ok(false), |node| boolean(node, "seal"))?,
+    })
 }
 
 fn reason(node: Node<'_>) -> Result<Text, ParseError> {
@@ -93,8 +165,22 @@ fn reason(node: Node<'_>) -> Result<Text, ParseError> {
 }
 
 fn register(root: Node<'_>, limits: &Limits) -> Result<Register, ParseError> {
-    let [_, id, definition, wdos, events, need, context, lookback, since, due, cancel_on, cursor] =
-        REGISTER.read(root)?;
+    let [
+        _,
+        id,
+        definition,
+        wdos,
+        events,
+        need,
+        context,
+        lookback,
+        since,
+        due,
+        cancel_on,
+        cursor,
+        named,
+        open,
+    ] = REGISTER.read(root)?;
     let activity_id = activity_id(root, id, limits)?;
     either(("definition", definition), ("events", events))?;
     let template = match (definition, events) {
@@ -124,6 +210,8 @@ fn register(root: Node<'_>, limits: &Limits) -> Result<Register, ParseError> {
         cursor: cursor.map(|node| time(node, "cursor")).transpose()?,
         cancel_on: cancel_on.records,
         cancel_on_nested: cancel_on.nested,
+        labels: named.map(|node| labels(node, true)).transpose()?.unwrap_or_default(),
+        open: open.map_or(Ok(false), |node| boolean(node, "open"))?,
         digest: Digest::default(),
     };
     register.digest = digest::of(&register);

@@ -25,6 +25,8 @@ pub fn of(register: &Register) -> Digest {
         cursor,
         cancel_on,
         cancel_on_nested,
+        labels,
+        open,
         digest: _,
     } = register;
     let mut parts = HashInput(Vec::with_capacity(256));
@@ -56,6 +58,13 @@ pub fn of(register: &Register) -> Digest {
     }
     cursor.iter().for_each(|cursor| parts.add(b'u', cursor.to_string().as_bytes()));
     parts.add_set(b'x', member_hashes(cancel_on, cancel_on_nested));
+    for (name, value) in labels.all() {
+        parts.add(b'L', name.as_bytes());
+        parts.add(b'V', value.as_bytes());
+    }
+    if *open {
+        parts.add(b'o', &[]);
+    }
     parts.hash()
 }
 

@@ -11,7 +11,7 @@ use super::values::{array, boolean, expected, identifier, time, whole_number};
 use crate::domain::wording::sentence;
 use crate::domain::{
     Code, EventKey, Limits, MAX_COUNT, MAX_DEPTH, MAX_FILTER_SIZE, MAX_TREE_SIZE, MemberForm,
-    MemberSpec, Millis, Need, Refusal, Tally, Text, WaitRecord, check_filter,
+    MemberSpec, Millis, Need, Refusal, Tally, Target, Text, WaitRecord, check_filter,
 };
 
 /// A wait record has the first ten of these, and any member may have a name.
@@ -86,6 +86,29 @@ pub fn read(
             Err(error)
         }
     }
+}
+
+/// Reads the list `what` of an amendment. An entry may be written just as it was registered.
+pub fn targets(list: Node<'_>, what: &str, limits: &Limits) -> Result<Vec<Target>, ParseError> {
+    let mut reader = MemberReader { limits, listed: 0, nested: 0, path: SmallVec::new() };
+    let (mut targets, mut records) = (Vec::new(), Vec::new());
+    for entry in array(list, what)? {
+        let [record @ .., name, need, events, quiet] = ENTRY.read(entry)?;
+        match name.filter(|_| record[..4].iter().all(Option::is_none)) {
+            Some(name) => {
+                reader.count_nested(1, entry)?;
+                targets.push(Target::Named(identifier(name, "name", limits)?));
+            }
+            None if need.or(events).or(quiet).is_some() => {
+                let message =
+                    format!("{what} knows a group, a sequence or a quiet period only by its name");
+                return Err(ParseError::invalid(entry, message));
+            }
+            None => reader.records(entry, record, &mut records)?,
+        }
+        targets.extend(records.drain(..).map(Target::Record));
+    }
+    Ok(targets)
 }
 
 struct MemberReader<'a> {

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use super::ParseError;
 use super::json::{Kind, Node, NotInteger, integer};
-use crate::domain::{Code, Limits, Text};
+use crate::domain::wording::quote;
+use crate::domain::{Code, Labels, Limits, MAX_LABELS, Text};
 
 /// A string that is not empty, or an integer as its digits.
 pub fn identifier(node: Node<'_>, what: impl Display, limits: &Limits) -> Result<Text, ParseError> {
@@ -48,6 +49,24 @@ pub fn time<T: FromStr<Err = String>>(node: Node<'_>, what: &str) -> Result<T, P
 
 pub fn boolean(node: Node<'_>, what: &str) -> Result<bool, ParseError> {
     node.text().parse().map_err(|_| expected(node, what, "true or false"))
+}
+
+/// A value is a string, an integer or a boolean. One that is `null` is passed over if `skips_null`.
+pub fn labels(node: Node<'_>, skips_null: bool) -> Result<Labels, ParseError> {
+    if node.kind() != Kind::Object {
+        return Err(expected(node, "labels", r#"an object such as {"customer": "77"}"#));
+    }
+    let given = node.members().filter(|(_, value)| !(skips_null && value.is_null()));
+    let read = |(name, value): (Node<'_>, Node<'_>)| {
+        let name = Text::new(name.string().unwrap_or_default());
+        let what = format!("the label {}", quote(&name));
+        Ok((
+            name,
+            value.scalar_text().ok_or_else(|| expected(value, what, "a string or a number"))?,
+        ))
+    };
+    let labels = given.take(MAX_LABELS + 1).map(read).collect::<Result<_, ParseError>>()?;
+    Labels::new(labels).map_err(|refusal| ParseError::new(refusal.code, node.at(), refusal.message))
 }
 
 pub fn array<'a>(node: Node<'a>, what: &str) -> Result<impl Iterator<Item = Node<'a>>, ParseError> {

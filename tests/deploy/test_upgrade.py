@@ -13,6 +13,8 @@ import pytest
 from client import Client, waits
 from snapshot import FORMATS, Namespace, payload
 
+from service import until
+
 CASES = [(path, how) for path in sorted(FORMATS.glob("*.json")) for how in ("opened", "rebuilt")]
 
 
@@ -107,6 +109,21 @@ def test_completed_activities_read_back_as_they_were_published(upgraded):
 def test_every_activity_is_listed(upgraded):
     listed = upgraded.get("activities?limit=1000")["activities"]
     assert {each["activity_id"] for each in listed} >= upgraded.registrations.keys()
+
+
+@pytest.mark.parametrize("activity_id", ["paged", "defined"])
+def test_an_earlier_activity_is_amended_and_keeps_its_marks(upgraded, activity_id):
+    """It ends up waiting for what it did, so that the next test can complete it."""
+    old = upgraded.old_answers[activity_id]
+    first, extra = old["missing"][0], waits("Item/Done", 99)
+    changes = [{"remove": [first], "add": [extra]}, {"remove": [extra], "add": [first]}]
+    for number, change in enumerate(changes):
+        command = {"command": "amend", "activity_id": activity_id, "id": number}
+        upgraded.send("commands", activity_id, command | change)
+    until("both amendments", lambda: len(upgraded.activity(activity_id).get("amendments", [])) == 2)
+    amended = upgraded.activity(activity_id)
+    assert_has(amended, {name: old[name] for name in ("events", "need", "total", "state")})
+    assert amended["missing"] == [*old["missing"][1:], first]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 mod support;
 
+mod amending;
 mod approvals;
 mod cancelling;
 mod check;
@@ -26,6 +27,7 @@ mod faults;
 mod filters;
 mod frontier;
 mod known_failures;
+mod labels;
 mod lifecycle;
 mod limits;
 mod lookback;

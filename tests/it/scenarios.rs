@@ -48,12 +48,12 @@ fn the_cookbook_passes_and_real_servers_publish_the_same_completions() {
     ns.send_all(records);
     let _instance = ns.start(&[]);
 
-    assert_eq!((results.len(), all("messages").count()), (6, 6));
+    assert_eq!((results.len(), all("messages").count()), (7, 7));
     for expected in all("messages") {
         let completion = ns.completion(expected["activity_id"].as_str().unwrap());
         assert_eq!(outcome(&completion.json), outcome(expected));
     }
-    assert_eq!(ns.all_completions().len(), 6);
+    assert_eq!(ns.all_completions().len(), 7);
 }
 
 #[test]
@@ -94,6 +94,12 @@ fn a_scenario_has_definitions_sources_notices_refusals_and_loops() {
 +1s raise A/B/2
 +0s cancel tie {"reason": "as late as the event"}
 +0s expect tie {"outcome": "cancelled"}
+
+17d register open {"open": true, "events": [], "labels": {"a": 1, "b": 2}}
++1s amend open {"remove": [{"name": "nobody"}]}
++0s expect open {"type": "command-refused", "error": "invalid"}
++1s cancel-labelled b=2,a=1 {"reason": "all"}
++0s expect open {"reason": "all"}
 "#;
     let args =
         ["--definitions", "examples/definitions", "--config", settings.path().to_str().unwrap()];
@@ -123,6 +129,10 @@ fn a_failure_gives_the_line_the_difference_and_why_activities_still_wait() {
         ),
         (
             "1s raise A/B/1 {\"id\": 1.5}\n1s expect-nothing a",
+            &["FILE:3: this is refused as invalid"],
+        ),
+        (
+            "1s amend a {\"waive\": [{\"name\": 1}]}\n1s expect-nothing a {\"outcome\": \"satisfied\"}",
             &["FILE:3: this is refused as invalid"],
         ),
         ("1s produce nowhere {}\n1s expect a", &["no source reads the topic"]),

@@ -9,8 +9,8 @@ use super::split::split;
 use crate::curam::{Definition, Diagnostic, Findings};
 use crate::domain::wording::{quote, suggestion};
 use crate::domain::{
-    Activity, Cancel, Code, Command, Digest, Event, EventKey, Refusal, Register, RegistrationId,
-    Rules, Since, Template, Text, Timestamp, Waits, vet_filter,
+    Activity, Amend, Cancel, CancelLabelled, Code, Command, Digest, Event, EventKey, Refusal,
+    Register, RegistrationId, Rules, Since, Template, Text, Timestamp, Waits, vet_filter,
 };
 use crate::wire::{self, ParseError, json};
 
@@ -21,7 +21,9 @@ pub enum CheckedMessage {
     Sourced(Event),
     /// A record in which its source finds no event.
     Skipped,
+    Amend(Box<Amend>),
     Cancel(Cancel),
+    CancelLabelled(CancelLabelled),
     Register(Box<(Register, Activity)>),
 }
 
@@ -131,6 +133,11 @@ impl<'a> Checker<'a> {
         let limits = &self.rules.limits;
         let register = match wire::read_command(value, limits)? {
             Command::Cancel(cancel) => return Ok(CheckedMessage::Cancel(cancel)),
+            Command::CancelLabelled(cancel) => return Ok(CheckedMessage::CancelLabelled(cancel)),
+            Command::Amend(amend) => {
+                self.warn_of_lookalikes(amend.add.iter().map(|record| &record.key));
+                return Ok(CheckedMessage::Amend(amend));
+            }
             Command::Register(register) => *register,
         };
         let mut activity = self.register(&register).map_err(|(field, refusal)| ParseError {

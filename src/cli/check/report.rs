@@ -11,9 +11,11 @@ use crate::cli::client::tree_text::tree;
 use crate::curam::{Definition, Diagnostic, Severity};
 use crate::domain::wording::printable;
 use crate::domain::{
-    Activity, Due, Event, EventKey, MessageKind, Need, Register, Since, Text, Timestamp,
+    Activity, Amend, Due, Event, EventKey, Labels, MessageKind, Need, Register, Since, Text,
+    Timestamp,
 };
 use crate::wire::api::ActivityView;
+use crate::wire::outgoing::labels_view;
 
 /// The most wait records of one registration that are printed for people.
 const LISTED: usize = 50;
@@ -169,14 +171,40 @@ fn describe_message(message: &CheckedMessage) -> (String, Vec<String>) {
         CheckedMessage::Cancel(cancel) => {
             (format!("cancel of {:?}", cancel.activity_id), Vec::new())
         }
+        CheckedMessage::CancelLabelled(cancel) => (
+            "cancel of every activity with these labels".to_owned(),
+            describe_labels(&cancel.labels),
+        ),
+        CheckedMessage::Amend(amend) => describe_amendment(amend),
         CheckedMessage::Register(pair) => describe_registration(&pair.0, &pair.1),
     }
+}
+
+fn describe_labels(labels: &Labels) -> Vec<String> {
+    labels.all().iter().map(|(name, value)| format!("label {name:?} is {value:?}")).collect()
+}
+
+fn describe_amendment(amend: &Amend) -> (String, Vec<String>) {
+    let added = amend.add.len() + amend.add_nested.len();
+    let mut details =
+        Vec::from_iter((added > 0).then(|| format!("adds {}", counted(added, "member"))));
+    for (verb, targets) in [("removes", &amend.remove), ("waives", &amend.waive)] {
+        details.extend(targets.iter().take(LISTED).map(|target| format!("{verb} {target}")));
+    }
+    details.extend(
+        amend.deadline.as_ref().map(|new| {
+            format!("{} the deadline", if new.is_some() { "replaces" } else { "removes" })
+        }),
+    );
+    details.extend(amend.seal.then(|| "seals it".to_owned()));
+    (format!("amendment {:?} of {:?}", amend.id, amend.activity_id), details)
 }
 
 fn describe_registration(register: &Register, activity: &Activity) -> (String, Vec<String>) {
     let head = &activity.head;
     let waits_for = match (head.need, head.total) {
         _ if head.tree.is_some() => "this condition".to_owned(),
+        (_, 0) if register.open => "what amendments add".to_owned(),
         (_, 0) => "nothing, and completes at once".to_owned(),
         (need, total) if need == total => format!("all of {total}"),
         (1, total) => format!("any of {total}"),
@@ -201,6 +229,8 @@ fn describe_registration(register: &Register, activity: &Activity) -> (String, V
             details.push(format!("and {} more, which --json lists", keys.len() - LISTED));
         }
     }
+    details.extend(register.open.then(|| "is open until an amendment seals it".to_owned()));
+    details.extend(describe_labels(&register.labels));
     details.extend(register.since.map(|since| match since {
         Since::Lookback(span) => format!("counts events from {span} before it is registered"),
         Since::Instant(instant) => format!("counts events from {instant}"),
@@ -246,6 +276,12 @@ fn message_json(file: &str, message: &CheckedMessage) -> Value {
         CheckedMessage::Skipped => return json!({"file": file, "type": "skipped"}),
         CheckedMessage::Cancel(cancel) => {
             return json!({"file": file, "type": "cancel", "activity_id": cancel.activity_id});
+        }
+        CheckedMessage::CancelLabelled(cancel) => {
+            return json!({"file": file, "type": "cancel", "labels": labels_view(&cancel.labels)});
+        }
+        CheckedMessage::Amend(amend) => {
+            return json!({"file": file, "type": "amend", "activity_id": amend.activity_id, "id": amend.id});
         }
         CheckedMessage::Register(pair) => &**pair,
     };

@@ -9,8 +9,10 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::activity_text::{cancelled, details, explanation, summaries};
+use super::amend::AmendArgs;
 use super::connection::{ApiClient, ApiResponse, segment};
 use super::input::{self, read};
+use super::labels;
 use super::print::items;
 use crate::cli::error::CliError;
 use crate::domain::wording::shell_word;
@@ -33,17 +35,39 @@ With --wait, the exit code is 0 if it was satisfied, 4 if it ended otherwise, an
     Register {
         id: String,
         /// The whole registration as JSON, or - for standard input
-        #[arg(long, value_name = "FILE", conflicts_with = "RegisterArgs", required_unless_present_any = ["events", "definition"])]
+        #[arg(long, value_name = "FILE", conflicts_with = "RegisterArgs", required_unless_present_any = ["events", "definition", "open"])]
         file: Option<PathBuf>,
         #[command(flatten)]
         flags: Box<RegisterArgs>,
         #[command(flatten)]
         wait: Wait,
     },
-    /// Cancel an activity
-    #[command(after_help = "Example:\n  eventwait activity cancel order-9 --reason withdrawn")]
-    Cancel {
+    /// Change an activity that waits
+    #[command(after_help = "Examples:
+  eventwait activity amend case-17 --add Child/Approve/902 --deadline 7d --by mweber --reason 'child added'
+  eventwait activity amend case-17 --waive Parent/Approve/501 --by supervisor
+  eventwait activity amend case-17 --file amendment.json")]
+    Amend {
         id: String,
+        /// The whole amendment as JSON, or - for standard input
+        #[arg(long, value_name = "FILE", conflicts_with = "AmendArgs", required_unless_present_any = ["add", "remove", "waive", "deadline", "no_deadline", "seal"])]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        flags: Box<AmendArgs>,
+    },
+    /// Cancel an activity, or all that have some labels
+    #[command(after_help = "Examples:
+  eventwait activity cancel order-9 --reason withdrawn
+  eventwait activity cancel --label customer=77 --reason 'account closed'")]
+    Cancel {
+        #[arg(required_unless_present = "labels", conflicts_with = "labels")]
+        id: Option<String>,
+        /// Cancel every waiting activity with this label; may be repeated for those that have all
+        #[arg(long = "label", value_name = "NAME=VALUE", value_parser = labels::label)]
+        labels: Vec<String>,
+        /// Do not ask first
+        #[arg(long, short)]
+        yes: bool,
         /// Comes back in the completion
         #[arg(long)]
         reason: Option<String>,
@@ -103,6 +127,13 @@ pub struct RegisterArgs {
     /// Comes back in the completion
     #[arg(long, value_name = "JSON", value_parser = input::json)]
     context: Option<Box<RawValue>>,
+    /// A label by which to find or cancel it; may be repeated
+    #[arg(long = "label", value_name = "NAME=VALUE", value_parser = labels::label)]
+    #[serde(serialize_with = "labels::as_object")]
+    labels: Vec<String>,
+    /// Keep it from being satisfied until an amendment seals it
+    #[arg(long)]
+    open: bool,
 }
 
 #[derive(clap::Args)]
@@ -123,6 +154,9 @@ pub struct List {
     /// Only those registered from this definition
     #[arg(long, value_name = "NAME")]
     definition: Option<String>,
+    /// Only those with this label; may be repeated
+    #[arg(long = "label", value_name = "NAME=VALUE", value_parser = labels::label)]
+    labels: Vec<String>,
     /// Registered at least this long ago
     #[arg(long, value_name = "DURATION")]
     older_than: Option<String>,
@@ -143,7 +177,10 @@ fn path(id: &str) -> String {
 
 pub fn run(command: ActivityCommand, api: &ApiClient) -> Result<u8, CliError> {
     match command {
-        ActivityCommand::Register { id, file, flags, wait } => {
+        ActivityCommand::Register { id, file, mut flags, wait } => {
+            if flags.open && flags.definition.is_none() {
+                flags.events.get_or_insert_default();
+            }
             let body = file.map_or_else(|| Ok(to_json(&flags)), |file| read(&file))?;
             return show(api, &id, api.call("PUT", &path(&id), &[], &body)?, &wait);
         }
@@ -153,7 +190,14 @@ pub fn run(command: ActivityCommand, api: &ApiClient) -> Result<u8, CliError> {
                 Wait { wait: wait.wait.map(|span| Millis((span.0 - LONGEST_STEP.0).max(0))) };
             return show(api, &id, first, &waited);
         }
-        ActivityCommand::Cancel { id, reason } => {
+        ActivityCommand::Amend { id, file, flags } => {
+            let body = file.map_or_else(|| Ok(to_json(&flags.to_json())), |file| read(&file))?;
+            api.print(&api.call("PATCH", &path(&id), &[], &body)?, details)?;
+        }
+        ActivityCommand::Cancel { id: None, labels, yes, reason } => {
+            labels::cancel(api, &labels, reason.as_deref(), yes)?;
+        }
+        ActivityCommand::Cancel { id: Some(id), reason, .. } => {
             let answer = api.call("DELETE", &path(&id), &[("reason", reason.as_deref())], &[])?;
             api.print(&answer, |answer| vec![cancelled(&id, answer)])?;
         }
@@ -215,7 +259,9 @@ fn list(api: &ApiClient, filters: &List) -> Result<(), CliError> {
             ("after", next.as_deref()),
             ("limit", Some(&limit)),
         ];
-        let page = api.get("activities", &query)?.value;
+        let page = api
+            .get("activities", &Vec::from_iter(labels::in_query(&filters.labels).chain(query)))?
+            .value;
         found.extend_from_slice(items(&page["activities"]));
         next = page["next"].as_str().map(str::to_owned);
         if next.is_none() || found.len() >= filters.limit {

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::print::{id, items, key, table, text};
 use super::tree_text::tree;
-use crate::domain::wording::shell_word;
+use crate::domain::wording::{printable, shell_word};
 
 fn state(activity: &Value) -> String {
     text(if activity["outcome"].is_null() { &activity["state"] } else { &activity["outcome"] })
@@ -24,14 +24,24 @@ pub fn cancelled(activity_id: &str, answer: &Value) -> String {
 
 pub fn details(activity: &Value) -> Vec<String> {
     let mut lines = vec![format!("{}: {}", id(&activity["activity_id"]), state(activity))];
-    let facts = ["definition", "registered_at", "deadline", "completed_at", "reason"].into_iter();
+    let facts =
+        ["definition", "registered_at", "deadline", "completed_at", "reason", "open"].into_iter();
     lines.extend(
         facts
             .filter(|fact| !activity[fact].is_null())
             .map(|fact| format!("  {fact:14} {}", text(&activity[fact]))),
     );
+    let labels = activity["labels"].as_object().into_iter().flatten();
+    lines.extend(
+        labels.map(|(name, value)| format!("  {:14} {}={}", "label", printable(name), text(value))),
+    );
     lines.push(String::new());
-    let lists = [("satisfied", "events"), ("missing", "missing"), ("cancels it", "cancel_on")];
+    let lists = [
+        ("satisfied", "events"),
+        ("waived", "waived"),
+        ("missing", "missing"),
+        ("cancels it", "cancel_on"),
+    ];
     let listed = lists
         .into_iter()
         .flat_map(|(state, list)| items(&activity[list]).iter().map(move |record| (state, record)));
@@ -39,7 +49,8 @@ pub fn details(activity: &Value) -> Vec<String> {
     let records = Vec::from_iter(listed.chain(cancelled));
     let has_filters = records.iter().any(|(_, record)| record["where"].is_string());
     let rows = records.iter().map(|(state, record)| {
-        let [time, raised_by] = ["time", "raised_by"].map(|name| text(&record[name]));
+        let (time, raised_by) =
+            (text(&record["time"]), text(record.get("by").unwrap_or(&record["raised_by"])));
         let filter = if has_filters { text(&record["where"]) } else { String::new() };
         [(*state).to_owned(), key(record), time, raised_by, filter]
     });
@@ -55,6 +66,8 @@ pub fn details(activity: &Value) -> Vec<String> {
         );
     }
 
+    add_paragraph(&mut lines, items(&activity["amendments"]).iter().map(amendment));
+
     let errors = records.iter().filter_map(|(_, record)| {
         let [time, message] = ["time", "message"].map(|name| &record["filter_error"][name]);
         let (key, failed) = (key(record), !message.is_null());
@@ -66,6 +79,27 @@ pub fn details(activity: &Value) -> Vec<String> {
         errors.chain(warnings.map(|w| format!("Warning: {}", text(&w["message"])))),
     );
     lines
+}
+
+fn amendment(amendment: &Value) -> String {
+    const NAMED: usize = 3;
+    let member = |member: &Value| member.get("name").map_or_else(|| key(member), text);
+    let mut changes = Vec::new();
+    for verb in ["added", "removed", "waived"] {
+        let members = items(&amendment[verb]);
+        let named = Vec::from_iter(members.iter().take(NAMED).map(member)).join(", ");
+        let more = (members.len() > NAMED).then(|| format!(" and {} more", members.len() - NAMED));
+        changes
+            .extend(members.first().map(|_| format!("{verb} {named}{}", more.unwrap_or_default())));
+    }
+    changes.extend(amendment.get("deadline").map(|at| match at.as_str() {
+        Some(at) => format!("set the deadline to {at}"),
+        None => "removed the deadline".to_owned(),
+    }));
+    changes.extend(amendment.get("sealed").map(|_| "sealed it".to_owned()));
+    let by = amendment.get("by").map(|by| format!(" by {}", text(by))).unwrap_or_default();
+    let reason = amendment.get("reason").map(|why| format!(" ({})", text(why))).unwrap_or_default();
+    format!("Amended at {}{by}{reason}: {}", text(&amendment["time"]), changes.join("; "))
 }
 
 fn add_paragraph(lines: &mut Vec<String>, paragraph: impl Iterator<Item = String>) {

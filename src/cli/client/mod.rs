@@ -2,12 +2,14 @@
 
 mod activity;
 pub mod activity_text;
+mod amend;
 mod completion;
 mod connection;
 mod dead_letter;
 mod definition;
 mod event;
 pub mod input;
+mod labels;
 pub mod print;
 mod ready;
 mod status;
@@ -19,7 +21,7 @@ use super::error::CliError;
 
 #[derive(Subcommand)]
 pub enum ClientCommand {
-    /// Register, cancel, show, list and explain activities
+    /// Register, amend, cancel, show, list and explain activities
     Activity(WithClient<activity::ActivityCommand>),
     /// Raise events, and see who waits on a key
     Event(WithClient<event::EventCommand>),

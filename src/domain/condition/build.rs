@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use foldhash::{HashSet, HashSetExt};
 
-use super::tree::{Condition, Member, MemberKind};
+use super::tree::{Condition, Member, MemberKind, tallies};
 use crate::domain::slot::Slot;
 use crate::domain::{
-    Code, MAX_FILTERS, MemberForm, MemberSpec, Millis, Need, Refusal, Register, Text, WaitRecord,
-    Waits,
+    Amend, Code, MAX_FILTERS, MemberForm, MemberSpec, Membership, Millis, Need, Refusal, Register,
+    Text, WaitRecord, Waits,
 };
 
 /// Of the members of a condition that is not flat. Each event evaluates all of it.
@@ -24,8 +24,8 @@ pub struct Layout {
     /// The top's wait records, then those of its quiet periods, and then those of `cancel_on`.
     pub slots: Vec<Slot>,
     pub filters: Vec<Text>,
-    /// How many of the top's members are needed.
-    pub need: u32,
+    /// Of the top.
+    pub members: u32,
     /// The top's wait records.
     pub total: u32,
     /// A flat activity needs none.
@@ -54,7 +54,10 @@ impl Layout {
             && register.cancel_on_nested.is_empty()
             && register.cursor.is_none();
         let mut top = builder.members(&waits.records, &waits.nested, "events")?;
-        let need = needed(waits.need, &top, if is_flat { "" } else { "events" })?;
+        let members = top.iter().map(Member::width).sum();
+        if !register.open {
+            check_need(waits.need, &top, if is_flat { "" } else { "events" })?;
+        }
         let total = builder.slots.len() as u32;
         builder.place_quiet_slots(&mut top);
         let cancel_from = builder.slots.len() as u32;
@@ -65,11 +68,43 @@ impl Layout {
 
         let LayoutBuilder { slots, filters, .. } = builder;
         let condition = (!is_flat).then(|| {
-            let (top, cancel_on) = (Member::group(need, top), Member::group(1, cancels));
-            Box::new(Condition { top, cancel_on, cancel_from, cursor: register.cursor.clone() })
+            let (top, cancel_on) =
+                (Member::group(waits.need, top), Member::group(Need::Any, cancels));
+            let (cursor, staged) = (register.cursor.clone(), Vec::new());
+            Box::new(Condition { top, cancel_on, cancel_from, cursor, staged })
         });
         condition.as_deref().map_or(Ok(()), check_size)?;
-        Ok(Self { slots, filters, need, total, condition, has_repeats })
+        Ok(Self { slots, filters, members, total, condition, has_repeats })
+    }
+}
+
+/// What an amendment adds.
+pub struct AddedMembers {
+    pub slots: Vec<Slot>,
+    /// All of the activity's.
+    pub filters: Vec<Text>,
+    pub members: Vec<Member>,
+}
+
+impl AddedMembers {
+    /// Its slots are numbered from `first`.
+    pub fn new(
+        amend: &Amend,
+        first: u32,
+        filters: Vec<Text>,
+        membership: &Membership,
+    ) -> Result<Self, Refusal> {
+        let mut builder = LayoutBuilder { filters, ..LayoutBuilder::default() };
+        let mut members = builder.members(&amend.add, &amend.add_nested, "add")?;
+        builder.place_quiet_slots(&mut members);
+        shift(&mut members, [first, first]);
+        let LayoutBuilder { mut slots, filters, .. } = builder;
+        let groups =
+            members.iter_mut().filter(|one| !matches!(one.kind, MemberKind::Records { .. }));
+        let all = groups.map(|group| &mut group.membership);
+        (all.chain(slots.iter_mut().map(|slot| &mut slot.membership)))
+            .for_each(|own| *own = Some(Box::new(*membership)));
+        Ok(Self { slots, filters, members })
     }
 }
 
@@ -103,7 +138,8 @@ impl LayoutBuilder {
             }
             MemberForm::Group { need, records, nested } => {
                 let members = self.members(records, nested, &path)?;
-                MemberKind::Group { need: needed(*need, &members, &path)?, members }
+                check_need(*need, &members, &path)?;
+                MemberKind::Group { need: *need, members }
             }
             MemberForm::Sequence(steps) => {
                 let steps = steps.iter().map(|step| self.member(step, &path));
@@ -113,7 +149,7 @@ impl LayoutBuilder {
                 MemberKind::Quiet { length: *length, slots: self.add_slots(records, true)? }
             }
         };
-        Ok(Member { name: spec.name.clone(), kind })
+        Ok(Member { name: spec.name.clone(), kind, membership: None })
     }
 
     /// Adds a slot for each distinct one of `records`.
@@ -144,35 +180,28 @@ impl LayoutBuilder {
 
     /// Moves the slots of the quiet periods among `members` after the others.
     fn place_quiet_slots(&mut self, members: &mut [Member]) {
-        fn shift(members: &mut [Member], by: u32) {
-            for member in members {
-                match &mut member.kind {
-                    MemberKind::Quiet { slots, .. } => *slots = slots.start + by..slots.end + by,
-                    MemberKind::Group { members, .. } | MemberKind::Sequence(members) => {
-                        shift(members, by);
-                    }
-                    MemberKind::Records { .. } => {}
-                }
-            }
-        }
-        shift(members, self.slots.len() as u32);
+        shift(members, [0, self.slots.len() as u32]);
         self.slots.append(&mut self.quiet_slots);
     }
 }
 
-/// How many members of its parent it stands for.
-fn width(member: &Member) -> u32 {
-    if let MemberKind::Records { slots, .. } = &member.kind { slots.len() as u32 } else { 1 }
+/// Adds to the numbers of the slots of wait records, and of those of quiet periods.
+fn shift(members: &mut [Member], by @ [records, quiet]: [u32; 2]) {
+    for member in members {
+        match &mut member.kind {
+            MemberKind::Records { slots, .. } => {
+                *slots = slots.start + records..slots.end + records
+            }
+            MemberKind::Quiet { slots, .. } => *slots = slots.start + quiet..slots.end + quiet,
+            MemberKind::Group { members, .. } | MemberKind::Sequence(members) => shift(members, by),
+        }
+    }
 }
 
 /// `path` leads to the group's list, or is empty for a flat activity.
-fn needed(need: Need, members: &[Member], path: &str) -> Result<u32, Refusal> {
-    let total = members.iter().map(width).sum();
-    let count = match need {
-        Need::All => total,
-        Need::Any => 1,
-        Need::Quorum(count) => count,
-    };
+fn check_need(need: Need, members: &[Member], path: &str) -> Result<(), Refusal> {
+    let total = members.iter().map(Member::width).sum();
+    let count = need.of(total);
     if count > total {
         let needs = match path {
             "" => format!("the activity needs {count} of {total} distinct wait records"),
@@ -184,14 +213,14 @@ fn needed(need: Need, members: &[Member], path: &str) -> Result<u32, Refusal> {
             format!("{needs}, which can never be met; {remedy}"),
         ));
     }
-    Ok(count)
+    Ok(())
 }
 
-fn check_size(condition: &Condition) -> Result<(), Refusal> {
+pub fn check_size(condition: &Condition) -> Result<(), Refusal> {
     let mut size = 0;
-    for member in condition.top.members().iter().chain(condition.cancel_on.members()) {
+    for member in condition.members() {
         member.visit(&mut |member| {
-            size += width(member) as usize;
+            size += member.width() as usize;
             if let MemberKind::Quiet { slots, .. } = &member.kind {
                 size += slots.len();
             }
@@ -203,7 +232,8 @@ fn check_size(condition: &Condition) -> Result<(), Refusal> {
              may have {MAX_TREE_SIZE}; split it"
         )));
     }
-    let counted: u64 = condition.tallies().iter().map(|tally| u64::from(tally.count())).sum();
+    let counted: u64 =
+        tallies(condition.members()).iter().map(|tally| u64::from(tally.count())).sum();
     if counted > MAX_COUNTED {
         return Err(past_limit(format!(
             "the activity's counts add up to {counted}, and may be {MAX_COUNTED} in all; split it"
@@ -223,10 +253,11 @@ impl Member {
             }
             MemberKind::Group { need, members } => {
                 let each =
-                    |member: &Self| std::iter::repeat_n(member.shortest(), width(member) as usize);
+                    |member: &Self| std::iter::repeat_n(member.shortest(), member.width() as usize);
                 let mut times = Vec::from_iter(members.iter().flat_map(each));
                 times.sort_unstable();
-                times.into_iter().take(*need as usize).next_back().unwrap_or_default()
+                let need = need.of(times.len() as u32);
+                times.into_iter().take(need as usize).next_back().unwrap_or_default()
             }
         }
     }

@@ -1,13 +1,11 @@
-//! When a member is met, and by which events.
+//! When a member is met.
 
 use std::ops::Range;
-
-use smallvec::SmallVec;
 
 use super::tally::{self, Transition, Transitions};
 use super::tree::{Member, MemberKind};
 use crate::domain::slot::{Mark, Moment, Pages, slot_in};
-use crate::domain::{Millis, Tally, Text, Timestamp};
+use crate::domain::{Membership, Millis, Need, Timestamp};
 
 /// The marks of an activity whose pages are all loaded.
 #[derive(Clone, Copy)]
@@ -15,71 +13,107 @@ pub struct Evaluation<'a> {
     pub pages: &'a Pages,
     /// No quiet period begins before the first of these times, or ends after the second.
     pub timers: (Timestamp, Timestamp),
-}
-
-/// A member as it stood at some moment.
-#[derive(Debug)]
-pub struct MemberStatus<'a> {
-    pub name: Option<Text>,
-    pub state: MemberState,
-    /// Absent while it waits for its turn.
-    pub start: Option<Moment<'a>>,
-    pub met: Option<Moment<'a>>,
-    /// Its own events that count towards it, each with its slot.
-    pub marks: Vec<(u32, &'a Mark)>,
-    pub members: Vec<Self>,
-}
-
-#[derive(Debug)]
-pub enum MemberState {
-    Record {
-        slot: u32,
-        tally: Tally,
-        seen: u64,
-        sum: Option<String>,
-    },
-    Group {
-        need: u32,
-    },
-    Sequence,
-    /// It ends then unless another event comes.
-    Quiet {
-        length: Millis,
-        slots: Range<u32>,
-        ends_at: Option<Timestamp>,
-    },
+    /// That of the activity.
+    pub since: Timestamp,
 }
 
 impl<'a> Evaluation<'a> {
     /// Those of `slot` after `start`, and not after `end`.
-    fn marks(self, slot: u32, start: Moment, end: Moment) -> &'a [Mark] {
+    pub(super) fn marks(self, slot: u32, start: Moment, end: Moment) -> &'a [Mark] {
         let Some(slot) = slot_in(self.pages, slot) else { return &[] };
         slot.marks.get(slot.marks_through(start)..slot.marks_through(end)).unwrap_or_default()
     }
 
-    /// The first moment at which `member` is met, if it starts at `start`.
+    /// Where a member starts, if its group does at `start`. One that was added has its own `since`,
+    /// which may be before the activity's.
+    pub fn start_of(self, membership: &Option<Box<Membership>>, start: Moment<'a>) -> Moment<'a> {
+        match Membership::of(membership).added.map(|added| Moment::before(added.since)) {
+            Some(own) if start == Moment::before(self.since) => own,
+            own => own.map_or(start, |own| own.max(start)),
+        }
+    }
+
+    /// The first moment at which a root or a step is met, if it starts at `start`.
     pub fn first_met(self, member: &Member, start: Moment<'a>) -> Option<Moment<'a>> {
+        self.first_met_from(member, start, Timestamp::MIN)
+    }
+
+    /// The same, but not before the time `earliest`.
+    pub fn first_met_from(
+        self,
+        member: &Member,
+        start: Moment<'a>,
+        earliest: Timestamp,
+    ) -> Option<Moment<'a>> {
         let mut transitions = Transitions::new();
-        self.transitions(member, start, &mut transitions);
+        self.transitions(member, start, true, &mut transitions);
+        transitions.iter_mut().for_each(|(at, _)| *at = Moment::before(earliest).max(*at));
         first_reaching(1, transitions).next().map(|(moment, _)| moment)
     }
 
-    fn transitions(self, member: &Member, start: Moment<'a>, all: &mut Transitions<'a>) {
+    /// Where all members are `needed`, one that is absent counts as met. Elsewhere it does not.
+    fn transitions(
+        self,
+        member: &Member,
+        start: Moment<'a>,
+        needed: bool,
+        all: &mut Transitions<'a>,
+    ) {
+        let MemberKind::Records { slots, tally } = &member.kind else {
+            let own = |start, all: &mut _| self.own_transitions(member, start, all);
+            return self.amend_transitions(&member.membership, start, needed, all, own);
+        };
+        for number in slots.clone() {
+            let Some(slot) = slot_in(self.pages, number) else { continue };
+            self.amend_transitions(&slot.membership, start, needed, all, |start, all| {
+                tally::transitions(
+                    tally,
+                    self.marks(number, start, Moment::after(Timestamp::MAX)),
+                    all,
+                );
+            });
+        }
+    }
+
+    /// Adds a member's `own` transitions, as amendments have changed them.
+    fn amend_transitions(
+        self,
+        membership: &Option<Box<Membership>>,
+        start: Moment<'a>,
+        needed: bool,
+        all: &mut Transitions<'a>,
+        own: impl FnOnce(Moment<'a>, &mut Transitions<'a>),
+    ) {
+        let Some(Membership { added, waived, removed }) = membership.as_deref() else {
+            return own(start, all);
+        };
+        let (at, mut is_met) = (|time| Moment::before(time).max(start), false);
+        let mut set = |moment, met| {
+            all.extend((std::mem::replace(&mut is_met, met) != met).then_some((moment, met)));
+        };
+        set(start, needed);
+        let Some(joined) = added.map_or(Some(start), |added| added.joined.map(at)) else { return };
+        set(joined, false);
+        let (mut inner, end) =
+            (Transitions::new(), waived.iter().chain(removed).min().map(|&t| at(t)));
+        own(self.start_of(membership, start), &mut inner);
+        let in_time =
+            inner.into_iter().take_while(|&(moment, _)| end.is_none_or(|end| moment < end));
+        in_time.for_each(|(moment, met)| set(moment.max(joined), met));
+        waived.iter().for_each(|&time| set(at(time), true));
+        removed.iter().for_each(|&time| set(at(time), needed));
+    }
+
+    fn own_transitions(self, member: &Member, start: Moment<'a>, all: &mut Transitions<'a>) {
         match &member.kind {
-            MemberKind::Records { slots, tally } => {
-                for slot in slots.clone() {
-                    tally::transitions(
-                        tally,
-                        self.marks(slot, start, Moment::after(Timestamp::MAX)),
-                        all,
-                    );
-                }
-            }
-            MemberKind::Group { need: 0, .. } => all.push((start, true)),
+            MemberKind::Records { .. } => {}
             MemberKind::Group { need, members } => {
-                let mut inner = Transitions::new();
-                members.iter().for_each(|member| self.transitions(member, start, &mut inner));
-                all.extend(first_reaching(*need, inner));
+                let (mut inner, needed) = (Transitions::new(), *need == Need::All);
+                members.iter().for_each(|one| self.transitions(one, start, needed, &mut inner));
+                match need.of(members.iter().map(Member::width).sum()) {
+                    0 => all.push((start, true)),
+                    count => all.extend(first_reaching(count, inner)),
+                }
             }
             MemberKind::Sequence(steps) => {
                 let end = steps.iter().try_fold(start, |start, step| self.first_met(step, start));
@@ -118,76 +152,6 @@ impl<'a> Evaluation<'a> {
         }
         (end, last)
     }
-
-    /// How a group stood at `end`.
-    pub fn status(self, group: &Member, start: Moment<'a>, end: Moment<'a>) -> MemberStatus<'a> {
-        let mut all = Vec::with_capacity(1);
-        self.add_status(group, Some(start), end, &mut all);
-        all.swap_remove(0)
-    }
-
-    fn add_status(
-        self,
-        member: &Member,
-        start: Option<Moment<'a>>,
-        end: Moment<'a>,
-        all: &mut Vec<MemberStatus<'a>>,
-    ) {
-        let unmet = |state| {
-            let name = member.name.clone();
-            MemberStatus { name, state, start, met: None, marks: Vec::new(), members: Vec::new() }
-        };
-        match &member.kind {
-            MemberKind::Records { slots, tally } => all.extend(slots.clone().map(|slot| {
-                let marks = start.map_or(&[][..], |start| self.marks(slot, start, end));
-                let tally::Standing { marks, is_met, seen, sum } = tally::standing(tally, marks);
-                let unreported =
-                    sum.as_ref().map_or(0, |_| marks.len().saturating_sub(tally::SUMMED_EVENTS));
-                let sum = sum.map(|sum| sum.to_plain_string());
-                MemberStatus {
-                    met: marks.last().filter(|_| is_met).map(|&mark| mark.moment()),
-                    marks: marks.into_iter().skip(unreported).map(|mark| (slot, mark)).collect(),
-                    ..unmet(MemberState::Record { slot, tally: tally.clone(), seen, sum })
-                }
-            })),
-            MemberKind::Group { need, members } => {
-                let mut group = unmet(MemberState::Group { need: *need });
-                members.iter().for_each(|one| self.add_status(one, start, end, &mut group.members));
-                group.met = match need.checked_sub(1) {
-                    None => start.filter(|&start| start <= end),
-                    Some(last) => group.met_members().get(last as usize).map(|&(met, _)| met),
-                };
-                all.push(group);
-            }
-            MemberKind::Sequence(steps) => {
-                let mut sequence = MemberStatus { met: start, ..unmet(MemberState::Sequence) };
-                for step in steps {
-                    let start = sequence.met;
-                    sequence.met = start
-                        .and_then(|start| self.first_met(step, start))
-                        .filter(|&met| met <= end);
-                    // A step is final the first time that it is met.
-                    self.add_status(
-                        step,
-                        start,
-                        sequence.met.unwrap_or(end),
-                        &mut sequence.members,
-                    );
-                }
-                all.push(sequence);
-            }
-            MemberKind::Quiet { length, slots } => {
-                let (ends_at, last) =
-                    start.map(|start| self.quiet_end(*length, slots, start)).unzip();
-                let met = ends_at.filter(|&time| time <= self.timers.1).map(Moment::after);
-                all.push(MemberStatus {
-                    met: met.filter(|&met| met <= end),
-                    marks: Vec::from_iter(last.flatten()),
-                    ..unmet(MemberState::Quiet { length: *length, slots: slots.clone(), ends_at })
-                });
-            }
-        }
-    }
 }
 
 /// The transitions of a group that needs `need` members, from those of its members. One event can
@@ -206,37 +170,4 @@ fn first_reaching(need: u32, mut members: Transitions) -> impl Iterator<Item = T
             }
         }
     })
-}
-
-impl<'a> MemberStatus<'a> {
-    /// When each met member was met, and its place; the earliest first.
-    pub fn met_members(&self) -> SmallVec<[(Moment<'a>, usize); 4]> {
-        let met = self.members.iter().zip(0..).filter_map(|(one, place)| Some((one.met?, place)));
-        let mut met = SmallVec::from_iter(met);
-        met.sort_unstable();
-        met
-    }
-
-    /// Visits it and all that is under it.
-    pub fn visit<'s>(&'s self, visit: &mut impl FnMut(&'s Self)) {
-        visit(self);
-        self.members.iter().for_each(|member| member.visit(visit));
-    }
-
-    /// Adds the events that made it met, or if it is not, those of the members that are.
-    pub fn add_events(&self, all: &mut Vec<(u32, &'a Mark)>) {
-        match self.state {
-            MemberState::Group { need }
-                if self.met.is_some() && self.members.len() > need as usize =>
-            {
-                let mut needed = self.met_members();
-                needed.truncate(need as usize);
-                needed.into_iter().for_each(|(_, place)| self.members[place].add_events(all));
-            }
-            MemberState::Group { .. } | MemberState::Sequence => {
-                self.members.iter().for_each(|member| member.add_events(all));
-            }
-            _ => all.extend(self.marks.iter().filter(|_| self.met.is_some())),
-        }
-    }
 }

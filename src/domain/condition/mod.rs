@@ -8,21 +8,23 @@
 //! | `tree` | the stored form |
 //! | `build` | that form and its slots, from a registration |
 //! | `tally` | what one record makes of its marks |
-//! | `evaluate` | when a member is met, and by which events |
+//! | `evaluate` | when a member is met |
+//! | `status` | how each member stood at some moment, and by which events |
 //! | `prune` | which marks can go, once the frontier has passed them |
 
 mod build;
 mod evaluate;
 mod prune;
+mod status;
 pub(super) mod tally;
 #[cfg(test)]
 mod tests;
 mod tree;
 
-pub(super) use build::Layout;
+pub(super) use build::{AddedMembers, Layout, check_size};
 pub use build::{MAX_COUNT, MAX_DEPTH, MAX_TREE_SIZE};
 pub(super) use evaluate::Evaluation;
-pub use evaluate::{MemberState, MemberStatus};
 pub(super) use prune::prune;
-pub(super) use tree::SlotRole;
+pub use status::{MemberState, MemberStatus};
 pub use tree::{Condition, Member, MemberKind};
+pub(super) use tree::{SlotRole, tallies};

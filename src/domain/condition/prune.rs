@@ -44,7 +44,7 @@ pub fn prune(
     };
     let mut plan = Vec::new();
     for root in [&condition.top, &condition.cancel_on] {
-        plan_member(Evaluation { pages, timers }, root, turn, &mut plan);
+        plan_member(Evaluation { pages, timers, since }, root, turn, &mut plan);
     }
     let mut has_dropped = false;
     for Keep { slot, places, reading } in plan {
@@ -67,13 +67,18 @@ fn plan_member<'a>(
     turn: Turn<'a>,
     plan: &mut Vec<Keep>,
 ) {
+    let own = move |membership: &_| Turn {
+        start: turn.start.map(|at| evaluation.start_of(membership, at)),
+        ..turn
+    };
+    let turn = own(&member.membership);
     match &member.kind {
         MemberKind::Records { slots, tally } => {
             let slots = slots.clone().filter_map(|n| Some((n, slot_in(evaluation.pages, n)?)));
             plan.extend(
                 slots
                     .filter(|(_, slot)| slot.marks.len() > 1)
-                    .map(|(number, slot)| plan_record(number, slot, tally, turn)),
+                    .map(|(number, slot)| plan_record(number, slot, tally, own(&slot.membership))),
             );
         }
         MemberKind::Group { members, .. } => {

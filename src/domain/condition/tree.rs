@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{LoopCursor, Millis, Tally, Text};
+use crate::domain::{LoopCursor, Membership, Millis, Need, Tally, Text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Condition {
@@ -15,12 +15,16 @@ pub struct Condition {
     /// The first slot of `cancel_on`. Those of the top's quiet periods come just before it.
     pub cancel_from: u32,
     pub cursor: Option<LoopCursor>,
+    /// What pending amendments add, each member with its amendment's number.
+    pub staged: Vec<(u32, Member)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
     pub name: Option<Text>,
     pub kind: MemberKind,
+    /// Absent unless an amendment has added or changed it. A wait record has this in its slot.
+    pub membership: Option<Box<Membership>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,7 +35,7 @@ pub enum MemberKind {
         tally: Tally,
     },
     Group {
-        need: u32,
+        need: Need,
         members: Vec<Member>,
     },
     Sequence(Vec<Member>),
@@ -56,8 +60,12 @@ static FIRST: Tally = Tally::FIRST;
 
 impl<'a> SlotRole<'a> {
     pub fn of(condition: Option<&'a Condition>, slot: u32) -> Self {
-        let role =
-            condition.and_then(|c| c.top.role(slot, true).or_else(|| c.cancel_on.role(slot, true)));
+        let role = condition.and_then(|condition| {
+            let roots = [&condition.top, &condition.cancel_on].map(|root| (root, true));
+            // A staged member may yet join a later step of a sequence.
+            let staged = condition.staged.iter().map(|(_, member)| (member, false));
+            roots.into_iter().chain(staged).find_map(|(member, first)| member.role(slot, first))
+        });
         role.unwrap_or(Self::Record { tally: &FIRST, starts_first: true })
     }
 
@@ -73,12 +81,16 @@ impl<'a> SlotRole<'a> {
 }
 
 impl Member {
-    pub(super) fn group(need: u32, members: Vec<Self>) -> Self {
-        Self { name: None, kind: MemberKind::Group { need, members } }
+    pub(super) fn group(need: Need, members: Vec<Self>) -> Self {
+        Self { name: None, kind: MemberKind::Group { need, members }, membership: None }
     }
 
     pub(super) fn plain(slots: Range<u32>) -> Self {
-        Self { name: None, kind: MemberKind::Records { slots, tally: Tally::FIRST } }
+        Self {
+            name: None,
+            kind: MemberKind::Records { slots, tally: Tally::FIRST },
+            membership: None,
+        }
     }
 
     pub fn members(&self) -> &[Self] {
@@ -86,6 +98,18 @@ impl Member {
             MemberKind::Group { members, .. } | MemberKind::Sequence(members) => members,
             MemberKind::Records { .. } | MemberKind::Quiet { .. } => &[],
         }
+    }
+
+    pub fn members_mut(&mut self) -> &mut [Self] {
+        match &mut self.kind {
+            MemberKind::Group { members, .. } | MemberKind::Sequence(members) => members,
+            MemberKind::Records { .. } | MemberKind::Quiet { .. } => &mut [],
+        }
+    }
+
+    /// How many members of its parent it stands for.
+    pub(super) fn width(&self) -> u32 {
+        if let MemberKind::Records { slots, .. } = &self.kind { slots.len() as u32 } else { 1 }
     }
 
     /// Visits it and all that is under it.
@@ -113,32 +137,40 @@ impl Member {
 }
 
 impl Condition {
-    /// That of a flat activity, which stores only these numbers.
-    pub fn flat(need: u32, total: u32, slots: u32) -> Self {
-        let cancels = Vec::from_iter((slots > total).then(|| Member::plain(total..slots)));
+    /// That of a flat activity, which stores only these numbers. Its slots are the `total` that were
+    /// registered, those of `cancel_on`, and those that were `added`.
+    pub fn flat(need: Need, total: u32, added: Range<u32>) -> Self {
+        let plain = |slots: Range<u32>| (!slots.is_empty()).then(|| Member::plain(slots));
         Self {
-            top: Member::group(need, vec![Member::plain(0..total)]),
-            cancel_on: Member::group(1, cancels),
+            cancel_on: Member::group(Need::Any, Vec::from_iter(plain(total..added.start))),
+            top: Member::group(need, plain(0..total).into_iter().chain(plain(added)).collect()),
             cancel_from: total,
             cursor: None,
+            staged: Vec::new(),
         }
     }
 
-    /// Those of all its records.
-    pub fn tallies(&self) -> Vec<&Tally> {
-        let mut tallies = Vec::new();
-        for root in [&self.top, &self.cancel_on] {
-            root.visit(&mut |member| {
-                if let MemberKind::Records { tally, .. } = &member.kind {
-                    tallies.push(tally);
-                }
-            });
-        }
-        tallies
+    /// The members of the top and of `cancel_on`, and those that are staged.
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        let staged = self.staged.iter().map(|(_, member)| member);
+        self.top.members().iter().chain(self.cancel_on.members()).chain(staged)
     }
 
     /// About how many bytes it takes in the store.
     pub fn size(&self) -> usize {
         postcard::experimental::serialized_size(self).unwrap_or(usize::MAX / 2)
     }
+}
+
+/// Those of all the records in `members`.
+pub fn tallies<'a>(members: impl IntoIterator<Item = &'a Member>) -> Vec<&'a Tally> {
+    let mut tallies = Vec::new();
+    for member in members {
+        member.visit(&mut |member| {
+            if let MemberKind::Records { tally, .. } = &member.kind {
+                tallies.push(tally);
+            }
+        });
+    }
+    tallies
 }

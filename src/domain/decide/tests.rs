@@ -210,3 +210,13 @@ fn the_history_period_starts_at_the_frontier_when_that_is_behind_the_clock() {
         assert_eq!(activity.head.closed_at(), Some(Timestamp(expected)));
     }
 }
+
+#[test]
+fn a_lookback_that_opens_ahead_of_the_events_waits_until_every_shard_has_its_registration() {
+    for (opened_at, due) in [(8_000, 8_000), (1_000, 12_001)] {
+        let mut activity = any(&["a", "b"]).lookback(9_000).open();
+        activity.advance(read_to(opened_at), &Rules::default(), &mut Messages::default());
+        mark(&mut activity, 1, &[event(7_000)]);
+        assert_eq!(sends_at(&mut activity, due), [Completion]);
+    }
+}

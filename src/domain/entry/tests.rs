@@ -12,7 +12,7 @@ fn register(entry: &mut Entry, record: RegistrationId, digest: Digest, at: i64) 
     let (mut wait, at) = (all(&["a"]), Timestamp(at));
     wait.register.digest = digest;
     let create = || Activity::new(&wait.register, &wait.waits, record, at, &rules());
-    entry.register(record, digest, at, &rules(), create)
+    entry.register(record, digest, at, &rules(), create, &mut Vec::new())
 }
 
 fn cancel(entry: &mut Entry, time: i64, reason: &str) {
@@ -41,7 +41,12 @@ fn completed() -> [Entry; 2] {
     let (mut activity, closed_at) = (all(&["a"]).open(), Timestamp(20_000));
     activity.head.state =
         State::Closed { outcome: Outcome::Satisfied, decided_at: Timestamp(15_000), closed_at };
-    let restored = Restored { digest: DIGEST, closed_at, completion: source(0) };
+    let restored = Restored {
+        digest: DIGEST,
+        closed_at,
+        completion: source(0),
+        details: RestoredDetails::default(),
+    };
     [Entry::Activity(activity), Entry::Restored(restored)]
 }
 
@@ -61,8 +66,14 @@ fn a_refused_registration_leaves_the_entry_as_it_was() {
     let mut entry = Entry::Free;
     cancel(&mut entry, 9_000, "early");
     let before = entry.clone();
-    let admission =
-        entry.register(REGISTRATION, DIGEST, REGISTERED, &rules(), || Err(Refusal::store_full()));
+    let admission = entry.register(
+        REGISTRATION,
+        DIGEST,
+        REGISTERED,
+        &rules(),
+        || Err(Refusal::store_full()),
+        &mut Vec::new(),
+    );
     assert_eq!((admission, entry), (Admission::Refused(Refusal::store_full()), before));
 }
 

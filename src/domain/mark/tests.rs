@@ -10,7 +10,7 @@ fn time_kept(activity: &Activity, slot: u32) -> Option<i64> {
 }
 
 #[test]
-fn an_event_counts_from_since_to_a_completing_deadline() {
+fn an_event_is_marked_from_since_on_even_after_a_deadline_that_may_yet_be_moved() {
     let wait = || all(&["a"]);
     for (wait, time, counts) in [
         (wait(), 9_999, false),
@@ -18,8 +18,7 @@ fn an_event_counts_from_since_to_a_completing_deadline() {
         (wait().lookback(3_000), 6_999, false),
         (wait().lookback(3_000), 7_000, true),
         (wait().deadline(30_000), 30_000, true),
-        (wait().deadline(30_000), 30_001, false),
-        (wait().notice(30_000), 30_001, true),
+        (wait().deadline(30_000), 30_001, true),
     ] {
         assert_eq!(time_kept(&wait.after(&[("a", time)]), 0), counts.then_some(time), "{time}");
     }
@@ -199,8 +198,32 @@ fn a_cancel_counts_until_a_completing_deadline_and_an_early_one_precedes_everyth
     for (time, expected) in
         [(10_000, Some(i64::MIN)), (10_001, Some(10_001)), (30_000, Some(30_000)), (30_001, None)]
     {
-        let head = cancelled(all(&["a"]).deadline(30_000).open(), time).head;
-        assert_eq!(head.cancellation.map(|cancellation| cancellation.time.0), expected, "{time}");
+        let cancelled_at =
+            match closed(cancelled(all(&["a"]).deadline(30_000).open(), time)).head.state {
+                State::Closed { outcome: Outcome::Cancelled, decided_at, .. } => Some(decided_at.0),
+                _ => None,
+            };
+        assert_eq!(cancelled_at, expected, "{time}");
+    }
+}
+
+#[test]
+fn a_cancel_by_label_concerns_an_earlier_registration_with_all_its_labels() {
+    for (labels, time, (partition, offset), cancels) in [
+        (&["a=1"][..], 10_001, (1, 0), true),
+        (&["a=1", "b=2"], 10_001, (1, 0), true),
+        (&["a=1", "b=3"], 10_001, (1, 0), false),
+        (&["a=1"], 9_999, (0, 8), false),
+        (&["a=1"], 10_000, (0, 8), true),
+        (&["a=1"], 10_000, (0, 6), false),
+        (&["a=1"], 10_000, (1, 8), false),
+    ] {
+        let mut head =
+            Head { labels: Labels::parse(&["a=1", "b=2"]).unwrap(), ..all(&["a"]).open().head };
+        let command = CancelLabelled { labels: Labels::parse(labels).unwrap(), reason: None };
+        let (time, place) = (Timestamp(time), CommandPlace { partition, offset });
+        head.cancel_by_label(&LabelCancel { time, place, command });
+        assert_eq!(head.cancellation.is_some(), cancels, "{labels:?} {time:?} {place:?}");
     }
 }
 

@@ -1,8 +1,9 @@
 // One activity, and why it stands as it does.
 
 import { activityPath, get } from "./api.js";
-import { cancel, raise } from "./dialogs.js";
+import { amend, cancel, excuses, raise } from "./dialogs.js";
 import { badge, card, clock, code, dim, h, keyOf, pretty, progress, svg, table, time } from "./dom.js";
+import { labels } from "./lists.js";
 import { tree } from "./tree.js";
 
 /** Of satisfied and of missing wait records. */
@@ -13,6 +14,7 @@ function timeline(activity, misses) {
   const marks = [
     ...misses.map(({ event }) => [event.time, "missing", "near miss"]),
     ...activity.events.slice(0, ROWS).map((event) => [event.time, "good", `${event.event_class}/${event.event_type}`]),
+    ...(activity.amendments ?? []).slice(-ROWS).map(({ time: at, by, reason }) => [at, "", ["amended", by && `by ${by}`, reason && `(${reason})`].filter(Boolean).join(" ")]),
   ];
   const ends = [[activity.registered_at, "", "registered"], [activity.deadline, "bad", "deadline"]].filter(([at]) => at);
   const times = [...marks, ...ends, [end]].map(([at]) => Date.parse(at));
@@ -30,14 +32,32 @@ function timeline(activity, misses) {
     ends.map(([at, , name], n) => label(at, `${name} ${clock(at)}`, n ? 14 : 64)));
 }
 
+const member = (one) => (one.name ? code(one.name) : keyOf(one));
+
+function amendments(all) {
+  const list = (verb, members = []) =>
+    members.length > 0 && h("p", {}, `${verb} `, members.slice(0, 5).map((one, n) => [n > 0 && ", ", member(one)]), members.length > 5 && ` and ${members.length - 5} more`);
+  const rows = all.slice(-ROWS).map(({ time: at, by, reason, added, removed, waived, deadline, sealed }) => [
+    time(at),
+    by,
+    [
+      list("Added", added), list("Removed", removed), list("Waived", waived),
+      deadline !== undefined && h("p", {}, deadline ? ["Set the deadline to ", time(deadline)] : "Removed the deadline"),
+      sealed && h("p", {}, "Sealed it"),
+    ],
+    reason,
+  ]);
+  return [table(["Amended", "By", "Change", "Reason"], rows), all.length > ROWS && dim(`${all.length - ROWS} earlier ones are not shown.`)];
+}
+
 function occurrence(event) {
   const facts = [event.raised_by && ` by ${event.raised_by}`, event.data_omitted && ", with data too large to keep"];
   const data = "data" in event && h("details", { "data-key": JSON.stringify(event.source) }, h("summary", {}, "data"), pretty(event.data));
   return [dim(time(event.time), facts), data];
 }
 
-/** Rows for records that no event has met. */
-function unmet(records, misses, state, canRaise) {
+/** Rows for records that no event has met. With the `id` of their activity, they have buttons. */
+function unmet(records, misses, state, id) {
   return records.slice(0, ROWS).map((record, place) => [
     state(),
     [keyOf(record), record.where && dim("where ", code(record.where))],
@@ -46,7 +66,8 @@ function unmet(records, misses, state, canRaise) {
       misses.filter((miss) => miss.missing === place).map(({ event, message }) =>
         h("div", { class: "miss" }, h("p", {}, "Near miss: ", keyOf(event)), h("p", {}, message), occurrence(event))),
     ],
-    canRaise && h("button", { class: "writes", "data-key": JSON.stringify(record), click: () => raise(record) }, "Raise"),
+    id && h("div", { class: "actions" }, h("button", { class: "writes", "data-key": JSON.stringify(record), click: () => raise(record) }, "Raise"),
+      excuses(id, record, () => keyOf(record))),
   ]);
 }
 
@@ -57,12 +78,14 @@ function cancelOn({ activity: { cancel_on: records }, cancel_on_near_misses: mis
 }
 
 function records({ activity, near_misses: misses }) {
-  const missing = unmet(activity.missing, misses, () => badge("missing"), activity.state === "waiting");
+  const missing = unmet(activity.missing, misses, () => badge("missing"), activity.state === "waiting" && activity.activity_id);
   const satisfied = activity.events.slice(0, ROWS).map((event) => [badge("satisfied"), keyOf(event), occurrence(event), ""]);
+  const waived = (activity.waived ?? []).slice(0, ROWS).map((one) =>
+    [badge("satisfied", "waived"), member(one), dim(time(one.time), one.by && ` by ${one.by}`, one.reason && `: ${one.reason}`), ""]);
   const hidden = activity.missing.length + activity.events.length - missing.length - satisfied.length;
   return card(activity.condition ? "Wait records" : `Wait records: ${activity.satisfied} of the ${activity.need} needed`,
     !activity.condition && progress(activity.satisfied, activity.need),
-    table(["State", "Waits for", "Event", ""], [...missing, ...satisfied], "It had nothing to wait for."),
+    table(["State", "Waits for", "Event", ""], [...missing, ...waived, ...satisfied], "It had nothing to wait for."),
     hidden > 0 && dim(`${hidden} more are not shown.`));
 }
 
@@ -73,14 +96,18 @@ function show(id, explanation) {
   return [
     h("div", { class: "row" }, h("h1", {}, h("bdi", {}, id)), activity && badge(state),
       activity?.definition && h("span", { class: "dim" }, `from the definition ${activity.definition}`),
-      state === "waiting" && h("button", { class: "writes push", "data-key": "cancel", click: () => cancel(id) }, "Cancel activity")),
+      labels(activity?.labels),
+      state === "waiting" && [
+        h("button", { class: "writes push", "data-key": "amend", click: () => amend(activity) }, "Amend"),
+        h("button", { class: "writes", "data-key": "cancel", click: () => cancel(id) }, "Cancel activity"),
+      ]),
     h("section", { class: `card why ${state}`, role: "status" }, h("p", {}, summary), stalled && dim(`Held back by ${stalled}.`),
       activity?.reason && dim(`Reason: ${activity.reason}`),
       activity?.cancelled_by && dim("Cancelled by ", keyOf(activity.cancelled_by))),
     activity?.warnings && card("Warnings", h("ul", {}, activity.warnings.map(({ message }) => h("li", {}, message)))),
-    activity?.condition && card("Condition", tree(activity.condition)),
+    activity?.condition && card("Condition", tree(activity.condition, state === "waiting" && id)),
     activity?.cancel_condition && card("Cancelled by", tree(activity.cancel_condition)),
-    activity && [records(explanation), activity.cancel_on && cancelOn(explanation), card("Timeline", timeline(activity, explanation.near_misses))],
+    activity && [records(explanation), activity.cancel_on && cancelOn(explanation), card("Timeline", timeline(activity, explanation.near_misses), activity.amendments && amendments(activity.amendments))],
     activity && "context" in activity && card("Context", pretty(activity.context)),
     refusals.length > 0 && card("Refused commands", table(["When", "Error", "Message"],
       refusals.map((refusal) => [time(refusal.refused_at), badge("bad", refusal.error), refusal.message]))),

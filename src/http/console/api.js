@@ -24,7 +24,7 @@ export class Problem extends Error {
 
 export async function call(method, path, { query = {}, body } = {}) {
   const token = sessionStorage.getItem("token");
-  const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
+  const given = new URLSearchParams(Object.entries(query).flatMap(([name, value]) => [value].flat().filter(Boolean).map((one) => [name, one])));
   const headers = token ? { authorization: `Bearer ${token}` } : {};
   const response = await fetch(`v1/${path}?${given}`, { method, headers, body }).catch(() => {
     throw new Problem({ code: "unavailable", detail: "The service does not answer." });

@@ -1,7 +1,7 @@
 // The forms that write, and the one that asks for a token.
 
-import { activityPath, call } from "./api.js";
-import { dim, field, h, toast } from "./dom.js";
+import { activityPath, call, get } from "./api.js";
+import { count, dim, field, h, toast } from "./dom.js";
 
 /** Stays open, with the reason, if `submit` fails. */
 function ask(title, action, fields, submit) {
@@ -50,6 +50,68 @@ export function cancel(id) {
     toast(found === "completed" ? "The activity had already completed." : "The cancel is sent.");
   });
 }
+
+export async function cancelLabelled(label) {
+  let [total, after] = [0];
+  try {
+    do {
+      const page = await get("activities", { label, state: "waiting", count: true, after });
+      [total, after] = [total + page.count, page.next];
+    } while (after);
+  } catch (problem) {
+    return toast(problem.message);
+  }
+  const activities = `${count(total)} waiting ${total === 1 ? "activity" : "activities"}`;
+  const fields = [dim(`This ends ${activities} with ${label.join(" and ")} for good, whatever the other filters say.`), field("Reason (optional)", "reason")];
+  ask("Cancel by label", "Cancel them", fields, async ({ reason }) => {
+    await call("DELETE", "activities", { query: { label, reason } });
+    toast(`The cancel of ${activities} is sent.`);
+  });
+}
+
+/** `change` makes the amendment's own fields from those of the form. */
+function askToAmend(id, title, action, fields, change) {
+  // One id for the whole dialog, so that a second click changes nothing more.
+  const own = crypto.getRandomValues(new Uint32Array(2)).join("-");
+  ask(title, action, [fields, field("Your name", "by", sessionStorage.getItem("by"), { required: true }), field("Reason", "reason")], async (form) => {
+    sessionStorage.setItem("by", form.by);
+    await call("PATCH", activityPath(id), { body: JSON.stringify({ id: own, by: form.by, reason: form.reason || null, ...change(form) }) });
+    toast("The activity is amended.");
+  });
+}
+
+export function amend({ activity_id: id, open, condition }) {
+  const box = (label, name) => h("label", { class: "row" }, h("input", { type: "checkbox", name }), label);
+  const fields = [
+    dim("Leave empty what is to stay as it is."),
+    field("Also wait for: class", "event_class"), field("Type", "event_type"), field("Match key", "match_key"),
+    condition && field("In the group named", "into"),
+    field("New deadline, from now", "after", "", { placeholder: "7d" }),
+    box("Remove the deadline", "endless"),
+    open && box("Seal it: nothing more is to be added", "seal"),
+  ];
+  askToAmend(id, "Amend the activity", "Amend it", fields, ({ event_class, event_type, match_key, into, after, endless, seal }) => {
+    if (after && endless) throw new Error("Give a new deadline, or remove it, but not both.");
+    return {
+      add: event_class || event_type || match_key ? [{ event_class, event_type, match_key }] : null,
+      into: into || null,
+      deadline: after ? { after } : endless && false,
+      seal: seal && true,
+    };
+  });
+}
+
+/** `verb` is "waive" or "remove", and `member` a wait record or has a name. */
+function excuse(id, verb, { name, event_class, event_type, match_key, where }, description) {
+  const [action, effect] = verb === "waive" ? ["Waive", "counts as met"] : ["Remove", "no longer counts"];
+  const note = dim(description, ` then ${effect}, for this activity alone. That may complete it.`);
+  const target = event_class ? { event_class, event_type, match_key, where } : { name };
+  askToAmend(id, `${action} a member`, `${action} it`, note, () => ({ [verb]: [target] }));
+}
+
+/** The two buttons that open that dialog. `describe` makes what it calls the member. */
+export const excuses = (id, member, describe) => [["waive", "Waive"], ["remove", "Remove"]].map(([verb, text]) =>
+  [" ", h("button", { class: "writes", "data-key": `${verb} ${describe().textContent}`, click: () => excuse(id, verb, member, describe()) }, text)]);
 
 export function replay(deadLetter) {
   const note = dim(`This sends the record at ${deadLetter.source} again, with its original timestamp.`);

@@ -1,10 +1,16 @@
 // The pages that list things.
 
 import { get } from "./api.js";
-import { replay } from "./dialogs.js";
+import { cancelLabelled, replay } from "./dialogs.js";
 import { badge, card, code, dim, field, h, progress, table, time } from "./dom.js";
 
 export const link = (page, query) => `#/${page}?${new URLSearchParams(Object.entries(query).filter(([, value]) => value))}`;
+
+/** In the address, labels are separated by commas, and a comma within one is doubled. */
+const labelsOf = (query) => (query.label?.match(/(?:[^,]|,,)+/g) ?? []).map((label) => label.replaceAll(",,", ",").trim()).filter(Boolean);
+
+export const labels = (all = {}) => Object.entries(all).map(([name, value]) =>
+  [h("a", { class: "badge", href: link("activities", { label: `${name}=${value}`.replaceAll(",", ",,") }) }, h("bdi", {}, `${name}=${value}`)), " "]);
 
 function filters(query) {
   const submit = (event) => {
@@ -16,6 +22,7 @@ function filters(query) {
     field("Id begins with", "prefix", query.prefix),
     h("label", {}, "State", h("select", { name: "state" }, ["", "waiting", "completed"].map(option))),
     field("Definition", "definition", query.definition),
+    field("Labels", "label", query.label, { placeholder: "customer=77, site=north" }),
     field("Older than", "older_than", query.older_than, { placeholder: "2h", size: 8 }),
     h("button", { class: "primary" }, "Filter"));
 }
@@ -23,10 +30,10 @@ function filters(query) {
 export const activities = (query) => ({
   title: "Activities",
   fixed: [h("h1", {}, "Activities"), filters(query)],
-  load: () => get("activities", query),
+  load: () => get("activities", { ...query, label: labelsOf(query) }),
   show: ({ activities, next }) => {
     const rows = activities.map((activity) => [
-      h("a", { href: link("activity", { id: activity.activity_id }), "data-key": activity.activity_id }, code(activity.activity_id)),
+      [h("a", { href: link("activity", { id: activity.activity_id }), "data-key": activity.activity_id }, code(activity.activity_id)), " ", labels(activity.labels)],
       badge(activity.outcome ?? activity.state),
       activity.need !== null && [`${activity.satisfied} of ${activity.need}`, progress(activity.satisfied, activity.need)],
       activity.definition,
@@ -38,6 +45,7 @@ export const activities = (query) => ({
       card("", table(["Activity", "State", "Progress", "Definition", "Registered", "Deadline"], rows, empty)),
       h("div", { class: "row" },
         query.prefix && !rows.length && h("a", { href: link("activity", { id: query.prefix }) }, `Ask what became of ${query.prefix}`),
+        labelsOf(query).length > 0 && h("button", { class: "writes", "data-key": "cancel", click: () => cancelLabelled(labelsOf(query)) }, "Cancel all with these labels"),
         next && h("a", { class: "push", href: link("activities", { ...query, after: next }), "data-key": "next" }, "Next page →")),
     ];
   },

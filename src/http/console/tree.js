@@ -1,8 +1,9 @@
 // A condition that is not flat, and how each of its members stands.
 
+import { excuses } from "./dialogs.js";
 import { badge, code, dim, h, keyOf, time } from "./dom.js";
 
-const TONES = { met: "satisfied", waiting: "waiting", later: "" };
+const TONES = { met: "satisfied", waiting: "waiting", later: "", waived: "satisfied" };
 
 const fields = (member, names) =>
   names.filter((name) => name in member).map((name) => [` ${name.replace("_", " ")} `, code(member[name])]);
@@ -29,8 +30,13 @@ function standing(member) {
   return facts.length > 0 && dim(facts.map((fact, n) => [n > 0 && "; ", fact]));
 }
 
-const item = (member) =>
-  h("li", {}, badge(TONES[member.state], member.state), " ", member.name && [h("strong", {}, h("bdi", {}, member.name)), ": "],
-    describe(member), standing(member), member.members && h("ul", {}, member.members.map(item)));
+/** Wait records have their buttons in the table below the tree. */
+const buttons = (member, id) =>
+  id && member.name && member.form !== "record" && ["waiting", "later"].includes(member.state) && excuses(id, member, () => code(member.name));
 
-export const tree = (member) => h("ul", { class: "tree" }, item(member));
+const item = (member, id) =>
+  h("li", {}, badge(TONES[member.state], member.state), " ", member.name && [h("strong", {}, h("bdi", {}, member.name)), ": "],
+    describe(member), buttons(member, id), standing(member), member.members && h("ul", {}, member.members.map((inner) => item(inner, id))));
+
+/** With the `id` of its activity, it can be amended. */
+export const tree = (member, id) => h("ul", { class: "tree" }, item(member, id));

@@ -3,17 +3,19 @@
 use super::session::{ApiError, ApiResult, ApiSession, invalid};
 use crate::domain::wording::quote;
 use crate::domain::{
-    Activity, Code, Command, Digest, Entry, MessageKind, Millis, Refusal, Report, Source, State,
-    Timestamp,
+    Activity, Code, Command, Digest, Entry, Labels, MessageKind, Millis, Refusal, Report, Source,
+    State, Timestamp,
 };
 use crate::kafka::{BrokerError, Header, Topic};
 use crate::service::apply::hints::RefusalHint;
 use crate::service::state::Pressure;
 use crate::store::Hint;
 use crate::wire;
-use crate::wire::api::{Accepted, ActivityStatus, ActivityView, CancelAccepted, WarningView};
+use crate::wire::api::{
+    Accepted, ActivityStatus, ActivityView, CancelAccepted, LabelCancelQuery, WarningView,
+};
 use crate::wire::json::{self, Node};
-use crate::wire::outgoing::{Content, to_json};
+use crate::wire::outgoing::{Content, labels_view, to_json};
 use crate::wire::sources::Parts;
 
 const MOST_EVENTS: usize = 10_000;
@@ -27,32 +29,39 @@ pub struct SentRegistration {
     earlier: Vec<Source>,
 }
 
-fn command_record(activity_id: &str, value: Vec<u8>, headers: Vec<Header>) -> Content {
+pub(super) fn command_record(activity_id: &str, value: Vec<u8>, headers: Vec<Header>) -> Content {
     Content { key: Some(activity_id.into()), value, headers }
 }
 
-/// `registration` with the two fields that the route gives, unless it has them already.
-fn as_command(activity_id: &str, registration: Node) -> Result<Vec<u8>, ApiError> {
-    if registration.kind() != json::Kind::Object {
-        return Err(invalid(format!(
-            "a registration must be a JSON object, not {}",
-            registration.describe()
-        )));
+pub(super) fn other_command() -> ApiError {
+    invalid("the body names another command or activity_id than the route; leave those fields out")
+}
+
+/// Whether `body` has a value under any of these spellings.
+pub(super) fn has_field(body: Node, names: &[&str]) -> bool {
+    body.members().any(|(name, value)| {
+        !value.is_null() && name.string().is_some_and(|name| names.contains(&&*name))
+    })
+}
+
+/// `body` after `members`, and with the two fields that the route gives unless it has them already.
+pub(super) fn as_command(
+    (verb, what): (&str, &str),
+    activity_id: &str,
+    body: Node,
+    mut members: Vec<String>,
+) -> Result<Vec<u8>, ApiError> {
+    if body.kind() != json::Kind::Object {
+        return Err(invalid(format!("{what} must be a JSON object, not {}", body.describe())));
     }
-    let has = |names: &[&str]| {
-        registration.members().any(|(name, value)| {
-            !value.is_null() && name.string().is_some_and(|name| names.contains(&&*name))
-        })
-    };
-    let mut members = Vec::new();
-    if !has(&["command"]) {
-        members.push(r#""command":"register""#.to_owned());
+    if !has_field(body, &["command"]) {
+        members.push(format!(r#""command":"{verb}""#));
     }
-    if !has(&["activity_id", "activity-id", "activityId"]) {
+    if !has_field(body, &["activity_id", "activity-id", "activityId"]) {
         members.push(format!(r#""activity_id":{}"#, serde_json::Value::from(activity_id)));
     }
     members.extend(
-        registration.members().map(|(name, value)| format!("{}:{}", name.text(), value.minified())),
+        body.members().map(|(name, value)| format!("{}:{}", name.text(), value.minified())),
     );
     Ok(format!("{{{}}}", members.join(",")).into_bytes())
 }
@@ -65,13 +74,16 @@ impl ApiSession<'_> {
         body: &[u8],
         headers: Vec<Header>,
     ) -> Result<Option<SentRegistration>, ApiError> {
-        let value = as_command(activity_id, json::parse(body)?)?;
+        let value = as_command(
+            ("register", "a registration"),
+            activity_id,
+            json::parse(body)?,
+            Vec::new(),
+        )?;
         let digest = match wire::read_command(&value, self.limits())? {
             Command::Register(register) if register.activity_id == activity_id => register.digest,
             _ => {
-                return Err(invalid(
-                    "the body names another command or activity_id than the route; leave those fields out",
-                ));
+                return Err(other_command());
             }
         };
         let config = &self.service.state.config;
@@ -127,7 +139,7 @@ impl ApiSession<'_> {
 
     pub async fn activity_status(&mut self, activity_id: &str) -> Result<ActivityStatus, ApiError> {
         Ok(match self.store().await?.heads(&[activity_id]).await?.pop().unwrap_or_default() {
-            Entry::Free | Entry::Cancelled(_) => ActivityStatus::Unknown,
+            Entry::Free | Entry::Early(_) => ActivityStatus::Unknown,
             entry if entry.is_waiting() => ActivityStatus::Waiting,
             _ => ActivityStatus::Completed,
         })
@@ -177,7 +189,7 @@ impl ApiSession<'_> {
             Entry::Restored(restored) => {
                 self.completion_after(r#""state":"completed""#, activity_id, &restored.completion)
             }
-            Entry::Free | Entry::Cancelled(_) => {
+            Entry::Free | Entry::Early(_) => {
                 Err(ApiError::NotFound(not_found(activity_id, config.rules.history)))
             }
         }
@@ -200,6 +212,15 @@ impl ApiSession<'_> {
         };
         self.send(&Topic::Commands, vec![command_record(activity_id, value, headers)])?;
         Ok(to_json(&CancelAccepted { accepted: 1, found }))
+    }
+
+    pub fn cancel_labelled(&mut self, query: &LabelCancelQuery, headers: Vec<Header>) -> ApiResult {
+        let (labels, reason) = (labels_view(&Labels::parse(&query.label)?), &query.reason);
+        let value =
+            to_json(&serde_json::json!({"command": "cancel", "labels": labels, "reason": reason}));
+        wire::read_command(&value, self.limits())?;
+        self.send(&Topic::Commands, vec![command_record(&query.label[0], value, headers)])?;
+        Ok(to_json(&Accepted { accepted: 1 }))
     }
 
     /// Sends one event or an array of them: all, or none if one is faulty.

@@ -7,10 +7,12 @@ use futures_util::FutureExt;
 use super::activities::not_found;
 use super::near_misses::{Miss, filter_failed, misses_among};
 use super::session::{ApiResult, ApiSession};
+use crate::domain::wording::quote;
 use crate::domain::{
-    Activity, Entry, EventKey, MemberState, MessageKind, Occurrence, Outcome, Report, State,
-    Timestamp, Unsatisfied,
+    Activity, EarlyCommands, Entry, EventKey, MemberState, MessageKind, Occurrence, Outcome,
+    Report, State, Timestamp, Unsatisfied,
 };
+use crate::service::apply::hints::RefusalHint;
 use crate::wire::api::{ActivityView, ExplainQuery, Explanation, FrontierStatus, RecentRefusal};
 use crate::wire::outgoing::{Shown, to_json};
 
@@ -117,7 +119,7 @@ fn next_members(activity: &Activity, report: &Report) -> String {
     let (mut next, mut unmet) = (Vec::new(), vec![&report.top]);
     while let Some(member) = unmet.pop() {
         match &member.state {
-            _ if member.met.is_some() || member.start.is_none() => {}
+            _ if member.met.is_some() || member.is_waived || member.start.is_none() => {}
             MemberState::Record { slot, .. } => {
                 next.extend(activity.slot(*slot).map(|s| s.key.to_string()))
             }
@@ -141,7 +143,7 @@ fn summarize(
     frontier: &FrontierStatus,
     now: Timestamp,
 ) -> String {
-    let (head, have) = (report.head, report.events.len() as u32);
+    let (head, have) = (report.head, report.satisfied() as u32);
     let may_go_on =
         head.cancellation.is_none() && report.cancel_on.met.is_none() && head.until() > now;
     let mut text = match (report.outcome, report.missing.first()) {
@@ -154,23 +156,27 @@ fn summarize(
             format!("Its deadline passed with {have} of the {} events it needed.", head.need)
         }
         _ if head.state == State::Opening => "It is being registered.".to_owned(),
+        (None, None) if head.is_open() && may_go_on => "It waits for more to be added.".to_owned(),
         (None, _) if head.tree.is_some() && report.top.met.is_none() && may_go_on => {
             format!("It waits for {}.", next_members(activity, report))
         }
         (None, Some(Unsatisfied { key, .. }))
-            if head.tree.is_none() && have < head.need && may_go_on =>
+            if head.tree.is_none() && (have < head.need || head.is_open()) && may_go_on =>
         {
             match report.missing.len() {
                 1 => format!("It waits for {key}."),
                 missing => format!(
                     "It waits for {} of {missing} missing events, such as {key}.",
-                    head.need - have
+                    head.need.saturating_sub(have)
                 ),
             }
         }
         _ => "It is due to end, as soon as all input that could have come first has been read."
             .to_owned(),
     };
+    if head.is_open() {
+        text += " It is open, and cannot be satisfied until an amendment seals it.";
+    }
     text.extend(likeliest(&inquiry.misses, &report.missing, ""));
     text.extend(likeliest(
         &inquiry.cancel_on_misses,
@@ -191,14 +197,27 @@ fn summarize(
     text
 }
 
+fn refused_amendments(activity: &Activity, topic: &str) -> impl Iterator<Item = RefusalHint> {
+    activity.log.values().flatten().filter_map(move |record| {
+        let refusal = record.result.as_ref().err()?;
+        let (at, source) = (record.time, record.place.in_topic(topic));
+        let message = format!("the amendment {}: {}", quote(&record.id), refusal.message);
+        Some(RefusalHint { at, source, digest: None, error: refusal.code.as_str().into(), message })
+    })
+}
+
 impl ApiSession<'_> {
     pub async fn explain(&mut self, activity_id: &str, query: &ExplainQuery) -> ApiResult {
         let state = &self.service.state;
         let (config, frontier) = (&state.config, state.figures().frontier);
-        let refused = self.refusals(activity_id, Timestamp::MIN).await?;
-        let refused = &refused[refused.len().saturating_sub(REFUSALS)..];
+        let mut refused = self.refusals(activity_id, Timestamp::MIN).await?;
         let store = self.store().await?;
         let (entry, now) = (store.entry(activity_id).await?, store.now());
+        if let Entry::Activity(activity) = &entry {
+            refused.extend(refused_amendments(activity, &config.commands_topic));
+            refused.sort_by_key(|refusal| refusal.at);
+        }
+        let refused = &refused[refused.len().saturating_sub(REFUSALS)..];
 
         let (mut activity_view, mut inquiry) = (None, Inquiry::default());
         let summary = match (&entry, refused.last()) {
@@ -216,7 +235,10 @@ impl ApiSession<'_> {
             (Entry::Restored(_), _) => {
                 "It completed before the last rebuild, and only its completion is kept.".to_owned()
             }
-            (Entry::Cancelled(_), _) => {
+            (Entry::Early(EarlyCommands { cancels: None, .. }), _) => {
+                "It is not registered. An amendment for it waits a little longer.".to_owned()
+            }
+            (Entry::Early(_), _) => {
                 "It was cancelled before any registration, and will end as cancelled if one comes."
                     .to_owned()
             }

@@ -1,10 +1,10 @@
 //! Listing activities: by filters, or by the key that they wait on.
 
 use super::session::{ApiResult, ApiSession, duration, page_size};
-use crate::domain::{self, Entry, EventKey, Head, Text, Timestamp};
+use crate::domain::{self, Entry, EventKey, Head, Labels, Text, Timestamp};
 use crate::store::Listed;
 use crate::wire::api::{ActivityPage, ActivitySummary, KeyQuery, KeyView, ListQuery, PublicState};
-use crate::wire::outgoing::{Shown, event, to_json};
+use crate::wire::outgoing::{Shown, event, labels_view, to_json};
 
 /// Activities that one page may look at.
 const EXAMINED: usize = 10_000;
@@ -25,6 +25,7 @@ fn summary(activity_id: &str, entry: &Entry) -> ActivitySummary {
             _ => None,
         },
         definition: head.and_then(|head| Some(head.definition.as_ref()?.to_string())),
+        labels: entry.labels().map(labels_view).unwrap_or_default(),
         registered_at: head.map(|head| Shown(head.registered_at)),
         deadline: head.and_then(|head| Some(Shown(head.deadline.as_ref()?.at))),
         satisfied: head.map(|head| head.marked.min(head.need)),
@@ -37,6 +38,7 @@ impl ApiSession<'_> {
         let limit = page_size(query.limit, 1)?;
         let older = duration("older_than", query.older_than.as_deref())?;
         let newer = duration("newer_than", query.newer_than.as_deref())?;
+        let labels = Labels::parse(&query.label)?;
         let halves: &[Listed] = match query.state {
             Some(PublicState::Waiting) => &[Listed::Waiting],
             Some(PublicState::Completed) => &[Listed::Completed],
@@ -54,24 +56,28 @@ impl ApiSession<'_> {
             let age = head(entry).map(|head| now.since(head.registered_at));
             let definition = head(entry).and_then(|head| head.definition.as_ref());
             Listed::of(entry).is_some_and(|half| halves.contains(&half))
+                && entry.labels().is_some_and(|own| own.include(&labels))
                 && (names.is_empty() || definition.is_some_and(|name| names.contains(name)))
                 && older.is_none_or(|least| age >= Some(least))
                 && newer.is_none_or(|most| age.is_some_and(|age| age <= most))
         };
 
-        let mut page = ActivityPage { activities: Vec::new(), next: query.after.clone() };
+        let count = (query.count == Some(true)).then_some(0);
+        let mut page = ActivityPage { activities: Vec::new(), count, next: query.after.clone() };
         let (mut examined, each) = (0, 1024_usize.div_ceil(store.shards().count()));
         while examined < EXAMINED {
-            let (ids, more) = store
-                .list(halves, query.prefix.as_deref().unwrap_or(""), page.next.as_deref(), each)
-                .await?;
+            let (prefix, after) = (query.prefix.as_deref().unwrap_or(""), page.next.as_deref());
+            let (ids, more) = match labels.is_empty() {
+                true => store.list(halves, prefix, after, each).await?,
+                false => store.list_labelled((halves, &labels), prefix, after, each).await?,
+            };
             for ids in ids.chunks(AT_ONCE) {
                 for (id, entry) in ids.iter().zip(store.heads(ids).await?) {
-                    if wanted(&entry) {
-                        if page.activities.len() == limit {
-                            return Ok(to_json(&page));
-                        }
-                        page.activities.push(summary(id, &entry));
+                    match &mut page.count {
+                        _ if !wanted(&entry) => {}
+                        Some(count) => *count += 1,
+                        None if page.activities.len() == limit => return Ok(to_json(&page)),
+                        None => page.activities.push(summary(id, &entry)),
                     }
                     page.next = Some(id.to_string());
                 }

@@ -4,6 +4,7 @@
 //! for one. Writes go through Kafka like anyone else's.
 
 mod activities;
+mod amendments;
 mod definitions;
 mod explain;
 mod listing;

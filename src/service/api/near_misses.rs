@@ -69,11 +69,15 @@ impl ApiSession<'_> {
 /// Why an event with a wait record's very key did not count, unless it does and is being applied.
 fn why_not(
     activity: &Activity,
-    &Unsatisfied { key, filter, start, .. }: &Unsatisfied,
+    &Unsatisfied { key, filter, start, since: own, .. }: &Unsatisfied,
     event: &Occurrence,
 ) -> Option<(Reason, String)> {
-    let (since, until) = (activity.head.since(), activity.head.until());
-    if event.time < since {
+    let (since, until) = (own.unwrap_or(activity.head.since()), activity.head.until());
+    if event.time < since && own.is_some() {
+        let early = since.since(event.time);
+        let message = format!("It came {early} too early for the amendment that added the record.");
+        return Some((Reason::BeforeSince, message));
+    } else if event.time < since {
         let (early, lookback) =
             (since.since(event.time), activity.head.registered_at.since(event.time));
         let message = format!(

@@ -1,5 +1,6 @@
 //! What applying one batch of records works with.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use super::budget::Budget;
@@ -25,6 +26,8 @@ pub struct BatchContext<'a> {
     /// New registrations are to be refused as `store-full`.
     pub store_full: bool,
     pub budget: &'a Budget,
+    /// In a replay, the amendments whose refusals are published.
+    pub withdrawn: BTreeSet<&'a Source>,
     pub refusals: Refusals,
 }
 
@@ -96,8 +99,7 @@ impl BatchContext<'_> {
             .filter_map(|r| Some((&records[r.place].source, r.activity_id.as_ref()?)))
             .unzip();
         for (source, entry) in sources.into_iter().zip(self.store.heads(&ids).await?) {
-            let registration =
-                RegistrationId { partition: source.partition.number, offset: source.offset };
+            let registration = RegistrationId::of(source);
             if matches!(entry, Entry::Activity(activity) if activity.head.registration == registration)
             {
                 return Err(StoreError::Overtaken);

@@ -8,8 +8,8 @@ use super::budget::Budget;
 use super::pipeline::StageContext;
 use crate::domain::wording::sentence;
 use crate::domain::{
-    Entry, EventKey, Head, KeyEvents, Millis, PAGE, RegistrationId, RegistrationWarning, Rules,
-    State, Text,
+    Activity, CommandPlace, Entry, EventKey, KeyEvents, Lookup, Millis, PAGE, Part, RegistrationId,
+    RegistrationWarning, Rules, State, Text, Timestamp,
 };
 use crate::service::ServiceError;
 use crate::service::state::Metrics;
@@ -26,16 +26,25 @@ struct Delivery<'a> {
     alone: bool,
 }
 
+/// What may take effect, now that its held events have all been looked up.
+#[derive(Clone)]
+pub struct Opens {
+    pub registration: RegistrationId,
+    pub activity: bool,
+    pub amendments: Vec<(Timestamp, CommandPlace)>,
+    /// Where the keys are that those name.
+    pub found: Lookup,
+}
+
 /// All that one batch has for one `activity_id`.
 struct Marks<'a> {
     activity_id: Text,
     rules: &'a Rules,
     budget: &'a Budget,
     deliveries: SmallVec<[Delivery<'a>; 1]>,
-    /// The registration whose held events have now all been looked up.
-    opens: Option<RegistrationId>,
+    opens: Option<Opens>,
     cached: Option<CachedEntry>,
-    /// That registration's activity had closed.
+    /// The activity that was to be opened had closed.
     too_late: bool,
     /// The budget ran out before it was its turn.
     skipped: bool,
@@ -60,11 +69,20 @@ impl Change for Marks<'_> {
         &self.activity_id
     }
 
-    fn pages(&self, head: &Head) -> Vec<u32> {
-        if head.tree.is_some() {
-            return (0..head.pages()).collect();
+    fn parts(&self, activity @ Activity { head, .. }: &Activity) -> Vec<Part> {
+        let mut parts: Vec<_> = match head.tree {
+            Some(_) => Part::pages(0..head.slots).collect(),
+            None => {
+                self.deliveries.iter().map(|delivery| Part::Page(delivery.slot / PAGE)).collect()
+            }
+        };
+        if self.deliveries.iter().any(|one| activity.is_renumbered(one.slot, one.events.key())) {
+            parts.extend(Part::pages(head.first_added()..head.slots));
         }
-        self.deliveries.iter().map(|delivery| delivery.slot / PAGE).collect()
+        parts.extend(
+            self.opens.as_ref().filter(|opens| !opens.amendments.is_empty()).map(|_| Part::Pending),
+        );
+        parts
     }
 
     fn guess(&mut self) -> Option<CachedEntry> {
@@ -81,11 +99,12 @@ impl Change for Marks<'_> {
             return;
         }
         for Delivery { registration, slot, events, alone } in &self.deliveries {
-            if let Some(activity) = entry.waiting(*registration) {
-                let marked = activity.mark(*slot, events, self.rules);
+            let Some(activity) = entry.waiting(*registration) else { continue };
+            for number in activity.subscribed_slots(*slot, events.key()) {
+                let marked = activity.mark(number, events, self.rules);
                 self.budget.spend(events.key(), &marked);
-                if let Some(slot) = activity.slot_mut(*slot).filter(|slot| !slot.marks.is_empty()) {
-                    slot.alone |= alone;
+                if let Some(own) = activity.slot_mut(number).filter(|own| !own.marks.is_empty()) {
+                    own.alone |= *alone && number == *slot;
                 }
                 if marked.compared_text {
                     self.compared_text = Some(events.key());
@@ -94,11 +113,17 @@ impl Change for Marks<'_> {
                 self.filter_errors.extend(marked.filter_error.map(|error| (events.key(), error)));
             }
         }
-        if let Some(registration) = self.opens {
-            self.too_late = entry
-                .waiting(registration)
-                .map(|activity| activity.head.state = State::Open)
-                .is_none();
+        let Some(Opens { registration, activity: opens_activity, amendments, found }) = &self.opens
+        else {
+            return;
+        };
+        let activity = entry.waiting(*registration);
+        self.too_late = activity.is_none();
+        if let Some(activity) = activity {
+            amendments.iter().for_each(|&one| activity.has_subscribed(one, found));
+            if *opens_activity {
+                activity.head.state = State::Open;
+            }
         }
     }
 }
@@ -158,14 +183,9 @@ impl<'a> Deliveries<'a> {
     }
 
     /// Lets the activity be decided, once these marks are made.
-    pub fn open(
-        &mut self,
-        activity_id: Text,
-        registration: RegistrationId,
-        cached: Option<CachedEntry>,
-    ) {
+    pub fn open(&mut self, activity_id: Text, opens: Opens, cached: Option<CachedEntry>) {
         let marks = self.of(activity_id);
-        (marks.opens, marks.cached) = (Some(registration), cached);
+        (marks.opens, marks.cached) = (Some(opens), cached);
     }
 
     pub fn activities(&self) -> usize {

@@ -3,6 +3,7 @@
 mod batch;
 mod budget;
 mod catalog;
+mod command_group;
 mod commands;
 mod decoding;
 pub mod events;
@@ -16,8 +17,8 @@ mod repeats;
 
 pub use batch::BatchContext;
 pub use budget::Budget;
+pub use command_group::create_activity;
 pub use commands::CommandApplier;
-pub use commands::create_activity;
 pub use decoding::{decode, is_partly_valid};
 pub use refusals::{Refusals, to_message};
 pub use repeats::DecodedEvent;

@@ -1,16 +1,19 @@
-//! The rest of a registration: subscribe, then mark the held events, and only then let it close.
+//! The rest of a registration or an amendment: subscribe, then mark the held events, and only then
+//! let it take effect.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use foldhash::{HashMap, HashMapExt, HashSet};
 use smallvec::SmallVec;
 use tracing::warn;
 
 use super::large_data;
-use super::marks::{DATA_AT_ONCE, Deliveries};
+use super::marks::{DATA_AT_ONCE, Deliveries, Opens};
 use super::pipeline::StageContext;
 use crate::domain::{
-    Activity, Entry, EventKey, KeyEvents, Occurrence, RegistrationId, Text, Timestamp,
+    Activity, Entry, EventKey, KeyEvents, Lookup, Occurrence, ReadAmendment, RegistrationId, Slot,
+    Text, Timestamp,
 };
 use crate::service::ServiceError;
 use crate::store::{CachedEntry, Cursor, Document, Subscriber};
@@ -18,33 +21,74 @@ use crate::store::{CachedEntry, Cursor, Document, Subscriber};
 /// About what a held event takes, apart from its data.
 const HELD_EVENT_SIZE: usize = 128;
 
+/// What one activity's commands in a batch have to subscribe for.
 pub struct Opening {
     activity_id: Text,
-    registration: RegistrationId,
-    since: Timestamp,
+    opens: Opens,
     filtered: bool,
-    keys: Vec<(EventKey, Subscriber)>,
+    /// Each with the time from which its events count.
+    keys: Vec<(EventKey, Subscriber, Timestamp)>,
+    /// The keys that amendments name, if the activity is too large to search.
+    lookups: Vec<EventKey>,
     /// The activity as it was created.
     pub cached: Option<CachedEntry>,
 }
 
 impl Opening {
-    pub fn new(activity_id: &Text, activity: &Activity) -> Self {
+    pub fn new(activity_id: &Text, registration: RegistrationId) -> Self {
+        let opens = Opens {
+            registration,
+            activity: false,
+            amendments: Vec::new(),
+            found: Lookup::EveryPage,
+        };
+        let (keys, lookups) = Default::default();
         Self {
             activity_id: activity_id.clone(),
-            registration: activity.head.registration,
-            since: activity.head.since(),
-            filtered: activity.head.filtered,
-            keys: Subscriber::all(activity_id, activity)
-                .into_iter()
-                .map(|(key, s)| (key.clone(), s))
-                .collect(),
+            opens,
+            filtered: false,
+            keys,
+            lookups,
             cached: None,
         }
     }
 
+    pub fn registration(&self) -> RegistrationId {
+        self.opens.registration
+    }
+
+    pub fn add_registration(&mut self, activity: &Activity) {
+        self.opens.activity = true;
+        self.keys.clear();
+        self.add_slots(activity, 0..activity.head.slots);
+    }
+
+    pub fn add_amendment(&mut self, activity: &Activity, read: &ReadAmendment, slots: Range<u32>) {
+        if activity.awaits_subscription(read) {
+            self.opens.amendments.push((read.time, read.place));
+            self.lookups.extend(activity.keys_to_look_up(read));
+        }
+        self.add_slots(activity, slots);
+    }
+
+    fn add_slots(&mut self, activity: &Activity, slots: Range<u32>) {
+        self.filtered = activity.head.filtered;
+        let since =
+            |slot| activity.slot(slot).and_then(Slot::since).unwrap_or(activity.head.since());
+        self.keys.extend(Subscriber::of(&self.activity_id, activity, slots).into_iter().map(
+            |(key, one)| {
+                let since = since(one.slot);
+                (key.clone(), one, since)
+            },
+        ));
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.opens.activity || !self.opens.amendments.is_empty() || !self.keys.is_empty()
+    }
+
     fn subscriptions(&self) -> impl Iterator<Item = (&EventKey, Subscriber)> {
-        self.keys.iter().map(|(key, subscriber)| (key, subscriber.clone()))
+        self.keys.iter().map(|(key, subscriber, _)| (key, subscriber.clone()))
     }
 }
 
@@ -69,7 +113,7 @@ pub async fn open(
             let ids = Vec::from_iter(openings.iter().map(|opening| &opening.activity_id));
             let found = openings.iter().zip(stage.store.heads(&ids).await?);
             let closed = |(one, mut entry): (_, Entry)| {
-                Some(one).filter(|one: &&Opening| entry.waiting(one.registration).is_none())
+                Some(one).filter(|one: &&Opening| entry.waiting(one.registration()).is_none())
             };
             found.filter_map(closed).collect()
         }
@@ -94,13 +138,13 @@ async fn subscribe_all(
     let mut subscriptions = Vec::with_capacity(at_once.min(count));
     let mut complete = Vec::new();
     for (opening, cached) in openings.iter().zip(cached) {
-        for (key, subscriber) in opening.subscriptions() {
+        for (key, subscriber, since) in &opening.keys {
             if subscriptions.len() == at_once {
                 let (subscriptions, complete) =
                     (std::mem::take(&mut subscriptions), std::mem::take(&mut complete));
                 closed.extend(subscribe(stage, subscriptions, complete).await?);
             }
-            let (since, filtered) = (opening.since, opening.filtered);
+            let (subscriber, since, filtered) = (subscriber.clone(), *since, opening.filtered);
             subscriptions.push(Subscription { key, subscriber, since, filtered });
         }
         complete.push((opening, cached));
@@ -150,7 +194,12 @@ async fn subscribe(
     }
     deliveries.reserve(complete.len());
     for (opening, cached) in complete {
-        deliveries.open(opening.activity_id.clone(), opening.registration, cached);
+        let (id, mut opens) = (&opening.activity_id, opening.opens.clone());
+        if !opening.lookups.is_empty() {
+            let slots = stage.store.slots_on((id, opens.registration), &opening.lookups).await?;
+            opens.found = slots.as_deref().map_or(Lookup::EveryPage, Lookup::of_slots);
+        }
+        deliveries.open(id.clone(), opens, cached);
     }
     deliveries.deliver(stage).await
 }

@@ -38,9 +38,9 @@ impl Refusals {
     pub fn add_command(&mut self, place: usize, refusal: Refusal, command: &Command) {
         let digest = match command {
             Command::Register(register) => Some(register.digest),
-            Command::Cancel(_) => None,
+            _ => None,
         };
-        let activity_id = Some(command.activity_id().clone());
+        let activity_id = command.activity_id().cloned();
         self.0.push(RefusedRecord { place, refusal, activity_id, digest });
     }
 

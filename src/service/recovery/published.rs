@@ -1,12 +1,16 @@
 //! What the output topics show has happened since the store's snapshot. It wins over any replay.
 
+use std::cmp::Reverse;
+
 use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::domain::{
-    Digest, MessageKind, Millis, Register, RegistrationId, Restored, Source, Timestamp,
+    Code, Digest, MessageKind, Millis, Register, RegistrationId, Restored, Source, Timestamp,
 };
-use crate::store::OutboxMessage;
+use crate::service::state::Config;
+use crate::store::{OutboxMessage, OutboxRefusal};
+use crate::wire::outgoing::Receipt;
 
 /// Ids are kept as hashes, since there may be very many.
 type IdHash = [u8; 16];
@@ -21,9 +25,9 @@ pub struct Published {
     closed: HashMap<IdHash, (Timestamp, Digest)>,
     /// When an id that was used again closed the time before that.
     closed_before: HashMap<IdHash, Timestamp>,
-    /// For each activity, how long before its deadline its last notice was due.
-    noticed: HashMap<(IdHash, RegistrationId), Millis>,
-    /// The sources of dead letters.
+    /// Each activity's last notice.
+    noticed: HashMap<(IdHash, RegistrationId), NoticeOrder>,
+    /// The sources of dead letters and of refused amendments.
     refused: HashSet<IdHash>,
     /// Activities that closed from here on are in the store, and answer for themselves.
     pub restored_from: Option<Timestamp>,
@@ -31,10 +35,13 @@ pub struct Published {
     pub retained_from: [Option<Timestamp>; 2],
 }
 
-fn time_before_deadline(kind: &MessageKind) -> Option<Millis> {
+/// When an amendment set a notice's deadline, and how long before that deadline it is due.
+type NoticeOrder = (Option<Timestamp>, Reverse<Millis>);
+
+fn notice_order(kind: &MessageKind, deadline_set_at: Option<Timestamp>) -> Option<NoticeOrder> {
     match kind {
-        MessageKind::Reminder(reminder) => Some(reminder.before),
-        MessageKind::DeadlinePassed => Some(Millis(-1)),
+        MessageKind::Reminder(reminder) => Some((deadline_set_at, Reverse(reminder.before))),
+        MessageKind::DeadlinePassed => Some((deadline_set_at, Reverse(Millis(-1)))),
         MessageKind::Completion => None,
     }
 }
@@ -43,10 +50,23 @@ impl Published {
     /// Whether Kafka has this message, or a later one about its activity.
     pub fn has_published(&self, message: &OutboxMessage) -> bool {
         let (id, head) = (hash(&message.activity_id), &message.activity.head);
-        let noticed =
-            self.noticed.get(&(id, head.registration)).zip(time_before_deadline(&message.kind));
+        let noticed = self
+            .noticed
+            .get(&(id, head.registration))
+            .zip(notice_order(&message.kind, head.deadline_set_at()));
         self.closed.get(&id).is_some_and(|&(closed_at, _)| closed_at >= head.registered_at)
-            || noticed.is_some_and(|(&last, this)| last <= this)
+            || noticed.is_some_and(|(&last, this)| last >= this)
+    }
+
+    /// Whether Kafka has this refusal, or a completion that shows it to be from a state long past.
+    pub fn has_settled(
+        &self,
+        OutboxRefusal { activity_id, refused, .. }: &OutboxRefusal,
+        config: &Config,
+    ) -> bool {
+        self.has_refused(&refused.place.in_topic(&config.commands_topic))
+            || (refused.refusal.code == Code::NotFound
+                && self.has_forgotten(activity_id, refused.time, config.rules.history))
     }
 
     pub fn has_refused(&self, source: &Source) -> bool {
@@ -80,15 +100,11 @@ impl Published {
         }
     }
 
-    pub fn add_notice(
-        &mut self,
-        activity_id: &str,
-        registration: RegistrationId,
-        kind: &MessageKind,
-    ) {
-        if let Some(before) = time_before_deadline(kind) {
-            let last = self.noticed.entry((hash(activity_id), registration)).or_insert(before);
-            *last = before.min(*last);
+    pub fn add_notice(&mut self, activity_id: &str, receipt: &Receipt) {
+        if let Some(this) = notice_order(&receipt.kind, receipt.deadline_set_at) {
+            let last =
+                self.noticed.entry((hash(activity_id), receipt.registration)).or_insert(this);
+            *last = this.max(*last);
         }
     }
 

@@ -7,7 +7,7 @@ use crate::domain::{MessageKind, Millis, Timestamp};
 use crate::kafka::{BrokerError, Kafka, Message, OutboxPosition, Publisher};
 use crate::service::ServiceError;
 use crate::service::state::Config;
-use crate::service::workers::{compose, hold_back, position};
+use crate::service::workers::{compose, compose_refusal, hold_back, position};
 use crate::store::{Shard, Store, StoreStatus};
 
 pub struct RebuildRelay<'a> {
@@ -146,7 +146,10 @@ impl<'a> RebuildRelay<'a> {
                 return Ok(());
             }
             hold_back(&mut batches, slowdown);
-            let mut messages = Vec::new();
+            let refusals = batches.iter().flat_map(|batch| &batch.refusals);
+            let refusals = refusals.filter(|refusal| !known.has_settled(refusal, config));
+            let mut messages =
+                Vec::from_iter(refusals.map(|refusal| compose_refusal(refusal, config)));
             for (shard, message) in
                 batches.iter().flat_map(|b| b.messages.iter().map(|message| (b.shard, message)))
             {

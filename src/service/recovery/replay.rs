@@ -39,12 +39,13 @@ impl InputReplay<'_, '_> {
         let commands_topic = &state.config.commands_topic;
         let settle = |record: &Record, settings: &OutcomeSettings| {
             let is_command = record.source.partition.topic == commands_topic;
-            if published.has_refused(&record.source) {
-                (is_command || !is_partly_valid(settings, record)).then_some(Settled::Done)
-            } else if is_command {
-                settle_command(record, &settings.rules, published, start)
-            } else {
-                None
+            match published.has_refused(&record.source) {
+                true if is_command && is_amendment(record, &settings.rules) => {
+                    Some(Settled::Withdrawn)
+                }
+                true => (is_command || !is_partly_valid(settings, record)).then_some(Settled::Done),
+                false if is_command => settle_command(record, &settings.rules, published, start),
+                false => None,
             }
         };
         let worker = async |role: Role, store: Store| {
@@ -125,6 +126,11 @@ impl InputReplay<'_, '_> {
     }
 }
 
+fn is_amendment(record: &Record, rules: &Rules) -> bool {
+    let command = record.value.as_ref().map(|value| wire::read_command(value, &rules.limits));
+    matches!(command, Some(Ok(Command::Amend(_))))
+}
+
 /// Settles a command that concerns an activity which has ended, and which the store no longer has.
 fn settle_command(
     record: &Record,
@@ -140,7 +146,7 @@ fn settle_command(
     });
     match command {
         Command::Register(_) if is_before_start => Some(Settled::Done),
-        _ if !published.has_forgotten(command.activity_id(), time, rules.history) => None,
+        _ if !published.has_forgotten(command.activity_id()?, time, rules.history) => None,
         Command::Register(register) if published.conflicts(&register, time, rules.history) => {
             Some(Settled::Conflict(register.activity_id))
         }

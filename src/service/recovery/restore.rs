@@ -11,7 +11,7 @@ use crate::service::ServiceError;
 use crate::service::journal::Journal;
 use crate::service::workers::save_output_ends;
 use crate::store::{Change, Document, Shard, Store};
-use crate::wire::outgoing::{RECEIPT_HEADER, Receipt, SOURCE_HEADER};
+use crate::wire::outgoing::{RECEIPT_HEADER, Receipt, SOURCE_HEADER, restored_details};
 
 /// How far the clock that dated a message may be from the store's.
 const CLOCK_MARGIN: Millis = Millis::seconds(3600);
@@ -76,13 +76,10 @@ impl Restore<'_, '_> {
         let others = of(&[&topics.notices, &topics.dead_letters]);
         self.read("reading notices and dead letters", &others, &from, async |_, _, records| {
             for record in &records {
-                if record.source.partition.topic == topics.dead_letters {
-                    record
-                        .header(SOURCE_HEADER)
-                        .into_iter()
-                        .for_each(|source| published.add_refusal(source));
+                if let Some(source) = record.header(SOURCE_HEADER) {
+                    published.add_refusal(source);
                 } else if let Some((id, receipt)) = receipt(record) {
-                    published.add_notice(&id, receipt.registration, &receipt.kind);
+                    published.add_notice(&id, &receipt);
                 }
             }
             Ok(())
@@ -198,10 +195,9 @@ fn completions_among(records: &[Record]) -> Vec<(Text, Restored)> {
         .iter()
         .filter_map(|record| {
             let (id, Receipt { digest, closed_at, .. }) = receipt(record)?;
-            Some((
-                id,
-                Restored { digest, closed_at: closed_at?, completion: record.source.clone() },
-            ))
+            let (completion, details) =
+                (record.source.clone(), restored_details(record.value.as_ref()?));
+            Some((id, Restored { digest, closed_at: closed_at?, completion, details }))
         })
         .collect();
     found.sort_by_key(|(_, restored)| restored.closed_at);
@@ -230,6 +226,8 @@ impl Change for EndActivity {
         self.outdated = head.registered_at <= closed_at && head.closed_at() != Some(closed_at);
         if self.outdated && !head.is_closed() {
             head.state = State::Open;
+            // Whatever became of its pending amendments was published before its completion.
+            head.amendments.iter_mut().for_each(|progress| progress.next = None);
             head.cancel(Timestamp::MIN, None);
         }
     }
@@ -246,7 +244,7 @@ impl Change for RestoreHistory {
     fn apply(&mut self, entry: &mut Entry) {
         let closed_at = self.1.closed_at;
         let keep = match entry {
-            Entry::Free | Entry::Cancelled(_) => false,
+            Entry::Free | Entry::Early(_) => false,
             Entry::Activity(a) => {
                 a.head.registered_at > closed_at || a.head.closed_at() == Some(closed_at)
             }

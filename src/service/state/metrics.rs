@@ -61,7 +61,7 @@ metrics! {
     skewed_records: ByTopic = "Records whose time is further from their arrival in Kafka than the tolerance",
     filter_errors: Counter = "Events that did not count because a filter could not be evaluated",
     completions: Counters = "Completions published, by outcome" from zeros("outcome", [Outcome::Satisfied, Outcome::Deadline, Outcome::Cancelled].map(Outcome::as_str)),
-    notices: Counters = "Reminders and deadline-passed notices published" from zeros("type", ["reminder", "deadline-passed"]),
+    notices: Counters = "Notices published that have no dead letter" from zeros("type", ["reminder", "deadline-passed", "command-refused"]),
     dead_letters: Counters = "Records refused, by error code" from zeros("error", Code::ALL.map(Code::as_str)),
     completion_latency_seconds: Histogram = "From what decided an activity to its completion being committed" from seconds(),
     batch_seconds: Histogram = "Time to apply one batch of commands or events" from seconds(),

@@ -1,6 +1,6 @@
 //! The loop that fetches commands or events, chooses those that may be applied, and applies them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
@@ -38,6 +38,8 @@ pub enum Settled {
     Done,
     /// It conflicts with an activity that has ended, and its dead letter is still to be sent.
     Conflict(Text),
+    /// It is an amendment that was refused, and that a snapshot may still have as pending.
+    Withdrawn,
 }
 
 pub struct Ingest<'a> {
@@ -315,12 +317,17 @@ impl<'a> Ingest<'a> {
     ) -> Result<(), ServiceError> {
         // In a replay, the records to apply come first, and then those that are only to be refused.
         let (mut kept, mut conflicts, mut refusals) = (Vec::new(), Vec::new(), Refusals::default());
+        let mut withdrawn = BTreeSet::new();
         for (record, replay) in
             all.iter().filter_map(|record| Some((record, self.replay.as_ref()?)))
         {
             match (replay.settle)(record, &plan.settings) {
                 None => kept.push(record.clone()),
                 Some(Settled::Conflict(activity_id)) => conflicts.push((record, activity_id)),
+                Some(Settled::Withdrawn) => {
+                    withdrawn.insert(&record.source);
+                    kept.push(record.clone());
+                }
                 Some(Settled::Done) => {}
             }
         }
@@ -349,6 +356,7 @@ impl<'a> Ingest<'a> {
             pressure: self.pressure,
             store_full: self.pressure.refuses_registrations() && !was_accepted,
             budget,
+            withdrawn,
             refusals: Refusals::default(),
         };
         match self.role {

@@ -16,7 +16,7 @@ mod takeover;
 mod throttle;
 
 pub use ingest::{Ingest, Replay, Settled};
-pub use outgoing::{compose, hold_back, position};
+pub use outgoing::{compose, compose_refusal, hold_back, position};
 pub use output_checkpoint::save_output_ends;
 pub use relay::Relay;
 pub use sweeper::Sweeper;

@@ -3,8 +3,9 @@
 use crate::domain::{MessageKind, Timestamp};
 use crate::kafka::{Message, MessageSizes, OutboxPosition, Topic};
 use crate::service::apply::to_message;
-use crate::store::{OutboxBatch, OutboxMessage, Shard};
-use crate::wire::outgoing::{Receipt, render};
+use crate::service::state::Config;
+use crate::store::{OutboxBatch, OutboxMessage, OutboxRefusal, Shard};
+use crate::wire::outgoing::{Receipt, amendment_notice, render};
 
 pub fn position(batch: &OutboxBatch, epoch: u64, now: Timestamp) -> (Shard, OutboxPosition) {
     let closed_at = batch.messages.iter().filter_map(|message| message.activity.head.closed_at());
@@ -32,6 +33,7 @@ pub fn receipt(message: &OutboxMessage, epoch: u64, shard: Shard) -> Receipt {
         digest: head.digest,
         closed_at: head.closed_at(),
         kind: message.kind.clone(),
+        deadline_set_at: head.deadline_set_at().filter(|_| message.kind != MessageKind::Completion),
     }
 }
 
@@ -51,4 +53,12 @@ pub fn compose(
     let report = message.activity.report(&message.activity_id, kind);
     let (content, is_whole) = render(&report, &receipt, namespace, limit);
     (to_message(topic, content), is_whole)
+}
+
+pub fn compose_refusal(
+    OutboxRefusal { activity_id, refused, .. }: &OutboxRefusal,
+    config: &Config,
+) -> Message {
+    let notice = amendment_notice(&config.namespace, &config.commands_topic, activity_id, refused);
+    to_message(Topic::Notices, notice)
 }

@@ -9,7 +9,7 @@ use tracing::debug;
 use super::gauges::Gauges;
 use super::hot_keys;
 use super::idle::IdleCheck;
-use super::outgoing::{compose, hold_back, position};
+use super::outgoing::{compose, compose_refusal, hold_back, position};
 use super::output_checkpoint::OutputCheckpoint;
 use super::sweeper::Sweeper;
 use super::takeover::take_over;
@@ -214,17 +214,26 @@ impl<'a> Relay<'a> {
             .filter(|batch| is_new(batch.shard, batch.position))
             .map(|batch| position(batch, epoch, self.store.now()))
             .collect();
+        let refusals = batches.iter().flat_map(|batch| {
+            batch.refusals.iter().filter(|refusal| is_new(batch.shard, refusal.position))
+        });
+        let refusals = Vec::from_iter(refusals.map(|refusal| compose_refusal(refusal, config)));
         let messages = batches.iter_mut().flat_map(|OutboxBatch { shard, messages, .. }| {
             messages.iter_mut().map(|message| (*shard, message))
         });
         let messages: Vec<_> = messages.filter(|(shard, m)| is_new(*shard, m.position)).collect();
         if !positions.is_empty() {
             let sizes = self.publisher.sizes();
-            let (composed, whole): (Vec<_>, Vec<_>) = messages
+            let (mut composed, whole): (Vec<_>, Vec<_>) = messages
                 .iter()
                 .map(|(shard, m)| compose(m, epoch, *shard, &config.namespace, sizes))
                 .unzip();
+            composed.extend(refusals);
             let sources = self.publisher.publish(&composed, &positions)?;
+            if composed.len() > messages.len() {
+                let refused = composed.len() - messages.len();
+                Metrics::add(&self.state.metrics.notices, "type", "command-refused", refused);
+            }
             published.extend(positions.iter().map(|(shard, position)| (*shard, position.count)));
             let retention = self.kafka.sure_retention(&self.kafka.topics().completions);
             let is_kept = retention.0.saturating_sub(RETENTION_MARGIN.0) >= config.rules.history.0;

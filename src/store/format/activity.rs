@@ -27,6 +27,11 @@ const TRACE: u32 = 1 << 13;
 const REPEATED: u32 = 1 << 14;
 const WARNINGS: u32 = 1 << 15;
 const TREE: u32 = 1 << 16;
+/// Otherwise it needs all its members if it needs as many as it has wait records.
+const OTHER_NEED: u32 = 1 << 17;
+const LABELS: u32 = 1 << 18;
+const AMENDMENTS: u32 = 1 << 19;
+const MAY_LACK_MARKS: u32 = 1 << 20;
 
 /// Of a slot.
 const MARK: u32 = 1;
@@ -35,6 +40,7 @@ const FILTER: u32 = 1 << 2;
 const FILTER_ERROR: u32 = 1 << 3;
 /// In place of `MARK`, for anything but one mark without a reading.
 const MARKS: u32 = 1 << 4;
+const MEMBERSHIP: u32 = 1 << 5;
 
 /// Of an event. It has at most one of the three for its data.
 const ID: u32 = 1;
@@ -73,6 +79,10 @@ impl ValueEncoder<'_> {
             (REPEATED, head.repeated),
             (WARNINGS, !head.warnings.is_empty()),
             (TREE, head.tree.is_some()),
+            (OTHER_NEED, head.needs_all != (head.need == head.total)),
+            (LABELS, !head.labels.is_empty()),
+            (AMENDMENTS, head.amendments.is_some()),
+            (MAY_LACK_MARKS, head.may_lack_marks),
         ]);
         let base = head.registered_at;
         self.put(&(flags | state, head.registration, base, head.total));
@@ -103,11 +113,15 @@ impl ValueEncoder<'_> {
             self.put(&head.warnings);
         }
         head.tree.iter().for_each(|tree| self.put(tree));
+        if flags & LABELS != 0 {
+            self.put(&head.labels);
+        }
+        head.amendments.iter().for_each(|progress| self.put(progress));
     }
 
     /// Large data is left out, for the shard keeps it once for all its activities.
     pub fn slots(&mut self, slots: &[Slot], base: Timestamp, symbols: &Symbols) {
-        for Slot { key, filter, marks, alone, error } in slots {
+        for Slot { key, filter, marks, alone, error, membership } in slots {
             let is_plain = matches!(marks[..], [Mark { reading: Reading::Counts, .. }]);
             let is_list = !is_plain && !marks.is_empty();
             self.put(&flags([
@@ -116,11 +130,13 @@ impl ValueEncoder<'_> {
                 (ALONE, *alone),
                 (FILTER, filter.is_some()),
                 (FILTER_ERROR, error.is_some()),
+                (MEMBERSHIP, membership.is_some()),
             ]));
             self.name(&key.event_class, &key.event_type, symbols);
             self.text(&key.match_key);
             filter.iter().for_each(|place| self.put(place));
             error.iter().for_each(|error| self.put(error));
+            membership.iter().for_each(|membership| self.put(membership));
             if is_list {
                 self.put(&marks.len());
             }
@@ -177,6 +193,9 @@ impl ValueDecoder<'_> {
             _ => Err(StoreError::Corrupt("an activity's state")),
         }?;
         let (marked, data_size) = self.take_if(has(MARKED))?.unwrap_or_default();
+        let satisfied_by = has(SATISFIED_BY).then(|| self.time(base)).transpose()?;
+        let deadline = self.take_if(has(DEADLINE))?;
+        let need = self.take_if(has(NEEDS_FEWER))?.unwrap_or(total);
         Ok(Head {
             state,
             registration,
@@ -185,9 +204,10 @@ impl ValueDecoder<'_> {
             total,
             marked,
             data_size,
-            satisfied_by: has(SATISFIED_BY).then(|| self.time(base)).transpose()?,
-            deadline: self.take_if(has(DEADLINE))?,
-            need: self.take_if(has(NEEDS_FEWER))?.unwrap_or(total),
+            satisfied_by,
+            deadline,
+            need,
+            needs_all: (need == total) != has(OTHER_NEED),
             completion: has(COMPLETION).then(|| self.source(symbols).map(Box::new)).transpose()?,
             lookback: self.take_if(has(LOOKBACK))?.unwrap_or_default(),
             definition: has(DEFINITION).then(|| self.name(symbols)).transpose()?.map(|name| name.0),
@@ -196,8 +216,11 @@ impl ValueDecoder<'_> {
             trace: self.take_if(has(TRACE))?,
             warnings: self.take_if(has(WARNINGS))?.unwrap_or_default(),
             tree: self.take_if(has(TREE))?,
+            labels: self.take_if(has(LABELS))?.unwrap_or_default(),
+            amendments: self.take_if(has(AMENDMENTS))?,
             filtered: has(FILTERED),
             repeated: has(REPEATED),
+            may_lack_marks: has(MAY_LACK_MARKS),
         })
     }
 
@@ -214,6 +237,7 @@ impl ValueDecoder<'_> {
             let key = EventKey { event_class, event_type, match_key: self.text()? };
             let filter = self.take_if(flags & FILTER != 0)?;
             let error = self.take_if(flags & FILTER_ERROR != 0)?;
+            let membership = self.take_if(flags & MEMBERSHIP != 0)?;
             let count = self.take_if(flags & MARKS != 0)?.unwrap_or(usize::from(flags & MARK != 0));
             let mut marks = SmallVec::with_capacity(count.min(self.0.len()));
             for _ in 0..count {
@@ -221,7 +245,7 @@ impl ValueDecoder<'_> {
                 let reading = self.take_if(flags & MARKS != 0)?.unwrap_or(Reading::Counts);
                 marks.push(Mark { event, reading });
             }
-            slots.push(Slot { key, filter, marks, alone: flags & ALONE != 0, error });
+            slots.push(Slot { key, filter, marks, alone: flags & ALONE != 0, error, membership });
         }
         Ok(slots)
     }

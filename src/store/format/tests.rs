@@ -38,6 +38,7 @@ fn activity() -> Activity {
             data,
         })],
         alone: true,
+        membership: Some(Membership { waived: Some(Timestamp(6)), ..Membership::default() }.into()),
         error: Some(
             FilterError { time: Timestamp(4), source: source.clone(), message: "m".into() }.into(),
         ),
@@ -60,6 +61,7 @@ fn activity() -> Activity {
         definition: Some("review".into()),
         lookback: Millis(-5),
         need: 1,
+        needs_all: true,
         total: 3,
         slots: 4,
         marked: 3,
@@ -73,19 +75,22 @@ fn activity() -> Activity {
         }),
         data_size: 5003,
         repeated: true,
+        may_lack_marks: true,
         filtered: true,
         trace: Some(Trace { parent: "p".into(), state: None }),
         completion: Some(source.clone().into()),
         warnings,
+        labels: Labels::parse(&["a=b"]).unwrap(),
+        amendments: Some(AmendmentProgress::new(4, 3, true).into()),
         tree: Some(TreeProgress { cancels_at: Some(Timestamp(8)), settled: Timestamp(3) }),
     };
     let (context, filters) = (Some("{}".into()), vec!["true".into()]);
     Activity {
-        head,
         context,
         filters,
-        condition: Some(Condition::flat(1, 3, 4).into()),
+        condition: Some(Condition::flat(Need::Any, 3, 4..4).into()),
         pages: [(0, slots.into())].into(),
+        ..Activity::of_head(head)
     }
 }
 

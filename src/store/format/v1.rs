@@ -6,8 +6,9 @@
 use serde::Deserialize;
 
 use crate::domain::{
-    Activity, Cancellation, Data, Deadline, Digest, EarlyCancels, Entry, EventKey, Head, Json,
-    Millis, Occurrence, RegistrationId, Restored, Slot, Source, State, Text, Timestamp, Trace,
+    Activity, Cancellation, Data, Deadline, Digest, EarlyCancels, EarlyCommands, Entry, EventKey,
+    Head, Json, Millis, Occurrence, RegistrationId, Restored, Slot, Source, State, Text, Timestamp,
+    Trace,
 };
 use crate::store::StoreError;
 use crate::store::format::ValueDecoder;
@@ -74,6 +75,7 @@ impl From<HeadV1> for Head {
             definition: head.definition,
             lookback: head.lookback,
             need: head.need,
+            needs_all: head.need == head.total,
             total: head.total,
             slots: head.slots,
             marked: head.marked,
@@ -82,11 +84,14 @@ impl From<HeadV1> for Head {
             deadline: head.deadline,
             data_size: head.data_size,
             repeated: head.repeated,
+            may_lack_marks: false,
             filtered: head.filtered,
             trace: head.trace,
             completion: None,
             warnings: Default::default(),
             tree: None,
+            labels: Default::default(),
+            amendments: None,
         }
     }
 }
@@ -99,6 +104,7 @@ impl From<SlotV1> for Slot {
             marks: mark.into_iter().map(|(time, event)| event.at(time).into()).collect(),
             alone,
             error: None,
+            membership: None,
         }
     }
 }
@@ -129,16 +135,12 @@ pub fn entry(body: &[u8]) -> Result<(Entry, Option<Timestamp>, bool), StoreError
         EntryV1::Whole(head, context, filters, slots) => {
             let slots: Vec<_> = slots.into_iter().map(Slot::from).collect();
             let pages = (!slots.is_empty()).then_some((0, slots)).into_iter().collect();
-            Entry::Activity(Activity {
-                head: head.into(),
-                context,
-                filters,
-                condition: None,
-                pages,
-            })
+            Entry::Activity(Activity { context, filters, pages, ..Activity::of_head(head.into()) })
         }
         EntryV1::Parted(head) => Entry::Activity(Activity::of_head(head.into())),
-        EntryV1::Cancelled(cancels) => Entry::Cancelled(cancels),
+        EntryV1::Cancelled(cancels) => {
+            Entry::Early(EarlyCommands { cancels: Some(cancels), amendments: Vec::new() })
+        }
         EntryV1::Restored(restored) => Entry::Restored(restored),
     };
     Ok((entry, timer, parted))

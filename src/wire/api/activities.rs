@@ -1,12 +1,16 @@
 //! Finding activities, and explaining them.
 
+use std::ops::Not;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::members::MemberView;
 use crate::domain::{Activity, Outcome, RegistrationWarnings, Report, Timestamp};
-use crate::wire::outgoing::{Missing, RecordPosition, ReportBody, ReportedEvent, Shown, body};
+use crate::wire::outgoing::{
+    LabelsView, Missing, RecordPosition, ReportBody, ReportedEvent, Shown, body,
+};
 
 /// The completion's shape: as it was sent, or as it would be now.
 #[derive(Serialize, JsonSchema)]
@@ -16,6 +20,9 @@ pub struct ActivityView<'a> {
     pub since: Shown<Timestamp>,
     /// How many members must be met.
     pub need: u32,
+    /// It cannot be satisfied until an amendment seals it.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub open: bool,
     /// The records that would cancel it. They are left out once it is satisfied or cancelled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cancel_on: Vec<Missing<'a>>,
@@ -47,6 +54,7 @@ impl<'a> ActivityView<'a> {
             state: if head.is_closed() { PublicState::Completed } else { PublicState::Waiting },
             since: Shown(head.since()),
             need: head.need,
+            open: head.is_open(),
             cancel_on: cancel_on.into_iter().map(Missing::from).collect(),
             condition: tree(&report.top),
             cancel_condition: tree(&report.cancel_on)
@@ -94,11 +102,26 @@ pub struct CancelQuery {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+pub struct LabelCancelQuery {
+    /// As `name=value`, at least once. An activity must have all that are given.
+    #[serde(default)]
+    pub label: Vec<String>,
+    /// Comes back in each completion.
+    pub reason: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ListQuery {
     pub state: Option<PublicState>,
     /// What the `activity_id` begins with.
     pub prefix: Option<String>,
     pub definition: Option<String>,
+    /// As `name=value`. Repeat it for activities that have several.
+    #[serde(default)]
+    pub label: Vec<String>,
+    /// Gives only how many there are in the page, which is then longer.
+    pub count: Option<bool>,
     /// Registered at least this long ago, such as `2h`.
     pub older_than: Option<String>,
     /// Registered at most this long ago.
@@ -113,17 +136,22 @@ pub struct ListQuery {
 #[derive(Serialize, JsonSchema)]
 pub struct ActivityPage {
     pub activities: Vec<ActivitySummary>,
+    /// In place of those, if it was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<usize>,
     /// Null at the end. A page does bounded work, so one before the end may be short or empty.
     pub next: Option<String>,
 }
 
-/// Of an activity that completed before a rebuild, only the id and state are known here.
+/// Of an activity that completed before a rebuild, only the id, state and labels are known here.
 #[derive(Serialize, JsonSchema)]
 pub struct ActivitySummary {
     pub activity_id: String,
     pub state: PublicState,
     pub outcome: Option<&'static str>,
     pub definition: Option<String>,
+    #[serde(default, skip_serializing_if = "LabelsView::is_empty")]
+    pub labels: LabelsView,
     pub registered_at: Option<Shown<Timestamp>>,
     pub deadline: Option<Shown<Timestamp>>,
     /// Members that are met.
@@ -148,7 +176,7 @@ pub struct ExplainQuery {
 pub struct Explanation<'a> {
     /// The answer in a sentence or two.
     pub summary: String,
-    /// False if the id has no activity, no cancel that is kept for one, and no refusal.
+    /// False if the id has no activity, no command that is kept for one, and no refusal.
     pub known: bool,
     /// Null if no activity has the id.
     #[schemars(with = "Option<ActivityView<'a>>")]
@@ -160,7 +188,7 @@ pub struct Explanation<'a> {
     pub cancel_on_near_misses: Vec<NearMiss<'a>>,
     /// How many records of `missing` and `cancel_on` were not looked into.
     pub unchecked: usize,
-    /// Commands with this id that were refused within the event window.
+    /// Commands with this id that were refused within the event window, and its refused amendments.
     pub refusals: Vec<RecentRefusal<'a>>,
     pub frontier: super::FrontierStatus,
 }

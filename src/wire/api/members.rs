@@ -16,6 +16,8 @@ pub enum MemberStage {
     Waiting,
     /// An earlier step of its sequence is not met yet.
     Later,
+    /// An amendment has excused it.
+    Waived,
 }
 
 /// A member, in the fields of a registration, and how it stands.
@@ -124,13 +126,18 @@ impl<'a> MemberView<'a> {
             MemberState::Sequence => FormView::Sequence { members },
             MemberState::Quiet { length, slots, ends_at } => FormView::Quiet {
                 quiet: Shown(*length),
-                events: slots.clone().map(slot).map(record).collect(),
+                events: slots
+                    .clone()
+                    .filter_map(|number| activity.slot(number))
+                    .map(record)
+                    .collect(),
                 ends_at: ends_at.map(Shown),
             },
         };
         Self {
             name: status.name.as_ref().map(ToString::to_string),
             state: match (status.met, status.start) {
+                _ if status.is_waived => MemberStage::Waived,
                 (Some(_), _) => MemberStage::Met,
                 (None, Some(_)) => MemberStage::Waiting,
                 (None, None) => MemberStage::Later,

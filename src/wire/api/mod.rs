@@ -17,7 +17,7 @@ use serde::Serialize;
 pub struct Problem {
     pub status: u16,
     pub title: &'static str,
-    /// A dead letter's code, or `not-found`, `unauthorized`, `forbidden`, `timeout` or `unavailable`.
+    /// A dead letter's code, or `already-completed`, `not-found`, `unauthorized`, `forbidden`, `timeout` or `unavailable`.
     pub code: &'static str,
     /// The cause and the remedy.
     pub detail: String,

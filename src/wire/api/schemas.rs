@@ -4,6 +4,8 @@
 //! and say where an error is, so these types only describe it; a test holds them to the readers.
 #![expect(dead_code, reason = "the fields exist for their schemas")]
 
+use std::collections::BTreeMap;
+
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value};
 
@@ -57,10 +59,61 @@ enum CommandInput {
         #[serde(flatten)]
         registration: Box<Registration>,
     },
-    Cancel {
+    Amend {
         activity_id: Identifier,
+        #[serde(flatten)]
+        amendment: Box<Amendment>,
+    },
+    /// Has either `activity_id` or `labels`.
+    Cancel {
+        activity_id: Option<Identifier>,
+        labels: Option<BTreeMap<String, LabelValue>>,
         reason: Option<String>,
     },
+}
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+enum LabelValue {
+    Text(#[schemars(length(min = 1))] String),
+    Number(f64),
+    Boolean(bool),
+}
+
+/// Has at least one of `add`, `remove`, `waive`, `deadline` and `seal`.
+#[derive(JsonSchema)]
+pub struct Amendment {
+    /// Needed on Kafka. The same one again does nothing.
+    id: Option<Identifier>,
+    by: Option<Identifier>,
+    reason: Option<String>,
+    add: Option<Vec<MemberInput>>,
+    /// The name of the group that `add` joins; the top by default.
+    into: Option<Identifier>,
+    /// A duration: events this much older than the amendment count for `add` too.
+    lookback: Option<String>,
+    /// Members that no longer count.
+    remove: Option<Vec<TargetInput>>,
+    /// Members that count as met.
+    waive: Option<Vec<TargetInput>>,
+    deadline: Option<DeadlineChange>,
+    /// Ends `open`.
+    seal: Option<bool>,
+}
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+enum TargetInput {
+    Record(Box<WaitEntry>),
+    Named { name: Identifier },
+}
+
+/// Replaces the deadline and its reminders. False removes them.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+enum DeadlineChange {
+    Set(DeadlineInput),
+    Remove(#[schemars(extend("const" = false))] bool),
 }
 
 /// Has either `events`, or `definition` with `wdos`.
@@ -81,6 +134,10 @@ pub struct Registration {
     deadline: Option<DeadlineInput>,
     /// Comes back in every message about the activity.
     context: Option<Value>,
+    /// Up to 8, by which it can be found and cancelled.
+    labels: Option<BTreeMap<String, Option<LabelValue>>>,
+    /// It cannot be satisfied until an amendment seals it.
+    open: Option<bool>,
 }
 
 #[derive(JsonSchema)]
@@ -155,7 +212,7 @@ struct QuietEntry {
 #[derive(JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct DeadlineInput {
-    /// A duration from the registration's time.
+    /// A duration from the command's time.
     after: Option<String>,
     /// An RFC 3339 instant.
     at: Option<String>,

@@ -33,6 +33,8 @@ fn an_inline_registration_is_read_whole() {
             nested: Vec::new(),
             reminders: vec![],
         }),
+        labels: Default::default(),
+        open: false,
         context: Some(r#"{"n":1.50}"#.into()),
         since: Some(Since::Lookback(Millis(90_000))),
         deadline: Some(DeadlineSpec {

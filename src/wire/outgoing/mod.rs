@@ -1,16 +1,19 @@
 //! Completions, notices and dead letters.
 
+mod amendments;
 mod headers;
 mod receipt;
 mod refused;
 mod report;
+mod shown;
 
+pub use amendments::{LabelsView, labels_view, restored_details};
 pub use receipt::{RECEIPT_HEADER, Receipt};
-pub use refused::{CommandRefused, SOURCE_HEADER, dead_letter, refusal_notice};
+pub use refused::{CommandRefused, SOURCE_HEADER, amendment_notice, dead_letter, refusal_notice};
 pub use report::{
-    Missing, RecordPosition, ReportBody, ReportedEvent, Shown, body, event, message_type, render,
-    to_json,
+    Missing, RecordPosition, ReportBody, ReportedEvent, body, event, message_type, render, to_json,
 };
+pub use shown::Shown;
 
 use crate::domain::Text;
 

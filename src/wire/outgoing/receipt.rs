@@ -17,6 +17,9 @@ pub struct Receipt {
     pub digest: Digest,
     pub closed_at: Option<Timestamp>,
     pub kind: MessageKind,
+    /// When an amendment set the deadline that a notice is about. It follows the rest, if present.
+    #[serde(skip)]
+    pub deadline_set_at: Option<Timestamp>,
 }
 
 impl Receipt {
@@ -25,6 +28,10 @@ impl Receipt {
     /// Hexadecimal, so that tools which print headers show text.
     pub fn encode(&self) -> Vec<u8> {
         let bytes = postcard::to_extend(&(Self::VERSION, self), Vec::with_capacity(64));
+        let bytes = match self.deadline_set_at {
+            Some(time) => bytes.and_then(|bytes| postcard::to_extend(&time, bytes)),
+            None => bytes,
+        };
         let bytes = bytes.expect("plain values can be encoded");
         let mut text = vec![0; 2 * bytes.len()];
         hex::encode_to_slice(bytes, &mut text).expect("there are two digits for each byte");
@@ -32,8 +39,9 @@ impl Receipt {
     }
 
     pub fn decode(header: &[u8]) -> Option<Self> {
-        let (version, receipt): (u8, Self) =
-            postcard::from_bytes(&hex::decode(header).ok()?).ok()?;
-        (version == Self::VERSION).then_some(receipt)
+        let bytes = hex::decode(header).ok()?;
+        let ((version, receipt), rest): ((u8, Self), _) = postcard::take_from_bytes(&bytes).ok()?;
+        let deadline_set_at = postcard::from_bytes(rest).ok();
+        (version == Self::VERSION).then_some(Self { deadline_set_at, ..receipt })
     }
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::headers::Attributes;
 use super::{Content, message_id};
-use crate::domain::{Refusal, Source, Timestamp, Trace};
+use crate::domain::{Refusal, RefusedAmendment, Source, Timestamp, Trace};
 
 pub const SOURCE_HEADER: &str = "eventwait-source";
 
@@ -48,6 +48,9 @@ pub struct CommandRefused<'a> {
     #[serde(rename = "type")]
     kind: &'static str,
     activity_id: &'a str,
+    /// The `id` of an amendment that could be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    amendment_id: Option<&'a str>,
     error: &'static str,
     message: &'a str,
     source: super::report::RecordPosition<'a>,
@@ -61,15 +64,45 @@ pub fn refusal_notice(
     source: &Source,
     time: Option<Timestamp>,
 ) -> Content {
-    let notice = CommandRefused {
-        id: message_id(&(source, time)),
-        kind: "command-refused",
-        activity_id,
-        error: refusal.code.as_str(),
-        message: &refusal.message,
-        source: source.into(),
-    };
-    let attributes =
-        Attributes { namespace, id: &notice.id, kind: notice.kind, activity_id, time, trace };
-    Content { value: super::report::to_json(&notice), ..attributes.content() }
+    CommandRefused::new(activity_id, refusal, source, time).content(namespace, time, trace)
+}
+
+/// No dead letter goes with this notice, so it has the header by which a rebuild knows the record.
+pub fn amendment_notice(
+    namespace: &str,
+    commands_topic: &str,
+    activity_id: &str,
+    RefusedAmendment { id, time, place, refusal }: &RefusedAmendment,
+) -> Content {
+    let (source, time) = (place.in_topic(commands_topic), Some(*time));
+    let notice = CommandRefused::new(activity_id, refusal, &source, time);
+    let mut content =
+        CommandRefused { amendment_id: Some(id), ..notice }.content(namespace, time, None);
+    content.add_header(SOURCE_HEADER, source.to_string());
+    content
+}
+
+impl<'a> CommandRefused<'a> {
+    fn new(
+        activity_id: &'a str,
+        refusal: &'a Refusal,
+        source: &'a Source,
+        time: Option<Timestamp>,
+    ) -> Self {
+        Self {
+            id: message_id(&(source, time)),
+            kind: "command-refused",
+            activity_id,
+            amendment_id: None,
+            error: refusal.code.as_str(),
+            message: &refusal.message,
+            source: source.into(),
+        }
+    }
+
+    fn content(&self, namespace: &str, time: Option<Timestamp>, trace: Option<&Trace>) -> Content {
+        let &Self { ref id, kind, activity_id, .. } = self;
+        let attributes = Attributes { namespace, id, kind, activity_id, time, trace };
+        Content { value: super::report::to_json(self), ..attributes.content() }
+    }
 }

@@ -1,28 +1,17 @@
 //! The JSON of a completion, a reminder or a `deadline-passed` notice.
 
-use std::fmt::Display;
 use std::ops::Not;
 
 use schemars::JsonSchema;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::value::RawValue;
 
+use super::amendments::{LabelsView, ReportedAmendment, Waiver, labels_view};
 use super::headers::Attributes;
-use super::{Content, Receipt, message_id};
+use super::{Content, Receipt, Shown, message_id};
 use crate::domain::{
     Data, EventKey, MessageKind, Millis, Occurrence, Report, Source, Timestamp, Unsatisfied,
 };
-
-/// A value that is sent as the text it displays.
-#[derive(Clone, JsonSchema)]
-#[schemars(inline, with = "String", bound = "")]
-pub struct Shown<T>(pub T);
-
-impl<T: Display> Serialize for Shown<T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&self.0)
-    }
-}
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Place")]
@@ -87,7 +76,7 @@ struct ReportedFilterError<'a> {
 }
 
 impl<'a> From<Unsatisfied<'a>> for Missing<'a> {
-    fn from(Unsatisfied { key, filter, error, seen, sum, start: _ }: Unsatisfied<'a>) -> Self {
+    fn from(Unsatisfied { key, filter, error, seen, sum, .. }: Unsatisfied<'a>) -> Self {
         Self {
             event_class: &key.event_class,
             event_type: &key.event_type,
@@ -124,6 +113,8 @@ pub struct ReportBody<'a> {
     outcome: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     definition: Option<&'a str>,
+    #[serde(default, skip_serializing_if = "LabelsView::is_empty")]
+    labels: LabelsView,
     registered_at: Shown<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     completed_at: Option<Shown<Timestamp>>,
@@ -144,6 +135,12 @@ pub struct ReportBody<'a> {
     /// The names of the members that were met, in order of time. Absent if it is a flat activity.
     #[serde(skip_serializing_if = "Option::is_none")]
     met: Option<Vec<String>>,
+    /// The members that an amendment excused.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    waived: Vec<Waiver<'a>>,
+    /// Those that were applied, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    amendments: Vec<ReportedAmendment<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -189,14 +186,17 @@ pub fn message_type(kind: &MessageKind) -> &'static str {
 pub fn body<'a>(report: &Report<'a>, namespace: &str) -> ReportBody<'a> {
     let head = report.head;
     let is_notice = *report.kind != MessageKind::Completion;
+    let identity =
+        (namespace, report.activity_id, head.registration, head.registered_at, report.kind);
     ReportBody {
-        id: message_id(&(
-            namespace,
-            report.activity_id,
-            head.registration,
-            head.registered_at,
-            report.kind,
-        )),
+        // Each deadline has notices of its own.
+        id: match head.deadline_set_at().filter(|_| is_notice) {
+            Some(set_at) => message_id(&(identity, set_at)),
+            None => message_id(&identity),
+        },
+        labels: labels_view(&head.labels),
+        waived: Waiver::all(report),
+        amendments: ReportedAmendment::all(report),
         kind: if is_notice || report.outcome.is_some() {
             message_type(report.kind)
         } else {
@@ -219,7 +219,7 @@ pub fn body<'a>(report: &Report<'a>, namespace: &str) -> ReportBody<'a> {
         next_cursor: report.next_cursor.as_ref().map(ToString::to_string),
         satisfied: report.satisfied(),
         met: report.met.as_ref().map(|names| names.iter().map(ToString::to_string).collect()),
-        total: head.total,
+        total: report.total,
         events: report.events.iter().copied().map(event).collect(),
         missing: report.missing.iter().cloned().map(Missing::from).collect(),
         reason: report.reason.map(|reason| reason.as_str()),
@@ -243,14 +243,22 @@ impl ReportBody<'_> {
             return true;
         }
         self.truncated = true;
-        if self.events.is_empty() && self.missing.is_empty() {
+        if self.amendments.iter_mut().fold(false, |any, one| one.drop_members() | any) {
+            return true;
+        }
+        let lists = [self.events.len(), self.missing.len(), self.amendments.len()];
+        let keep = |length: usize| length * room / size * 63 / 64;
+        if lists == [0; 3] && !self.waived.is_empty() {
+            self.waived.truncate(keep(self.waived.len()));
+            return true;
+        } else if lists == [0; 3] {
             return self.next_cursor.take().is_some()
                 || self.met.take().is_some()
                 || self.context.take().is_some()
                 || self.reason.take().is_some()
                 || self.cancelled_by.take().is_some();
         }
-        let keep = |length: usize| length * room / size * 63 / 64;
+        self.amendments.truncate(keep(self.amendments.len()));
         self.events.truncate(keep(self.events.len()));
         self.missing.truncate(keep(self.missing.len()));
         true

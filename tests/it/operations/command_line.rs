@@ -12,7 +12,7 @@ fn spawn(url: &str, args: &[&str]) -> Process {
 
 /// Requires the exit code, and gives all that was printed.
 #[track_caller]
-fn run(url: &str, code: i32, args: &[&str]) -> String {
+pub fn run(url: &str, code: i32, args: &[&str]) -> String {
     let mut process = spawn(url, args);
     assert_eq!(process.await_exit().code(), Some(code), "{args:?}");
     process.stdout() + &process.stderr()

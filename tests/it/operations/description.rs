@@ -26,7 +26,16 @@ fn real_messages_and_answers_fit_their_schemas_and_wrong_ones_do_not() {
     let tree = register("tree", &[]).with("events", [json!({"need": "sequence", "events": steps})]);
     let shown = api.call("PUT", "/v1/activities/tree", &tree).expect(201);
 
+    let change =
+        amend("tree", "1").with("add", [event("A/B/4")]).with("waive", [json!({"name": "n"})]);
+    let amended = api
+        .call("PATCH", "/v1/activities/tree", change.clone().with("deadline", false))
+        .expect(200);
+
     let messages = [
+        ("command", change.clone().with("deadline", false), true),
+        ("command", change.with("deadline", true), false),
+        ("command", json!({"command": "cancel", "labels": {"a": 1}}), true),
         ("command", tree.clone(), true),
         ("command", tree.with("events", [json!({"quiet": "1s", "count": 2})]), false),
         ("event", raised, true),
@@ -47,10 +56,11 @@ fn real_messages_and_answers_fit_their_schemas_and_wrong_ones_do_not() {
     answers.push(json!(["/v1/activities/{id}/explain", explanation]));
     answers.push(json!(["/v1/activities/{id}", api.get("/v1/activities/a")]));
     answers.push(json!(["/v1/activities/{id}", shown]));
+    answers.push(json!(["/v1/activities/{id}", amended]));
     let cases =
         json!({"openapi": api.get("/openapi.json"), "messages": messages, "answers": answers});
 
     let printed =
         python::run("tests/python/validate.py", &[&ns.file("cases.json", cases.to_string())]);
-    assert_eq!(printed.trim(), "19 checked");
+    assert_eq!(printed.trim(), "23 checked");
 }

@@ -1,6 +1,7 @@
 //! The HTTP API, the command line, the console and telemetry.
 
 mod access;
+mod amending;
 mod api;
 mod browser;
 mod command_line;

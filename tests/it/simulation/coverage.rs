@@ -51,6 +51,10 @@ cases! {
     IndexBlock,
     /// A condition that is not flat was met.
     SatisfiedTree,
+    SatisfiedAfterAmendment,
+    CancelledByLabel,
+    /// An amendment was read before its registration.
+    EarlyAmendment,
 }
 
 pub type Reached = BTreeSet<HardCase>;

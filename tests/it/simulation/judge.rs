@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use eventwait::domain::{Entry, Offsets, Partition, RegistrationId, Text};
 use eventwait::kafka::{Record, Topic};
-use eventwait::service::open_store;
+use eventwait::service::{ServiceError, open_store};
 use eventwait::store::Listed;
 use futures_util::FutureExt;
 use serde_json::Value;
@@ -14,6 +14,7 @@ use super::plan::TOLERANCE;
 use super::store::{NODES, SimulatedRedis};
 use super::world::World;
 use crate::support::oracle;
+use crate::support::oracle::amendments::CROWDED;
 use crate::support::output::Output;
 use crate::support::time::instant;
 use crate::support::workload::Workload;
@@ -34,8 +35,8 @@ pub fn applied(redis: &SimulatedRedis) -> Offsets {
     read.now_or_never().flatten().unwrap_or_default().applied
 }
 
-/// Each with its registration and the number of its wait records that are marked. Those that were
-/// ever refused as `store-full` are left out.
+/// Each with its registration and the number of its wait records that are marked. Only those that are
+/// [`repeatable`] are listed.
 pub fn waiting_activities(
     world: &World,
     redis: &SimulatedRedis,
@@ -50,17 +51,23 @@ pub fn waiting_activities(
         let entries = store.heads(&ids).await.unwrap();
         ids.into_iter().zip(entries).map(describe).collect::<Vec<_>>()
     };
-    let (mut waiting, refused) = (read.now_or_never().unwrap(), refused_as_full(world));
-    waiting.retain(|(id, ..)| !refused.contains(id.as_str()));
+    let (mut waiting, is_repeatable) = (read.now_or_never().unwrap(), repeatable(world));
+    waiting.retain(|(id, ..)| is_repeatable(id));
     waiting
 }
 
-/// How many completions and notices there are, apart from those about the same activities.
+/// How many completions and notices there are about the same ids.
 pub fn published_counts(world: &World) -> [usize; 2] {
-    let refused = refused_as_full(world);
+    let is_repeatable = repeatable(world);
     [Topic::Completions, Topic::Notices].map(|topic| {
-        outputs(world, &topic).iter().filter(|output| !refused.contains(output.activity())).count()
+        outputs(world, &topic).iter().filter(|output| is_repeatable(output.activity())).count()
     })
+}
+
+/// Whether a replay must do to an id just what the first pass did.
+fn repeatable(world: &World) -> impl Fn(&str) -> bool {
+    let refused = refused_as_full(world);
+    move |id| !refused.contains(id) && !id.ends_with(CROWDED)
 }
 
 /// A refused id stays free, so a later command may have taken it, which the oracle cannot know.
@@ -74,7 +81,7 @@ fn refused_as_full(world: &World) -> BTreeSet<String> {
 pub fn judge(
     world: &World,
     redis: &SimulatedRedis,
-    Workload { mut activities, events, .. }: Workload,
+    Workload { mut activities, amended, events, .. }: Workload,
     has_lost_writes: bool,
 ) -> Result<Vec<Vec<u8>>, String> {
     let [mut completions, mut notices] =
@@ -102,9 +109,11 @@ pub fn judge(
             .filter(|other| (&other.key, other.time) == (&record.key, record.time));
         record.time.filter(|_| twins.count() == 1).map(|time| time.0)
     };
-    for refusal in
-        notices.iter().filter(|notice| notice.json["type"] == "command-refused" && !has_lost_writes)
-    {
+    for refusal in notices.iter().filter(|notice| {
+        notice.json["type"] == "command-refused"
+            && notice.json["amendment_id"].is_null()
+            && !has_lost_writes
+    }) {
         let time = registered_at(&refusal.json["source"]);
         let is_its_own = |c: &&Output| {
             c.activity() == refusal.activity() && Some(instant(&c.json["registered_at"])) == time
@@ -116,8 +125,34 @@ pub fn judge(
         }
     }
     activities.retain(|activity| !refused.contains(&activity.id));
-    completions.retain(|completion| !refused.contains(completion.activity()));
-    notices.retain(|notice| !refused.contains(notice.activity()));
+    let mut has_ended = true;
+    for activity in amended.iter().filter(|activity| !refused.contains(&activity.id)) {
+        activity.judge(&events, [&completions, &notices], has_lost_writes).map_err(|broken| {
+            let read = async {
+                open_store(Box::new(redis.primary.clone()), 0)
+                    .await?
+                    .entry(&activity.id)
+                    .await
+                    .map_err(ServiceError::from)
+            };
+            format!("{broken}\n  {:?}", read.now_or_never())
+        })?;
+        let completion = completions.iter().find(|completion| completion.activity() == activity.id);
+        has_ended &= completion.is_some();
+        let is_by_label =
+            |c: &&Output| c.outcome() == "cancelled" && c.json["cancelled_by"].is_null();
+        let is_amended =
+            |c: &&Output| c.outcome() == "satisfied" && c.json["amendments"].is_array();
+        let reached = &mut world.state().reached;
+        reached.extend(completion.filter(is_by_label).map(|_| HardCase::CancelledByLabel));
+        reached.extend(completion.filter(is_amended).map(|_| HardCase::SatisfiedAfterAmendment));
+    }
+    let is_other = |output: &Output| {
+        !refused.contains(output.activity())
+            && amended.iter().all(|one| one.id != output.activity())
+    };
+    completions.retain(is_other);
+    notices.retain(is_other);
 
     let broken = oracle::violations(&activities, &events, 2 * TOLERANCE, &completions, &notices);
     if !broken.is_empty() {
@@ -127,6 +162,7 @@ pub fn judge(
         world.state().reached.insert(HardCase::SatisfiedTree);
     }
     let all_ended = refused.is_empty()
+        && has_ended
         && activities.iter().filter(|a| !a.is_refused()).count() == completions.len();
     // Each of these can strand a subscription, which affects no outcome.
     let cases = [HardCase::Failover, HardCase::CrashAfterEviction];

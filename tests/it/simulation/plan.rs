@@ -46,6 +46,7 @@ impl Plan {
             keys: 4 * activities,
             padding: 0,
             trees: rng.usize(..=2),
+            amended: rng.usize(..=3).saturating_sub(1),
         };
         let sizes = match rng.u8(..8) {
             // More wait records than a page has.

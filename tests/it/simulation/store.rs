@@ -119,6 +119,12 @@ fn hard_case(op: &Op, reply: &Reply) -> Option<HardCase> {
         (Op::Swap(swap), _) if !swap.uncounted && swap.unlist.iter().any(|m| m[0] == b'b') => {
             Some(HardCase::IndexBlock)
         }
+        // The first byte of such an entry, after its version.
+        (Op::Swap(swap), _)
+            if swap.writes.iter().any(|w| w.field[0] == b'a' && w.body().first() == Some(&6)) =>
+        {
+            Some(HardCase::EarlyAmendment)
+        }
         // The context is one such field, and each page is another.
         (Op::Swap(swap), _)
             if swap.writes.iter().filter(|w| w.field[0] == b'p' && !w.value.is_empty()).count()

@@ -18,8 +18,8 @@ impl<F: FnMut(&mut Entry)> Change for Edit<F> {
         &self.0
     }
 
-    fn pages(&self, head: &Head) -> Vec<u32> {
-        (0..head.pages()).collect()
+    fn parts(&self, activity: &Activity) -> Vec<Part> {
+        Part::pages(0..activity.head.slots).collect()
     }
 
     fn guards(&self) -> impl Iterator<Item = (Marker, &Source)> {

@@ -25,7 +25,7 @@ async fn listed(store: &mut Store, prefix: &str, each: usize) -> Vec<Text> {
 on_both_stores! {
     async fn ids_are_listed_in_order_however_they_are_packed_added_and_removed(stores) {
         let (mut store, mut rng) = (stores.connect().await, fastrand::Rng::with_seed(1));
-        let restored = Restored { digest: [0; 16], closed_at: Timestamp(0), completion: event(0).source };
+        let restored = Restored { digest: [0; 16], closed_at: Timestamp(0), completion: event(0).source, details: Default::default() };
         let mut expected = BTreeSet::<Text>::new();
         for round in 0..40 {
             // Ids that begin one another, end in the lowest byte, or fill a block alone.

@@ -17,6 +17,10 @@ pub fn register_from(activity: &str, definition: &str, wdos: Value) -> Value {
     json!({"command": "register", "activity_id": activity, "definition": definition, "wdos": wdos})
 }
 
+pub fn amend(activity: &str, id: &str) -> Value {
+    json!({"command": "amend", "activity_id": activity, "id": id})
+}
+
 pub fn cancel(activity: &str) -> Value {
     json!({"command": "cancel", "activity_id": activity})
 }

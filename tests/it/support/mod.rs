@@ -26,7 +26,7 @@ pub mod wait;
 pub mod workload;
 pub mod writer;
 
-pub use input::{With, cancel, event, register};
+pub use input::{With, amend, cancel, event, register};
 pub use namespace::{Namespace, PARTITIONS};
 pub use record::Record;
 pub use serde_json::{Value, json};

@@ -1,5 +1,6 @@
 //! Random activities and events from a seed, and sending them at their times.
 
+mod amendments;
 mod trees;
 
 use fastrand::Rng;
@@ -7,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::input::{self, With};
 use super::namespace::{Namespace, PARTITIONS};
+use super::oracle::amendments::Amended;
 use super::oracle::{Activity, Deadline, Event, Need};
 use super::record::Record;
 use super::time::{self, Ms, rfc3339};
@@ -32,10 +34,13 @@ pub struct Sizes {
     /// How many more activities have a condition that is not flat. The oracle then allows no slack,
     /// so every record must keep to the tolerance.
     pub trees: usize,
+    /// How many more are amended, or cancelled by label. The span must be 50 tolerances or more.
+    pub amended: usize,
 }
 
 pub struct Workload {
     pub activities: Vec<Activity>,
+    pub amended: Vec<Amended>,
     pub events: Vec<Event>,
     /// What says all that to the service, in order of time.
     records: Vec<Record>,
@@ -50,7 +55,8 @@ impl Workload {
 
     /// Its activity ids and match keys begin with `label`, so that several can share a namespace.
     pub fn labelled(label: &str, seed: u64, activities: usize, start: Ms, span: Ms) -> Self {
-        let sizes = Sizes { activities, waits: 4, keys: 4 * activities, padding: 0, trees: 0 };
+        let sizes =
+            Sizes { activities, waits: 4, keys: 4 * activities, padding: 0, trees: 0, amended: 0 };
         Self::sized(label, seed, sizes, start, span)
     }
 
@@ -61,13 +67,21 @@ impl Workload {
             start,
             span,
             sizes,
-            workload: Self { activities: Vec::new(), events: Vec::new(), records: Vec::new() },
+            workload: Self {
+                activities: Vec::new(),
+                amended: Vec::new(),
+                events: Vec::new(),
+                records: Vec::new(),
+            },
         };
         for number in 0..sizes.activities {
             generator.add_activity(format!("{label}activity-{number}"));
         }
         for number in 0..sizes.trees {
             generator.add_tree_activity(format!("{label}tree-{number}"));
+        }
+        if sizes.amended > 0 {
+            generator.add_amended_activities();
         }
         generator.workload.records.sort_by_key(|record| record.time);
         generator.workload

@@ -12,6 +12,7 @@ macro_rules! require {
     };
 }
 
+pub mod amendments;
 mod completion;
 mod notices;
 pub mod tree;
