@@ -274,6 +274,16 @@ fn a_subscription_from_another_order_of_reading_stands_for_the_added_slots_with_
 }
 
 #[test]
+fn a_member_may_look_back_to_before_the_added_group_that_it_joins() {
+    let group = json!({"add": [{"name": "group", "events": [record("b")]}]});
+    let member = json!({"add": [record("c")], "into": "group", "lookback": "15s"});
+    let case = all_of(&["a"]).amend(30, group).amend(40, member).raise(27, "c");
+    let mut case = case.raise(45, "a").raise(50, "b").read_to(60);
+    assert_eq!(case.activity().report("a", &MessageKind::Completion).events.len(), 3);
+    assert_eq!(case.result(), "satisfied 50");
+}
+
+#[test]
 fn a_flat_activity_becomes_a_tree_and_keeps_its_marks() {
     let case = all_of(&["a", "b"]).raise(15, "a").amend(20, json!({"add": [{"quiet": "30s"}]}));
     assert_eq!(case.raise(25, "b").result(), "satisfied 50");

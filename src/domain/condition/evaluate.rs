@@ -13,7 +13,7 @@ pub struct Evaluation<'a> {
     pub pages: &'a Pages,
     /// No quiet period begins before the first of these times, or ends after the second.
     pub timers: (Timestamp, Timestamp),
-    /// That of the activity.
+    /// That of the activity, or of the added member that is being looked [`Self::inside`].
     pub since: Timestamp,
 }
 
@@ -30,6 +30,17 @@ impl<'a> Evaluation<'a> {
         match Membership::of(membership).added.map(|added| Moment::before(added.since)) {
             Some(own) if start == Moment::before(self.since) => own,
             own => own.map_or(start, |own| own.max(start)),
+        }
+    }
+
+    /// For the members of `member`, whose group starts at `start`. Unless a step comes before it, those
+    /// that are added to it later may look back further than it does.
+    pub fn inside(self, member: &Member, start: Option<Moment>) -> Self {
+        match Membership::of(&member.membership).added {
+            Some(added) if start == Some(Moment::before(self.since)) => {
+                Self { since: added.since, ..self }
+            }
+            _ => self,
         }
     }
 
@@ -60,7 +71,8 @@ impl<'a> Evaluation<'a> {
         all: &mut Transitions<'a>,
     ) {
         let MemberKind::Records { slots, tally } = &member.kind else {
-            let own = |start, all: &mut _| self.own_transitions(member, start, all);
+            let inside = self.inside(member, Some(start));
+            let own = |start, all: &mut _| inside.own_transitions(member, start, all);
             return self.amend_transitions(&member.membership, start, needed, all, own);
         };
         for number in slots.clone() {

@@ -71,7 +71,7 @@ fn plan_member<'a>(
         start: turn.start.map(|at| evaluation.start_of(membership, at)),
         ..turn
     };
-    let turn = own(&member.membership);
+    let (evaluation, turn) = (evaluation.inside(member, turn.start), own(&member.membership));
     match &member.kind {
         MemberKind::Records { slots, tally } => {
             let slots = slots.clone().filter_map(|n| Some((n, slot_in(evaluation.pages, n)?)));

@@ -68,8 +68,8 @@ impl<'a> Evaluation<'a> {
         all: &mut Vec<MemberStatus<'a>>,
     ) -> Option<Timestamp> {
         let MemberKind::Records { slots, tally } = &member.kind else {
-            return self
-                .add_amended(&member.membership, period, all, |own| self.own_status(member, own));
+            let own = |own| self.inside(member, period.0).own_status(member, own);
+            return self.add_amended(&member.membership, period, all, own);
         };
         let add = |slot| {
             let own = |own| self.record_status(member, slot, tally, own);
