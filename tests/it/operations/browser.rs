@@ -19,7 +19,9 @@ pub struct Browser {
 
 impl Browser {
     pub fn start() -> Self {
-        let mut process = Process::spawn(Command::new(servers::chromedriver()).arg("--port=0"));
+        // Left to itself, it chooses a port that is free for IPv6, and exits if IPv4 has it in use.
+        let port = format!("--port={}", ports::free_port());
+        let mut process = Process::spawn(Command::new(servers::chromedriver()).arg(port));
         let driver = Api::on(process.await_port(Process::stdout, "successfully on port "));
         let mut args = vec![
             "--headless",
