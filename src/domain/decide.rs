@@ -38,6 +38,14 @@ impl Progress {
     }
 }
 
+/// What the frontier allows an open activity to do.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum NextStep {
+    /// [`Activity::decide`] may have a message to send.
+    Decide,
+    Amend,
+}
+
 impl Head {
     /// The frontier at which the activity needs another look even if no record concerns it.
     pub fn timer(&self, progress: Progress, rules: &Rules) -> Option<Timestamp> {
@@ -90,14 +98,19 @@ impl Head {
 
     /// Whether [`Activity::advance`] may have something to do.
     pub fn is_decidable(&self, progress: Progress, rules: &Rules) -> bool {
-        self.state == State::Open
-            && (self.has_news(progress, rules) || self.can_amend(progress, rules))
+        self.next_step(progress, rules).is_some()
     }
 
-    /// Whether [`Activity::decide`] may have a message to send.
-    pub(super) fn has_news(&self, progress: Progress, rules: &Rules) -> bool {
-        self.is_plainly_satisfied(progress, rules)
-            || self.reports(progress, rules).is_some_and(|due| due <= progress.frontier.all)
+    pub(super) fn next_step(&self, progress: Progress, rules: &Rules) -> Option<NextStep> {
+        if self.state != State::Open {
+            return None;
+        }
+        let has_news = self.is_plainly_satisfied(progress, rules)
+            || self.reports(progress, rules).is_some_and(|due| due <= progress.frontier.all);
+        if has_news {
+            return Some(NextStep::Decide);
+        }
+        self.can_amend(progress, rules).then_some(NextStep::Amend)
     }
 
     /// The frontier at which the outcome is certain.

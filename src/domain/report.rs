@@ -106,8 +106,9 @@ impl Activity {
         let end = if cancellation.is_some() { Moment::before(time) } else { Moment::after(time) };
         let (top, cancel_on) = (&condition.top, &condition.cancel_on);
         let mut top = status(top, head.top_met(evaluation, top), end);
-        let cancel_on =
-            status(cancel_on, evaluation.first_met(cancel_on, start), Moment::after(time));
+        let cancels =
+            cancel_on.members().first().and_then(|_| evaluation.first_met(cancel_on, start));
+        let cancel_on = status(cancel_on, cancels, Moment::after(time));
         top.met = top.met.filter(|_| !head.is_open());
         if !head.is_open() {
             drop_surplus(&mut top);

@@ -26,9 +26,10 @@ const WORKLOADS: [(&str, Make); 5] = [
 ];
 
 /// Those that the settings choose, with their names.
-pub fn workloads() -> impl Iterator<Item = (&'static str, Workload)> {
+pub fn workloads() -> impl Iterator<Item = (&'static str, impl Fn(&mut Maker) -> Workload)> {
     let chosen = chosen("WORKLOADS", &WORKLOADS.map(|(name, _)| name).join(","), &WORKLOADS);
-    chosen.into_iter().map(|(name, make)| (name, make(&mut Maker::new(), count("EVENTS", 150_000))))
+    let events = count("EVENTS", 150_000);
+    chosen.into_iter().map(move |(name, make)| (name, move |maker: &mut _| make(maker, events)))
 }
 
 pub fn run() {
@@ -37,7 +38,8 @@ pub fn run() {
     heading(&format!("Through a backlog (the peer: {tuning})"));
     table("Workload | events | eventwait, events/s | peer | floor | against the peer | bar");
     let (mut measured, mut against_floor) = (Vec::new(), None);
-    for (name, workload) in workloads() {
+    for (name, make) in workloads() {
+        let workload = make(&mut Maker::new());
         let runs = take_turns([
             &mut || ours::drain_fresh(&workload, Snapshots),
             &mut || peer.drain_fresh(&workload),

@@ -7,12 +7,23 @@ use crate::report::{Spread, heading, number, row, table, take_turns, usage_table
 use crate::servers::{Persistence, RedisServers};
 use crate::settings::text;
 use crate::stage::{Input, Stage};
-use crate::workload::Workload;
+use crate::workload::{Maker, Workload};
 
-fn drain_with(binary: &str, workload: &Workload) -> Run {
-    let (stage, redis) = (Stage::new(), RedisServers::single(Persistence::None));
-    let backlog = stage.load(workload, &Input::BOTH);
-    drain(&mut Ours::from_binary(binary, &stage, redis, 1, &[]), workload, &backlog)
+/// Starts a build, and gives it a new workload at each call. Turns that need no start are close
+/// together, so that a change in the machine's speed hits both builds.
+fn turns_of(
+    binary: &str,
+    stage: &Stage,
+    make: impl Fn(&mut Maker) -> Workload,
+) -> impl FnMut() -> Run {
+    let redis = RedisServers::single(Persistence::None);
+    let (mut ours, mut maker) = (Ours::from_binary(binary, stage, redis, 1, &[]), Maker::new());
+    move || {
+        let workload = make(&mut maker);
+        let run = drain(&mut ours, &workload, &stage.load(&workload, &Input::BOTH));
+        ours.left_waiting += workload.activities.len() - workload.completing().len();
+        run
+    }
 }
 
 pub fn run() {
@@ -21,10 +32,12 @@ pub fn run() {
     heading("Against the baseline, without persistence");
     table("Workload | events/s | the baseline | ratio of medians | ratio in each turn");
     let mut measured = Vec::new();
-    for (name, workload) in workloads() {
-        let runs = take_turns([&mut || drain_with(&ours, &workload), &mut || {
-            drain_with(&baseline, &workload)
-        }]);
+    for (name, make) in workloads() {
+        let stages = [Stage::new(), Stage::new()];
+        let runs = take_turns([
+            &mut turns_of(&ours, &stages[0], &make),
+            &mut turns_of(&baseline, &stages[1], &make),
+        ]);
         let [new, old] = runs.each_ref().map(|runs| Spread::of(runs, Run::rate));
         let each = Spread::of(runs[0].iter().zip(&runs[1]), |(new, old)| new.rate() / old.rate());
         row(format!("{name} | {new} | {old} | {} | {each}", number(new.median() / old.median())));

@@ -6,7 +6,11 @@ use super::*;
 fn random_value(random: &mut Rng, depth: usize) -> Value {
     let text = |random: &mut Rng| -> String {
         let characters = ['"', '\\', ' ', '\n', '[', '}', ',', ':', 'ü', '😀', 'a'];
-        (0..random.usize(..5)).filter_map(|_| random.choice(characters)).collect()
+        let plain = "x".repeat(random.usize(..20));
+        plain
+            .chars()
+            .chain((0..random.usize(..5)).filter_map(|_| random.choice(characters)))
+            .collect()
     };
     let children = 0..random.usize(..4);
     match random.u8(..if depth == 0 { 4 } else { 7 }) {

@@ -70,15 +70,33 @@ impl<'a> Tokens<'a> {
 /// The offset after the quote that closes the string which `at` is in.
 #[inline]
 fn past_string(bytes: &[u8], mut at: usize) -> Option<usize> {
-    // Most strings are short, and this form is inlined where `memchr2` would be a call.
-    let ends = memchr::arch::all::memchr::Two::new(b'"', b'\\');
     loop {
-        at += ends.find(bytes.get(at..)?)? + 1;
-        if bytes[at - 1] == b'"' {
-            return Some(at);
+        // Most strings are shorter than what `memchr2` needs to earn its set-up.
+        while let Some(&word) = bytes.get(at..)?.first_chunk() {
+            let plain = plain_bytes(u64::from_le_bytes(word));
+            at += plain;
+            if plain < word.len() {
+                break;
+            }
         }
-        at += 1;
+        match *bytes.get(at)? {
+            b'"' => return Some(at + 1),
+            b'\\' => at += 2,
+            _ => at += 1,
+        }
     }
+}
+
+/// How many of eight bytes come before the first quote or backslash.
+#[inline]
+fn plain_bytes(word: u64) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    // The lowest bit that this sets is the top bit of the first byte that equals `byte`.
+    let find = |byte: u8| {
+        let differs = word ^ (ONES * u64::from(byte));
+        differs.wrapping_sub(ONES) & !differs & (ONES << 7)
+    };
+    (find(b'"') | find(b'\\')).trailing_zeros() as usize / 8
 }
 
 impl<'a> Iterator for Tokens<'a> {

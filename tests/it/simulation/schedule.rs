@@ -377,7 +377,8 @@ impl Run {
             (run.redis.primary.items(), records, world.committed.clone(), run.needs_rebuild)
         };
         let mut quiet = 0;
-        for _ in 0..100 {
+        // A rebuild that waits a few milliseconds uses up a round, and may do so for each record.
+        for _ in 0..1000 {
             let before = state(self);
             self.pass(std::mem::replace(&mut time, TOLERANCE / 4));
             for thread in self.runnable() {

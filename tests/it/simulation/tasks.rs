@@ -84,7 +84,10 @@ impl Task {
                 true
             };
             journal_replay_start(&self.state, kafka, &mut store, pause).await?;
-            pause().await;
+            let rest = world.state().rng.u8(1..8);
+            for _ in 0..rest {
+                pause().await;
+            }
         }
     }
 }

@@ -1,6 +1,7 @@
 //! All that the simulated parts share.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use eventwait::domain::{Partition, Source, Timestamp};
@@ -39,7 +40,7 @@ pub struct WorldState {
 #[derive(Clone)]
 pub struct World {
     state: Arc<Mutex<WorldState>>,
-    now: Arc<Mutex<Ms>>,
+    now: Arc<AtomicI64>,
     pub topics: Arc<Topics>,
 }
 
@@ -88,7 +89,7 @@ impl World {
         };
         Self {
             state: Arc::new(Mutex::new(state)),
-            now: Arc::new(Mutex::new(START)),
+            now: Arc::new(AtomicI64::new(START)),
             topics: Arc::new(topics),
         }
     }
@@ -98,11 +99,11 @@ impl World {
     }
 
     pub fn now(&self) -> Ms {
-        *self.now.lock().unwrap()
+        self.now.load(Ordering::Relaxed)
     }
 
     pub fn pass(&self, time: Ms) {
-        *self.now.lock().unwrap() += time;
+        self.now.fetch_add(time, Ordering::Relaxed);
         self.state().idle.clear();
     }
 
