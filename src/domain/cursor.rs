@@ -62,10 +62,11 @@ pub struct KeyUses<'a>(Vec<KeyUse<'a>>);
 impl<'a> KeyUses<'a> {
     /// `uses` may have a key several times. The hashes of its expressions are then chained.
     pub fn new(mut uses: Vec<KeyUse<'a>>) -> Self {
-        uses.sort_by_key(|one| one.key);
+        uses.sort_by_cached_key(|one| u64::from_be_bytes(one.key));
         uses.dedup_by(|other, first| {
             let is_same = other.key == first.key;
             if is_same {
+                first.used.append(&mut other.used);
                 first.none_before = first.none_before.min(other.none_before);
                 first.quiet_for = first.quiet_for.min(other.quiet_for);
                 if other.judged_by != 0 {
@@ -77,9 +78,9 @@ impl<'a> KeyUses<'a> {
         Self(uses)
     }
 
-    pub fn of(&mut self, key: &EventKey) -> Option<&mut KeyUse<'a>> {
+    pub fn of(&self, key: &EventKey) -> Option<&KeyUse<'a>> {
         let place = self.0.binary_search_by_key(&key_hash(key), |one| one.key).ok()?;
-        self.0.get_mut(place)
+        self.0.get(place)
     }
 }
 
@@ -121,7 +122,11 @@ impl LoopCursor {
     /// The key's point, and its place or else where that would go.
     fn point(&self, key: KeyHash) -> (Cow<'_, ResumePoint>, Result<usize, usize>) {
         let from = self.began;
-        let place = self.points.binary_search_by_key(&key, |point| point.key);
+        let place = match self.points.last() {
+            // As for each key of a first round.
+            Some(last) if last.key < key => Err(self.points.len()),
+            _ => self.points.binary_search_by_key(&key, |point| point.key),
+        };
         let new =
             |_| Cow::Owned(ResumePoint { key, from, needed_from: from, ..ResumePoint::default() });
         (place.map_or_else(new, |place| Cow::Borrowed(&self.points[place])), place)

@@ -6,6 +6,7 @@ mod tests;
 use serde::{Deserialize, Serialize};
 
 use super::condition::{Evaluation, MAX_TREE_SIZE};
+use super::cursor::KeyUses;
 use super::slot::{FilterError, Mark, Moment};
 use super::{
     Activity, AmendmentRecord, AppliedChanges, EventKey, Head, Json, LoopCursor, MemberState,
@@ -114,16 +115,16 @@ impl Activity {
             drop_surplus(&mut top);
         }
 
-        let events_of = |status: &MemberStatus<'a>| {
+        let marks_of = |status: &MemberStatus<'a>| {
             let mut marks = Vec::with_capacity(status.members.len());
             status.add_events(&mut marks);
             marks.sort_by_key(|&(slot, mark): &(u32, &Mark)| (mark.moment(), slot));
-            let event = |(slot, mark): (u32, &'a Mark)| Some((&self.slot(slot)?.key, &mark.event));
-            Vec::from_iter(marks.into_iter().filter_map(event))
+            marks
         };
-        let events = events_of(&top);
+        let event = |&(slot, mark): &(u32, &'a Mark)| Some((&self.slot(slot)?.key, &mark.event));
+        let marks = marks_of(&top);
         let cancelling = match cancellation.and_then(|cancellation| cancellation.slot) {
-            Some(_) => events_of(&cancel_on),
+            Some(_) => marks_of(&cancel_on),
             None => Vec::new(),
         };
         let has_cursor = outcome.is_some() && head.slots as usize <= MAX_TREE_SIZE;
@@ -140,10 +141,10 @@ impl Activity {
             missing: self.unsatisfied(&top, time),
             met: head.tree.map(|_| names_met([&top, &cancel_on])),
             reason: cancellation.and_then(|cancellation| cancellation.reason.as_ref()),
-            cancelled_by: cancelling.last().copied(),
+            cancelled_by: cancelling.last().and_then(event),
             next_cursor: has_cursor
-                .then(|| self.next_cursor(events.iter().chain(&cancelling), time)),
-            events,
+                .then(|| self.next_cursor(marks.iter().chain(&cancelling), time)),
+            events: marks.iter().filter_map(event).collect(),
             top,
             cancel_on,
         }
@@ -195,16 +196,20 @@ impl Activity {
 
     fn next_cursor<'a>(
         &'a self,
-        used: impl Iterator<Item = &'a (&'a EventKey, &'a Occurrence)>,
+        used: impl Iterator<Item = &'a (u32, &'a Mark)>,
         ended: Timestamp,
     ) -> LoopCursor {
         let mut keys = self.key_uses(ended);
-        for (key, event) in used {
-            keys.of(key).into_iter().for_each(|known| known.used.push(event));
+        for &(slot, mark) in used {
+            keys[slot as usize].used.push(&mark.event);
         }
         let inherited = self.condition.as_ref().and_then(|condition| condition.cursor.clone());
         let mut cursor = inherited.unwrap_or_else(|| LoopCursor::new(self.head.since()));
-        cursor.advance(keys, ended.max(self.head.registered_at), self.condition.is_some());
+        cursor.advance(
+            KeyUses::new(keys),
+            ended.max(self.head.registered_at),
+            self.condition.is_some(),
+        );
         cursor
     }
 }

@@ -12,8 +12,10 @@ const MOST_KEYS: usize = 4 * MAX_TREE_SIZE;
 impl Activity {
     /// The `since` from which `cursor` finds the events of each key. Every page must be loaded.
     pub(super) fn resume(&self, cursor: &LoopCursor, rules: &Rules) -> Result<Timestamp, Refusal> {
-        let (oldest, mut uses) =
-            (self.head.registered_at - rules.event_window, self.key_uses(Timestamp::MAX));
+        let (oldest, uses) = (
+            self.head.registered_at - rules.event_window,
+            KeyUses::new(self.key_uses(Timestamp::MAX)),
+        );
         let mut since = cursor.ended();
         for (_, Slot { key, .. }) in self.slots() {
             let Some((from, needed_from)) = uses.of(key).map(|one| cursor.reach(one)) else {
@@ -38,8 +40,8 @@ impl Activity {
         Ok(since.max(oldest))
     }
 
-    /// What its slots show of each key up to the time `ended`, apart from the events that it used.
-    pub(super) fn key_uses(&self, ended: Timestamp) -> KeyUses<'_> {
+    /// What each slot shows of its key up to the time `ended`, apart from the events that it used.
+    pub(super) fn key_uses(&self, ended: Timestamp) -> Vec<KeyUse<'_>> {
         let mut uses = Vec::with_capacity(self.head.slots as usize);
         for (number, slot) in self.slots() {
             let role = SlotRole::of(self.condition.as_deref(), number);
@@ -60,6 +62,6 @@ impl Activity {
             let (key, none_before) = (key_hash(&slot.key), is_known.then_some(first.min(ended)));
             uses.push(KeyUse { key, used: SmallVec::new(), none_before, quiet_for, judged_by });
         }
-        KeyUses::new(uses)
+        uses
     }
 }

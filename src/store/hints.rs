@@ -28,7 +28,7 @@ pub enum Hint<'a> {
 impl Store {
     fn locate_hint(&self, hint: &Hint) -> (Shard, Bytes) {
         // No encoded key begins with one zero, and no id with two.
-        self.locate_subject(&codec::encode(&[0, 0], hint))
+        self.locate_subject(codec::encode(&[0, 0], hint))
     }
 
     /// Keeps each hint for a window after its time.

@@ -164,17 +164,20 @@ fn read_held<'a>(
 }
 
 /// The field for an encoded key, event id or hint.
-pub(super) fn field_of(subject: &[u8]) -> Bytes {
-    xxhash_rust::xxh3::xxh3_128(subject).to_le_bytes()[..FIELD_SIZE].to_vec()
+pub(super) fn field_of(mut subject: Bytes) -> Bytes {
+    let hash = xxhash_rust::xxh3::xxh3_128(&subject).to_le_bytes();
+    subject.clear();
+    subject.extend_from_slice(&hash[..FIELD_SIZE]);
+    subject
 }
 
 impl Store {
     pub(super) fn locate(&self, key: &EventKey) -> (Shard, Bytes) {
-        self.locate_subject(&codec::encode(b"", key))
+        self.locate_subject(codec::encode(b"", key))
     }
 
-    pub(super) fn locate_subject(&self, subject: &[u8]) -> (Shard, Bytes) {
-        (self.shard_of(subject), field_of(subject))
+    pub(super) fn locate_subject(&self, subject: Bytes) -> (Shard, Bytes) {
+        (self.shard_of(&subject), field_of(subject))
     }
 
     /// The events that a key had in its value, sorted. Large data that was left in Kafka is unloaded.
@@ -234,7 +237,7 @@ impl Store {
     ) -> Result<Vec<KeyEntries>, StoreError> {
         let item = |(identity, event): &(Identity, &Occurrence)| {
             // No encoded key begins so, as a class is never empty.
-            let (shard, field) = self.locate_subject(&codec::encode(&[0], identity));
+            let (shard, field) = self.locate_subject(codec::encode(&[0], identity));
             let (time, source) = (event.time, event.source.clone());
             let bare = Occurrence {
                 time,

@@ -154,7 +154,8 @@ fn convert(legacy: Legacy, page: &[Bytes]) -> Result<Vec<Op>, StoreError> {
             let mut removals = Vec::new();
             for list in page.iter().filter_map(|member| member.strip_prefix(REMOVALS)) {
                 for &[field, entry] in Vec::from_iter(unpack(list)).as_chunks().0 {
-                    removals.push((field_of(field), convert_entry(v1::Subject::Key, entry)?));
+                    removals
+                        .push((field_of(field.into()), convert_entry(v1::Subject::Key, entry)?));
                 }
             }
             let entries = by_field(removals).collect();
@@ -181,7 +182,7 @@ fn append<'a>(
         let queue = if subject == v1::Subject::EventId { Queue::Ids } else { Queue::Held };
         let (latest, entries) = queues.entry(time.map(|_| queue)).or_default();
         *latest = time.max(*latest);
-        entries.push((field_of(field), packed));
+        entries.push((field_of(field.into()), packed));
     }
     let op = |(queue, (latest, entries)): (Option<_>, _)| Op::Append {
         entries,

@@ -61,7 +61,7 @@ pub(super) fn read_native(
     let match_key = either(("match_key", match_key), ("primaryEventData", primary))?;
     let data = either(("data", data), ("secondaryEventData", secondary))?;
 
-    let (key_class, key_type) = split_key(key).unzip();
+    let (key_class, key_type) = split_key(key.filter(|_| class.and(kind).is_none())).unzip();
     let named = |field: &str, given: Option<Node<'_>>, in_key: Option<&str>| match (given, in_key) {
         (Some(node), _) => identifier(node, field, limits),
         (None, Some(part)) if part.len() > limits.id_size => {

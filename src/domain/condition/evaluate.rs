@@ -169,8 +169,17 @@ impl<'a> Evaluation<'a> {
 /// The transitions of a group that needs `need` members, from those of its members. One event can
 /// meet a member and unmeet another, so those of one moment are taken together.
 fn first_reaching(need: u32, mut members: Transitions) -> impl Iterator<Item = Transition> {
+    let before = (need as usize).saturating_sub(1);
+    let mut met = 0_i64;
+    if members.iter().all(|&(_, becomes_met)| becomes_met) {
+        // None is undone, so only the one that makes them enough matters.
+        let last = (before < members.len()).then(|| *members.select_nth_unstable(before).1);
+        members.clear();
+        members.extend(last);
+        met = before as i64;
+    }
     members.sort_unstable_by_key(|&(moment, _)| moment);
-    let (mut members, mut met, mut was_met) = (members.into_iter().peekable(), 0_i64, false);
+    let (mut members, mut was_met) = (members.into_iter().peekable(), false);
     std::iter::from_fn(move || {
         loop {
             let (moment, becomes_met) = members.next()?;

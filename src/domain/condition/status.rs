@@ -133,6 +133,7 @@ impl<'a> Evaluation<'a> {
             }
             MemberKind::Group { need, members } => {
                 let mut group = unmet(member, start, MemberState::Sequence);
+                group.members.reserve(members.iter().map(|one| one.width() as usize).sum());
                 let removals =
                     members.iter().map(|one| self.add_status(one, period, &mut group.members));
                 // Removing the last member that it lacked makes it met.
@@ -140,7 +141,11 @@ impl<'a> Evaluation<'a> {
                 let need = need.of(group.members.len() as u32);
                 let met = match need.checked_sub(1) {
                     None => start.filter(|&start| start <= end),
-                    Some(last) => group.met_members().get(last as usize).map(|&(met, _)| met),
+                    Some(last) => {
+                        let met = group.members.iter().filter_map(|one| one.met);
+                        let (mut met, last) = (SmallVec::<[_; 4]>::from_iter(met), last as usize);
+                        (last < met.len()).then(|| *met.select_nth_unstable(last).1)
+                    }
                 };
                 let met = met.map(|met| removed.map_or(met, |time| met.max(Moment::before(time))));
                 MemberStatus { state: MemberState::Group { need }, met, ..group }

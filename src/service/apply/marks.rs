@@ -1,6 +1,7 @@
 //! Bringing events to the activities that wait for them.
 
 use foldhash::HashMap;
+use futures_util::future::join_all;
 use smallvec::SmallVec;
 use tracing::{info, warn};
 
@@ -13,10 +14,13 @@ use crate::domain::{
 };
 use crate::service::ServiceError;
 use crate::service::state::Metrics;
-use crate::store::{CachedEntry, Change, Subscriber};
+use crate::store::{CachedEntry, Change, Shard, Subscriber};
 
 /// Bytes of event data that are loaded, or sent to the shards, at one time.
 pub const DATA_AT_ONCE: usize = 4 << 20;
+/// Many marks are made in this many groups of shards, so that Redis works on one group while this
+/// thread works on the next. A shard gets no more calls for that.
+const SHARD_GROUPS: Shard = 4;
 
 /// Events, sorted, for one slot.
 struct Delivery<'a> {
@@ -39,6 +43,7 @@ pub struct Opens {
 /// All that one batch has for one `activity_id`.
 struct Marks<'a> {
     activity_id: Text,
+    shard_group: Shard,
     rules: &'a Rules,
     budget: &'a Budget,
     deliveries: SmallVec<[Delivery<'a>; 1]>,
@@ -150,6 +155,7 @@ impl<'a> Deliveries<'a> {
         let place = *self.places.entry(activity_id).or_insert_with_key(|activity_id| {
             self.changes.push(Marks {
                 activity_id: activity_id.clone(),
+                shard_group: 0,
                 rules: self.rules,
                 budget: self.budget,
                 skipped: false,
@@ -199,6 +205,12 @@ impl<'a> Deliveries<'a> {
     ) -> Result<Vec<Text>, ServiceError> {
         self.places.clear();
         let mut changes = std::mem::take(&mut self.changes);
+        let marks: usize = changes.iter().map(|marks| marks.deliveries.len().max(1)).sum();
+        let groups = if 4 * marks > stage.state.config.batching.chunk { SHARD_GROUPS } else { 1 };
+        for marks in changes.iter_mut().filter(|_| groups > 1) {
+            marks.shard_group = stage.store.shard_of_activity(&marks.activity_id) % groups;
+        }
+        changes.sort_by_cached_key(|marks| marks.shard_group);
         let mut rest = &mut changes[..];
         while !rest.is_empty() {
             let mut spent = 0;
@@ -208,12 +220,18 @@ impl<'a> Deliveries<'a> {
                 fits
             };
             let count = rest.iter().take_while(fits).count();
-            let updated;
-            (updated, rest) = {
-                let (now, later) = rest.split_at_mut(count);
-                (stage.store.update(now, stage.frontier, self.rules).await?, later)
+            let now;
+            (now, rest) = rest.split_at_mut(count);
+            let update = async |group: &mut [Marks]| {
+                let mut store = stage.store.fork();
+                let updated = store.update(group, stage.frontier, self.rules).await?;
+                stage.state.wake_relays(&mut store, &updated).await
             };
-            stage.state.wake_relays(&mut stage.store, &updated).await?;
+            let groups = now.chunk_by_mut(|a, b| a.shard_group == b.shard_group);
+            join_all(groups.map(|group| update(group)))
+                .await
+                .into_iter()
+                .collect::<Result<(), _>>()?;
         }
 
         if changes.iter().any(|marks| marks.skipped) {

@@ -239,13 +239,15 @@ impl ValueDecoder<'_> {
             let error = self.take_if(flags & FILTER_ERROR != 0)?;
             let membership = self.take_if(flags & MEMBERSHIP != 0)?;
             let count = self.take_if(flags & MARKS != 0)?.unwrap_or(usize::from(flags & MARK != 0));
-            let mut marks = SmallVec::with_capacity(count.min(self.0.len()));
+            // A slot is large, so its marks are added where it will stay.
+            let (marks, alone) = (SmallVec::new(), flags & ALONE != 0);
+            let marks =
+                &mut slots.push_mut(Slot { key, filter, marks, alone, error, membership }).marks;
             for _ in 0..count {
                 let event = self.time(base).and_then(|time| self.event(time, symbols))?;
                 let reading = self.take_if(flags & MARKS != 0)?.unwrap_or(Reading::Counts);
                 marks.push(Mark { event, reading });
             }
-            slots.push(Slot { key, filter, marks, alone: flags & ALONE != 0, error, membership });
         }
         Ok(slots)
     }

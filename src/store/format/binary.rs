@@ -105,10 +105,12 @@ impl<'a> ValueDecoder<'a> {
         Ok(value)
     }
 
+    #[inline]
     pub fn take_if<T: Deserialize<'a>>(&mut self, present: bool) -> Result<Option<T>, StoreError> {
         present.then(|| self.take()).transpose()
     }
 
+    #[inline]
     pub fn time(&mut self, base: Timestamp) -> Result<Timestamp, StoreError> {
         Ok(Timestamp(base.0.wrapping_add(self.take()?)))
     }
@@ -124,10 +126,12 @@ impl<'a> ValueDecoder<'a> {
         }
     }
 
+    #[inline]
     pub fn text_if(&mut self, present: bool) -> Result<Option<Text>, StoreError> {
         present.then(|| self.text()).transpose()
     }
 
+    #[inline]
     pub fn name(&mut self, symbols: &Symbols) -> Result<(Text, Text), StoreError> {
         match self.take::<u32>()?.checked_sub(1) {
             Some(number) => symbols.get(number).cloned().ok_or(UNKNOWN_SYMBOL),

@@ -86,7 +86,7 @@ impl RedisStore {
         let opening = primaries.iter().map(|primary| RedisNode::open(address, &primary.info));
         let mut nodes = try_join_all(opening).await?;
         self.0.set_clock(commands::instant(nodes[routes[0]].query(&redis::cmd("TIME")).await?));
-        Ok(RedisConnection { state: self.0.clone(), nodes, routes })
+        Ok(RedisConnection { state: self.0.clone(), nodes, routes, turn: Arc::default() })
     }
 }
 
@@ -155,6 +155,8 @@ struct RedisConnection {
     nodes: Vec<RedisNode>,
     /// The node of each shard.
     routes: Vec<usize>,
+    /// Shared with its forks.
+    turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 #[async_trait]
@@ -177,8 +179,11 @@ impl Backend for RedisConnection {
             node.run(pipeline).await.map(Vec::into_iter)
         });
         let mut values = join_all(runs).await.into_iter().collect::<Result<Vec<_>, _>>()?;
-        // A fork may have a call ready, which should leave before this thread gets busy again.
+        // A fork may have a call ready, which should leave before this thread gets busy again. So
+        // the runtime has a turn between any two replies, even if they came together.
+        let turn = self.turn.lock().await;
         tokio::task::yield_now().await;
+        drop(turn);
         let mut replies = Vec::with_capacity(ops.len());
         for (shard, op) in ops {
             let value = values[self.routes[usize::from(*shard)]].next().ok_or(Reply::UNEXPECTED)?;

@@ -57,6 +57,9 @@ fn read_value(
             return Ok(None);
         }
         if let Native::Event(event) = event::read_native(record.key, root, limits)? {
+            if options.time.is_empty() {
+                return Ok(Some(event));
+            }
             let remedy = "correct the record or the source";
             let time = fields::time(&View::new(record, false), options.time, remedy)?;
             return Ok(Some(Event { time, ..event }));
