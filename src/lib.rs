@@ -8,6 +8,7 @@
 //! | `domain` | the rules, with no I/O and no clock |
 //! | `curam` | event-wait XML to definitions |
 //! | `wire` | the JSON that users send and receive |
+//! | `outbound` | calls to a schema registry, and for tokens |
 //! | `store` | Redis, and its twin in memory |
 //! | `kafka` | consumers, producers and topics |
 //! | `service` | the workers that join all these |
@@ -25,6 +26,7 @@ pub mod curam;
 pub mod domain;
 mod http;
 pub mod kafka;
+mod outbound;
 mod scenario;
 pub mod service;
 mod settings;

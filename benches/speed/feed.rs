@@ -6,7 +6,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::types::RDKafkaErrorCode::QueueFull;
 
 use crate::support::wait::TIMEOUT;
-use crate::support::{Namespace, servers};
+use crate::support::{Namespace, avro, servers};
 use crate::workload::{Activity, Key, Need, TYPES, Workload};
 
 pub struct Feed {
@@ -53,7 +53,7 @@ impl Feed {
             r#"{{"command":"register","activity_id":"{id}","need":"{need}","events":[{}]}}"#,
             entries.join(",")
         );
-        self.send(&self.commands, &id, &value);
+        self.send(&self.commands, &id, value.as_bytes());
     }
 
     /// Sends the workload's event of that number.
@@ -65,10 +65,13 @@ impl Feed {
             true => format!(r#""id":"{:036x}","#, fastrand::u128(..)),
             false => String::new(),
         };
-        let value = format!(
-            r#"{{"event_class":"{class}","event_type":"{name}","match_key":"{match_key}",{id}"data":{}}}"#,
-            workload.data()
-        );
+        let value = match workload.is_avro {
+            true => avro::framed(1, &avro::strings(&[class, name, &match_key.to_string(), "ok"])),
+            false => Vec::from(format!(
+                r#"{{"event_class":"{class}","event_type":"{name}","match_key":"{match_key}",{id}"data":{}}}"#,
+                workload.data()
+            )),
+        };
         let key = match workload.keyed_by_match_key {
             true => match_key.to_string(),
             false => format!("{class}/{name}"),
@@ -82,7 +85,7 @@ impl Feed {
         std::thread::sleep(Duration::from_millis(2));
     }
 
-    fn send(&self, topic: &str, key: &str, value: &str) {
+    fn send(&self, topic: &str, key: &str, value: &[u8]) {
         while let Err((error, _)) =
             self.producer.send(BaseRecord::to(topic).key(key).payload(value))
         {

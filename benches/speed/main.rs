@@ -1,7 +1,7 @@
 //! The service against the Kafka Streams application in `benches/peer`, and against a floor.
 //!
-//! Run it with `scripts/bench speed [PART...]`, on Linux. The parts are `backlog`, `conditions`, `latency`,
-//! `redis`, `memory`, `size`, `growth`, `idle` and `cluster`, and `cpu`, `baseline` and `tune`, which
+//! Run it with `scripts/bench speed [PART...]`, on Linux. The parts are `backlog`, `conditions`, `avro`,
+//! `latency`, `redis`, `memory`, `size`, `growth`, `idle` and `cluster`, and `cpu`, `baseline` and `tune`, which
 //! run only by name.
 //! Each of these is set by `EVENTWAIT_BENCH_<NAME>`:
 //!
@@ -58,9 +58,10 @@ mod workload;
 
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 12] = [
+const PARTS: [(&str, fn()); 13] = [
     ("backlog", parts::backlog::run),
     ("conditions", parts::conditions::run),
+    ("avro", parts::avro::run),
     ("latency", parts::latency::run),
     ("redis", parts::redis::run),
     ("memory", parts::memory::run),

@@ -11,7 +11,7 @@ use crate::support::instance::Instance;
 use crate::support::private_redis::url_of;
 use crate::support::{process, wait};
 use crate::usage::{Processes, Role};
-use crate::workload::Workload;
+use crate::workload::{Maker, Workload};
 
 pub struct Ours<'a> {
     stage: &'a Stage,
@@ -32,6 +32,24 @@ pub fn drain_fresh(workload: &Workload, persistence: Persistence) -> Run {
     let stage = Stage::new();
     let backlog = stage.load(workload, &Input::BOTH);
     drain(&mut Ours::start(&stage, persistence), workload, &backlog)
+}
+
+/// Starts a build, and gives it a new workload at each call. Turns that need no start are close
+/// together, so that a change in the machine's speed hits both sides.
+pub fn turns_of(
+    binary: &str,
+    flags: &[&str],
+    stage: &Stage,
+    make: impl Fn(&mut Maker) -> Workload,
+) -> impl FnMut() -> Run {
+    let redis = RedisServers::single(Persistence::None);
+    let (mut ours, mut maker) = (Ours::from_binary(binary, stage, redis, 1, flags), Maker::new());
+    move || {
+        let workload = make(&mut maker);
+        let run = drain(&mut ours, &workload, &stage.load(&workload, &Input::BOTH));
+        ours.left_waiting += workload.activities.len() - workload.completing().len();
+        run
+    }
 }
 
 impl<'a> Ours<'a> {

@@ -47,6 +47,8 @@ pub struct Workload {
     /// In the order of sending.
     pub events: Vec<Key>,
     pub events_have_ids: bool,
+    /// Its events are in Avro, with the usual data and no ids.
+    pub is_avro: bool,
     /// Of every event, if not the usual 15 bytes.
     pub large_data: Option<String>,
     /// Otherwise records are keyed `Class/Type`, which loads only three partitions.

@@ -176,3 +176,24 @@ kafka_classpath() {
     fi
     printf '%s\n' "$jars/*"
 }
+
+# Prints the path of the jar that runs the tests' schema registry, fetching it the first time.
+registry_jar() {
+    local version=2.3.1.Final partial
+    local dir=$CACHE/apicurio-$version
+    if [[ ! -d $dir ]]; then
+        ensure_maven
+        say "Fetching Apicurio Registry into $dir"
+        mkdir -p "$CACHE"
+        partial=$(mktemp -d "$dir.partial.XXXXXX")
+        if ! (cd "$partial" && mvn --batch-mode --quiet -DoutputDirectory=. \
+            -Dartifact="io.apicurio:apicurio-registry-app:$version:tar.gz:all" \
+            org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy &&
+            tar -xzf ./*.tar.gz && rm ./*.tar.gz) >&2; then
+            rm -rf "$partial"
+            die "Maven could not fetch Apicurio Registry. Check the network, or the mirror in ~/.m2/settings.xml."
+        fi
+        if [[ -d $dir ]]; then rm -rf "$partial"; else mv "$partial" "$dir"; fi
+    fi
+    printf '%s\n' "$dir/apicurio-registry-app-$version-runner.jar"
+}

@@ -57,7 +57,7 @@ fn files(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
 
 pub fn run(args: &TestArgs, mut settings: Settings) -> Result<ExitCode, CliError> {
     settings.definitions = args.definitions.clone().or(settings.definitions);
-    let (rules, sources) = (settings.rules.rules()?, settings.sources());
+    let (rules, sources) = (settings.rules.rules()?, settings.sources().without_schemas());
     let environment = Environment {
         topics: settings.topics()?,
         definitions: settings.read_definitions(&rules.limits)?,

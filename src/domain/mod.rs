@@ -49,7 +49,8 @@ pub use event::{
     Data, Digest, Event, EventKey, LARGE_DATA, LargeData, Occurrence, Offsets, Partition, Source,
 };
 pub use filter::{
-    KeyEvents, MAX_FILTER_SIZE, MAX_FILTERS, STACK_SIZE, check_filter, evaluate_filter, vet_filter,
+    KeyEvents, MAX_FILTER_SIZE, MAX_FILTERS, STACK_SIZE, check_filter, compute, evaluate_filter,
+    record_parts, vet_computed, vet_filter,
 };
 pub use labels::{Label, Labels, MAX_LABELS};
 pub use limits::{Limits, Rules};

@@ -10,6 +10,7 @@ use tracing::{debug, info};
 
 use super::cluster::TIMEOUT;
 use super::context::Context;
+use super::sign_in::Signed;
 use super::topics::FRAMING;
 use super::{BrokerError, Cluster, Creation, OffsetReader};
 use crate::domain::Millis;
@@ -45,7 +46,7 @@ fn sure_retention(topic: &Option<ConfigResource>) -> Millis {
 }
 
 impl Cluster {
-    fn admin(&self) -> Result<AdminClient<Context>, BrokerError> {
+    fn admin(&self) -> Result<Signed<AdminClient<Context>>, BrokerError> {
         self.client(&self.config("admin"), Context::default())
     }
 

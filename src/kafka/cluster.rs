@@ -1,6 +1,7 @@
 //! One Kafka cluster: the settings of each kind of client, and making those clients.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -11,6 +12,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
 use super::context::Context;
 use super::handshake::diagnose;
+use super::sign_in::{NativeHandle, SignIn, Signed};
 use super::slowdown::Slowdown;
 use super::transactional_id::TransactionalIds;
 use super::{BrokerError, MessageSizes, Properties, Role, Topics};
@@ -36,6 +38,8 @@ pub struct KafkaOptions {
     pub group_protocol: GroupProtocol,
     pub session_timeout: Millis,
     pub properties: Properties,
+    /// For a cluster that takes tokens.
+    pub sign_in: Option<Arc<SignIn>>,
 }
 
 pub struct Cluster {
@@ -49,7 +53,7 @@ pub struct Cluster {
     /// As last described, for the input topics and the completions.
     pub(super) sure_retentions: Mutex<HashMap<String, Millis>>,
     /// Idle consumers for reading single records.
-    pub(super) fetchers: Mutex<Vec<BaseConsumer<Context>>>,
+    pub(super) fetchers: Mutex<Vec<Signed<BaseConsumer<Context>>>>,
     pub(super) slowdown: Slowdown,
     pub(super) transactional_ids: TransactionalIds,
     clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
@@ -137,24 +141,30 @@ impl Cluster {
         config
     }
 
-    pub(super) fn client<C, T>(&self, config: &ClientConfig, context: C) -> Result<T, BrokerError>
+    pub(super) fn client<C, T>(
+        &self,
+        config: &ClientConfig,
+        context: C,
+    ) -> Result<Signed<T>, BrokerError>
     where
         C: rdkafka::ClientContext,
-        T: FromClientConfigAndContext<C>,
+        T: FromClientConfigAndContext<C> + NativeHandle,
     {
-        self.options.properties.over(config).create_with_context(context).map_err(|error| {
-            BrokerError::Misconfigured(match error {
-                // The error's own text would show the value, which may be a secret.
-                KafkaError::ClientConfig(_, _, key, _) => {
-                    format!("the Kafka property {key:?} is unknown, or cannot have that value")
-                }
-                other => {
-                    let known = diagnose(&other.to_string());
-                    let remedy = known.map_or("correct them", |known| known.remedy);
-                    format!("the Kafka settings cannot be used ({other}); {remedy}")
-                }
-            })
-        })
+        let client =
+            self.options.properties.over(config).create_with_context(context).map_err(|error| {
+                BrokerError::Misconfigured(match error {
+                    // The error's own text would show the value, which may be a secret.
+                    KafkaError::ClientConfig(_, _, key, _) => {
+                        format!("the Kafka property {key:?} is unknown, or cannot have that value")
+                    }
+                    other => {
+                        let known = diagnose(&other.to_string());
+                        let remedy = known.map_or("correct them", |known| known.remedy);
+                        format!("the Kafka settings cannot be used ({other}); {remedy}")
+                    }
+                })
+            });
+        Signed::new(client?, self.options.sign_in.as_ref())
     }
 
     /// Says what failed and what to do, with what the client last reported.

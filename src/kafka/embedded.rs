@@ -25,6 +25,7 @@ impl Broker {
         }
         cluster.create_topic(&topics.relay, shards.into(), 1).map_err(fail)?;
         let options = KafkaOptions {
+            sign_in: None,
             brokers: cluster.bootstrap_servers(),
             namespace: namespace.to_owned(),
             topics,

@@ -11,6 +11,7 @@ use super::cluster::TIMEOUT;
 use super::context::Context;
 use super::offsets::list;
 use super::reader::record;
+use super::sign_in::Signed;
 use super::{BrokerError, Cluster, Kafka, Record};
 use crate::domain::{Partition, Source};
 
@@ -58,7 +59,7 @@ pub fn fetch(cluster: &Cluster, sources: &BTreeSet<Source>) -> Result<Vec<Record
     Ok(records)
 }
 
-fn connect(cluster: &Cluster) -> Result<BaseConsumer<Context>, BrokerError> {
+fn connect(cluster: &Cluster) -> Result<Signed<BaseConsumer<Context>>, BrokerError> {
     let mut config = cluster.reader_config();
     // These records were committed, and a transaction that is open before them must not hide them.
     config.set("isolation.level", "read_uncommitted");

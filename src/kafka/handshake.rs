@@ -11,7 +11,7 @@ pub struct Diagnosis {
 }
 
 /// The first that fits applies.
-const DIAGNOSES: [Diagnosis; 8] = [
+const DIAGNOSES: [Diagnosis; 9] = [
     Diagnosis {
         signs: &["Unsupported SASL mechanism"],
         remedy: "set kafka_sasl_mechanism to one that the broker supports",
@@ -20,6 +20,12 @@ const DIAGNOSES: [Diagnosis; 8] = [
     Diagnosis {
         signs: &["Request not valid in current SASL state"],
         remedy: "this listener has no SASL; check the port, and kafka_security_protocol",
+        lasting: true,
+    },
+    Diagnosis {
+        signs: &["invalid_token", "insufficient_scope", "SASL*Access denied"],
+        remedy: "the broker refused the token; check that it trusts the issuer, and the token's \
+                 scope and extensions, or for MSK the IAM policy and kafka_aws_region",
         lasting: true,
     },
     Diagnosis {

@@ -15,6 +15,7 @@ use super::context::Context;
 use super::offsets::{list, offsets};
 use super::pause::Paused;
 use super::reader::{RECORD_BYTES, record};
+use super::sign_in::Signed;
 use super::{BrokerError, Cluster, Input, Offsets, Record, Role};
 use crate::domain::{Millis, Partition};
 
@@ -83,7 +84,7 @@ impl ConsumerContext for Context<Mutex<GroupMembership>> {
 
 pub struct GroupInput<'a> {
     cluster: &'a Cluster,
-    consumer: GroupMember,
+    consumer: Signed<GroupMember>,
     role: Role,
     /// Those subscribed to: none until the first poll, when the offsets to resume from are known.
     topics: Vec<String>,

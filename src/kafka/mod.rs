@@ -26,6 +26,7 @@ mod reader;
 mod record;
 mod relay_topic;
 mod sampler;
+mod sign_in;
 mod slowdown;
 mod topics;
 mod transactional_id;
@@ -42,6 +43,7 @@ pub use offsets::OffsetReader;
 pub use properties::Properties;
 pub use record::{Header, Message, Record};
 pub use sampler::{Checkpointed, InputSampler};
+pub use sign_in::SignIn;
 pub use topics::{Creation, MessageSizes, Topic, Topics};
 pub use unreadable::{Unreadable, UnreadableTopics};
 

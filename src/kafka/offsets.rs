@@ -11,12 +11,13 @@ use rdkafka::{Offset, TopicPartitionList};
 use super::cluster::TIMEOUT;
 use super::context::{Context, poll_now};
 use super::metadata::fetch_metadata;
+use super::sign_in::Signed;
 use super::{BrokerError, Cluster, OffsetRange, OffsetRanges, Offsets};
 use crate::domain::Partition;
 
 pub struct OffsetReader<'a> {
     cluster: &'a Cluster,
-    client: BaseConsumer<Context>,
+    client: Signed<BaseConsumer<Context>>,
     starts: Offsets,
 }
 

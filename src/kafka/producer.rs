@@ -12,6 +12,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _,
 
 use super::cluster::TIMEOUT;
 use super::context::Context;
+use super::sign_in::Signed;
 use super::{BrokerError, Cluster, Message, MessageSizes, Sink};
 use crate::domain::{Partition, Source};
 
@@ -49,7 +50,7 @@ impl ProducerContext for Context<Mutex<DeliveryReports>> {
 
 pub(super) struct Producer<'a> {
     cluster: &'a Cluster,
-    pub client: Arc<BaseProducer<Context<Mutex<DeliveryReports>>>>,
+    pub client: Arc<Signed<BaseProducer<Context<Mutex<DeliveryReports>>>>>,
     pub sizes: MessageSizes,
     /// The factor in its timeouts, which a client cannot change.
     slowdown: u32,

@@ -15,13 +15,14 @@ use super::cluster::{TIMEOUT, is_transient};
 use super::context::{Context, poll_now};
 use super::input::GroupMember;
 use super::producer::Producer;
+use super::sign_in::Signed;
 use super::transactional_id::TransactionalId;
 use super::{BrokerError, Cluster, Message, MessageSizes, OutboxPosition, Publisher, Role};
 use crate::domain::{Source, Timestamp};
 
 pub struct GroupPublisher<'a> {
     cluster: &'a Cluster,
-    consumer: GroupMember,
+    consumer: Signed<GroupMember>,
     producer: Producer<'a>,
     /// Absent without transactions. It is dropped after the producer that uses it.
     id: Option<TransactionalId<'a>>,
@@ -31,7 +32,7 @@ pub struct GroupPublisher<'a> {
 impl<'a> GroupPublisher<'a> {
     pub fn join(cluster: &'a Cluster, shards: u16) -> Result<Self, BrokerError> {
         let (producer, id) = connect(cluster)?;
-        let consumer: GroupMember =
+        let consumer: Signed<GroupMember> =
             cluster.client(&cluster.member_config(Role::Relay), Context::default())?;
         let subscribed = consumer.subscribe(&[&cluster.options.topics.relay]);
         subscribed.map_err(|error| cluster.explain(&consumer, "subscribe", &error))?;

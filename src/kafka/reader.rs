@@ -16,6 +16,7 @@ use super::cluster::is_transient;
 use super::context::Context;
 use super::offsets::{list, offsets};
 use super::pause::Paused;
+use super::sign_in::Signed;
 use super::{BrokerError, Cluster, Header, Offsets, Reader, Record};
 use crate::domain::{Partition, Source, Timestamp};
 
@@ -59,7 +60,7 @@ fn headers(message: &BorrowedMessage) -> Vec<Header> {
 
 pub struct RangeReader<'a> {
     cluster: &'a Cluster,
-    consumer: BaseConsumer<Context>,
+    consumer: Signed<BaseConsumer<Context>>,
     /// Of the partitions that are not finished.
     ends: Offsets,
     total: i64,
@@ -75,7 +76,8 @@ impl<'a> RangeReader<'a> {
         ends.retain(|partition, end| from.get(partition).is_some_and(|from| from < end));
         let mut config = cluster.reader_config();
         config.set("enable.partition.eof", "true");
-        let consumer: BaseConsumer<Context> = cluster.client(&config, Context::default())?;
+        let consumer: Signed<BaseConsumer<Context>> =
+            cluster.client(&config, Context::default())?;
         let assigned = consumer.assign(&list(ends.keys().map(|p| (p, Offset::Offset(from[p])))));
         assigned.map_err(|error| cluster.explain(&consumer, "read a topic", &error))?;
         let total = ends.iter().map(|(partition, end)| end - from[partition]).sum();

@@ -2,6 +2,7 @@
 
 use super::Topic;
 use crate::domain::{Source, Text, Timestamp};
+use crate::wire::sources::Parts;
 
 pub type Header = (Text, Option<Vec<u8>>);
 
@@ -22,6 +23,10 @@ impl Record {
             .iter()
             .map(|(name, value)| size_of::<Header>() + name.len() + length(value));
         length(&self.key) + length(&self.value) + headers.sum::<usize>()
+    }
+
+    pub fn parts(&self) -> Parts<'_> {
+        Parts { key: self.key.as_deref(), value: self.value.as_deref(), headers: &self.headers }
     }
 
     pub fn header(&self, name: &str) -> Option<&[u8]> {

@@ -5,6 +5,7 @@ use tracing::{info, warn};
 
 use super::cluster::TIMEOUT;
 use super::context::Context;
+use super::sign_in::Signed;
 use super::{BrokerError, Cluster, Creation};
 
 impl Cluster {
@@ -17,7 +18,7 @@ impl Cluster {
         let (name, wanted) = (&self.options.topics.relay, usize::from(shards));
         let partitions = self.offset_reader()?.leaders(name)?.map(|leaders| leaders.len());
         if creation.enabled && partitions.is_some_and(|partitions| partitions < wanted) {
-            let admin: AdminClient<Context> =
+            let admin: Signed<AdminClient<Context>> =
                 self.client(&self.config("admin"), Context::default())?;
             let options = AdminOptions::new().operation_timeout(Some(TIMEOUT));
             let results =

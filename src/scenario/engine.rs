@@ -156,7 +156,7 @@ impl<'a> Engine<'a> {
 
     fn raise(&mut self, record: &Record) -> Result<(), Refusal> {
         let (settings, mut found) = (&self.environment.settings, Vec::new());
-        let result = decode(settings, record, &mut found);
+        let result = decode(settings, &Default::default(), record, &mut found);
         for event in found {
             let Some(time) = event.time else { continue };
             let new @ (key, event, origin) = &event.occurred(time, record.source.clone());

@@ -18,6 +18,9 @@ pub enum ServiceError {
          --accept-gap`"
     )]
     Gap(String),
+    /// A record needs a schema that only the registry has.
+    #[error("{0}")]
+    Registry(String),
     #[error("the store is being rebuilt")]
     Rebuilding,
     #[error(

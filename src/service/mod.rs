@@ -33,5 +33,5 @@ pub use recovery::{
     Rebuild, RebuildProgress, Summary, commit_to_shards, journal_replay_start, take_store,
 };
 pub use runtime::{RebuildOptions, Service};
-pub use state::{Batching, Config, InstanceState, OffsetSample, Spans};
+pub use state::{Batching, Config, InstanceState, OffsetSample, SchemaCache, Spans};
 pub use workers::{Ingest, Relay};

@@ -11,7 +11,7 @@ use crate::curam::{self, Definition};
 use crate::domain::{Limits, Millis, Secret, Timestamp};
 use crate::http::Access;
 use crate::kafka::{self, Cluster, Creation, Topics};
-use crate::service::{Config, InstanceState, Service};
+use crate::service::{Config, InstanceState, SchemaCache, Service};
 use crate::store::Connector;
 use crate::store::memory::MemoryStore;
 use crate::store::redis::{self, RedisStore};
@@ -54,7 +54,7 @@ impl Settings {
 
     /// The sources of the file, and the plain topics, which are named so that no pattern applies.
     pub fn sources(&self) -> Sources {
-        let mut sources = self.sources.clone();
+        let mut sources = Sources { registry: self.registry.url(), ..self.sources.clone() };
         sources.named.extend(self.plain_topics().into_iter().map(|name| (name, Decoder::AUTO)));
         sources
     }
@@ -63,9 +63,9 @@ impl Settings {
         for (name, decoder) in &self.sources.named {
             if !topics.events.contains(name) {
                 topics.events.push(name.clone());
-            } else if !matches!(decoder.format, Format::Auto) {
+            } else if decoder.format != Format::Auto || decoder.schema.is_some() {
                 return Err(SettingsError::Invalid(format!(
-                    "a source gives the topic {name} a format, but as one of event_topics it takes \
+                    "a source gives the topic {name} a format or a schema, but as one of event_topics it takes \
                      native events; set event_topics to other topics"
                 )));
             }
@@ -126,6 +126,7 @@ impl Settings {
             group_protocol: self.kafka.group_protocol,
             session_timeout: self.kafka.session_timeout,
             properties: self.kafka_security.properties()?,
+            sign_in: self.kafka_security.sign_in(brokers)?,
         })
     }
 
@@ -177,6 +178,10 @@ impl Settings {
                 commands_topic: kafka.topics.commands.clone(),
                 rules,
                 sources: self.sources(),
+                schemas: Arc::new(SchemaCache {
+                    registry: self.registry.registry()?,
+                    ..SchemaCache::default()
+                }),
                 memory_limit: self.redis.memory_limit,
                 batching: Default::default(),
             }),

@@ -9,3 +9,7 @@ pub enum SettingsError {
     #[error("the definitions cannot be loaded:\n{0}")]
     Definitions(String),
 }
+
+pub fn refuse<T>(message: impl Into<String>) -> Result<T, SettingsError> {
+    Err(SettingsError::Invalid(message.into()))
+}

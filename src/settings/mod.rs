@@ -2,7 +2,7 @@
 //!
 //! | file | job |
 //! |---|---|
-//! | `values`, with `rules`, `security` and `tokens` | each setting, its default and its help |
+//! | `values`, with `registry`, `rules`, `security`, `sign_in` and `tokens` | each setting, its default and its help |
 //! | `arguments` | flags and `EVENTWAIT_*` variables |
 //! | `file` | the TOML file |
 //! | `loading` | which of those wins |
@@ -17,9 +17,12 @@ mod error;
 mod file;
 mod loading;
 mod parsers;
+mod registry;
 mod rules;
 mod secrets;
 mod security;
+mod sign_in;
+mod tls;
 mod tokens;
 mod values;
 

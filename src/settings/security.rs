@@ -1,13 +1,17 @@
 //! TLS and credentials for both servers, and refusing combinations that make no sense.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 
-use super::error::SettingsError;
-use super::secrets::{pem, secret};
+use super::error::{SettingsError, refuse};
+use super::secrets::secret;
+use super::sign_in::{SignInMethod, SignInSettings};
+use super::tls::{is_encrypted, read_tls};
 use crate::domain::Secret;
-use crate::kafka::Properties;
+use crate::kafka::{Properties, SignIn};
+use crate::outbound::TlsFiles;
 use crate::store::redis::Address;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -27,6 +31,10 @@ enum Mechanism {
     Scram256,
     #[value(name = "SCRAM-SHA-512")]
     Scram512,
+    #[value(name = "OAUTHBEARER")]
+    OAuthBearer,
+    #[value(name = "AWS_MSK_IAM")]
+    MskIam,
 }
 
 #[derive(Args, Clone)]
@@ -46,11 +54,11 @@ pub struct KafkaSecurity {
     #[arg(long, env = "EVENTWAIT_KAFKA_SASL_MECHANISM", value_name = "NAME", ignore_case = true)]
     kafka_sasl_mechanism: Option<Mechanism>,
 
-    /// The SASL user
+    /// The SASL user, or the OAuth client id
     #[arg(long, env = "EVENTWAIT_KAFKA_USERNAME", value_name = "NAME")]
     kafka_username: Option<String>,
 
-    /// The SASL password
+    /// The SASL password, or the OAuth client secret
     #[arg(
         long,
         env = "EVENTWAIT_KAFKA_PASSWORD",
@@ -108,6 +116,9 @@ pub struct KafkaSecurity {
         hide_env_values = true
     )]
     kafka_properties: Vec<Secret>,
+
+    #[command(flatten)]
+    sign_in: SignInSettings,
 }
 
 #[derive(Args, Clone)]
@@ -157,43 +168,6 @@ fn name(value: impl ValueEnum) -> String {
     value.to_possible_value().expect("no variant is skipped").get_name().to_owned()
 }
 
-fn refuse<T>(message: impl Into<String>) -> Result<T, SettingsError> {
-    Err(SettingsError::Invalid(message.into()))
-}
-
-fn is_encrypted(key: &Secret) -> bool {
-    ["BEGIN ENCRYPTED", "4,ENCRYPTED"].iter().any(|mark| key.expose().contains(mark))
-}
-
-/// One server's PEM files, read.
-struct Tls {
-    authorities: Option<Secret>,
-    /// The certificate and its key.
-    identity: Option<(Secret, Secret)>,
-}
-
-impl Tls {
-    /// `off` is the remedy, if the connection has no TLS.
-    fn read(
-        server: &str,
-        files: [&Option<PathBuf>; 3],
-        off: Option<&str>,
-    ) -> Result<Self, SettingsError> {
-        let [ca, cert, key] = ["ca", "cert", "key"].map(|part| format!("{server}_{part}_file"));
-        if let Some((remedy, place)) = off.zip(files.iter().position(|file| file.is_some())) {
-            let unused = [ca, cert, key][place].clone();
-            return refuse(format!("{unused} would be unused without TLS; {remedy}"));
-        }
-        if files[1].is_some() != files[2].is_some() {
-            return refuse(format!("{cert} and {key} go together; set both, or neither"));
-        }
-        Ok(Self {
-            authorities: pem(&ca, files[0], "CERTIFICATE")?,
-            identity: pem(&cert, files[1], "CERTIFICATE")?.zip(pem(&key, files[2], "PRIVATE KEY")?),
-        })
-    }
-}
-
 impl KafkaSecurity {
     pub fn properties(&self) -> Result<Properties, SettingsError> {
         let mut properties = Properties::default();
@@ -215,6 +189,23 @@ impl KafkaSecurity {
         Ok(properties)
     }
 
+    /// Call it once [`Self::properties`] has accepted the settings.
+    pub fn sign_in(&self, brokers: &[&str]) -> Result<Option<Arc<SignIn>>, SettingsError> {
+        self.sign_in.build(
+            match (self.kafka_sasl_mechanism, &self.kafka_username, self.password()?) {
+                (Some(Mechanism::OAuthBearer), Some(id), Some(secret)) => {
+                    SignInMethod::Oidc { id, secret }
+                }
+                (Some(Mechanism::MskIam), ..) => SignInMethod::MskIam { brokers },
+                _ => SignInMethod::NoTokens,
+            },
+        )
+    }
+
+    fn password(&self) -> Result<Option<Secret>, SettingsError> {
+        secret("kafka_password", &self.kafka_password, &self.kafka_password_file)
+    }
+
     fn without_tls(&self) -> Option<&'static str> {
         matches!(self.kafka_security_protocol, Protocol::Plaintext | Protocol::SaslPlaintext)
             .then_some("set kafka_security_protocol to ssl or sasl_ssl")
@@ -223,15 +214,23 @@ impl KafkaSecurity {
     fn add_sasl(&self, properties: &mut Properties) -> Result<(), SettingsError> {
         let protocol = self.kafka_security_protocol;
         let sasl = matches!(protocol, Protocol::SaslPlaintext | Protocol::SaslSsl);
-        let mechanism = self.kafka_sasl_mechanism.map(|mechanism| name(mechanism).as_str().into());
+        // MSK takes its tokens through OAUTHBEARER too.
+        let is_iam = matches!(self.kafka_sasl_mechanism, Some(Mechanism::MskIam));
+        let mechanism =
+            if is_iam { Some(Mechanism::OAuthBearer) } else { self.kafka_sasl_mechanism };
+        let mechanism = mechanism.map(|mechanism| name(mechanism).as_str().into());
         let username = self.kafka_username.as_deref().filter(|name| !name.is_empty());
-        let password = secret("kafka_password", &self.kafka_password, &self.kafka_password_file)?;
         for (key, property, value) in [
             ("kafka_username", "sasl.username", username.map(Secret::from)),
-            ("kafka_password", "sasl.password", password),
+            ("kafka_password", "sasl.password", self.password()?),
             ("kafka_sasl_mechanism", "sasl.mechanism", mechanism),
         ] {
             match value {
+                _ if is_iam && property != "sasl.mechanism" => {
+                    if value.is_some() {
+                        refuse(format!("{key} would be unused with AWS_MSK_IAM; leave it out"))?;
+                    }
+                }
                 Some(value) if sasl => properties.set(property, value),
                 Some(_) => refuse(format!(
                     "{key} would be unused without SASL; set kafka_security_protocol to sasl_ssl \
@@ -249,7 +248,7 @@ impl KafkaSecurity {
 
     fn add_tls(&self, properties: &mut Properties) -> Result<(), SettingsError> {
         let files = [&self.kafka_ca_file, &self.kafka_cert_file, &self.kafka_key_file];
-        let tls = Tls::read("kafka", files, self.without_tls())?;
+        let tls = read_tls("kafka", files, self.without_tls())?;
         // Paths and not contents, so that each new client reads the files as they then are.
         let names = ["ssl.ca.location", "ssl.certificate.location", "ssl.key.location"];
         for (property, file) in names.into_iter().zip(files) {
@@ -281,7 +280,7 @@ impl RedisSecurity {
         let address = address.with_credentials(username, password.as_ref()).or_else(refuse)?;
         let files = [&self.redis_ca_file, &self.redis_cert_file, &self.redis_key_file];
         let off = (!address.has_tls()).then_some("begin the redis setting with rediss://");
-        let Tls { authorities, identity } = Tls::read("redis", files, off)?;
+        let TlsFiles { authorities, identity } = read_tls("redis", files, off)?;
         if identity.as_ref().is_some_and(|(_, key)| is_encrypted(key)) {
             return refuse("redis_key_file is encrypted; decrypt it with `openssl pkey`");
         }

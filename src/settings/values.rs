@@ -7,6 +7,7 @@ use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args, Command, ValueEnum, value_parser};
 
 use super::parsers;
+use super::registry::RegistrySettings;
 use super::rules::RuleSettings;
 use super::security::{KafkaSecurity, RedisSecurity};
 use super::tokens::HttpTokens;
@@ -50,8 +51,12 @@ pub struct Settings {
     pub log_level: String,
 
     /// An OTLP/HTTP collector to send a span for each wait to, such as http://localhost:4318
-    #[arg(long, env = "EVENTWAIT_OTLP_ENDPOINT", value_name = "URL", value_parser = parsers::collector)]
+    #[arg(long, env = "EVENTWAIT_OTLP_ENDPOINT", value_name = "URL", value_parser = parsers::HttpUrl)]
     pub otlp_endpoint: Option<String>,
+
+    /// The authorities to trust for that collector, as PEM [default: the system's]
+    #[arg(long, env = "EVENTWAIT_OTLP_CA_FILE", value_name = "FILE")]
+    pub otlp_ca_file: Option<PathBuf>,
 
     #[command(flatten)]
     pub(super) tokens: HttpTokens,
@@ -61,6 +66,9 @@ pub struct Settings {
 
     #[command(flatten)]
     pub kafka_security: KafkaSecurity,
+
+    #[command(flatten)]
+    pub registry: RegistrySettings,
 
     #[command(flatten)]
     pub redis: RedisSettings,

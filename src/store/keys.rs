@@ -314,7 +314,8 @@ impl Store {
             .collect()
     }
 
-    /// The slots with which one activity subscribes to these keys, unless there are too many.
+    /// The slots with which one activity subscribes to these keys, unless there are too many, or
+    /// some key has none. A shard that has lost its data answers so too.
     pub async fn slots_on(
         &mut self,
         (activity_id, registration): (&Text, RegistrationId),
@@ -333,12 +334,19 @@ impl Store {
         {
             return Ok(None);
         }
-        let packed = found.iter().flat_map(|found| unpack(&found.packed));
-        let entries = packed.chain(pages.iter().flat_map(|(_, page)| page).map(Vec::as_slice));
-        let mut slots = Vec::new();
-        for found in entries.filter(|entry| entry.starts_with(&own)).filter_map(subscriber) {
-            let Subscriber { slot, others, .. } = found?;
-            slots.extend([slot].into_iter().chain(others));
+        let (mut slots, mut pages) = (Vec::new(), pages.iter());
+        for found in &found {
+            let page = found.has_more().then(|| pages.next()).flatten();
+            let spilled = page.into_iter().flat_map(|(_, page)| page).map(Vec::as_slice);
+            let entries = unpack(&found.packed).chain(spilled);
+            let before = slots.len();
+            for found in entries.filter(|entry| entry.starts_with(&own)).filter_map(subscriber) {
+                let Subscriber { slot, others, .. } = found?;
+                slots.extend([slot].into_iter().chain(others));
+            }
+            if slots.len() == before {
+                return Ok(None);
+            }
         }
         Ok(Some(slots))
     }

@@ -13,7 +13,7 @@ pub struct ParseError {
 }
 
 impl ParseError {
-    pub(super) fn new(code: Code, at: usize, message: impl Into<String>) -> Self {
+    pub fn new(code: Code, at: usize, message: impl Into<String>) -> Self {
         Self { refusal: Refusal::new(code, message), at, activity_id: None }
     }
 }

@@ -9,6 +9,7 @@ mod fields;
 pub mod json;
 pub mod outgoing;
 mod records;
+pub mod schemas;
 pub mod sources;
 mod trace;
 mod values;

@@ -44,6 +44,7 @@ mod reminders;
 mod replay_risks;
 mod saga;
 mod scenarios;
+mod schemas;
 mod security;
 mod settings;
 mod shape;

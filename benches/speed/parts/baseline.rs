@@ -1,30 +1,11 @@
 //! This build against another on each backlog, to see what a change costs.
 
 use super::backlog::workloads;
-use crate::drain::{Run, drain};
-use crate::ours::{Ours, binary};
+use crate::drain::Run;
+use crate::ours::{binary, turns_of};
 use crate::report::{Spread, heading, number, row, table, take_turns, usage_table};
-use crate::servers::{Persistence, RedisServers};
 use crate::settings::text;
-use crate::stage::{Input, Stage};
-use crate::workload::{Maker, Workload};
-
-/// Starts a build, and gives it a new workload at each call. Turns that need no start are close
-/// together, so that a change in the machine's speed hits both builds.
-fn turns_of(
-    binary: &str,
-    stage: &Stage,
-    make: impl Fn(&mut Maker) -> Workload,
-) -> impl FnMut() -> Run {
-    let redis = RedisServers::single(Persistence::None);
-    let (mut ours, mut maker) = (Ours::from_binary(binary, stage, redis, 1, &[]), Maker::new());
-    move || {
-        let workload = make(&mut maker);
-        let run = drain(&mut ours, &workload, &stage.load(&workload, &Input::BOTH));
-        ours.left_waiting += workload.activities.len() - workload.completing().len();
-        run
-    }
-}
+use crate::stage::Stage;
 
 pub fn run() {
     let (ours, baseline) = (binary(), text("BASELINE", ""));
@@ -35,8 +16,8 @@ pub fn run() {
     for (name, make) in workloads() {
         let stages = [Stage::new(), Stage::new()];
         let runs = take_turns([
-            &mut turns_of(&ours, &stages[0], &make),
-            &mut turns_of(&baseline, &stages[1], &make),
+            &mut turns_of(&ours, &[], &stages[0], &make),
+            &mut turns_of(&baseline, &[], &stages[1], &make),
         ]);
         let [new, old] = runs.each_ref().map(|runs| Spread::of(runs, Run::rate));
         let each = Spread::of(runs[0].iter().zip(&runs[1]), |(new, old)| new.rate() / old.rate());

@@ -1,5 +1,6 @@
 //! One module for each part that can be run by name.
 
+pub mod avro;
 pub mod backlog;
 pub mod baseline;
 pub mod cluster;

@@ -55,11 +55,15 @@ impl<'a> Checker<'a> {
     ) -> (Vec<CheckedMessage>, Vec<Diagnostic>) {
         let mut findings = Findings::default();
         let (text, encoding, lossy) = UTF_8.decode(bytes);
-        let is_binary = lossy || text.contains('\0');
+        let is_control = |c: char| c.is_control() && !c.is_whitespace();
+        let is_json = text.trim_start().starts_with(['{', '[']) && !text.contains(is_control);
+        let is_binary = lossy || text.contains('\0') || (self.sample.has_schema() && !is_json);
         if self.sample.is_record() && (is_binary || text.trim().is_empty()) {
             // The file is the value as it stands, and an empty one is a null value.
             let mut messages = Vec::new();
-            if let Err(error) = self.check_events(is_binary.then_some(bytes), &mut messages) {
+            if let Err(error) =
+                self.check_events(is_binary.then_some(bytes), is_binary, &mut messages)
+            {
                 findings.error(0, format!("{} [{}]", error.refusal.message, error.refusal.code));
             }
             if !is_binary && matches!(messages[..], [CheckedMessage::Skipped]) {
@@ -86,7 +90,7 @@ impl<'a> Checker<'a> {
             let checked = if !self.sample.is_record() && wire::is_command(value.as_bytes()) {
                 self.check_command(value.as_bytes()).map(|message| messages.push(message))
             } else {
-                self.check_events(Some(value.as_bytes()), &mut messages)
+                self.check_events(Some(value.as_bytes()), false, &mut messages)
             };
             if let Err(ParseError { refusal, at, .. }) = checked {
                 findings.error(start + at, format!("{} [{}]", refusal.message, refusal.code));
@@ -101,10 +105,11 @@ impl<'a> Checker<'a> {
     fn check_events(
         &mut self,
         value: Option<&[u8]>,
+        is_binary: bool,
         messages: &mut Vec<CheckedMessage>,
     ) -> Result<(), ParseError> {
         let (limits, mut events) = (&self.rules.limits, Vec::new());
-        let (result, warnings) = self.sample.read(value, limits, &mut events);
+        let (result, warnings) = self.sample.read(value, is_binary, limits, &mut events);
         self.warnings.extend(warnings.into_iter().map(|warning| ("", warning)));
         if result.is_ok() && events.is_empty() {
             messages.push(CheckedMessage::Skipped);

@@ -13,6 +13,7 @@ use ureq::typestate::AgentScope;
 use super::print::{line, text};
 use crate::cli::error::CliError;
 use crate::domain::Secret;
+use crate::outbound::{TlsFiles, tls_config};
 use crate::settings::secret;
 
 const TIMEOUT: Duration = Duration::from_secs(100);
@@ -55,7 +56,12 @@ pub fn segment(text: &str) -> String {
 
 pub fn agent(timeout: Duration) -> ConfigBuilder<AgentScope> {
     let config = ureq::Agent::config_builder();
-    config.http_status_as_error(false).timeout_global(Some(timeout)).max_redirects(0)
+    let tls = tls_config(&TlsFiles::default()).expect("no file is given");
+    config
+        .tls_config(tls)
+        .http_status_as_error(false)
+        .timeout_global(Some(timeout))
+        .max_redirects(0)
 }
 
 impl ApiClient {

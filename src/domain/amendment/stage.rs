@@ -67,9 +67,20 @@ impl Activity {
         is_checkpointed: impl Fn(CommandPlace) -> bool,
         rules: &Rules,
     ) -> Staging {
+        let is_indexed = self.is_indexed(read.place, is_checkpointed);
         match self.slots_of(read) {
             Some(_) if self.head.is_closed() => return Staging::Nothing,
-            Some(slots) => return Staging::Subscribe(slots),
+            Some(slots) => {
+                // The keys' shards may have gone back since it was first read.
+                let key = self.key_of(read);
+                let pending = self.pending.as_mut().and_then(|all| all.queue.get_mut(&key));
+                if let Some(pending) =
+                    pending.filter(|one| one.lookup == Lookup::Subscriptions && !is_indexed)
+                {
+                    pending.lookup = Lookup::EveryPage;
+                }
+                return Staging::Subscribe(slots);
+            }
             None if self.has_applied(&read.amend.id) => return Staging::Nothing,
             None if read.time + rules.tolerance < self.head.registered_at => {
                 return Staging::Refused(read.not_found());
@@ -93,13 +104,8 @@ impl Activity {
             return Staging::Refused(self.log_refusal(read, first..first, refusal));
         }
 
-        let (slots, registration) = (first..self.head.slots, self.head.registration);
+        let slots = first..self.head.slots;
         let Pending { queue, subscribed_by } = &mut **self.pending.get_or_insert_default();
-        // This worker has applied its own partition in order. Another's writes may be unmade, or lost.
-        let others =
-            subscribed_by.iter().map(|(&partition, &offset)| CommandPlace { partition, offset });
-        let is_indexed = (others.chain([registration]))
-            .all(|place| place.partition == read.place.partition || is_checkpointed(place));
         let lookup = match slots.len() + amend.remove.len() + amend.waive.len() {
             0 => Lookup::Pages(BTreeSet::new()),
             keys if is_indexed && keys < (first / PAGE) as usize => Lookup::Subscriptions,
@@ -116,6 +122,19 @@ impl Activity {
         );
         self.update_next();
         Staging::Subscribe(slots)
+    }
+
+    /// Whether the worker that reads the command at `own` can find every slot by its subscription.
+    fn is_indexed(
+        &self,
+        own: CommandPlace,
+        is_checkpointed: impl Fn(CommandPlace) -> bool,
+    ) -> bool {
+        let others = self.pending.iter().flat_map(|all| &all.subscribed_by);
+        let others = others.map(|(&partition, &offset)| CommandPlace { partition, offset });
+        // This worker has applied its own partition in order. Another's writes may be unmade, or lost.
+        (others.chain([self.head.registration]))
+            .all(|place| place.partition == own.partition || is_checkpointed(place))
     }
 
     /// That of its head, or of an activity that has had no amendment.

@@ -18,6 +18,8 @@ pub const DEPTH: u16 = 48;
 /// for the loop, or for the item, covers them.
 const BOOKKEEPING: i64 = 3;
 const INPUTS: [&str; 2] = ["event", "context"];
+/// What an expression in a mapping has instead.
+pub const RECORD_PARTS: [&str; 3] = ["value", "key", "headers"];
 
 /// CEL source cannot spell these names.
 const PAY: &str = "@pay";
@@ -92,7 +94,8 @@ fn used(expression: &mut IdedExpr, scope: &mut Bindings, depth: u16) -> Result<i
         // Other names are types, namespaces, and the accumulators of loops. A leading dot reaches
         // past the variables of macros.
         Expr::Ident(name) => {
-            scope.variables.contains(name) || INPUTS.contains(&name.trim_start_matches('.'))
+            let mut inputs = INPUTS.iter().chain(&RECORD_PARTS);
+            scope.variables.contains(name) || inputs.any(|&one| one == name.trim_start_matches('.'))
         }
         Expr::Select(select) => !select.test,
         Expr::Call(call) => call.func_name == operators::INDEX,

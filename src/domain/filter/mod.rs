@@ -5,6 +5,7 @@
 //! an event once for all the activities that see it.
 
 mod cache;
+mod computed;
 mod decimal;
 mod error;
 mod evaluate;
@@ -27,6 +28,7 @@ mod tests;
 mod values;
 mod vet;
 
+pub use computed::{compute, record_parts, vet_computed};
 pub use evaluate::{Filter, check_filter, evaluate_filter, vet_filter, vet_value};
 pub use events::KeyEvents;
 

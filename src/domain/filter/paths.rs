@@ -106,7 +106,7 @@ pub fn named<'a>(paths: &'a [Path], name: &str) -> Option<&'a Path> {
     paths.get(name.strip_prefix(PREFIX)?.parse::<usize>().ok()?)
 }
 
-/// The values of the two variables.
+/// The values of the two variables. For a mapping, `event` holds the parts of a record.
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
     pub event: &'a (dyn Val + 'static),
@@ -146,6 +146,9 @@ impl VariableResolver for Resolver<'_> {
     fn resolve<'b>(&'b self, name: &str) -> Option<CowVal<'b, 'b>> {
         let value = match named(self.paths, name) {
             Some(path) => self.follow(path),
+            None if let Some(part) = meter::RECORD_PARTS.into_iter().find(|&one| one == name) => {
+                member(self.inputs.event.downcast_ref()?, part)
+            }
             None => Variable::named(name).map(|variable| self.inputs.value(variable)),
         };
         value.map(CowVal::Borrowed)

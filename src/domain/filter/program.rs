@@ -23,6 +23,8 @@ pub struct Program {
     paths: Vec<Path>,
     /// It runs whatever this found, for a stored wait may be older than a check.
     pub vetted: Vetted,
+    /// Those that it names.
+    pub record_parts: Vec<&'static str>,
 }
 
 /// Why a run gave no verdict. Wording an error costs as much as a run, and few are ever read, so
@@ -37,7 +39,10 @@ impl Program {
         let (written, mut expression) = parse(source)?;
         let paths = paths::extract(&mut expression);
         let vetted = catch_unwind(AssertUnwindSafe(|| Vetted::new(&written, &ENV)));
-        Ok(Self { expression, paths, vetted: vetted.unwrap_or_default() })
+        let named = written.references();
+        let record_parts = meter::RECORD_PARTS.into_iter().filter(|&part| named.has_variable(part));
+        let (vetted, record_parts) = (vetted.unwrap_or_default(), record_parts.collect());
+        Ok(Self { expression, paths, vetted, record_parts })
     }
 
     /// Adds what the run cost to `spent`.

@@ -56,7 +56,7 @@ pub fn timestamp(instant: impl ToString) -> Option<Box<dyn Val>> {
     Value::Timestamp(instant.to_string().parse().ok()?).try_into().ok()
 }
 
-fn json_value(json: &str) -> Parsed {
+pub fn json_value(json: &str) -> Parsed {
     convert(json.trim(), NESTING).map_err(|error| format!("the JSON is beyond CEL: {error}"))
 }
 

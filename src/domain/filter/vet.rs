@@ -18,6 +18,7 @@ use cel::{Context, Env, Value};
 use super::decimal::is_number;
 use super::error::{message, mismatch, spelling};
 use super::functions::{self, StaticType, signature_of};
+use super::meter::RECORD_PARTS;
 use super::paths::descend;
 use super::pattern::Pattern;
 use super::steps::within_budget;
@@ -57,7 +58,7 @@ pub struct Vetted {
 
 impl Vetted {
     pub fn new(expression: &IdedExpr, env: &Arc<Env>) -> Self {
-        let mut walk = TreeWalk { env, variables: Vec::new(), patterns: 0, found: Self::default() };
+        let mut walk = TreeWalk::new(env, false);
         let result = walk.type_of(expression, Demand::True);
         let other =
             result.as_ref().ok().filter(|t| !matches!(t, StaticType::Bool | StaticType::Unknown));
@@ -88,6 +89,11 @@ impl Vetted {
     }
 }
 
+/// Refuses what is wrong with an expression over the parts of a record.
+pub fn vet_over_record(expression: &IdedExpr, env: &Arc<Env>) -> Result<(), String> {
+    TreeWalk::new(env, true).type_of(expression, Demand::Value).map(drop)
+}
+
 /// What the whole filter needs of a part of it, to be true.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Demand {
@@ -101,6 +107,8 @@ struct TreeWalk<'a> {
     env: &'a Arc<Env>,
     /// Those that the macros around this place bind.
     variables: Vec<&'a str>,
+    /// It has the parts of a record, and no `event` or `context`.
+    is_over_record: bool,
     patterns: usize,
     found: Vetted,
 }
@@ -131,6 +139,11 @@ fn are_comparable(left: StaticType, right: StaticType) -> bool {
 }
 
 impl<'a> TreeWalk<'a> {
+    fn new(env: &'a Arc<Env>, is_over_record: bool) -> Self {
+        let variables = if is_over_record { RECORD_PARTS.to_vec() } else { Vec::new() };
+        Self { env, variables, is_over_record, patterns: 0, found: Vetted::default() }
+    }
+
     /// The names in a chain of selections that starts from no macro's variable.
     fn path(&self, mut expression: &IdedExpr) -> Option<Vec<String>> {
         let mut path = Vec::new();
@@ -200,6 +213,12 @@ impl<'a> TreeWalk<'a> {
                 path.get(1).is_none_or(|field| !fields().take(3).any(|f| f == field));
         }
         match (path[0].as_str(), &path[1..]) {
+            _ if TYPES.split(' ').any(|name| name == path.join(".")) => Ok(StaticType::Type),
+            (name, _) if self.is_over_record => {
+                let remedy = suggestion(name, &self.variables);
+                let remedy = remedy.unwrap_or("; begin with value, key or headers".to_owned());
+                Err(format!("nothing is named {}{remedy}", quote(name)))
+            }
             ("event", []) => Ok(StaticType::Map),
             ("event", [field, rest @ ..]) => match EVENT_FIELDS.iter().find(|(n, _)| n == field) {
                 Some(&(_, kind)) if kind == StaticType::Unknown || rest.is_empty() => Ok(kind),
@@ -218,7 +237,6 @@ impl<'a> TreeWalk<'a> {
                 }
                 Ok(StaticType::Unknown)
             }
-            _ if TYPES.split(' ').any(|name| name == path.join(".")) => Ok(StaticType::Type),
             (name, _) => {
                 let field = fields().find(|field| *field == name).map(str::to_owned);
                 let known =

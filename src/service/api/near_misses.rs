@@ -59,7 +59,12 @@ impl ApiSession<'_> {
             );
         }
         let settings = OutcomeSettings::of(&self.service.state.config);
-        large_data::load(&self.service.kafka, &settings, &mut events)?;
+        large_data::load(
+            &self.service.kafka,
+            &self.service.state.config.schemas,
+            &settings,
+            &mut events,
+        )?;
         events.sort_by(|a, b| a.order().cmp(&b.order()));
         events.dedup();
         Ok(events)

@@ -11,11 +11,14 @@ use crate::service::ServiceError;
 use crate::service::journal::OutcomeSettings;
 use crate::service::state::{InstanceState, Pressure};
 use crate::store::{Marker, Store, StoreError, StoreStatus};
+use crate::wire::schemas::SchemaSet;
 
 pub struct BatchContext<'a> {
     pub state: &'a InstanceState,
     /// Those for these records, which in a replay may not be the instance's own.
     pub settings: &'a OutcomeSettings,
+    /// Those that these records name.
+    pub schemas: &'a SchemaSet,
     pub store: &'a mut Store,
     pub kafka: &'a dyn Kafka,
     pub sink: &'a mut dyn Sink,

@@ -80,7 +80,7 @@ fn read(batch: &mut BatchContext<'_>, chunk: Chunk<'_>) -> Vec<DecodedEvent> {
     let (mut events, mut found, mut skipped) =
         (Vec::with_capacity(chunk.size_hint().0), Vec::new(), 0);
     for (place, record) in chunk {
-        let mut result = decode(batch.settings, record, &mut found);
+        let mut result = decode(batch.settings, batch.schemas, record, &mut found);
         skipped += usize::from(found.is_empty() && result.is_ok() && record.value.is_some());
         match batch.check_event_times(record, &found) {
             Ok(()) => events.extend(found.drain(..).filter_map(|event| {

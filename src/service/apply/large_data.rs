@@ -6,7 +6,8 @@ use super::decoding::decode;
 use crate::domain::{Data, Digest, Millis, Occurrence, Rules, Source, Timestamp};
 use crate::kafka::{Kafka, Record};
 use crate::service::ServiceError;
-use crate::service::journal::{Journal, OutcomeSettings};
+use crate::service::journal::{Journal, OutcomeSettings, SchemaFinder};
+use crate::service::state::SchemaCache;
 
 /// An event stays held until commands are read a window past it. This allows for an outage.
 const MARGIN: Millis = Millis::seconds(24 * 3600);
@@ -21,6 +22,7 @@ pub fn is_in_kafka(kafka: &dyn Kafka, event: &Occurrence, rules: &Rules, now: Ti
 /// the source of the latest such event.
 pub fn load<'a>(
     kafka: &dyn Kafka,
+    schemas: &SchemaCache,
     settings: &OutcomeSettings,
     events: impl IntoIterator<Item = &'a mut Occurrence>,
 ) -> Result<Option<(Timestamp, Source)>, ServiceError> {
@@ -30,8 +32,14 @@ pub fn load<'a>(
     }
     let sources: BTreeSet<_> = events.iter().map(|event| event.source.clone()).collect();
     let mut records = kafka.fetch(&sources)?;
-    let mut found = BTreeMap::new();
-    records.iter().for_each(|record| add_data(&mut found, settings, record));
+    let (mut found, finder) = (BTreeMap::new(), &mut SchemaFinder::new(kafka, schemas));
+    for record in &records {
+        match add_data(&mut found, finder, settings, record) {
+            // The settings that were used need only the journal.
+            Err(ServiceError::Registry(_)) => {}
+            other => other?,
+        }
+    }
 
     // The source's mapping may have changed since. The journal has the one that was used.
     let lacking = events.iter().filter(|event| find(&found, event).is_none());
@@ -41,7 +49,7 @@ pub fn load<'a>(
         let journal = Journal::read(kafka)?;
         for record in &records {
             if let Some((settings, _)) = journal.settings_at(&record.source)? {
-                add_data(&mut found, &settings, record);
+                add_data(&mut found, finder, &settings, record)?;
             }
         }
     }
@@ -62,10 +70,17 @@ fn find<'a>(found: &'a DataByDigest, event: &Occurrence) -> Option<&'a Data> {
     found.get(&event.data.large()?.digest)
 }
 
-fn add_data(found: &mut DataByDigest, settings: &OutcomeSettings, record: &Record) {
+fn add_data(
+    found: &mut DataByDigest,
+    finder: &mut SchemaFinder,
+    settings: &OutcomeSettings,
+    record: &Record,
+) -> Result<(), ServiceError> {
+    finder.find(settings, record)?;
     let mut events = Vec::new();
     // A record that is partly faulty still gives the events that were held.
-    let _ = decode(settings, record, &mut events);
+    let _ = decode(settings, &finder.found, record, &mut events);
     let all = events.into_iter().filter_map(|event| event.data.map(Data::new));
     found.extend(all.filter_map(|data| Some((data.large()?.digest, data))));
+    Ok(())
 }

@@ -256,7 +256,9 @@ async fn load(
     stage: &mut StageContext<'_>,
     events: Vec<&mut Occurrence>,
 ) -> Result<(), ServiceError> {
-    let Some((time, source)) = large_data::load(stage.kafka, stage.settings, events)? else {
+    let Some((time, source)) =
+        large_data::load(stage.kafka, &stage.state.config.schemas, stage.settings, events)?
+    else {
         return Ok(());
     };
     let (_, accepted_at) = stage.store.read_document::<Timestamp>(Document::GapAccepted).await?;

@@ -17,6 +17,7 @@ use crate::kafka::{BrokerError, Kafka, Message, Topic};
 use crate::service::ServiceError;
 use crate::service::state::Config;
 use crate::store::DefinitionId;
+use crate::wire::schemas::{SchemaId, SchemaText};
 
 /// Part of the stored format: add variants at the end, and change none.
 #[derive(Serialize, Deserialize)]
@@ -50,6 +51,8 @@ pub enum JournalRecord {
         /// The topic was made again, so what the journal said of this partition before is void.
         replaced: bool,
     },
+    /// What the registry gave for this id.
+    Schema(SchemaId, SchemaText),
 }
 
 /// Where a replay into an empty store may begin, and still restore every activity that matters.
@@ -79,6 +82,7 @@ impl JournalRecord {
             Self::SettingsUsed { from, .. } => format!("settings-used {from}"),
             Self::ReplayStart(_) => "replay-start".to_owned(),
             Self::Origin { from, replaced } => format!("origin {} {replaced}", from.partition),
+            Self::Schema(id, _) => format!("schema {:016x} {}", id.registry, id.number),
         };
         let value = postcard::to_stdvec(self).expect("plain values can be encoded");
         Message {
@@ -105,6 +109,7 @@ pub struct Journal {
     settings_used: BTreeMap<Partition, BTreeMap<i64, u64>>,
     pub replay_start: Option<ReplayStart>,
     origins: Offsets,
+    pub schemas: HashMap<SchemaId, SchemaText>,
 }
 
 impl Journal {
@@ -140,6 +145,7 @@ impl Journal {
                 used.split_off(&from.offset);
                 used.insert(from.offset, id);
             }
+            JournalRecord::Schema(id, written) => drop(self.schemas.insert(id, written)),
             JournalRecord::ReplayStart(start) => self.replay_start = Some(start),
             JournalRecord::Origin { from: Source { partition, offset }, replaced } => {
                 if replaced {

@@ -10,7 +10,7 @@ use crate::domain::{Offsets, Partition, Source, Timestamp};
 use crate::kafka::{Kafka, OffsetRanges};
 use crate::service::ServiceError;
 use crate::service::apply::decode;
-use crate::service::journal::{Journal, OutcomeSettings};
+use crate::service::journal::{Journal, OutcomeSettings, SchemaFinder};
 
 const BATCH: usize = 1024;
 const PAUSE_EVERY: Duration = Duration::from_secs(1);
@@ -18,6 +18,7 @@ const PAUSE_EVERY: Duration = Duration::from_secs(1);
 pub struct ContentSearch<'a, P> {
     pub kafka: &'a dyn Kafka,
     pub journal: &'a Journal,
+    pub schemas: SchemaFinder<'a>,
     /// The earliest time of an event that a replay needs.
     pub time: Timestamp,
     /// Says whether to go on.
@@ -79,8 +80,9 @@ impl<P: AsyncFnMut() -> bool> ContentSearch<'_, P> {
         let (mut events, mut has_older, mut paused_at) = (Vec::new(), false, Instant::now());
         while !reader.unfinished().is_empty() {
             for record in reader.next_batch(BATCH)? {
+                self.schemas.find(settings, &record)?;
                 // A record that is partly invalid still gives its other events.
-                let _ = decode(settings, &record, &mut events);
+                let _ = decode(settings, &self.schemas.found, &record, &mut events);
                 if events.iter().any(|event| event.time >= Some(self.time)) {
                     return Ok(Some((record.source.offset, has_older)));
                 }

@@ -14,6 +14,7 @@ use crate::service::state::{FrontierTracker, InstanceState, OffsetSample, Pressu
 use crate::service::workers::{Ingest, Replay, Settled, Sweeper};
 use crate::store::{Store, StoreError};
 use crate::wire;
+use crate::wire::schemas::SchemaSet;
 
 /// How long a replay may stand still. An open transaction holds it up until that times out.
 const STALL_TIMEOUT: Millis = Millis::seconds(90);
@@ -37,13 +38,14 @@ impl InputReplay<'_, '_> {
         let Self { state, kafka, store, relay, published, start, rules, progress } = self;
         state.set_sample(OffsetSample { time, ranges: input.ranges.clone() });
         let commands_topic = &state.config.commands_topic;
-        let settle = |record: &Record, settings: &OutcomeSettings| {
+        let settle = |record: &Record, settings: &OutcomeSettings, schemas: &SchemaSet| {
             let is_command = record.source.partition.topic == commands_topic;
             match published.has_refused(&record.source) {
                 true if is_command && is_amendment(record, &settings.rules) => {
                     Some(Settled::Withdrawn)
                 }
-                true => (is_command || !is_partly_valid(settings, record)).then_some(Settled::Done),
+                true => (is_command || !is_partly_valid(settings, schemas, record))
+                    .then_some(Settled::Done),
                 false if is_command => settle_command(record, &settings.rules, published, start),
                 false => None,
             }

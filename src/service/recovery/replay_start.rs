@@ -9,7 +9,7 @@ use super::content_time::ContentSearch;
 use crate::domain::{Offsets, Partition, Timestamp};
 use crate::kafka::{Kafka, ends};
 use crate::service::ServiceError;
-use crate::service::journal::{Journal, JournalRecord, ReplayStart};
+use crate::service::journal::{Journal, JournalRecord, ReplayStart, SchemaFinder};
 use crate::service::state::{FrontierTracker, InstanceState};
 use crate::store::Store;
 
@@ -56,7 +56,8 @@ pub async fn journal_replay_start(
     let [commands, events] =
         [commands_from, events_from].map(|time| kafka.offsets_at(&ranges, time));
     let (commands, mut events, ends) = (commands?, events?, ends(&ranges)?);
-    let search = ContentSearch { kafka, journal: &journal, time: events_from, pause };
+    let schemas = SchemaFinder::new(kafka, &state.config.schemas);
+    let search = ContentSearch { kafka, journal: &journal, schemas, time: events_from, pause };
     if !search.correct(&mut events, &ranges, &applied).await? {
         return Ok(());
     }

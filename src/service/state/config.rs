@@ -1,5 +1,8 @@
 //! The settings that the workers use, and the intervals that follow from them.
 
+use std::sync::Arc;
+
+use super::schemas::SchemaCache;
 use crate::domain::{Millis, Rules};
 use crate::wire::sources::Sources;
 
@@ -9,6 +12,7 @@ pub struct Config {
     pub commands_topic: String,
     pub rules: Rules,
     pub sources: Sources,
+    pub schemas: Arc<SchemaCache>,
     /// The percentage of Redis's `maxmemory` above which registrations are refused.
     pub memory_limit: u64,
     pub batching: Batching,

@@ -1,15 +1,30 @@
-//! Logging the failures of a span exporter, without a line for each.
+//! Sending spans, and logging the failures without a line for each.
 
 use std::time::{Duration, Instant};
 
+use async_trait::async_trait;
+use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 use parking_lot::Mutex;
 use tracing::{info, warn};
 
+use crate::outbound::HttpsClient;
+
 /// This holds for a collector that comes and goes, too.
 const LOG_INTERVAL: Duration = Duration::from_secs(300);
+
+/// It blocks, which the exporter's own thread may.
+#[derive(Debug)]
+pub struct CollectorClient(pub HttpsClient);
+
+#[async_trait]
+impl HttpClient for CollectorClient {
+    async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+        Ok(self.0.send(request)?)
+    }
+}
 
 #[derive(Debug)]
 pub struct LoggingExporter {

@@ -6,14 +6,15 @@ use opentelemetry::trace::{
     Span as _, SpanContext, SpanId, TraceContextExt, TraceFlags, TraceId, Tracer, TracerProvider,
 };
 use opentelemetry::{Context, KeyValue};
-use opentelemetry_otlp::{SpanExporter, WithExportConfig};
+use opentelemetry_otlp::{SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::resource::{EnvResourceDetector, ResourceDetector};
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
 use percent_encoding::percent_decode_str;
 
-use super::exporter::LoggingExporter;
+use super::exporter::{CollectorClient, LoggingExporter};
 use crate::domain::{Outcome, Timestamp, Trace};
+use crate::outbound::HttpsClient;
 use crate::store::OutboxMessage;
 
 pub struct Spans {
@@ -53,9 +54,10 @@ fn resource(namespace: &str) -> Resource {
 
 impl Spans {
     /// Exports to `url` in the background, and drops spans rather than wait for the collector.
-    pub fn new(url: &str, namespace: &str) -> Result<Self, String> {
+    pub fn new(url: &str, client: HttpsClient, namespace: &str) -> Result<Self, String> {
         let exporter = SpanExporter::builder()
             .with_http()
+            .with_http_client(CollectorClient(client))
             .with_endpoint(url)
             .build()
             .map_err(|e| e.to_string())?;

@@ -14,11 +14,17 @@ pub enum Concern {
     Compacted,
     RetentionBytes,
     OldSnapshot,
+    SchemaRegistry,
 }
 
 impl Concern {
-    const ALL: [Self; 4] =
-        [Self::UnreadableTopic, Self::Compacted, Self::RetentionBytes, Self::OldSnapshot];
+    const ALL: [Self; 5] = [
+        Self::UnreadableTopic,
+        Self::Compacted,
+        Self::RetentionBytes,
+        Self::OldSnapshot,
+        Self::SchemaRegistry,
+    ];
 
     fn as_str(self) -> &'static str {
         match self {
@@ -26,6 +32,7 @@ impl Concern {
             Self::Compacted => "compacted",
             Self::RetentionBytes => "retention-bytes",
             Self::OldSnapshot => "old-snapshot",
+            Self::SchemaRegistry => "schema-registry",
         }
     }
 }
@@ -60,6 +67,17 @@ impl Warnings {
         if texts.is_empty() && !old.is_empty() {
             info!("the {} warning no longer applies", concern.as_str());
         }
+    }
+
+    /// `failure` is why some records cannot get their schema, if they cannot.
+    pub fn set_registry(&self, failure: Option<String>) {
+        let text = |why| {
+            format!(
+                "records with a new schema wait, and so do deadlines and decisions that depend on \
+                 order, because {why}"
+            )
+        };
+        self.set(Concern::SchemaRegistry, failure.map(text));
     }
 
     pub fn unreadable(&self) -> UnreadableTopics {

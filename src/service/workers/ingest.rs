@@ -15,9 +15,10 @@ use crate::domain::{Frontier, Millis, Offsets, Partition, Refusal, Text, Timesta
 use crate::kafka::{BrokerError, Input, Kafka, Record, Role, Sink};
 use crate::service::ServiceError;
 use crate::service::apply::{BatchContext, Budget, CommandApplier, Refusals, events};
-use crate::service::journal::{FirstPass, OutcomeSettings, ReadPlan};
+use crate::service::journal::{FirstPass, OutcomeSettings, ReadPlan, SchemaFinder};
 use crate::service::state::{InstanceState, Pressure};
 use crate::store::{Store, StoreError};
+use crate::wire::schemas::SchemaSet;
 
 /// Records fetched in one step, and the same while others still wait.
 const FETCHED: usize = 16384;
@@ -30,8 +31,10 @@ pub struct Replay<'a> {
     /// How far the first pass had got. All that it accepted has fitted into Redis before.
     pub reached: &'a Offsets,
     /// What the output topics say of a record, if they have settled it.
-    pub settle: &'a dyn Fn(&Record, &OutcomeSettings) -> Option<Settled>,
+    pub settle: &'a Settle<'a>,
 }
+
+type Settle<'a> = dyn Fn(&Record, &OutcomeSettings, &SchemaSet) -> Option<Settled> + 'a;
 
 pub enum Settled {
     /// It has had all its effect.
@@ -52,6 +55,7 @@ pub struct Ingest<'a> {
     replay: Option<Replay<'a>>,
     commands: CommandApplier,
     first_pass: FirstPass<'a>,
+    schemas: SchemaFinder<'a>,
     checkpointer: Checkpointer<'a>,
     checkpointed_at: Timestamp,
     buffers: BTreeMap<Partition, PartitionBuffer>,
@@ -93,6 +97,7 @@ impl<'a> Ingest<'a> {
             replay,
             commands: CommandApplier::default(),
             first_pass: FirstPass::new(kafka, &state.config),
+            schemas: SchemaFinder::new(kafka, &state.config.schemas),
             checkpointer: Checkpointer::new(role, state, reached),
             checkpointed_at: Timestamp::MIN,
             buffers: BTreeMap::new(),
@@ -190,8 +195,11 @@ impl<'a> Ingest<'a> {
         }
         let ranges = self.ready_ranges();
         let applied = &self.checkpointer.status.applied;
-        let plans =
+        let mut plans =
             self.first_pass.begin(&mut self.store, &mut *self.sink, applied, &ranges).await?;
+        if self.role == Role::Events {
+            self.find_schemas(&ranges, &mut plans)?;
+        }
 
         // Partitions share a batch if they are read alike, and none of them is costly.
         let mut batches = Vec::<(ReadPlan, Vec<Record>, bool)>::new();
@@ -215,6 +223,35 @@ impl<'a> Ingest<'a> {
             self.apply(&plan, records).await?;
         }
         Ok(any)
+    }
+
+    /// Ends each plan before its first record that must wait for the registry.
+    fn find_schemas(
+        &mut self,
+        ranges: &[(Partition, Range<i64>)],
+        plans: &mut [ReadPlan],
+    ) -> Result<(), ServiceError> {
+        self.schemas.forget_missing();
+        let mut failure = None;
+        let planned =
+            ranges.iter().zip(plans).filter(|(_, p)| p.settings.sources.registry.is_some());
+        for ((partition, range), plan) in planned {
+            let end = range.end.min(plan.until);
+            let records = self.buffers[partition].records().iter();
+            for record in records.take_while(|record| record.source.offset < end) {
+                match self.schemas.find(&plan.settings, record) {
+                    Err(ServiceError::Registry(why)) if self.replay.is_none() => {
+                        (plan.until, failure) = (record.source.offset, Some(why));
+                        break;
+                    }
+                    other => other?,
+                }
+            }
+        }
+        if self.state.config.sources.registry.is_some() {
+            self.state.warnings.set_registry(failure);
+        }
+        Ok(())
     }
 
     /// For each partition, the offsets that may be applied in this step.
@@ -321,7 +358,7 @@ impl<'a> Ingest<'a> {
         for (record, replay) in
             all.iter().filter_map(|record| Some((record, self.replay.as_ref()?)))
         {
-            match (replay.settle)(record, &plan.settings) {
+            match (replay.settle)(record, &plan.settings, &self.schemas.found) {
                 None => kept.push(record.clone()),
                 Some(Settled::Conflict(activity_id)) => conflicts.push((record, activity_id)),
                 Some(Settled::Withdrawn) => {
@@ -347,6 +384,7 @@ impl<'a> Ingest<'a> {
         let mut batch = BatchContext {
             state: self.state,
             settings: &plan.settings,
+            schemas: &self.schemas.found,
             now: self.store.now(),
             store: &mut self.store,
             kafka: self.kafka,

@@ -6,8 +6,8 @@ use serde::{Deserialize, Deserializer};
 use toml::Value;
 
 use super::table::{self, expected, one_or_many};
-use crate::domain::Text;
 use crate::domain::wording::quote;
+use crate::domain::{MAX_FILTER_SIZE, Text, vet_computed};
 use crate::wire::sources::{Place, Pointer, Rule, RuleCondition, Selector, Test};
 
 #[derive(Default, Deserialize)]
@@ -39,11 +39,12 @@ struct SelectorTable {
     header: Option<String>,
     key: Option<Value>,
     constant: Option<Value>,
+    cel: Option<String>,
     parse_json: bool,
     translate: Option<Value>,
 }
 
-/// It repeats the first four keys, as serde cannot refuse unknown keys beside a flattened struct.
+/// It repeats the first five keys, as serde cannot refuse unknown keys beside a flattened struct.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct ConditionTable {
@@ -51,6 +52,7 @@ struct ConditionTable {
     header: Option<String>,
     key: Option<Value>,
     constant: Option<Value>,
+    cel: Option<String>,
     #[serde(deserialize_with = "scalars")]
     equals: Option<Vec<Text>>,
     #[serde(deserialize_with = "scalars")]
@@ -155,6 +157,7 @@ impl SelectorTable {
             ("header", self.header.map(|name| Ok(Place::Header(name.trim().to_owned())))),
             ("key", self.key.map(in_key)),
             ("constant", self.constant.map(|value| constant(&value, is_data).map(Place::Constant))),
+            ("cel", self.cel.map(computed)),
         ];
         Ok(Selector {
             place: one_of("where it comes from", places)??,
@@ -164,8 +167,17 @@ impl SelectorTable {
     }
 }
 
+fn computed(source: String) -> Result<Place, String> {
+    let vetted = match source.len() {
+        ..=MAX_FILTER_SIZE => vet_computed(&source),
+        _ => Err(format!("it is longer than {MAX_FILTER_SIZE} bytes")),
+    };
+    vetted.map_err(|why| format!("cel {} cannot work: {why}", quote(&source)))?;
+    Ok(Place::Computed(source))
+}
+
 fn condition(value: &Value) -> Result<RuleCondition, String> {
-    let ConditionTable { pointer, header, key, constant, equals, not_equals, exists } =
+    let ConditionTable { pointer, header, key, constant, cel, equals, not_equals, exists } =
         table::read(value)?;
     let tests = [
         ("equals", equals.map(Test::Equals)),
@@ -173,7 +185,7 @@ fn condition(value: &Value) -> Result<RuleCondition, String> {
         ("exists", exists.map(Test::Exists)),
     ];
     let test = one_of("what must hold", tests)?;
-    let place = SelectorTable { pointer, header, key, constant, ..Default::default() };
+    let place = SelectorTable { pointer, header, key, constant, cel, ..Default::default() };
     Ok(RuleCondition { selector: place.into_selector(false)?, test })
 }
 

@@ -4,6 +4,7 @@
 //! Only `[[sources]]` has no flag.
 
 mod mapping;
+mod schema;
 mod sources;
 mod table;
 
@@ -31,7 +32,7 @@ pub fn read(command: &Command, path: &Path) -> Result<SettingsFile, String> {
     let mut file = SettingsFile::default();
     for (key, value) in parse(path)? {
         if key == "sources" {
-            file.sources = sources::read(&value)?;
+            file.sources = sources::read(&value, path)?;
         } else {
             let flags = flags_for(command, path, &key, value)?;
             file.flags.push((key, flags));

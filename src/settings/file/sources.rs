@@ -1,13 +1,17 @@
 //! The `[[sources]]` tables of the settings file.
 
+use std::path::{Path, PathBuf};
+
 use serde::{Deserialize, Deserializer};
 use toml::Value;
 
-use super::mapping;
 use super::table::{self, expected, one_or_many};
+use super::{mapping, schema};
 use crate::domain::wording::{quote, suggestion};
 use crate::settings::parsers::kafka_name;
-use crate::wire::sources::{Decoder, Format, Mapping, Only, Selector, Sources, TopicPattern};
+use crate::wire::sources::{
+    Decoder, Format, Mapping, Only, Place, Selector, Sources, TopicPattern,
+};
 
 const FORMATS: [&str; 3] = ["auto", "cloudevents", "mapping"];
 
@@ -24,6 +28,8 @@ struct SourceTable {
     match_key: Vec<Selector>,
     #[serde(deserialize_with = "mapping::in_record")]
     time: Vec<Selector>,
+    schema: Option<PathBuf>,
+    message: Option<String>,
     kafka_connect: Option<bool>,
     #[serde(deserialize_with = "tables")]
     events: Vec<Value>,
@@ -40,23 +46,29 @@ fn tables<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Value>, D::Error> {
     one_or_many(input, |table| Ok(table.clone()))
 }
 
-pub fn read(value: &Value) -> Result<Sources, String> {
+/// Paths are relative to the settings `file`.
+pub fn read(value: &Value, file: &Path) -> Result<Sources, String> {
     let tables = value.as_array().ok_or("begin each source with [[sources]], in two brackets")?;
     let mut sources = Sources::default();
     for (number, table) in (1..).zip(tables) {
         let topics = table.get("topics").or(table.get("pattern"));
         let first = topics.and_then(|topics| topics.get(0).unwrap_or(topics).as_str());
         let name = first.map(|first| format!(" ({})", quote(first))).unwrap_or_default();
-        let added = table::read(table).and_then(|source| add(source, &mut sources));
+        let added = table::read(table).and_then(|source| add(source, file, &mut sources));
         added.map_err(|why| format!("source {number}{name}: {why}"))?;
     }
     Ok(sources)
 }
 
-fn add(source: SourceTable, sources: &mut Sources) -> Result<(), String> {
+fn add(source: SourceTable, file: &Path, sources: &mut Sources) -> Result<(), String> {
     let format = format(&source)?;
     let only = (!source.only.is_empty()).then(|| Only::try_from(source.only)).transpose()?;
-    let decoder = Decoder { format, only, match_key: source.match_key, time: source.time };
+    let schema = match (source.schema, source.message) {
+        (Some(path), message) => Some(schema::read(&file.with_file_name("").join(path), message)?),
+        (None, Some(_)) => return Err("message needs a schema; add the .proto file".to_owned()),
+        (None, None) => None,
+    };
+    let decoder = Decoder { format, only, match_key: source.match_key, time: source.time, schema };
     match (source.pattern, source.topics.is_empty()) {
         (None, true) => return Err(r#"add topics = ["…"] or pattern = '…'"#.to_owned()),
         (Some(_), false) => return Err("it has both topics and pattern; keep one".to_owned()),
@@ -77,6 +89,7 @@ fn add(source: SourceTable, sources: &mut Sources) -> Result<(), String> {
 fn format(source: &SourceTable) -> Result<Format, String> {
     let misplaced = |key| Err(format!(r#"{key} belongs to a mapping; set format = "mapping""#));
     let of_event = |key| Err(format!("in a mapping, move {key} into each [[sources.events]]"));
+    let is_computed = |selector: &Selector| matches!(selector.place, Place::Computed(_));
     match source.format.as_deref().map_or("auto", str::trim) {
         "mapping" if !source.match_key.is_empty() => of_event("match_key"),
         "mapping" if !source.time.is_empty() => of_event("time"),
@@ -89,6 +102,7 @@ fn format(source: &SourceTable) -> Result<Format, String> {
             let remedy = suggestion(name, FORMATS).unwrap_or(all);
             Err(format!("the format {} is unknown{remedy}", quote(name)))
         }
+        _ if source.match_key.iter().chain(&source.time).any(is_computed) => misplaced("cel"),
         _ if !source.events.is_empty() => misplaced("events"),
         _ if source.kafka_connect.is_some() => misplaced("kafka_connect"),
         "cloudevents" => Ok(Format::CloudEvents),

@@ -5,8 +5,8 @@ use crate::domain::Code;
 use crate::domain::wording::quote;
 use crate::wire::ParseError;
 
-const REMEDY: &str = "eventwait reads JSON, so publish a JSON copy to another topic, send \
-                      CloudEvents in binary mode, or map the event from headers and the key";
+const REMEDY: &str = "set schema_registry if it has a registry's framing, or else give its source \
+                      a schema, if each value is one bare Avro or Protobuf message";
 
 /// A clearer error than `error`, which came from parsing the value, if its format is recognised.
 pub fn explain(record: Parts<'_>, error: ParseError) -> ParseError {

@@ -87,7 +87,8 @@ pub fn read_binary(
             Some(text) => Ok(text),
         }
     })?;
-    event.data = data(record.value.unwrap_or_default(), attributes.media_type(), limits)?;
+    let media_type = attributes.media_type().filter(|_| !options.is_decoded);
+    event.data = data(record.value.unwrap_or_default(), media_type, limits)?;
     options.warn(|| {
         let is_quoted = |text: Text| unquoted(text.as_bytes()).is_some();
         let mut names = ["type", "subject"].into_iter();

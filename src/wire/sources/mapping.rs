@@ -61,6 +61,14 @@ impl RuleCondition {
 }
 
 impl Mapping {
+    pub(super) fn selectors(&self) -> impl Iterator<Item = &Selector> {
+        self.rules.iter().flat_map(|rule| {
+            let Rule { event_class, event_type, match_key, id, raised_by, data, time, .. } = rule;
+            let fields = [event_class, event_type, match_key, id, raised_by, data, time];
+            fields.into_iter().flatten().chain(rule.when.iter().map(|one| &one.selector))
+        })
+    }
+
     pub(super) fn read(
         &self,
         record: Parts<'_>,

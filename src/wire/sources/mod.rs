@@ -6,6 +6,7 @@ mod binary;
 mod cloudevents;
 mod decoder;
 mod fields;
+mod framing;
 mod mapping;
 mod only;
 mod options;
@@ -15,6 +16,7 @@ mod record;
 mod select;
 
 pub use decoder::{Decoder, Format, Sources};
+pub use framing::SourceReader;
 pub use mapping::{Mapping, Rule, RuleCondition, Test};
 pub use only::Only;
 pub use pattern::TopicPattern;

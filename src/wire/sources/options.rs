@@ -13,6 +13,8 @@ pub struct ReadOptions<'a> {
     /// Where the time of a CloudEvent or a native event is, if not in the record's timestamp.
     pub time: &'a [Selector],
     pub limits: &'a Limits,
+    /// A schema has made JSON of the value, whatever its content type says.
+    pub is_decoded: bool,
     /// Only `check` collects these.
     pub warnings: Option<&'a RefCell<Vec<String>>>,
 }

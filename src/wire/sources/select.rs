@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::pointer::Members;
 use super::{Parts, Pointer, binary};
 use crate::domain::wording::quote;
-use crate::domain::{Code, Text};
+use crate::domain::{Code, Text, compute, record_parts};
 use crate::wire::ParseError;
 use crate::wire::json::{self, Kind, Node};
 
@@ -23,6 +23,8 @@ pub enum Place {
     Header(String),
     Key,
     InKey(Pointer),
+    /// A CEL expression.
+    Computed(String),
 }
 
 impl fmt::Display for Place {
@@ -33,6 +35,7 @@ impl fmt::Display for Place {
             Self::Header(name) => write!(f, "the header {}", quote(name)),
             Self::Key => write!(f, "the record key"),
             Self::InKey(pointer) => write!(f, "{pointer} in the record key"),
+            Self::Computed(source) => write!(f, "the expression {}", quote(source)),
         }
     }
 }
@@ -44,6 +47,15 @@ pub struct Selector {
     pub parse_json: bool,
     /// From the text of a value to the JSON text that replaces it.
     pub translate: Option<BTreeMap<Text, String>>,
+}
+
+impl Selector {
+    pub(super) fn reads_key(&self) -> bool {
+        match &self.place {
+            Place::Computed(source) => record_parts(source).contains(&"key"),
+            place => matches!(place, Place::Key | Place::InKey(_)),
+        }
+    }
 }
 
 pub enum Selected<'a> {
@@ -124,7 +136,34 @@ impl<'a> View<'a> {
                 }
                 _ => as_string(self.record.key),
             },
+            Place::Computed(source) => {
+                let parts =
+                    record_parts(source).into_iter().map(|name| Ok((name, self.part(name)?)));
+                let computed = compute(source, &parts.collect::<Result<Vec<_>, ParseError>>()?);
+                computed.map(|json| json.map(Cow::Owned)).map_err(|why| {
+                    let message =
+                        format!("{place} failed: {why}; correct the record or the mapping");
+                    ParseError::new(Code::Invalid, 0, message)
+                })
+            }
         }
+    }
+
+    /// The JSON of a variable in an expression.
+    fn part(&self, name: &str) -> Result<Cow<'a, str>, ParseError> {
+        Ok(match name {
+            "value" => self.value()?.text().into(),
+            "key" => match self.key().map(|key| self.payload(key)) {
+                Some(key) if key.kind() == Kind::Object => key.text().into(),
+                _ => self.find(&Place::Key)?.unwrap_or("null".into()),
+            },
+            _ => {
+                let texts = self.record.headers.iter().filter_map(|(name, value)| {
+                    Some((name.as_str(), str::from_utf8(value.as_ref()?).ok()?))
+                });
+                serde_json::Value::from_iter(texts).to_string().into()
+            }
+        })
     }
 
     fn key(&self) -> Option<Node<'a>> {

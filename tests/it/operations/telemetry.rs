@@ -1,8 +1,8 @@
 //! Metrics, logs and spans.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
+use std::io::Read;
 
+use crate::support::http_server::{HttpRequest, HttpServer};
 use crate::support::instance::Instance;
 use crate::support::*;
 
@@ -44,33 +44,14 @@ fn metrics_count_what_happened_with_no_users_text_and_logs_can_be_json() {
     }
 }
 
-struct Collector(TcpListener);
+/// It answers the first exports with `statuses`, and the rest with 200.
+fn collector(statuses: &'static [u16]) -> HttpServer {
+    let mut statuses = statuses.iter().copied();
+    HttpServer::start(None, move |_| Some((statuses.next().unwrap_or(200), String::new())))
+}
 
-impl Collector {
-    fn new() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        listener.set_nonblocking(true).unwrap();
-        Self(listener)
-    }
-
-    fn url(&self) -> String {
-        format!("http://{}", self.0.local_addr().unwrap())
-    }
-
-    /// Answers the next export with `status`, and gives the lines of its head, and its body.
-    fn answer(&self, status: u16) -> (Vec<String>, Vec<u8>) {
-        let (mut stream, _) = wait::until_some("an export", || self.0.accept().ok());
-        stream.set_nonblocking(false).unwrap();
-        let mut reader = BufReader::new(&stream);
-        let lines = reader.by_ref().lines().map(Result::unwrap);
-        let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
-        let mut body = vec![0; length.parse().unwrap()];
-        reader.read_exact(&mut body).unwrap();
-        write!(stream, "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")
-            .unwrap();
-        (head, body)
-    }
+fn await_export(collector: &HttpServer, number: usize) -> HttpRequest {
+    wait::until_some("an export", || collector.requests().into_iter().nth(number))
 }
 
 /// An instance that exports each span at once.
@@ -86,14 +67,14 @@ fn has(body: &[u8], text: &str) -> bool {
 #[test]
 fn a_wait_is_exported_as_a_span_in_the_trace_of_its_registration() {
     const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
-    let (ns, collector) = (Namespace::new(), Collector::new());
-    let _instance = exporting(&ns, &["--otlp-endpoint", &collector.url()], &[]);
+    let (ns, collector) = (Namespace::new(), collector(&[]));
+    let _instance = exporting(&ns, &["--otlp-endpoint", &collector.url], &[]);
     ns.send(
         Record::command(register("traced-order", &[]))
             .header("traceparent", format!("00-{TRACE}-00f067aa0ba902b7-01")),
     );
 
-    let (head, body) = collector.answer(200);
+    let HttpRequest { head, body } = await_export(&collector, 0);
     assert_eq!(head[0], "POST /v1/traces HTTP/1.1");
     for id in [TRACE, "00f067aa0ba902b7"] {
         assert!(hex::encode(&body).contains(id), "{id}");
@@ -105,9 +86,9 @@ fn a_wait_is_exported_as_a_span_in_the_trace_of_its_registration() {
 
 #[test]
 fn the_standard_variables_shape_the_export() {
-    let (ns, collector) = (Namespace::new(), Collector::new());
+    let (ns, collector) = (Namespace::new(), collector(&[]));
     let variables = [
-        ("OTEL_EXPORTER_OTLP_ENDPOINT", &*format!("{}/otlp/", collector.url())),
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", &*format!("{}/otlp/", collector.url)),
         ("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip"),
         ("OTEL_EXPORTER_OTLP_HEADERS", "x-team=a%20b"),
         ("OTEL_SERVICE_NAME", "order-waits"),
@@ -118,7 +99,7 @@ fn the_standard_variables_shape_the_export() {
     let unsampled = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-00";
     ns.send(Record::command(register("order", &[])).header("traceparent", unsampled));
 
-    let (head, packed) = collector.answer(200);
+    let HttpRequest { head, body: packed } = await_export(&collector, 0);
     for line in ["POST /otlp/v1/traces HTTP/1.1", "content-encoding: gzip", "x-team: a b"] {
         assert!(head.iter().any(|found| found == line), "{line} is not in {head:?}");
     }
@@ -130,24 +111,24 @@ fn the_standard_variables_shape_the_export() {
 
 #[test]
 fn a_disabled_sdk_exports_nothing() {
-    let (ns, collector) = (Namespace::new(), Collector::new());
+    let (ns, collector) = (Namespace::new(), collector(&[]));
     let instance =
-        exporting(&ns, &["--otlp-endpoint", &collector.url()], &[("OTEL_SDK_DISABLED", "True")]);
+        exporting(&ns, &["--otlp-endpoint", &collector.url], &[("OTEL_SDK_DISABLED", "True")]);
     ns.command(register("order", &[]));
     ns.satisfied("order");
     // A stop sends the spans that are left.
     instance.stop();
-    assert!(collector.0.accept().is_err(), "it exported a span");
+    assert!(collector.requests().is_empty(), "it exported a span");
 }
 
 #[test]
 fn failed_exports_are_logged_once_and_so_is_a_variable_that_is_ignored() {
-    let (ns, collector) = (Namespace::new(), Collector::new());
-    let flags = ["--otlp-endpoint", &collector.url(), "--log-format", "json"];
+    let (ns, collector) = (Namespace::new(), collector(&[401; 3]));
+    let flags = ["--otlp-endpoint", &collector.url, "--log-format", "json"];
     let instance = exporting(&ns, &flags, &[("OTEL_EXPORTER_OTLP_COMPRESSION", "brotli")]);
-    for (id, status) in [("a", 401), ("b", 401), ("c", 401), ("d", 200)] {
+    for (number, id) in ["a", "b", "c", "d"].into_iter().enumerate() {
         ns.command(register(id, &[]));
-        collector.answer(status);
+        await_export(&collector, number);
     }
 
     instance.await_log(&["spans are exported again", "3 were dropped"]);

@@ -1,7 +1,12 @@
 //! A certificate authority for one test, and what it has signed.
 
 use std::process::Command;
+use std::sync::Arc;
 
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
 use tempfile::TempDir;
 
 use super::PASSWORD;
@@ -46,6 +51,29 @@ impl Certificates {
 
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// For a server of the test's own. If `is_mutual`, clients need a certificate too.
+    #[expect(deprecated, reason = "`ring` is the only provider that is built")]
+    pub fn server_config(&self, is_mutual: bool) -> Option<Arc<ServerConfig>> {
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let certificate = |name| CertificateDer::from_pem_file(self.path(name)).unwrap();
+        let mut authorities = RootCertStore::empty();
+        authorities.add(certificate("ca.pem")).unwrap();
+        let verifier = match is_mutual {
+            true => {
+                WebPkiClientVerifier::builder_with_provider(authorities.into(), provider.clone())
+                    .build()
+                    .unwrap()
+            }
+            false => WebPkiClientVerifier::no_client_auth(),
+        };
+        let key = PrivateKeyDer::from_pem_file(self.path("server.key")).unwrap();
+        let builder = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_client_cert_verifier(verifier);
+        Some(builder.with_single_cert(vec![certificate("server.pem")], key).unwrap().into())
     }
 
     /// Gives the file's path.

@@ -8,6 +8,7 @@ use super::certificates::Certificates;
 use super::kafka_acls::{Needs, grant};
 use super::secured_redis::{SecuredRedis, log_in};
 use super::*;
+use crate::support::http_server::HttpServer;
 use crate::support::private_kafka::{Extras, PrivateKafka};
 
 struct Broker {
@@ -26,6 +27,8 @@ fn on_a_broker_with_tls_sasl_and_acls() {
         the_wrong_protocol_for_a_port_is_explained,
         it_serves_and_rebuilds_over_scram_sha_512,
         it_serves_over_scram_sha_256_without_tls,
+        it_serves_over_oauth_for_longer_than_its_tokens_last,
+        refused_client_credentials_and_tokens_end_start_up_at_once,
         it_serves_over_sasl_plain_with_the_newer_group_protocol,
         it_serves_over_mutual_tls_with_an_encrypted_key,
         wrong_credentials_and_missing_acls_end_start_up_at_once,
@@ -65,11 +68,21 @@ impl Broker {
              listener.name.sasl.scram-sha-512.{scram}\n\
              listener.name.sasl.plain.sasl.jaas.config={security}.plain.PlainLoginModule required \
              user_plain=\"{PASSWORD}\";\n\
+             listener.name.oauth.sasl.enabled.mechanisms=OAUTHBEARER\n\
+             listener.name.oauth.oauthbearer.connections.max.reauth.ms=3600000\n\
+             listener.name.oauth.oauthbearer.sasl.jaas.config=\
+             {security}.oauthbearer.OAuthBearerLoginModule required \
+             unsecuredLoginStringClaim_sub=\"broker\" unsecuredValidatorRequiredScope=\"kafka\";\n\
              listener.name.clear.sasl.enabled.mechanisms=SCRAM-SHA-256\n\
              listener.name.clear.scram-sha-256.{scram}\n"
         );
-        let listeners =
-            [("TLS", "SSL"), ("MUTUAL", "SSL"), ("SASL", "SASL_SSL"), ("CLEAR", "SASL_PLAINTEXT")];
+        let listeners = [
+            ("TLS", "SSL"),
+            ("MUTUAL", "SSL"),
+            ("SASL", "SASL_SSL"),
+            ("CLEAR", "SASL_PLAINTEXT"),
+            ("OAUTH", "SASL_SSL"),
+        ];
         let users = [256, 512].map(|bits| {
             format!("--add-scram=SCRAM-SHA-{bits}=[name=scram{bits},password=\"{PASSWORD}\"]")
         });
@@ -119,6 +132,20 @@ impl SecuredNamespace<'_> {
         command
     }
 
+    fn oauth(&self, tokens: &HttpServer, secret: &str, scope: &str) -> Command {
+        let mut command = self.serve("OAUTH", "sasl_ssl");
+        command.args(["--kafka-sasl-mechanism", "OAUTHBEARER", "--kafka-oauth-scope", scope]);
+        command.args(["--kafka-username", token_server::CLIENT, "--kafka-password", secret]);
+        command.args([
+            "--kafka-oauth-token-url",
+            &tokens.url,
+            "--kafka-oauth-extensions",
+            "pool=a",
+        ]);
+        command.args(["--kafka-oauth-ca-file", &self.broker.certificates.path("ca.pem")]);
+        command
+    }
+
     fn mutual(&self, certificate: &str, key: &str) -> Command {
         let mut command = self.serve("MUTUAL", "ssl");
         command.args(["--kafka-cert-file", &self.broker.certificates.path(certificate)]);
@@ -152,6 +179,35 @@ fn it_serves_over_scram_sha_256_without_tls(broker: &Broker) {
     let mut serve = case.serve("CLEAR", "sasl_plaintext");
     serve.args(["--kafka-sasl-mechanism", "scram-sha-256", "--kafka-username", "scram256"]);
     assert_serves(&case.ns, serve.env("EVENTWAIT_KAFKA_PASSWORD", PASSWORD));
+}
+
+/// The broker ends each session when its token expires.
+fn it_serves_over_oauth_for_longer_than_its_tokens_last(broker: &Broker) {
+    let (case, tokens) =
+        (broker.case(Some(token_server::CLIENT)), token_server::start(&broker.certificates));
+    let instance = assert_serves(&case.ns, &mut case.oauth(&tokens, PASSWORD, "kafka"));
+    let issued = tokens.requests().len();
+    wait::until("those tokens to expire", || tokens.requests().len() >= issued + 3);
+
+    // A dead letter comes from a producer that has been idle meanwhile.
+    case.ns.dead_letter(&case.ns.send(Record::raw("events", "not JSON")));
+    case.ns.raise("Pay/Done/2");
+    case.ns.satisfied("waiting");
+    let log = instance.process.output();
+    // Each token begins with this.
+    assert!(!log.contains("invalid_token") && !log.contains("eyJhbGci"), "{log}");
+}
+
+fn refused_client_credentials_and_tokens_end_start_up_at_once(broker: &Broker) {
+    let (case, tokens) = (broker.case(None), token_server::start(&broker.certificates));
+    assert_gives_up_at_once(
+        &mut case.oauth(&tokens, WRONG, "kafka"),
+        &["invalid_client", "kafka_password"],
+    );
+    assert_gives_up_at_once(
+        &mut case.oauth(&tokens, PASSWORD, "other"),
+        &["the broker refused the token"],
+    );
 }
 
 fn it_serves_over_sasl_plain_with_the_newer_group_protocol(broker: &Broker) {

@@ -2,12 +2,15 @@
 //! are read from `docs/security.md`.
 
 mod certificates;
+mod https;
 mod kafka;
 mod kafka_acls;
+mod msk;
 mod redis;
 mod revoked;
 mod secured_redis;
 mod settings;
+mod token_server;
 
 use std::process::Command;
 

@@ -80,6 +80,7 @@ impl Plan {
             commands_topic: format!("{NAMESPACE}.commands"),
             rules,
             sources: Default::default(),
+            schemas: Default::default(),
             memory_limit: 80,
             batching,
         };

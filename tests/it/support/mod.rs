@@ -1,7 +1,9 @@
 //! A client, a process runner and an oracle that know the service only as its users do.
 
 pub mod api;
+pub mod avro;
 pub mod groups;
+pub mod http_server;
 pub mod input;
 pub mod instance;
 pub mod namespace;

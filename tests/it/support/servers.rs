@@ -30,6 +30,10 @@ pub fn valkey_program() -> String {
     variable("EVENTWAIT_TEST_VALKEY_SERVER")
 }
 
+pub fn registry_jar() -> String {
+    variable("EVENTWAIT_TEST_REGISTRY_JAR")
+}
+
 pub fn chromedriver() -> String {
     variable("EVENTWAIT_TEST_CHROMEDRIVER")
 }

@@ -6,7 +6,10 @@ const MAPPING: &str = "topics = ['t']\nformat = 'mapping'\n";
 const EVENT: &str = "[[sources.events]]\nevent_class = 'A'\nevent_type = 'B'\n";
 
 fn parse(source: &str) -> Result<Sources, String> {
-    read(&format!("[[sources]]\n{source}").parse::<toml::Table>().unwrap()["sources"])
+    read(
+        &format!("[[sources]]\n{source}").parse::<toml::Table>().unwrap()["sources"],
+        Path::new("settings.toml"),
+    )
 }
 
 /// The events of a record as `Class/Type/key`, and then its error.
@@ -290,4 +293,47 @@ fn the_stored_json_of_sources_keeps_its_names_and_reads_back() {
     assert_eq!(read_back, sources);
     let is_mapped = |topic| matches!(read_back.decoder(topic).format, Format::Mapping(_));
     assert_eq!(["shop.orders", "myshop.orders"].map(is_mapped), [true, false]);
+}
+
+#[test]
+fn an_expression_computes_a_field_from_the_value_the_key_and_the_headers() {
+    let value = br#"{"repo": {"name": "a/b"}, "number": 12345678901234567890, "price": 1.50, "none": null}"#;
+    for (expression, key, expected) in [
+        ("value.repo.name + '#' + string(value.number)", "", "/A/B/a%2Fb%2312345678901234567890"),
+        ("headers['kind'] + key", "7", "A/B/B7"),
+        ("key.id + 1", r#"{"id": 7}"#, "A/B/8"),
+        ("decimal(value.price) * 2", "", "A/B/3"),
+        ("value.repo.exists(key, key == 'name') ? 1 : 2", "", "A/B/1"),
+        ("value.absent + 'x'", "", "A/B/default"),
+        ("value.none", "", "A/B/default"),
+        ("value.repo.name + 1", "", "failed: `+` cannot take string and int"),
+        ("[value, value]", "", "must be a non-empty string or an integer, not an array"),
+    ] {
+        let found = map(
+            &format!("{EVENT}match_key = [{{ cel = \"{expression}\" }}, 'default']"),
+            key,
+            value,
+        );
+        assert!(found[0].contains(expected), "{expression}: {found:?}");
+    }
+}
+
+#[test]
+fn an_expression_or_a_schema_that_cannot_work_is_refused() {
+    let computed = |source: &str| format!("{MAPPING}{EVENT}match_key = {{ cel = '{source}' }}");
+    for (source, expected) in [
+        (computed("valeu.id"), r#"nothing is named "valeu"; did you mean "value"?"#),
+        (computed("event.data.id"), "begin with value, key or headers"),
+        (computed("value.id +"), "at line 1"),
+        ("topics = 't'\nmatch_key = { cel = 'key' }".into(), "cel belongs to a mapping"),
+        ("topics = 't'\nschema = 'a.proto'".into(), "needs message"),
+        ("topics = 't'\nmessage = 'M'".into(), "message needs a schema"),
+        (
+            "topics = 't'\nschema = 'absent.avsc'".into(),
+            "absent.avsc cannot be used: it cannot be read",
+        ),
+    ] {
+        let refusal = parse(&source).unwrap_err();
+        assert!(refusal.contains(expected), "{refusal}");
+    }
 }

@@ -1,0 +1,75 @@
+//! A blocking HTTP client, with or without TLS.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use ureq::http::{Request, Response};
+use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
+
+use crate::domain::Secret;
+
+const LARGEST_ANSWER: u64 = 8 << 20;
+
+/// One server's PEM files, read.
+#[derive(Default)]
+pub struct TlsFiles {
+    /// Absent for the system's.
+    pub authorities: Option<Secret>,
+    /// The certificate and its key.
+    pub identity: Option<(Secret, Secret)>,
+}
+
+fn certificates(pem: &Secret) -> Result<Vec<Certificate<'static>>, ureq::Error> {
+    let items = ureq::tls::parse_pem(pem.expose().as_bytes()).filter_map(|item| match item {
+        Ok(PemItem::Certificate(certificate)) => Some(Ok(certificate)),
+        other => other.err().map(Err),
+    });
+    items.collect()
+}
+
+#[expect(deprecated, reason = "Redis's client uses `ring` too, and a second provider is banned")]
+pub fn tls_config(files: &TlsFiles) -> Result<TlsConfig, ureq::Error> {
+    let authorities = match &files.authorities {
+        Some(pem) => certificates(pem)?,
+        None => {
+            let found = rustls_native_certs::load_native_certs().certs;
+            found.iter().map(|one| Certificate::from_der(one).to_owned()).collect()
+        }
+    };
+    let identity = files.identity.as_ref().map(|(chain, key)| {
+        let key = PrivateKey::from_pem(key.expose().as_bytes())?;
+        certificates(chain).map(|chain| ClientCert::new_with_certs(&chain, key))
+    });
+    Ok(TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .root_certs(RootCerts::new_with_certs(&authorities))
+        .client_cert(identity.transpose()?)
+        .build())
+}
+
+/// It follows no redirect, which could take credentials elsewhere.
+#[derive(Clone, Debug)]
+pub struct HttpsClient(ureq::Agent);
+
+impl HttpsClient {
+    pub fn new(files: &TlsFiles, timeout: Duration) -> Result<Self, ureq::Error> {
+        let config = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .timeout_global(Some(timeout))
+            .tls_config(tls_config(files)?);
+        Ok(Self(config.build().new_agent()))
+    }
+
+    pub fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, ureq::Error> {
+        let (head, body) = request.into_parts();
+        let answer = match head.method == "GET" {
+            true => self.0.run(Request::from_parts(head, ())),
+            false => self.0.run(Request::from_parts(head, &*body)),
+        };
+        let (head, mut body) = answer?.into_parts();
+        let body = body.with_config().limit(LARGEST_ANSWER).read_to_vec()?;
+        Ok(Response::from_parts(head, body.into()))
+    }
+}

@@ -1,0 +1,21 @@
+//! Avro, Protobuf and JSON Schema, from a registry or from a file.
+
+mod apicurio;
+mod files;
+mod registry;
+
+use crate::support::instance::Instance;
+use crate::support::wait;
+
+/// Waits until the instance says why records wait for the registry, and requires that it is ready.
+#[track_caller]
+fn await_stall(instance: &Instance, cause: &str) {
+    instance.await_log(&["records with a new schema wait", cause]);
+    wait::until("the warning in the metrics", || registry_warnings(instance) == 1.0);
+    assert_eq!(instance.status("/readyz"), Some(200));
+}
+
+fn registry_warnings(instance: &Instance) -> f64 {
+    let warnings = instance.metric("eventwait_warnings");
+    warnings.iter().find(|(labels, _)| labels.contains("schema-registry")).unwrap().1
+}
