@@ -43,7 +43,7 @@ impl Store {
     /// Changes the mode, which stops every other connection at its next write.
     pub async fn set_mode(&mut self, mode: Mode) -> Result<(), StoreError> {
         let expected = vec![Some(self.token); self.token.shards.into()];
-        self.token.mode = mode;
+        self.token = StoreToken::new(self.token.shards, self.token.epoch, mode);
         self.token_text = self.token.to_string();
         self.token.write(&mut *self.backend, &expected).await.map(drop)
     }

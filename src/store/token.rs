@@ -14,6 +14,9 @@ pub struct StoreToken {
     /// Grows with each rebuild, so that nothing from before it is trusted after it.
     pub epoch: u64,
     pub mode: Mode,
+    /// Tells apart two rebuilds that chose one epoch. Otherwise the slower could give the other's token
+    /// to a shard that has been emptied since, and so hide that loss. It is 0 in the other modes.
+    pub nonce: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,11 +39,16 @@ impl Mode {
 
 impl fmt::Display for StoreToken {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{FORMAT} {} {} {}", self.shards, self.epoch, self.mode.as_str())
+        write!(f, "{FORMAT} {} {} {}", self.shards, self.epoch, self.mode.as_str())?;
+        if self.nonce == 0 { Ok(()) } else { write!(f, " {}", self.nonce) }
     }
 }
 
 impl StoreToken {
+    pub const fn new(shards: Shard, epoch: u64, mode: Mode) -> Self {
+        Self { shards, epoch, mode, nonce: 0 }
+    }
+
     pub fn parse(text: &str) -> Result<Self, StoreError> {
         let mut words = text.split(' ');
         let format = words.next().and_then(|word| word.parse::<u32>().ok());
@@ -59,6 +67,7 @@ impl StoreToken {
                 shards,
                 epoch,
                 mode: modes.into_iter().find(|mode| mode.as_str() == name)?,
+                nonce: words.next().map_or(Some(0), |word| word.parse().ok())?,
             })
         };
         format.and(rest()).ok_or(StoreError::Corrupt("a token"))

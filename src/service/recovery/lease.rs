@@ -56,6 +56,7 @@ pub async fn take_store(
         shards,
         epoch: (backend.now().0 as u64).max(last + 1),
         mode: Mode::Rebuilding,
+        nonce: fastrand::u32(1..),
     };
 
     clear_outdated(&mut *backend, &mut tokens, is_outdated).await?;
@@ -67,11 +68,11 @@ pub async fn take_store(
         return Err(StoreError::TokenChanged.into());
     }
     let mut store = Store::new(backend.fork(), token);
-    claim_lease(&mut store).await?;
+    renew_lease(&mut store, 0, RebuildStatus::default()).await?;
     // A worker may be marking the store as lost at the same time. That also keeps a shard from
     // being cleared.
     while tokens.iter().any(|found| *found != Some(token)) {
-        if tokens.iter().flatten().any(|found| found.epoch > token.epoch) {
+        if tokens.iter().flatten().any(|found| found.epoch >= token.epoch && *found != token) {
             return Err(StoreError::TokenChanged.into());
         }
         clear_outdated(&mut *backend, &mut tokens, is_outdated).await?;
@@ -91,18 +92,6 @@ async fn clear_outdated(
         if let Some(token) = found.take_if(|token| is_outdated(token)) {
             StoreToken::clear(backend, &[(shard as Shard, token)]).await?;
         }
-    }
-    Ok(())
-}
-
-/// Two who took the store in the same millisecond have the same token, and only one gets past this.
-async fn claim_lease(store: &mut Store) -> Result<(), StoreError> {
-    let (version, last) = store.read_document::<Lease>(Document::Lease).await?;
-    let lease = Lease { epoch: store.token().epoch, renewals: 0, status: RebuildStatus::default() };
-    if last.is_some_and(|last| last.epoch == lease.epoch)
-        || store.write_documents(&[(Document::Lease, version, lease)]).await? == [None]
-    {
-        return Err(StoreError::TokenChanged);
     }
     Ok(())
 }

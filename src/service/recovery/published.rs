@@ -29,7 +29,7 @@ pub struct Published {
     noticed: HashMap<(IdHash, RegistrationId), NoticeOrder>,
     /// The sources of dead letters and of refused amendments.
     refused: HashSet<IdHash>,
-    /// Activities that closed from here on are in the store, and answer for themselves.
+    /// Activities that closed from here on are put in the store, and answer for themselves.
     pub restored_from: Option<Timestamp>,
     /// Retention has removed completions, and notices, from before these times.
     pub retained_from: [Option<Timestamp>; 2],

@@ -48,6 +48,8 @@ impl Restore<'_, '_> {
         };
         let completions = of(&[&topics.completions]);
         let mut published = Published::default();
+        // An earlier rebuild may have left refusals about forgotten activities in the outboxes.
+        published.restored_from = Some(since);
         published.retained_from = [
             self.retained_from(&completions, &from)?,
             self.retained_from(&of(&[&topics.notices]), &from)?,
@@ -105,7 +107,6 @@ impl Restore<'_, '_> {
             Ok(store.update(&mut changes, Frontier::UNKNOWN, rules).await.map(drop)?)
         })
         .await?;
-        published.restored_from = Some(since);
         Ok(published)
     }
 

@@ -69,7 +69,7 @@ impl Service {
 
     /// Fails now, and not when the store has been stopped, if a permission is missing.
     async fn prepare_to_reshard(&self) -> Result<(), ServiceError> {
-        let no_such_token = StoreToken { shards: 1, epoch: 0, mode: Mode::Lost };
+        let no_such_token = StoreToken::new(1, 0, Mode::Lost);
         StoreToken::clear(&mut *self.connector.connect().await?, &[(0, no_such_token)]).await?;
         Ok(self.kafka.grow_relay_topic(self.shards, self.creation).await?)
     }

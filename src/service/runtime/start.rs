@@ -118,8 +118,7 @@ impl Service {
         &self,
         backend: &mut dyn Backend,
     ) -> Result<Vec<Option<StoreToken>>, ServiceError> {
-        let new =
-            StoreToken { shards: self.shards, epoch: backend.now().0 as u64, mode: Mode::Serving };
+        let new = StoreToken::new(self.shards, backend.now().0 as u64, Mode::Serving);
         let first = new.write(backend, &[None]).await?.pop().flatten().unwrap_or(new);
         Ok(first.write(backend, &vec![None; first.shards.into()]).await?)
     }

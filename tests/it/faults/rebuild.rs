@@ -48,7 +48,7 @@ fn a_rebuild_that_is_killed_part_way_can_be_run_again() {
     let is_unfinished = || {
         let metas: Vec<String> = redis.query("KEYS *:meta");
         let token = |meta| redis.query::<String>(&format!("HGET {meta} stamp"));
-        metas.iter().any(|meta| token(meta).ends_with("rebuilding"))
+        metas.iter().any(|meta| token(meta).contains("rebuilding"))
     };
     let early = ["reading completions", "restoring the history"];
     FaultTest::new(Namespace::new(), &flags(&url)).under_load(|test| {

@@ -10,9 +10,9 @@ mod judge;
 mod kafka;
 mod lua;
 mod plan;
-mod reshard;
 mod schedule;
 mod store;
+mod taking;
 mod tasks;
 mod world;
 

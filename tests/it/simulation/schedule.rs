@@ -64,6 +64,8 @@ struct Run {
 /// Returns the cases that it reached and what was published, or the rule that this broke.
 pub fn run(seed: u64, lua: Option<Lua>) -> Result<(Reached, Vec<Vec<u8>>), String> {
     let mut rng = Rng::with_seed(seed);
+    // The service draws from this thread's generator.
+    fastrand::seed(seed);
     let plan = Plan::new(&mut rng);
     let workload = Workload::sized(&plan.label, seed, plan.sizes, START, SPAN);
     let world = World::new(rng.fork(), workload.records());
@@ -89,7 +91,7 @@ fn job(thread: usize) -> Job {
 
 impl Run {
     fn new(plan: Plan, world: &World, lua: Option<Lua>) -> Self {
-        let token = StoreToken { shards: plan.shards, epoch: 1, mode: Mode::Serving };
+        let token = StoreToken::new(plan.shards, 1, Mode::Serving);
         world.append(&[JournalRecord::Store { shards: token.shards, epoch: 1 }.message()]);
         Self {
             world: world.clone(),

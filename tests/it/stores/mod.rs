@@ -12,7 +12,7 @@ use eventwait::store::{Connector, Mode, Queue, Store, StoreToken};
 
 use crate::support::{now, servers};
 
-const TOKEN: StoreToken = StoreToken { shards: 2, epoch: 1, mode: Mode::Serving };
+const TOKEN: StoreToken = StoreToken::new(2, 1, Mode::Serving);
 
 pub struct Stores {
     connector: Box<dyn Connector>,

@@ -1,4 +1,4 @@
-//! Taking a store whose number of shards has changed, with a worker cutting in at each step.
+//! Taking the store, while another rebuild or a worker cuts in.
 
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
@@ -12,7 +12,7 @@ use super::kafka::SimulatedKafka;
 use super::store::SimulatedRedis;
 use super::world::World;
 
-const OLD: StoreToken = StoreToken { shards: 2, epoch: 1, mode: Mode::Serving };
+const OLD: StoreToken = StoreToken::new(2, 1, Mode::Serving);
 
 /// Whether an old shard kept its data. Nothing, if the store was not taken, or taken sooner.
 fn keeps_data_if_marked_lost_at(step: usize) -> Option<bool> {
@@ -40,6 +40,20 @@ fn keeps_data_if_marked_lost_at(step: usize) -> Option<bool> {
         }
     }
     None
+}
+
+#[test]
+fn in_memory_a_rebuild_notices_a_flush_though_another_began_in_the_same_millisecond() {
+    let world = World::new(fastrand::Rng::with_seed(0), &[]);
+    let redis = SimulatedRedis::new(&world, OLD, false, None);
+    let take = || {
+        (0..OLD.shards).for_each(|node| redis.flush(node));
+        let (backend, journal) = (Box::new(redis.primary.clone()), Journal::default());
+        take_store(backend, &journal, OLD.shards, None).now_or_never().unwrap().unwrap().store
+    };
+    let (mut first, second) = (take(), take());
+    assert_eq!(first.token().epoch, second.token().epoch);
+    assert!(first.read_status().now_or_never().unwrap().is_err());
 }
 
 #[test]
