@@ -48,7 +48,10 @@ def order(registry: Any, namespace: str, number: int) -> list[Record]:
     values = AvroSerializer(registry, Path(__file__).with_name("order.avsc").read_text())
     key = keys(name, SerializationContext(topic, MessageField.KEY))
     value = values(placed, SerializationContext(topic, MessageField.VALUE))
-    return [(f"{namespace}.commands", name.encode(), json.dumps(wait).encode()), (topic, key, value)]
+    return [
+        (f"{namespace}.commands", name.encode(), json.dumps(wait).encode()),
+        (topic, key, value),
+    ]
 
 
 def pay(registry: Any, namespace: str, number: int) -> list[Record]:

@@ -225,11 +225,11 @@ impl KafkaSecurity {
             ("kafka_password", "sasl.password", self.password()?),
             ("kafka_sasl_mechanism", "sasl.mechanism", mechanism),
         ] {
+            let is_unused = is_iam && property != "sasl.mechanism";
             match value {
-                _ if is_iam && property != "sasl.mechanism" => {
-                    if value.is_some() {
-                        refuse(format!("{key} would be unused with AWS_MSK_IAM; leave it out"))?;
-                    }
+                None if is_unused => {}
+                Some(_) if is_unused => {
+                    refuse(format!("{key} would be unused with AWS_MSK_IAM; leave it out"))?
                 }
                 Some(value) if sasl => properties.set(property, value),
                 Some(_) => refuse(format!(

@@ -228,10 +228,7 @@ impl<'a> Deliveries<'a> {
                 stage.state.wake_relays(&mut store, &updated).await
             };
             let groups = now.chunk_by_mut(|a, b| a.shard_group == b.shard_group);
-            join_all(groups.map(|group| update(group)))
-                .await
-                .into_iter()
-                .collect::<Result<(), _>>()?;
+            join_all(groups.map(update)).await.into_iter().collect::<Result<(), _>>()?;
         }
 
         if changes.iter().any(|marks| marks.skipped) {

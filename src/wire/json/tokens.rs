@@ -21,10 +21,10 @@ impl<'a> Tokens<'a> {
     /// Steps over the next name or value of the container that the last token was in.
     pub(super) fn value(&mut self) -> Option<Range<usize>> {
         let bytes = self.text.as_bytes();
-        let mut first = self.step()?;
-        if matches!(bytes[first], b',' | b':') {
-            first = self.step()?;
+        while matches!(*bytes.get(self.position)?, b',' | b':' | ..=b' ') {
+            self.position += 1;
         }
+        let first = self.step()?;
         let mut depth: usize = match bytes[first] {
             b']' | b'}' => return None,
             b'[' | b'{' => 1,
@@ -45,7 +45,7 @@ impl<'a> Tokens<'a> {
     }
 
     /// Steps over one token, and returns where it starts.
-    #[inline]
+    #[inline(always)]
     fn step(&mut self) -> Option<usize> {
         let bytes = self.text.as_bytes();
         let mut start = self.position;
