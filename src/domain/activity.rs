@@ -46,6 +46,8 @@ pub struct Head {
     pub registered_at: Timestamp,
     pub digest: Digest,
     pub definition: Option<Text>,
+    /// Absent without a definition, and for an activity of format 1.
+    pub definition_version: Option<[u8; 6]>,
     /// How long before `registered_at` events start to count; negative for a later `since`.
     pub lookback: Millis,
     /// Of the top's members.
@@ -184,6 +186,7 @@ impl Activity {
                 Template::Definition { name, .. } => Some(name.clone()),
                 Template::Inline(_) => None,
             },
+            definition_version: None,
             lookback: if register.cursor.is_some() {
                 Millis(0)
             } else {

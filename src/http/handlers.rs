@@ -10,6 +10,7 @@ use axum::response::{IntoResponse, Response};
 use serde::de::DeserializeOwned;
 use url::form_urlencoded;
 
+use super::activity_id::ActivityId;
 use super::guard::CanWrite;
 use super::problem::{HttpError, fail};
 use super::state::{HttpState, SharedState};
@@ -18,7 +19,7 @@ use crate::kafka::Header;
 use crate::service::api::{ApiError, ApiResult, ApiSession, duration, invalid};
 use crate::wire::api::{
     ActivityStatus, CancelQuery, ExplainQuery, KeyQuery, LabelCancelQuery, ListQuery, Status,
-    StatusQuery, TailQuery, WaitQuery,
+    StatusQuery, WaitQuery,
 };
 use crate::wire::outgoing::to_json;
 use crate::wire::read_trace;
@@ -27,13 +28,13 @@ const LONGEST_WAIT: Millis = Millis::seconds(60);
 /// How long the service may take to apply a command.
 const APPLYING: Duration = Duration::from_secs(30);
 
-type HttpResult = Result<Response, HttpError>;
+pub type HttpResult = Result<Response, HttpError>;
 
 pub fn json(status: StatusCode, body: Vec<u8>) -> Response {
     (status, [(header::CONTENT_TYPE, "application/json")], body).into_response()
 }
 
-async fn answer(
+pub async fn answer(
     api: &HttpState,
     status: StatusCode,
     work: impl AsyncFnOnce(&mut ApiSession<'static>) -> ApiResult + Send + 'static,
@@ -52,8 +53,17 @@ fn trace(headers: &HeaderMap) -> Vec<Header> {
         .collect()
 }
 
+pub fn wait_limit(text: Option<&str>) -> Result<Option<Duration>, ApiError> {
+    match duration("wait", text)? {
+        Some(wait) if wait > LONGEST_WAIT => {
+            Err(invalid(format!("wait may be at most {LONGEST_WAIT}; ask again after that")))
+        }
+        wait => Ok(wait.map(Into::into)),
+    }
+}
+
 /// Sleeps for a tenth of the time waited so far, and says whether `timeout` allows another look.
-async fn look_again(started: Instant, timeout: Duration) -> bool {
+pub async fn look_again(started: Instant, timeout: Duration) -> bool {
     let waited = started.elapsed();
     let pause = (waited / 10).clamp(Duration::from_millis(2), Duration::from_millis(250));
     tokio::time::sleep(pause.min(timeout.saturating_sub(waited))).await;
@@ -61,7 +71,7 @@ async fn look_again(started: Instant, timeout: Duration) -> bool {
 }
 
 /// Waits until the service has applied `what`, which Kafka has.
-async fn await_applied(
+pub async fn await_applied(
     api: &HttpState,
     what: &str,
     advice: &str,
@@ -96,7 +106,7 @@ fn with_labels<T: DeserializeOwned>(uri: &Uri) -> Result<(T, Vec<String>), HttpE
 
 pub async fn register(
     State(api): SharedState,
-    Path(id): Path<String>,
+    ActivityId(id): ActivityId,
     headers: HeaderMap,
     body: Bytes,
 ) -> HttpResult {
@@ -116,7 +126,7 @@ pub async fn register(
 
 pub async fn amend(
     State(api): SharedState,
-    Path(id): Path<String>,
+    ActivityId(id): ActivityId,
     headers: HeaderMap,
     body: Bytes,
 ) -> HttpResult {
@@ -140,25 +150,21 @@ pub async fn amend(
 
 pub async fn show(
     State(api): SharedState,
-    Path(id): Path<String>,
+    ActivityId(id): ActivityId,
     Query(query): Query<WaitQuery>,
 ) -> HttpResult {
-    if let Some(wait) = duration("wait", query.wait.as_deref())? {
-        if wait > LONGEST_WAIT {
-            return Err(invalid(format!(
-                "wait may be at most {LONGEST_WAIT}; ask again after that"
-            ))
-            .into());
-        }
-        let started = Instant::now();
-        // An unknown id is waited for too, as its registration may be on its way through Kafka.
-        while look_again(started, wait.into()).await {
-            let own = id.clone();
-            if api.sessions.run(async move |session| session.activity_status(&own).await).await?
-                == ActivityStatus::Completed
-            {
-                break;
-            }
+    let Some(wait) = wait_limit(query.wait.as_deref())? else {
+        return answer(&api, StatusCode::OK, async move |session| session.look_up(&id).await).await;
+    };
+    let started = Instant::now();
+    // An unknown id is waited for too, as its registration may be on its way through Kafka. For
+    // that reason, the completion of an earlier activity with the id is not looked for.
+    while look_again(started, wait).await {
+        let own = id.clone();
+        if api.sessions.run(async move |session| session.activity_status(&own).await).await?
+            == ActivityStatus::Completed
+        {
+            break;
         }
     }
     answer(&api, StatusCode::OK, async move |session| session.show(&id).await).await
@@ -166,7 +172,7 @@ pub async fn show(
 
 pub async fn cancel(
     State(api): SharedState,
-    Path(id): Path<String>,
+    ActivityId(id): ActivityId,
     Query(query): Query<CancelQuery>,
     headers: HeaderMap,
 ) -> HttpResult {
@@ -178,7 +184,7 @@ pub async fn cancel(
 
 pub async fn explain(
     State(api): SharedState,
-    Path(id): Path<String>,
+    ActivityId(id): ActivityId,
     Query(query): Query<ExplainQuery>,
 ) -> HttpResult {
     answer(&api, StatusCode::OK, async move |session| session.explain(&id, &query).await).await
@@ -219,18 +225,6 @@ pub async fn load_definitions(
 ) -> HttpResult {
     answer(&api, StatusCode::OK, async move |session| session.load_definitions(&name, &body).await)
         .await
-}
-
-pub async fn completions(State(api): SharedState, Query(query): Query<TailQuery>) -> HttpResult {
-    answer(&api, StatusCode::OK, async move |session| session.completions(&query)).await
-}
-
-pub async fn dead_letters(State(api): SharedState, Query(query): Query<TailQuery>) -> HttpResult {
-    answer(&api, StatusCode::OK, async move |session| session.dead_letters(&query)).await
-}
-
-pub async fn replay(State(api): SharedState, Path(id): Path<String>) -> HttpResult {
-    answer(&api, StatusCode::ACCEPTED, async move |session| session.replay(&id)).await
 }
 
 /// Needs neither server, so it answers during an outage too.

@@ -1,5 +1,6 @@
 //! The HTTP API, the console, probes and metrics.
 
+mod activity_id;
 mod console;
 mod guard;
 mod handlers;
@@ -9,6 +10,7 @@ mod routes;
 mod server;
 mod sessions;
 mod state;
+mod topic_handlers;
 
 use std::sync::Arc;
 

@@ -54,6 +54,7 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
         RequestBody::None => return operation,
         RequestBody::Json(describe) => json!({"application/json": {"schema": describe(generator)}}),
         RequestBody::Xml => json!({"application/xml": {"schema": {"type": "string"}}}),
+        RequestBody::Any => json!({"*/*": {}}),
     };
     operation["requestBody"] = json!({"required": true, "content": content});
     operation

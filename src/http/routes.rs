@@ -11,9 +11,9 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, MethodRouter, on};
 use schemars::{JsonSchema, SchemaGenerator};
 
-use super::handlers;
 use super::problem::fail;
 use super::state::HttpState;
+use super::{handlers, topic_handlers};
 use crate::service::Service;
 use crate::wire::api::schemas::{Amendment, Describe, EventsInput, Registration};
 use crate::wire::api::{self, Accepted, ActivityView, Definitions, TailQuery};
@@ -25,6 +25,7 @@ pub enum RequestBody {
     None,
     Json(Describe),
     Xml,
+    Any,
 }
 
 pub struct Route {
@@ -118,6 +119,10 @@ pub fn all() -> Vec<Route> {
         Route::new(Method::POST, "/v1/events", "raiseEvents", handlers::raise)
             .does("Raise one event, or an array of them")
             .takes(RequestBody::Json(SchemaGenerator::subschema_for::<EventsInput>)),
+        Route::new(Method::POST, "/v1/sources/{topic}", "postToSource", topic_handlers::post)
+            .does("Send the body and its headers to an event topic, for its source to read")
+            .query::<api::PostQuery>()
+            .takes(RequestBody::Any),
         Route::new(Method::GET, "/v1/events/explain", "explainKey", handlers::who_waits)
             .does("Say who waits on an event key")
             .query::<api::KeyQuery>()
@@ -134,21 +139,39 @@ pub fn all() -> Vec<Route> {
         .does("Load an XML file, under the name that would be its stem")
         .takes(RequestBody::Xml)
         .gives::<Definitions>(&[200]),
-        Route::new(Method::GET, "/v1/completions", "listCompletions", handlers::completions)
+        Route::new(Method::GET, "/v1/completions", "listCompletions", topic_handlers::completions)
             .does("Read the latest completions, or follow them")
             .query::<TailQuery>()
             .gives::<api::Completions>(&[200]),
-        Route::new(Method::GET, "/v1/dead-letters", "listDeadLetters", handlers::dead_letters)
-            .does("Read the latest dead letters, or follow them")
+        Route::new(Method::GET, "/v1/notices", "listNotices", topic_handlers::notices)
+            .does("Read the latest reminders and other notices, or follow them")
             .query::<TailQuery>()
-            .gives::<api::DeadLetters>(&[200]),
+            .gives::<api::Notices>(&[200]),
+        Route::new(
+            Method::GET,
+            "/v1/dead-letters",
+            "listDeadLetters",
+            topic_handlers::dead_letters,
+        )
+        .does("Read dead letters, from the latest back or from a cursor on")
+        .query::<api::DeadLetterQuery>()
+        .gives::<api::DeadLetters>(&[200]),
         Route::new(
             Method::POST,
             "/v1/dead-letters/{id}/replay",
             "replayDeadLetter",
-            handlers::replay,
+            topic_handlers::replay,
         )
         .does("Send a refused record again, with its original timestamp"),
+        Route::new(
+            Method::POST,
+            "/v1/dead-letters/replay",
+            "replayDeadLetters",
+            topic_handlers::replay_all,
+        )
+        .does("Send refused records again, and answer once they have been read")
+        .takes(RequestBody::Json(SchemaGenerator::subschema_for::<api::ReplayRequest>))
+        .gives::<api::Replayed>(&[200]),
         Route::new(Method::GET, "/v1/status", "showStatus", handlers::status)
             .does("Show lag, the frontier and the store's use")
             .query::<api::StatusQuery>()
@@ -163,7 +186,7 @@ pub fn router(service: &Service) -> Router<Arc<HttpState>> {
                 service.state.config.rules.limits.definition_size,
                 "max_definition_size; split the file, or raise the setting",
             ),
-            RequestBody::Json(_) | RequestBody::None => {
+            RequestBody::Json(_) | RequestBody::Any | RequestBody::None => {
                 (BODY_SIZE, "the limit of 8 MiB; send less at once")
             }
         };

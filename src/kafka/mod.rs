@@ -40,6 +40,7 @@ pub use clients::{
 pub use cluster::{Cluster, GroupProtocol, KafkaOptions};
 pub use error::BrokerError;
 pub use offsets::OffsetReader;
+pub use producer::partition_of;
 pub use properties::Properties;
 pub use record::{Header, Message, Record};
 pub use sampler::{Checkpointed, InputSampler};

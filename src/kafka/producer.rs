@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rdkafka::TopicPartitionList;
+use rdkafka::bindings::rd_kafka_msg_partitioner_murmur2;
 use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, Message as _, OwnedHeaders};
@@ -18,6 +19,17 @@ use crate::domain::{Partition, Source};
 
 /// A crashed relay's open transaction holds up readers for this long. Each message has as long.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Where a message with `key` goes, in a topic with this many partitions.
+#[expect(unsafe_code)]
+pub fn partition_of(key: &[u8], partitions: usize) -> i32 {
+    let (partitions, none) = (partitions.max(1) as i32, std::ptr::null_mut());
+    // SAFETY: this partitioner reads the key's bytes, and none of the other pointers.
+    unsafe {
+        let bytes = key.as_ptr().cast();
+        rd_kafka_msg_partitioner_murmur2(std::ptr::null(), bytes, key.len(), partitions, none, none)
+    }
+}
 /// Outside a transaction, this many bytes are sent together, and have a timeout to themselves.
 const SEND_BYTES: usize = 1 << 20;
 

@@ -20,6 +20,11 @@ impl DefinitionId {
         Self(xxhash_rust::xxh3::xxh3_128(&codec::encode(b"", definition)).to_be_bytes())
     }
 
+    /// The part that users see, as the definition's version.
+    pub fn version(self) -> [u8; 6] {
+        std::array::from_fn(|place| self.0[place])
+    }
+
     fn field(self) -> Bytes {
         codec::encode(b"d", &self)
     }

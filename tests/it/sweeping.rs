@@ -147,7 +147,9 @@ fn a_subscription_that_outlasts_its_activity_is_not_taken_for_the_next_one_with_
     ns.raise("Pay/Done/1");
     ns.satisfied("order");
     let get = |path: &str| instance.api().call("GET", path, "");
-    wait::until("the activity to be forgotten", || get("/v1/activities/order").status == 404);
+    wait::until("the activity to be forgotten", || {
+        get("/v1/activities/order?wait=1ms").status == 404
+    });
 
     ns.command(register("order", &["Pay/Done/2"]));
     ns.settle();

@@ -98,6 +98,9 @@ Near misses are sought for 20 wait records at a time. The exit code is 3 if noth
         /// Pass over this many wait records
         #[arg(long, default_value_t = 0, value_name = "N")]
         skip: usize,
+        /// Look among older completions, from where an earlier answer stopped
+        #[arg(long, value_name = "CURSOR")]
+        before: Option<String>,
     },
 }
 
@@ -202,13 +205,14 @@ pub fn run(command: ActivityCommand, api: &ApiClient) -> Result<u8, CliError> {
             api.print(&answer, |answer| vec![cancelled(&id, answer)])?;
         }
         ActivityCommand::List(filters) => list(api, &filters)?,
-        ActivityCommand::Explain { id, event, skip } => {
+        ActivityCommand::Explain { id, event, skip, before } => {
             let (event, skip) = (event.as_ref(), skip.to_string());
             let query = [
                 ("event_class", event.map(|key| key.event_class.as_str())),
                 ("event_type", event.map(|key| key.event_type.as_str())),
                 ("match_key", event.map(|key| key.match_key.as_str())),
                 ("skip", Some(&skip)),
+                ("before", before.as_deref()),
             ];
             let answer = api.get(&format!("{}/explain", path(&id)), &query)?;
             api.print(&answer, explanation)?;

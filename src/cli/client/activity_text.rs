@@ -24,12 +24,20 @@ pub fn cancelled(activity_id: &str, answer: &Value) -> String {
 
 pub fn details(activity: &Value) -> Vec<String> {
     let mut lines = vec![format!("{}: {}", id(&activity["activity_id"]), state(activity))];
-    let facts =
-        ["definition", "registered_at", "deadline", "completed_at", "reason", "open"].into_iter();
+    let facts = [
+        "definition",
+        "definition_version",
+        "registered_at",
+        "deadline",
+        "completed_at",
+        "reason",
+        "open",
+    ]
+    .into_iter();
     lines.extend(
         facts
             .filter(|fact| !activity[fact].is_null())
-            .map(|fact| format!("  {fact:14} {}", text(&activity[fact]))),
+            .map(|fact| format!("  {fact:18} {}", text(&activity[fact]))),
     );
     let labels = activity["labels"].as_object().into_iter().flatten();
     lines.extend(
@@ -127,8 +135,11 @@ pub fn explanation(explanation: &Value) -> Vec<String> {
             ["refused_at", "error", "message"].map(|name| text(&refusal[name]));
         format!("Refused at {at} as {error}: {message}")
     });
+    let older = explanation["previous"].is_string().then(|| {
+        format!("To look among older completions, add --before {}.", text(&explanation["previous"]))
+    });
     let stalls = super::status::stalls(&explanation["frontier"]);
-    add_paragraph(&mut lines, misses.chain(unchecked).chain(refusals).chain(stalls));
+    add_paragraph(&mut lines, misses.chain(unchecked).chain(older).chain(refusals).chain(stalls));
     lines
 }
 

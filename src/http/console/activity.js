@@ -1,12 +1,12 @@
 // One activity, and why it stands as it does.
 
-import { activityPath, get } from "./api.js";
+import { callActivity } from "./api.js";
 import { amend, cancel, excuses, raise } from "./dialogs.js";
-import { badge, card, clock, code, dim, h, keyOf, pretty, progress, svg, table, time } from "./dom.js";
+import { badge, card, clock, code, count, dim, field, h, keyOf, link, pretty, progress, searchWith, svg, table, time } from "./dom.js";
 import { labels } from "./lists.js";
 import { tree } from "./tree.js";
 
-/** Of satisfied and of missing wait records. */
+/** Of one table, and of one kind of mark on the timeline. */
 const ROWS = 200;
 
 function timeline(activity, misses) {
@@ -56,9 +56,9 @@ function occurrence(event) {
   return [dim(time(event.time), facts), data];
 }
 
-/** Rows for records that no event has met. With the `id` of their activity, they have buttons. */
+/** For each record that no event has met, a function that makes its row. With the `id` of their activity, rows have buttons. */
 function unmet(records, misses, state, id) {
-  return records.slice(0, ROWS).map((record, place) => [
+  return records.map((record, place) => () => [
     state(),
     [keyOf(record), record.where && dim("where ", code(record.where))],
     [
@@ -71,31 +71,49 @@ function unmet(records, misses, state, id) {
   ]);
 }
 
-function cancelOn({ activity: { cancel_on: records }, cancel_on_near_misses: misses }) {
+/** One page of the `rows` whose `members` have the text searched for in their key or name. */
+function paged(members, rows, query, name, empty) {
+  const sought = query.search?.toLowerCase() ?? "";
+  const fits = ({ name: own, event_class, event_type, match_key }) => `${own ?? ""} ${event_class}/${event_type}/${match_key}`.toLowerCase().includes(sought);
+  const found = rows.filter((_, place) => fits(members[place]));
+  const last = Math.max(0, Math.ceil(found.length / ROWS) - 1);
+  const page = Math.min(Math.max(0, parseInt(query[name]) || 0), last);
+  const shown = found.slice(page * ROWS, (page + 1) * ROWS);
+  const turn = (to, text) => h("a", { href: link("activity", { ...query, [name]: to }), "data-key": `${name} ${text}` }, text);
+  return [
+    last > 0 && h("div", { class: "row" }, dim(`${count(page * ROWS + 1)} to ${count(page * ROWS + shown.length)} of ${count(found.length)}`),
+      page > 0 && turn(page - 1, "← Previous"), page < last && turn(page + 1, "Next →")),
+    table(["State", "Waits for", "Event", ""], shown.map((row) => row()), sought ? "No record matches." : empty),
+  ];
+}
+
+function cancelOn({ activity: { cancel_on: records }, cancel_on_near_misses: misses }, query) {
   const rows = unmet(records, misses, () => badge("cancelled", "cancels it"), false);
-  return card("Cancelled by any of", table(["State", "Waits for", "Event", ""], rows),
-    records.length > ROWS && dim(`${records.length - ROWS} more are not shown.`));
+  return card("Cancelled by any of", paged(records, rows, query, "cancel_page"));
 }
 
-function records({ activity, near_misses: misses }) {
-  const missing = unmet(activity.missing, misses, () => badge("missing"), activity.state === "waiting" && activity.activity_id);
-  const satisfied = activity.events.slice(0, ROWS).map((event) => [badge("satisfied"), keyOf(event), occurrence(event), ""]);
-  const waived = (activity.waived ?? []).slice(0, ROWS).map((one) =>
-    [badge("satisfied", "waived"), member(one), dim(time(one.time), one.by && ` by ${one.by}`, one.reason && `: ${one.reason}`), ""]);
-  const hidden = activity.missing.length + activity.events.length - missing.length - satisfied.length;
-  return card(activity.condition ? "Wait records" : `Wait records: ${activity.satisfied} of the ${activity.need} needed`,
-    !activity.condition && progress(activity.satisfied, activity.need),
-    table(["State", "Waits for", "Event", ""], [...missing, ...waived, ...satisfied], "It had nothing to wait for."),
-    hidden > 0 && dim(`${hidden} more are not shown.`));
+function records({ activity, near_misses: misses }, query, search) {
+  const { missing, waived = [], events, need } = activity;
+  const rows = [
+    ...unmet(missing, misses, () => badge("missing"), activity.state === "waiting" && activity.activity_id),
+    ...waived.map((one) => () => [badge("satisfied", "waived"), member(one), dim(time(one.time), one.by && ` by ${one.by}`, one.reason && `: ${one.reason}`), ""]),
+    ...events.map((event) => () => [badge("satisfied"), keyOf(event), occurrence(event), ""]),
+  ];
+  // A tree has no one number to reach, and a completion alone does not say what was needed.
+  const isCounted = !activity.condition && need !== undefined;
+  return card(isCounted ? `Wait records: ${activity.satisfied} met, ${need} needed` : "Wait records",
+    isCounted && progress(activity.satisfied, need),
+    (query.search || rows.length + (activity.cancel_on?.length ?? 0) > 20) && search,
+    paged([...missing, ...waived, ...events], rows, query, "page", "It had nothing to wait for."));
 }
 
-function show(id, explanation) {
-  const { summary, activity, refusals, frontier } = explanation;
+function show(explanation, query, search) {
+  const [{ id }, { summary, activity, refusals, frontier, previous }] = [query, explanation];
   const state = activity ? activity.outcome ?? "waiting" : "bad";
   const stalled = frontier.held_back_by.map(({ topic, partition }) => `${topic}/${partition}`).join(", ");
   return [
     h("div", { class: "row" }, h("h1", {}, h("bdi", {}, id)), activity && badge(state),
-      activity?.definition && h("span", { class: "dim" }, `from the definition ${activity.definition}`),
+      activity?.definition && h("span", { class: "dim" }, `from the definition ${activity.definition}`, activity.definition_version && `, version ${activity.definition_version}`),
       labels(activity?.labels),
       state === "waiting" && [
         h("button", { class: "writes push", "data-key": "amend", click: () => amend(activity) }, "Amend"),
@@ -107,19 +125,27 @@ function show(id, explanation) {
     activity?.warnings && card("Warnings", h("ul", {}, activity.warnings.map(({ message }) => h("li", {}, message)))),
     activity?.condition && card("Condition", tree(activity.condition, state === "waiting" && id)),
     activity?.cancel_condition && card("Cancelled by", tree(activity.cancel_condition)),
-    activity && [records(explanation), activity.cancel_on && cancelOn(explanation), card("Timeline", timeline(activity, explanation.near_misses), activity.amendments && amendments(activity.amendments))],
+    activity && [records(explanation, query, search), activity.cancel_on && cancelOn(explanation, query), card("Timeline", timeline(activity, explanation.near_misses), activity.amendments && amendments(activity.amendments))],
     activity && "context" in activity && card("Context", pretty(activity.context)),
     refusals.length > 0 && card("Refused commands", table(["When", "Error", "Message"],
       refusals.map((refusal) => [time(refusal.refused_at), badge("bad", refusal.error), refusal.message]))),
+    h("div", { class: "row" }, h("a", { href: link("dead-letters", { activity_id: id }), "data-key": "dead" }, "Its dead letters"),
+      previous && h("a", { class: "push", href: link("activity", { id, before: previous }), "data-key": "older" }, "Look among older completions →")),
   ];
 }
 
-export const activity = (query) => ({
-  title: query.id,
-  // The frontier's delay changes all the time, and is not shown here.
-  load: async () => {
-    const explanation = await get(`${activityPath(query.id)}/explain`);
-    return { ...explanation, frontier: { held_back_by: explanation.frontier.held_back_by } };
-  },
-  show: (explanation) => show(query.id, explanation),
-});
+export function activity(query) {
+  // Made once, so that a redraw keeps what is being typed.
+  const search = h("form", { class: "row filters", submit: searchWith("activity", { id: query.id, before: query.before }) },
+    field("Find a record", "search", query.search, { type: "search", "data-key": "search" }), h("button", {}, "Find"));
+  return {
+    title: query.id,
+    load: async () => {
+      const skip = !query.search && (parseInt(query.page) || 0) * ROWS;
+      const explanation = await callActivity("GET", query.id, { query: { skip, before: query.before } }, "/explain");
+      // The frontier's delay changes all the time, and is not shown here.
+      return { ...explanation, frontier: { held_back_by: explanation.frontier.held_back_by } };
+    },
+    show: (explanation) => show(explanation, query, search),
+  };
+}

@@ -1,18 +1,27 @@
 // The forms that write, and the one that asks for a token.
 
-import { activityPath, call, get } from "./api.js";
+import { call, callActivity, get } from "./api.js";
 import { count, dim, field, h, toast } from "./dom.js";
 
-/** Stays open, with the reason, if `submit` fails. */
-function ask(title, action, fields, submit) {
+export const closeDialog = () => document.querySelector("dialog[open]")?.close();
+
+/** One for a whole dialog, so that trying again after a timeout changes nothing more. */
+const messageId = () => crypto.getRandomValues(new Uint32Array(2)).join("-");
+
+/** Submits once at a time. Stays open, with the reason, if `submit` fails. */
+export function ask(title, action, fields, submit) {
   const error = h("p", { class: "error", role: "alert" });
   const send = async (event) => {
     event.preventDefault();
+    if (form.ariaBusy) return;
+    form.ariaBusy = "true";
     try {
-      await submit(Object.fromEntries(new FormData(event.target)));
+      await submit(Object.fromEntries(new FormData(form)));
       dialog.close();
     } catch (problem) {
-      error.textContent = problem.message;
+      if (dialog.open) error.textContent = problem.message;
+      else toast(problem.message);
+      form.ariaBusy = null;
     }
   };
   const buttons = h("div", { class: "row" },
@@ -20,6 +29,7 @@ function ask(title, action, fields, submit) {
     h("button", { class: "primary" }, action));
   const form = h("form", { submit: send }, h("h1", {}, title), fields, error, buttons);
   const dialog = h("dialog", { "aria-label": title, close: () => dialog.remove() }, form);
+  closeDialog();
   document.body.append(dialog);
   dialog.showModal();
 }
@@ -31,13 +41,14 @@ export function raise(key = {}) {
     h("label", {}, "Data, as JSON (optional)", h("textarea", { name: "data", rows: 4, spellcheck: "false" })),
     dim("It counts for every activity that waits on this key."),
   ];
+  const own = messageId();
   ask("Raise an event", "Raise", fields, async ({ data, ...event }) => {
     // An input drops line breaks, so a part that was not edited is sent as it came.
     for (const [, name] of parts) if (event[name] === key[name]?.replace(/[\r\n]/g, "")) event[name] = key[name];
     const json = data.trim() || "null";
     JSON.parse(json);
     // Spliced in as text, so that its numbers keep their digits.
-    const body = `${JSON.stringify({ ...event, raised_by: "console" }).slice(0, -1)},"data":${json}}`;
+    const body = `${JSON.stringify({ ...event, id: own, raised_by: "console" }).slice(0, -1)},"data":${json}}`;
     await call("POST", "events", { body });
     toast("The event is raised.");
   });
@@ -46,8 +57,11 @@ export function raise(key = {}) {
 export function cancel(id) {
   const fields = [dim(`This ends ${id} for good, with the outcome "cancelled".`), field("Reason (optional)", "reason")];
   ask("Cancel the activity", "Cancel it", fields, async (query) => {
-    const { found } = await call("DELETE", activityPath(id), { query });
-    toast(found === "completed" ? "The activity had already completed." : "The cancel is sent.");
+    const { found } = await callActivity("DELETE", id, { query });
+    const { outcome } = await callActivity("GET", id, { query: { wait: "20s" } }).catch(() => ({}));
+    if (!outcome) toast("Kafka has the cancel, and the service has not applied it yet.");
+    else if (outcome === "cancelled" && found !== "completed") toast("The activity is cancelled.");
+    else toast(`The cancel came too late: the activity had ended as ${outcome}.`);
   });
 }
 
@@ -71,11 +85,10 @@ export async function cancelLabelled(label) {
 
 /** `change` makes the amendment's own fields from those of the form. */
 function askToAmend(id, title, action, fields, change) {
-  // One id for the whole dialog, so that a second click changes nothing more.
-  const own = crypto.getRandomValues(new Uint32Array(2)).join("-");
+  const own = messageId();
   ask(title, action, [fields, field("Your name", "by", sessionStorage.getItem("by"), { required: true }), field("Reason", "reason")], async (form) => {
     sessionStorage.setItem("by", form.by);
-    await call("PATCH", activityPath(id), { body: JSON.stringify({ id: own, by: form.by, reason: form.reason || null, ...change(form) }) });
+    await callActivity("PATCH", id, { body: JSON.stringify({ id: own, by: form.by, reason: form.reason || null, ...change(form) }) });
     toast("The activity is amended.");
   });
 }
@@ -113,19 +126,14 @@ function excuse(id, verb, { name, event_class, event_type, match_key, where }, d
 export const excuses = (id, member, describe) => [["waive", "Waive"], ["remove", "Remove"]].map(([verb, text]) =>
   [" ", h("button", { class: "writes", "data-key": `${verb} ${describe().textContent}`, click: () => excuse(id, verb, member, describe()) }, text)]);
 
-export function replay(deadLetter) {
-  const note = dim(`This sends the record at ${deadLetter.source} again, with its original timestamp.`);
-  ask("Replay the dead letter", "Replay", note, async () => {
-    await call("POST", `dead-letters/${deadLetter.id}/replay`);
-    toast("The record is sent again.");
-  });
-}
-
 export function signIn(then) {
-  const fields = [field("Token", "token", "", { type: "password", required: true }), dim("It is kept until this tab closes.")];
+  const fields = [field("Token", "token", "", { type: "password", required: true }), dim("It is kept until you sign out or close this tab.")];
   ask("This console needs a token", "Continue", fields, async ({ token }) => {
-    sessionStorage.setItem("token", token.trim());
-    await call("GET", "status");
+    // Chat programs and word processors put these around what is copied from them.
+    const bare = token.replace(/^[\s\u200b“”„‘’«»]+|[\s\u200b“”„‘’«»]+$/g, "");
+    if (/[^ -~]/.test(bare)) throw new Error("A token has only ASCII characters. Copy it again.");
+    await call("GET", "status", { token: bare });
+    sessionStorage.setItem("token", bare);
     then();
   });
 }

@@ -37,15 +37,26 @@ export const field = (label, name, value, attributes = {}) =>
 export function table(heads, rows, empty) {
   if (!rows.length) return dim(empty);
   const head = h("tr", {}, heads.map((text) => h("th", { scope: "col" }, text)));
-  const body = rows.map((cells) => h("tr", {}, cells.map((cell) => h("td", {}, cell))));
+  const body = rows.map((cells) => h("tr", {}, cells.map((cell, n) => h("td", { "data-head": heads[n] }, cell))));
   return h("table", {}, h("thead", {}, head), h("tbody", {}, body));
 }
 
-export const clock = (instant) => new Date(instant).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
-export const time = (instant) => instant && h("time", { datetime: instant, title: instant }, clock(instant));
+/** In UTC, as in the service's own sentences. The local time is in the tooltip. */
+export const clock = (instant) => new Date(instant).toISOString().replace("T", " ").replace(/\.\d+Z/, " UTC");
+export const time = (instant) =>
+  instant && h("time", { datetime: instant, title: new Date(instant).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "long" }) }, clock(instant));
+
+export const link = (page, query) => `#/${page}?${new URLSearchParams(Object.entries(query).filter(([, value]) => value))}`;
+
+/** A form that opens `page` with its fields, trimmed, and with `kept`. */
+export const searchWith = (page, kept) => (event) => {
+  event.preventDefault();
+  const fields = [...new FormData(event.target)].map(([name, value]) => [name, value.trim()]);
+  location.hash = link(page, { ...kept, ...Object.fromEntries(fields) });
+};
 
 export function toast(text) {
   const element = document.getElementById("toast");
   element.textContent = text;
-  setTimeout(() => element.textContent === text && element.replaceChildren(), 4000);
+  setTimeout(() => element.textContent === text && element.replaceChildren(), 4000 + 60 * text.length);
 }

@@ -1,10 +1,8 @@
 // The pages that list things.
 
 import { get } from "./api.js";
-import { cancelLabelled, replay } from "./dialogs.js";
-import { badge, card, code, dim, field, h, progress, table, time } from "./dom.js";
-
-export const link = (page, query) => `#/${page}?${new URLSearchParams(Object.entries(query).filter(([, value]) => value))}`;
+import { cancelLabelled } from "./dialogs.js";
+import { badge, card, code, dim, field, h, link, progress, searchWith, table, time } from "./dom.js";
 
 /** In the address, labels are separated by commas, and a comma within one is doubled. */
 const labelsOf = (query) => (query.label?.match(/(?:[^,]|,,)+/g) ?? []).map((label) => label.replaceAll(",,", ",").trim()).filter(Boolean);
@@ -13,12 +11,8 @@ export const labels = (all = {}) => Object.entries(all).map(([name, value]) =>
   [h("a", { class: "badge", href: link("activities", { label: `${name}=${value}`.replaceAll(",", ",,") }) }, h("bdi", {}, `${name}=${value}`)), " "]);
 
 function filters(query) {
-  const submit = (event) => {
-    event.preventDefault();
-    location.hash = link("activities", Object.fromEntries(new FormData(event.target)));
-  };
   const option = (value) => h("option", { value, selected: value === query.state }, value || "any");
-  return h("form", { class: "row filters", submit },
+  return h("form", { class: "row filters", submit: searchWith("activities") },
     field("Id begins with", "prefix", query.prefix),
     h("label", {}, "State", h("select", { name: "state" }, ["", "waiting", "completed"].map(option))),
     field("Definition", "definition", query.definition),
@@ -62,17 +56,4 @@ export const definitions = () => ({
         h("a", { class: "push", href: link("activities", { definition: name, state: "waiting" }) }, "Waiting activities")),
       table(["Class", "Type", "Match key from"], events.map((event) => [event.event_class, event.event_type, code(event.match_key)])))),
   ],
-});
-
-export const deadLetters = () => ({
-  title: "Dead letters",
-  every: 15000,
-  fixed: h("h1", {}, "Latest dead letters"),
-  load: () => get("dead-letters"),
-  show: ({ dead_letters: deadLetters }) => card("", table(["When", "Error", "Cause", ""], deadLetters.toReversed().map((deadLetter) => [
-    time(deadLetter.refused_at),
-    badge("bad", deadLetter.error),
-    [h("p", {}, deadLetter.message), h("details", { "data-key": deadLetter.id }, h("summary", {}, deadLetter.source), h("pre", {}, deadLetter.value))],
-    h("button", { class: "writes", "data-key": `replay ${deadLetter.id}`, click: () => replay(deadLetter) }, "Replay"),
-  ]), "Nothing has been refused.")),
 });

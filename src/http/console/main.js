@@ -1,14 +1,18 @@
 // Choosing the page from the address, and keeping it up to date.
 
 import { activity } from "./activity.js";
-import { get } from "./api.js";
-import { raise, signIn } from "./dialogs.js";
-import { h } from "./dom.js";
-import { activities, deadLetters, definitions, link } from "./lists.js";
+import { call } from "./api.js";
+import { deadLetters } from "./dead-letters.js";
+import { closeDialog, raise, signIn } from "./dialogs.js";
+import { clock, dim, h, searchWith } from "./dom.js";
+import { activities, definitions } from "./lists.js";
 import { overview } from "./overview.js";
 
 const PAGES = new Map(Object.entries({ "": overview, activities, activity, definitions, "dead-letters": deadLetters }));
-const [main, alert, search] = ["main", "#alert", "#search"].map((selector) => document.querySelector(selector));
+const [main, alert, search, signOut, readOnly] =
+  ["main", "#alert", "#search", "#sign-out", "#read-only"].map((selector) => document.querySelector(selector));
+/** How far each entry of the tab's history was scrolled when it was left. */
+const scrolled = new Map();
 let current;
 
 /** Replaces the content, and keeps the focus and the open details where they were. */
@@ -22,40 +26,51 @@ function redraw(container, content) {
   }
 }
 
-async function refresh(page, container, shown) {
-  let [trouble, text] = ["", shown];
+async function refresh(page) {
+  let trouble;
   try {
-    const status = await get("status");
+    // The status needs neither Kafka nor Redis, so only a service that stands still takes this long.
+    const status = await call("GET", "status", { seconds: 5 });
     document.body.classList.toggle("can-write", status.can_write);
-    trouble = status.troubles.join("; ");
+    [readOnly.hidden, signOut.hidden] = [status.can_write, !sessionStorage.getItem("token")];
     const data = await page.load();
-    text = JSON.stringify(data);
-    if (text !== shown) redraw(container, page.show(data));
+    if (page !== current) return;
+    const text = JSON.stringify(data);
+    if (text !== page.shown) redraw(page.container, page.show(data));
+    if (!page.shown) scrollTo(0, scrolled.get(page.entry) ?? 0);
+    [page.shown, page.loadedAt, trouble] = [text, Date.now(), status.troubles.join("; ")];
+    page.container.classList.remove("stale");
   } catch (problem) {
-    trouble = problem.message;
+    if (page !== current) return;
+    trouble = problem.message + (page.shown ? ` This page is as of ${clock(page.loadedAt)}.` : "");
+    page.container.classList.add("stale");
+    if (!page.shown) page.container.replaceChildren();
     if (problem.code === "unauthorized" && !document.querySelector("dialog")) signIn(open);
   }
-  if (page !== current) return;
   alert.hidden = !trouble;
   if (alert.textContent !== trouble) alert.textContent = trouble;
-  const again = () => page === current && (document.hidden ? setTimeout(again, 500) : refresh(page, container, text));
+  const again = () => page === current && (document.hidden ? setTimeout(again, 500) : refresh(page));
   setTimeout(again, page.every ?? 2000);
 }
 
 function open() {
+  if (current?.shown) scrolled.set(current.entry, scrollY);
+  if (!history.state) history.replaceState(Math.random(), "");
   const url = new URL(location.hash.slice(1) || "/", location.origin);
   const name = url.pathname.slice(1);
-  current = (PAGES.get(name) ?? overview)(Object.fromEntries(url.searchParams));
+  const page = (PAGES.get(name) ?? overview)(Object.fromEntries(url.searchParams));
+  current = { ...page, entry: history.state, container: h("div", { class: "live" }, dim("Loading…")) };
   document.title = `${current.title} · eventwait`;
   for (const anchor of document.querySelectorAll("nav a")) {
     anchor.ariaCurrent = anchor.hash === `#/${name === "activity" ? "activities" : name}` ? "page" : null;
   }
-  const container = h("div", { class: "live" });
-  main.replaceChildren(...[current.fixed ?? [], container].flat());
-  refresh(current, container);
+  main.replaceChildren(...[current.fixed ?? [], current.container].flat());
+  refresh(current);
 }
 
+history.scrollRestoration = "manual";
 addEventListener("hashchange", () => {
+  closeDialog();
   open();
   main.focus({ preventScroll: true });
 });
@@ -65,9 +80,10 @@ addEventListener("keydown", (event) => {
     search.querySelector("input").select();
   }
 });
-search.addEventListener("submit", (event) => {
-  event.preventDefault();
-  location.hash = link("activities", Object.fromEntries(new FormData(search)));
+search.addEventListener("submit", searchWith("activities"));
+signOut.addEventListener("click", () => {
+  sessionStorage.clear();
+  location.reload();
 });
 document.getElementById("raise").addEventListener("click", () => raise());
 

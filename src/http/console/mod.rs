@@ -6,7 +6,7 @@ use axum::routing::get;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
-const FILES: [(&str, &str, &str); 11] = [
+const FILES: [(&str, &str, &str); 12] = [
     ("/", "text/html; charset=utf-8", include_str!("index.html")),
     ("/console/style.css", "text/css; charset=utf-8", include_str!("style.css")),
     ("/console/icon.svg", "image/svg+xml", include_str!("icon.svg")),
@@ -17,6 +17,7 @@ const FILES: [(&str, &str, &str); 11] = [
     ("/console/overview.js", SCRIPT, include_str!("overview.js")),
     ("/console/activity.js", SCRIPT, include_str!("activity.js")),
     ("/console/tree.js", SCRIPT, include_str!("tree.js")),
+    ("/console/dead-letters.js", SCRIPT, include_str!("dead-letters.js")),
     ("/console/lists.js", SCRIPT, include_str!("lists.js")),
 ];
 

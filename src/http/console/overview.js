@@ -1,9 +1,11 @@
 // How the namespace is doing.
 
 import { get } from "./api.js";
-import { badge, card, code, count, dim, h, progress, svg, table } from "./dom.js";
+import { badge, card, clock, code, count, dim, h, progress, svg, table } from "./dom.js";
 
 const [WIDTH, HEIGHT, TOP, BOTTOM] = [320, 140, 20, 118];
+
+const timeOfDay = (instant) => clock(instant).slice(-12);
 
 function chart(title, points, name) {
   if (points.length < 2) return card(title, dim("Collecting…"));
@@ -18,8 +20,8 @@ function chart(title, points, name) {
     svg("polygon", { class: "area", points: `0,${BOTTOM} ${line} ${WIDTH},${BOTTOM}` }),
     svg("polyline", { class: "series", points: line }),
     svg("text", { y: TOP - 6 }, count(most)),
-    svg("text", { y: HEIGHT - 4 }, new Date(first).toLocaleTimeString()),
-    svg("text", { x: WIDTH, y: HEIGHT - 4, "text-anchor": "end" }, new Date(last).toLocaleTimeString())));
+    svg("text", { y: HEIGHT - 4 }, timeOfDay(first)),
+    svg("text", { x: WIDTH, y: HEIGHT - 4, "text-anchor": "end" }, timeOfDay(last))));
 }
 
 const tile = (title, figure, note) => card(title, h("p", { class: "figure" }, figure), dim(note));
@@ -54,7 +56,7 @@ export const overview = () => ({
   load: () => get("status", { history: true }),
   show: (status) => [
     h("div", { class: "row" }, h("h1", {}, status.namespace),
-      status.troubles.length ? badge("bad", "not ready") : badge("good", "ready"),
+      h("span", { class: "if-current" }, status.troubles.length ? badge("bad", "not ready") : badge("good", "ready")),
       h("span", { class: "dim push" }, `eventwait ${status.version}`)),
     status.rebuild && rebuild(status.rebuild),
     status.warnings.length > 0 && warnings(status.warnings),

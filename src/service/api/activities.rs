@@ -6,7 +6,7 @@ use crate::domain::{
     Activity, Code, Command, Digest, Entry, Labels, MessageKind, Millis, Refusal, Report, Source,
     State, Timestamp,
 };
-use crate::kafka::{BrokerError, Header, Topic};
+use crate::kafka::{BrokerError, Header, Record, Topic};
 use crate::service::apply::hints::RefusalHint;
 use crate::service::state::Pressure;
 use crate::store::Hint;
@@ -19,6 +19,8 @@ use crate::wire::outgoing::{Content, labels_view, to_json};
 use crate::wire::sources::Parts;
 
 const MOST_EVENTS: usize = 10_000;
+/// All that a view adds to a completion when nothing else is kept of its activity.
+pub(super) const COMPLETED: &str = r#""state":"completed""#;
 
 /// A registration that Kafka has, and the service may not have applied yet.
 #[derive(Clone)]
@@ -173,26 +175,39 @@ impl ApiSession<'_> {
 
     /// The completion at `source`, with `members` before its own.
     fn completion_after(&self, members: &str, activity_id: &str, source: &Source) -> ApiResult {
-        let record = self.fetch(source)?;
-        // The topic may have been deleted and made again.
-        let is_its_own = record.key.as_deref() == Some(activity_id.as_bytes());
-        let completion =
-            record.value.as_ref().and_then(|value| value.get(1..)).filter(|_| is_its_own);
-        let gone = || ApiError::NotFound(format!("Kafka no longer has the completion at {source}"));
-        Ok([b"{", members.as_bytes(), b",", completion.ok_or_else(gone)?].concat())
+        completion_view(members, activity_id, &self.fetch(source)?)
     }
 
-    pub async fn show(&mut self, activity_id: &str) -> ApiResult {
-        let config = &self.service.state.config;
-        match self.store().await?.entry(activity_id).await? {
-            Entry::Activity(activity) => self.view(activity_id, &activity),
+    /// The JSON of an [`ActivityView`], if `entry` has an activity or knows its completion.
+    pub(super) fn entry_view(&self, activity_id: &str, entry: &Entry) -> Option<ApiResult> {
+        match entry {
+            Entry::Activity(activity) => Some(self.view(activity_id, activity)),
             Entry::Restored(restored) => {
-                self.completion_after(r#""state":"completed""#, activity_id, &restored.completion)
+                Some(self.completion_after(COMPLETED, activity_id, &restored.completion))
             }
-            Entry::Free | Entry::Early(_) => {
-                Err(ApiError::NotFound(not_found(activity_id, config.rules.history)))
-            }
+            Entry::Free | Entry::Early(_) => None,
         }
+    }
+
+    /// Shows an activity that the store knows.
+    pub async fn show(&mut self, activity_id: &str) -> ApiResult {
+        let entry = self.store().await?.entry(activity_id).await?;
+        let history = self.service.state.config.rules.history;
+        self.entry_view(activity_id, &entry)
+            .unwrap_or_else(|| Err(ApiError::NotFound(not_found(activity_id, history))))
+    }
+
+    /// Shows an activity, or else the last completion with its id among Kafka's latest.
+    pub async fn look_up(&mut self, activity_id: &str) -> ApiResult {
+        let entry = self.store().await?.entry(activity_id).await?;
+        self.entry_view(activity_id, &entry).unwrap_or_else(|| {
+            match self.find_completion(activity_id, None)? {
+                Ok(record) => completion_view(COMPLETED, activity_id, &record),
+                Err(previous) => {
+                    Err(ApiError::NotFound(not_in_kafka(activity_id, previous.is_some())))
+                }
+            }
+        })
     }
 
     pub async fn cancel(
@@ -265,9 +280,27 @@ impl ApiSession<'_> {
     }
 }
 
+/// The completion in `record`, with `members` before its own.
+pub(super) fn completion_view(members: &str, activity_id: &str, record: &Record) -> ApiResult {
+    // The topic may have been deleted and made again.
+    let is_its_own = record.key.as_deref() == Some(activity_id.as_bytes());
+    let completion = record.value.as_ref().and_then(|value| value.get(1..)).filter(|_| is_its_own);
+    let gone =
+        || ApiError::NotFound(format!("Kafka no longer has the completion at {}", record.source));
+    Ok([b"{", members.as_bytes(), b",", completion.ok_or_else(gone)?].concat())
+}
+
 pub(super) fn not_found(activity_id: &str, history: Millis) -> String {
     format!(
         "No activity has the id {}: it is not registered yet, or completed more than {history} ago.",
         quote(activity_id)
     )
+}
+
+pub(super) fn not_in_kafka(activity_id: &str, has_older: bool) -> String {
+    let doubt = match has_older {
+        true => "its completion is older than those looked at, and explain can look further",
+        false => "Kafka no longer has its completion",
+    };
+    format!("No activity has the id {}: it is not registered yet, or {doubt}.", quote(activity_id))
 }

@@ -17,7 +17,7 @@ fn describe(definition: &Definition) -> DefinitionView {
     });
     DefinitionView {
         name: definition.name.to_string(),
-        version: hex::encode(&DefinitionId::of(definition).0[..6]),
+        version: hex::encode(DefinitionId::of(definition).version()),
         need: if definition.need() == Need::All { "all" } else { "any" },
         events: events.collect(),
     }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use futures_util::FutureExt;
 
-use super::activities::not_found;
+use super::activities::{COMPLETED, completion_view, not_in_kafka};
 use super::near_misses::{Miss, filter_failed, misses_among};
-use super::session::{ApiResult, ApiSession};
+use super::session::{ApiError, ApiResult, ApiSession};
 use crate::domain::wording::quote;
 use crate::domain::{
     Activity, EarlyCommands, Entry, EventKey, MemberState, MessageKind, Occurrence, Outcome,
@@ -75,6 +75,7 @@ impl Inquiry {
             unchecked: self.unchecked,
             refusals: Vec::new(),
             frontier,
+            previous: None,
         }
     }
 }
@@ -165,8 +166,11 @@ fn summarize(
         {
             match report.missing.len() {
                 1 => format!("It waits for {key}."),
+                missing if have as usize + missing <= head.need as usize => {
+                    format!("It waits for {missing} more events, such as {key}.")
+                }
                 missing => format!(
-                    "It waits for {} of {missing} missing events, such as {key}.",
+                    "It waits for {} more of {missing} possible events, such as {key}.",
                     head.need.saturating_sub(have)
                 ),
             }
@@ -219,7 +223,12 @@ impl ApiSession<'_> {
         }
         let refused = &refused[refused.len().saturating_sub(REFUSALS)..];
 
-        let (mut activity_view, mut inquiry) = (None, Inquiry::default());
+        let mut activity_view = match self.entry_view(activity_id, &entry) {
+            // Kafka has dropped the completion, but the rest can still be said.
+            Some(Err(ApiError::NotFound(_))) => None,
+            view => view.transpose()?,
+        };
+        let (mut inquiry, mut previous) = (Inquiry::default(), None);
         let summary = match (&entry, refused.last()) {
             (Entry::Activity(activity), _) => {
                 let report = self.report(activity_id, activity);
@@ -229,7 +238,6 @@ impl ApiSession<'_> {
                     };
                     inquiry = Inquiry::new(activity, &report, query, find).await?;
                 }
-                activity_view = Some(self.view(activity_id, activity)?);
                 summarize(activity, &report, &inquiry, &frontier, now)
             }
             (Entry::Restored(_), _) => {
@@ -246,7 +254,21 @@ impl ApiSession<'_> {
                 "It is not registered: a command was refused as {}: {}.",
                 last.error, last.message
             ),
-            (Entry::Free, None) => not_found(activity_id, config.rules.history),
+            (Entry::Free, None) => {
+                match self.find_completion(activity_id, query.before.as_deref())? {
+                    Ok(record) => {
+                        activity_view = Some(completion_view(COMPLETED, activity_id, &record)?);
+                        let history = config.rules.history;
+                        format!(
+                            "It completed more than {history} ago, and only its completion is kept."
+                        )
+                    }
+                    Err(older) => {
+                        previous = older;
+                        not_in_kafka(activity_id, previous.is_some())
+                    }
+                }
+            }
         };
         let refusals = refused.iter().map(|refused| RecentRefusal {
             refused_at: Shown(refused.at),
@@ -255,7 +277,8 @@ impl ApiSession<'_> {
             source: (&refused.source).into(),
         });
         Ok(to_json(&Explanation {
-            known: entry != Entry::Free || !refused.is_empty(),
+            known: entry != Entry::Free || !refused.is_empty() || activity_view.is_some(),
+            previous,
             refusals: refusals.collect(),
             ..inquiry.explanation(summary, activity_view.as_deref(), frontier)
         }))

@@ -5,13 +5,16 @@
 
 mod activities;
 mod amendments;
+mod dead_letters;
 mod definitions;
 mod explain;
 mod listing;
 mod near_misses;
+mod pages;
 mod session;
 mod topics;
 
 pub use activities::SentRegistration;
 pub use explain::explain_offline;
 pub use session::{ApiError, ApiResult, ApiSession, duration, invalid};
+pub use topics::Messages;

@@ -10,7 +10,7 @@ use crate::domain::{
     Text, Timestamp, Trace,
 };
 use crate::service::journal::OutcomeSettings;
-use crate::store::{CachedEntry, Change, Marker};
+use crate::store::{CachedEntry, Change, DefinitionId, Marker};
 
 pub struct ParsedCommand<'a> {
     /// Of the record in its batch.
@@ -227,11 +227,14 @@ pub fn create_activity<'d>(
 ) -> Result<Activity, Refusal> {
     let create = |waits: &_| Activity::new(register, waits, registration, at, rules);
     let mut activity = match &register.template {
-        Template::Inline(waits) => create(waits),
-        Template::Definition { name, wdos } => create(
-            &find(name).ok_or_else(|| unknown_definition(name))?.resolve(wdos, &rules.limits)?,
-        ),
-    }?;
+        Template::Inline(waits) => create(waits)?,
+        Template::Definition { name, wdos } => {
+            let definition = find(name).ok_or_else(|| unknown_definition(name))?;
+            let mut activity = create(&definition.resolve(wdos, &rules.limits)?)?;
+            activity.head.definition_version = Some(DefinitionId::of(definition).version());
+            activity
+        }
+    };
     match activity.vet_filters() {
         // The release that first read it took any filter which parses.
         Err(refusal) if !before_journal => Err(refusal),

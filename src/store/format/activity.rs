@@ -32,6 +32,7 @@ const OTHER_NEED: u32 = 1 << 17;
 const LABELS: u32 = 1 << 18;
 const AMENDMENTS: u32 = 1 << 19;
 const MAY_LACK_MARKS: u32 = 1 << 20;
+const DEFINITION_VERSION: u32 = 1 << 21;
 
 /// Of a slot.
 const MARK: u32 = 1;
@@ -83,6 +84,7 @@ impl ValueEncoder<'_> {
             (LABELS, !head.labels.is_empty()),
             (AMENDMENTS, head.amendments.is_some()),
             (MAY_LACK_MARKS, head.may_lack_marks),
+            (DEFINITION_VERSION, head.definition_version.is_some()),
         ]);
         let base = head.registered_at;
         self.put(&(flags | state, head.registration, base, head.total));
@@ -117,6 +119,7 @@ impl ValueEncoder<'_> {
             self.put(&head.labels);
         }
         head.amendments.iter().for_each(|progress| self.put(progress));
+        head.definition_version.iter().for_each(|version| self.put(version));
     }
 
     /// Large data is left out, for the shard keeps it once for all its activities.
@@ -218,6 +221,7 @@ impl ValueDecoder<'_> {
             tree: self.take_if(has(TREE))?,
             labels: self.take_if(has(LABELS))?.unwrap_or_default(),
             amendments: self.take_if(has(AMENDMENTS))?,
+            definition_version: self.take_if(has(DEFINITION_VERSION))?,
             filtered: has(FILTERED),
             repeated: has(REPEATED),
             may_lack_marks: has(MAY_LACK_MARKS),

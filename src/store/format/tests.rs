@@ -59,6 +59,7 @@ fn activity() -> Activity {
         registered_at: Timestamp(1_800_000_000_000),
         digest: [7; 16],
         definition: Some("review".into()),
+        definition_version: Some(*b"second"),
         lookback: Millis(-5),
         need: 1,
         needs_all: true,

@@ -73,6 +73,7 @@ impl From<HeadV1> for Head {
             registered_at: head.registered_at,
             digest: head.digest,
             definition: head.definition,
+            definition_version: None,
             lookback: head.lookback,
             need: head.need,
             needs_all: head.need == head.total,

@@ -170,13 +170,15 @@ pub struct ExplainQuery {
     pub match_key: Option<String>,
     /// Passes over this many.
     pub skip: Option<usize>,
+    /// The `previous` of an earlier answer, to look among older completions.
+    pub before: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct Explanation<'a> {
     /// The answer in a sentence or two.
     pub summary: String,
-    /// False if the id has no activity, no command that is kept for one, and no refusal.
+    /// False if the id has no activity, no completion that was found, no command that is kept for one, and no refusal.
     pub known: bool,
     /// Null if no activity has the id.
     #[schemars(with = "Option<ActivityView<'a>>")]
@@ -191,6 +193,9 @@ pub struct Explanation<'a> {
     /// Commands with this id that were refused within the event window, and its refused amendments.
     pub refusals: Vec<RecentRefusal<'a>>,
     pub frontier: super::FrontierStatus,
+    /// Present if the id was not found, and Kafka has older completions than were looked at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]

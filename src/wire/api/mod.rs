@@ -4,10 +4,12 @@ mod activities;
 mod members;
 mod operations;
 pub mod schemas;
+mod topics;
 
 pub use activities::*;
 pub use members::MemberView;
 pub use operations::*;
+pub use topics::*;
 
 use schemars::JsonSchema;
 use serde::Serialize;

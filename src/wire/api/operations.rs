@@ -1,10 +1,7 @@
-//! Status, definitions, and reading the output topics.
-
-use std::collections::BTreeMap;
+//! Status and definitions.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use crate::domain::Timestamp;
 use crate::wire::outgoing::Shown;
@@ -123,42 +120,4 @@ pub struct DefinedEvent {
     pub event_type: String,
     /// Where the match key comes from.
     pub match_key: String,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct TailQuery {
-    /// The `next` of an earlier answer, to get what came since. Without it, the latest.
-    pub after: Option<String>,
-    /// From 0 to 1000; 50 by default.
-    pub limit: Option<usize>,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct Completions {
-    /// As on the topic, oldest first.
-    pub completions: Vec<Box<RawValue>>,
-    pub next: String,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct DeadLetters {
-    /// Oldest first.
-    pub dead_letters: Vec<DeadLetter>,
-    pub next: String,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct DeadLetter {
-    /// Its partition and offset in the dead-letter topic, as `0-17`.
-    pub id: String,
-    pub refused_at: Option<Shown<Timestamp>>,
-    pub error: String,
-    pub message: String,
-    /// `topic/partition/offset` of the original.
-    pub source: String,
-    /// This, `value` and `headers` are for reading: each is cut at 4 KiB, and shown as UTF-8.
-    pub key: Option<String>,
-    pub value: String,
-    pub headers: BTreeMap<String, String>,
 }

@@ -113,6 +113,9 @@ pub struct ReportBody<'a> {
     outcome: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     definition: Option<&'a str>,
+    /// The `version` that the definition had at the registration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    definition_version: Option<String>,
     #[serde(default, skip_serializing_if = "LabelsView::is_empty")]
     labels: LabelsView,
     registered_at: Shown<Timestamp>,
@@ -205,6 +208,7 @@ pub fn body<'a>(report: &Report<'a>, namespace: &str) -> ReportBody<'a> {
         activity_id: report.activity_id,
         outcome: report.outcome.map(|outcome| outcome.as_str()),
         definition: head.definition.as_deref(),
+        definition_version: head.definition_version.map(hex::encode),
         registered_at: Shown(head.registered_at),
         completed_at: report.outcome.map(|_| Shown(report.time)),
         due_at: is_notice.then_some(Shown(report.time)),

@@ -76,7 +76,7 @@ fn the_console_amends_an_activity_and_counts_before_it_cancels_by_label() {
     browser.choose("Amend");
     browser.await_text("Amend the activity");
     browser.press(&format!("Child{TAB}Approve{TAB}2{TAB}7d{TAB}{TAB}ann{TAB}{MARKUP}{ENTER}"));
-    for text in ["Added Child/Approve/2", "Set the deadline to", "0 OF THE 2 NEEDED"] {
+    for text in ["Added Child/Approve/2", "Set the deadline to", "0 MET, 2 NEEDED"] {
         browser.await_text(text);
     }
     browser.choose("Waive");

@@ -1,6 +1,6 @@
 //! Reading and writing through HTTP, on whichever instance.
 
-use super::{APPROVALS, column};
+use super::{APPROVALS, column, from_approvals};
 use crate::support::api::{activity_path, encoded};
 use crate::support::input::noise;
 use crate::support::*;
@@ -95,10 +95,7 @@ fn listing_pages_through_every_match_once_in_order() {
     let id = |n| format!("order*{n:04}");
     let order = |n| register(&id(n), if n % 3 == 0 { &[] } else { &["A/B/1"] });
     ns.send_all((0..3000).map(order).map(Record::command));
-    let wdos = json!({"Context_Task": {"taskID": 1}, "Context_Loop": {"loopCount": 0}, "ParentList": [{"identifier": 1}], "ChildDetails": []});
-    ns.send(
-        Record::command(input::register_from("zone", "approvals", wdos)).at(now() - 90 * MINUTE),
-    );
+    ns.send(Record::command(from_approvals("zone")).at(now() - 90 * MINUTE));
     ns.all_completions();
 
     let all = |filters: &str| {
@@ -129,12 +126,7 @@ fn a_dead_letter_is_replayed_with_its_original_timestamp() {
     let instance = ns.start(&[]);
     let api = instance.api();
     let time = now() - 10 * MINUTE;
-    let wdos = json!({"Context_Task": {"taskID": 1}, "Context_Loop": {"loopCount": 0}, "ParentList": [{"identifier": 2}], "ChildDetails": []});
-    let sent = ns.send(
-        Record::command(input::register_from("case", "approvals", wdos))
-            .at(time)
-            .header("mine", "x"),
-    );
+    let sent = ns.send(Record::command(from_approvals("case")).at(time).header("mine", "x"));
     ns.send_all(
         ["Task/Close/1", "Parent/Approve/2"]
             .map(|name| Record::event(event(name)).at(time + MINUTE)),

@@ -63,6 +63,16 @@ impl Browser {
         self.post("execute/sync", json!({"script": format!("return {expression}"), "args": []}))
     }
 
+    /// As on a phone. A window cannot be made that narrow.
+    pub fn set_width(&self, width: u32) {
+        let params =
+            json!({"width": width, "height": 740, "deviceScaleFactor": 1, "mobile": false});
+        self.post(
+            "goog/cdp/execute",
+            json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": params}),
+        );
+    }
+
     pub fn press(&self, keys: &str) {
         let strokes = keys
             .chars()

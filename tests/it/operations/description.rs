@@ -50,8 +50,14 @@ fn real_messages_and_answers_fit_their_schemas_and_wrong_ones_do_not() {
     ];
     let messages = messages
         .map(|(name, value, fits)| json!([api.get(&format!("/schemas/{name}.json")), value, fits]));
-    let paths =
-        ["/v1/activities", "/v1/status", "/v1/dead-letters", "/v1/completions", "/v1/definitions"];
+    let paths = [
+        "/v1/activities",
+        "/v1/status",
+        "/v1/dead-letters",
+        "/v1/completions",
+        "/v1/notices",
+        "/v1/definitions",
+    ];
     let mut answers = paths.map(|path| json!([path, api.get(path)])).to_vec();
     answers.push(json!(["/v1/activities/{id}/explain", explanation]));
     answers.push(json!(["/v1/activities/{id}", api.get("/v1/activities/a")]));
@@ -62,5 +68,5 @@ fn real_messages_and_answers_fit_their_schemas_and_wrong_ones_do_not() {
 
     let printed =
         python::run("tests/python/validate.py", &[&ns.file("cases.json", cases.to_string())]);
-    assert_eq!(printed.trim(), "23 checked");
+    assert_eq!(printed.trim(), "24 checked");
 }
