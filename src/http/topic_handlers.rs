@@ -11,7 +11,7 @@ use super::handlers::{HttpResult, answer, await_applied, json, look_again, wait_
 use super::problem::HttpError;
 use super::state::{HttpState, SharedState};
 use crate::kafka::Topic;
-use crate::service::api::{ApiSession, Messages, invalid};
+use crate::service::api::{ApiSession, OutputPage, invalid};
 use crate::wire::api::{
     Completions, DeadLetterQuery, Notices, PostQuery, ReplayRequest, TailQuery,
 };
@@ -30,7 +30,11 @@ const WITHHELD_HEADERS: [&str; 8] = [
 ];
 
 /// Reads until there is a message, or the query's `wait` is over.
-async fn tail(api: &HttpState, topic: Topic, mut query: TailQuery) -> Result<Messages, HttpError> {
+async fn tail(
+    api: &HttpState,
+    topic: Topic,
+    mut query: TailQuery,
+) -> Result<OutputPage, HttpError> {
     let (started, wait) = (Instant::now(), wait_limit(query.wait.as_deref())?.unwrap_or_default());
     loop {
         let (topic, own) = (topic.clone(), query.clone());
@@ -43,12 +47,12 @@ async fn tail(api: &HttpState, topic: Topic, mut query: TailQuery) -> Result<Mes
 }
 
 pub async fn completions(State(api): SharedState, Query(query): Query<TailQuery>) -> HttpResult {
-    let Messages { messages: completions, next } = tail(&api, Topic::Completions, query).await?;
+    let OutputPage { messages: completions, next } = tail(&api, Topic::Completions, query).await?;
     Ok(json(StatusCode::OK, to_json(&Completions { completions, next })))
 }
 
 pub async fn notices(State(api): SharedState, Query(query): Query<TailQuery>) -> HttpResult {
-    let Messages { messages: notices, next } = tail(&api, Topic::Notices, query).await?;
+    let OutputPage { messages: notices, next } = tail(&api, Topic::Notices, query).await?;
     Ok(json(StatusCode::OK, to_json(&Notices { notices, next })))
 }
 

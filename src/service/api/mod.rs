@@ -17,4 +17,4 @@ mod topics;
 pub use activities::SentRegistration;
 pub use explain::explain_offline;
 pub use session::{ApiError, ApiResult, ApiSession, duration, invalid};
-pub use topics::Messages;
+pub use topics::OutputPage;

@@ -11,7 +11,7 @@ use crate::wire::api::{Accepted, TailQuery};
 use crate::wire::outgoing::{Content, to_json};
 
 /// Messages of an output topic, oldest first, and the cursor after them.
-pub struct Messages {
+pub struct OutputPage {
     pub messages: Vec<Box<RawValue>>,
     pub next: String,
 }
@@ -23,13 +23,13 @@ impl ApiSession<'_> {
     }
 
     /// The messages after a cursor, or else the latest.
-    pub fn tail(&self, topic: &Topic, query: &TailQuery) -> Result<Messages, ApiError> {
+    pub fn tail(&self, topic: &Topic, query: &TailQuery) -> Result<OutputPage, ApiError> {
         let (topic, limit) = (self.service.kafka.topics().name(topic), page_size(query.limit, 0)?);
         let selection = Selection { topic, limit, partition_key: None, filter: None };
         let page = self.page(&selection, query.after.as_deref(), None)?;
         let json =
             |record: Record| RawValue::from_string(String::from_utf8(record.value?).ok()?).ok();
-        Ok(Messages {
+        Ok(OutputPage {
             messages: page.records.into_iter().filter_map(json).collect(),
             next: page.next,
         })
