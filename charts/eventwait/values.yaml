@@ -135,8 +135,8 @@ networkPolicy:
   # The peers that may connect, besides the chart's test. List Prometheus and the API's clients.
   from: []
     # - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
-  # Egress rules for every broker, Redis node and Sentinel, and the OTLP collector. DNS is added.
-  # Without any, egress is not restricted.
+  # Egress rules for every broker, Redis node and Sentinel, and for the schema registry, the token
+  # server and the OTLP collector. DNS is added. Without any, egress is not restricted.
   egress: []
     # - ports: [{port: 9092}, {port: 6379}]
 

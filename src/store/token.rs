@@ -67,7 +67,8 @@ impl StoreToken {
                 shards,
                 epoch,
                 mode: modes.into_iter().find(|mode| mode.as_str() == name)?,
-                nonce: words.next().map_or(Some(0), |word| word.parse().ok())?,
+                // During an upgrade, its lease comes here instead.
+                nonce: words.next().and_then(|word| word.parse().ok()).unwrap_or(0),
             })
         };
         format.and(rest()).ok_or(StoreError::Corrupt("a token"))

@@ -149,6 +149,9 @@ def test_every_documented_setting_reaches_the_binary(tmp_path, port):
         "replication_factor": 3,
         "kafka_sasl_mechanism": "PLAIN",
         "kafka_properties": {"client.rack": "west"},
+        "kafka_oauth_token_url": "https://login/token",
+        "kafka_oauth_extensions": ["logicalCluster=a", "identityPoolId=b"],
+        "schema_registry": "https://registry",
     }
     # The chart names the file itself, and the secrets are given as files.
     otherwise = {"config", "http", "redis", *documented_secrets()}
@@ -167,6 +170,20 @@ def test_every_documented_setting_reaches_the_binary(tmp_path, port):
 
     not_given = {name for name, each in found.items() if each["from"] == "default"}
     assert not_given == otherwise - {"config", "http"}
+
+
+def test_a_source_may_have_a_schema_a_time_and_a_match_key(tmp_path, port):
+    schema = {"schema": str(ROOT / "examples/schemas/payment.proto"), "message": "shop.Payment"}
+    fields = {"match_key": {"pointer": "/order_id"}, "time": {"pointer": "/paid_at"}}
+    rule = {"event_class": "Payment", "event_type": "Settled", **fields}
+    sources = [
+        {"topics": "payments", "format": "mapping", "events": [rule], **schema},
+        {"topics": "orders", "format": "cloudevents", **fields},
+    ]
+
+    found = in_force(render(settings={"namespace": "shop", "sources": sources}), tmp_path, port)
+
+    assert found["namespace"]["values"] == ["shop"]
 
 
 def test_large_numbers_stay_whole_and_text_stays_text(tmp_path, port):

@@ -6,7 +6,7 @@ may be a secret.
 {{- $settings := .Values.settings -}}
 {{- $files := .Values.files | default dict -}}
 
-{{- range list "http_read_token" "http_write_token" "kafka_password" "kafka_key_password" "redis_password" "redis_sentinel_password" -}}
+{{- range list "http_read_token" "http_write_token" "kafka_password" "kafka_key_password" "schema_registry_password" "schema_registry_token" "redis_password" "redis_sentinel_password" -}}
   {{- if hasKey $settings . -}}
     {{- fail (printf "settings.%s would put a secret in a ConfigMap; name a Secret in files.%s_file" . .) -}}
   {{- end -}}
