@@ -9,6 +9,9 @@ use crate::support::wait::TIMEOUT;
 use crate::support::{Namespace, avro, servers};
 use crate::workload::{Activity, Key, Need, TYPES, Workload};
 
+pub const TRIGGER: &str =
+    "[[triggers]]\nname = 'open'\non = 'Case/Opened'\nregister = 'event.data'";
+
 pub struct Feed {
     producer: BaseProducer,
     commands: String,
@@ -37,6 +40,19 @@ impl Feed {
     }
 
     pub fn register(&self, activity: &Activity) {
+        self.send(&self.commands, &activity.id(), Self::registration(activity).as_bytes());
+    }
+
+    /// Sends an event of which [`TRIGGER`] makes the registration.
+    pub fn trigger(&self, activity: &Activity) {
+        let (id, data) = (activity.id(), Self::registration(activity));
+        let value = format!(
+            r#"{{"event_class":"Case","event_type":"Opened","match_key":"{id}","data":{data}}}"#
+        );
+        self.send(&self.events, &id, value.as_bytes());
+    }
+
+    fn registration(activity: &Activity) -> String {
         let mut entries =
             Vec::from_iter(activity.keys.chunk_by(|a, b| a.kind == b.kind).map(entry));
         let need = match activity.need {
@@ -49,11 +65,10 @@ impl Feed {
             }
         };
         let id = activity.id();
-        let value = format!(
+        format!(
             r#"{{"command":"register","activity_id":"{id}","need":"{need}","events":[{}]}}"#,
             entries.join(",")
-        );
-        self.send(&self.commands, &id, value.as_bytes());
+        )
     }
 
     /// Sends the workload's event of that number.

@@ -1,6 +1,7 @@
 //! The service, with its default settings and a Redis of its own.
 
 use crate::drain::{Run, drain};
+use crate::feed::TRIGGER;
 use crate::offsets::{Commits, Offsets};
 use crate::servers::{Persistence, RedisServers};
 use crate::settings::text;
@@ -31,7 +32,9 @@ pub fn binary() -> String {
 pub fn drain_fresh(workload: &Workload, persistence: Persistence) -> Run {
     let stage = Stage::new();
     let backlog = stage.load(workload, &Input::BOTH);
-    drain(&mut Ours::start(&stage, persistence), workload, &backlog)
+    let settings = stage.ns.file("settings.toml", if workload.is_triggered { TRIGGER } else { "" });
+    let mut ours = Ours::on(&stage, RedisServers::single(persistence), 1, &["--config", &settings]);
+    drain(&mut ours, workload, &backlog)
 }
 
 /// Starts a build, and gives it a new workload at each call. Turns that need no start are close

@@ -67,6 +67,10 @@ impl Stage {
         let topics = Vec::from_iter(inputs.iter().map(|input| self.ns.topic(input.name())));
         let (gate, feed) = (Gate::shut(&self.ns, &topics), Feed::new(&self.ns, 20));
         let ends = inputs.iter().flat_map(|&input| match input {
+            Input::Commands if workload.is_triggered => {
+                let send = |number| feed.trigger(&workload.activities[number]);
+                self.produce(&feed, Input::Events, workload.activities.len(), send)
+            }
             Input::Commands => self.produce(&feed, input, workload.activities.len(), |number| {
                 feed.register(&workload.activities[number]);
             }),

@@ -49,6 +49,8 @@ pub struct Workload {
     pub events_have_ids: bool,
     /// Its events are in Avro, with the usual data and no ids.
     pub is_avro: bool,
+    /// An event starts each activity, through a trigger.
+    pub is_triggered: bool,
     /// Of every event, if not the usual 15 bytes.
     pub large_data: Option<String>,
     /// Otherwise records are keyed `Class/Type`, which loads only three partitions.

@@ -11,8 +11,8 @@ image:
   # Names of Secrets.
   pullSecrets: []
 
-# Any key of docs/settings.md, and the `sources` of docs/sources.md. They become the settings file,
-# and a change restarts the instances. Secrets are refused here: they go under `files`.
+# Any key of docs/settings.md, and `sources` and `triggers` as in their pages. They become the settings
+# file, and a change restarts the instances. Secrets are refused here: they go under `files`.
 settings:
   # Use [::]:8080 in an IPv6 cluster. The API and the console stay off until there is a token.
   http: 0.0.0.0:8080
@@ -24,6 +24,9 @@ settings:
   # kafka_properties: {client.rack: west}
   # sources:
   #   - {topics: [payments], format: cloudevents}
+  # YAML reads a bare `on` as true, so quote that key.
+  # triggers:
+  #   - {name: withdrawn, "on": Order/Withdrawn, cancel: '"pay/" + event.match_key'}
 
 # Passwords, tokens and TLS files, from Secrets that you create. Any setting that ends in _file can
 # be listed: the chart mounts that key, and points the setting at it. Certificates may come from a

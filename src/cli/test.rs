@@ -61,7 +61,12 @@ pub fn run(args: &TestArgs, mut settings: Settings) -> Result<ExitCode, CliError
     let environment = Environment {
         topics: settings.topics()?,
         definitions: settings.read_definitions(&rules.limits)?,
-        settings: OutcomeSettings { rules, sources, before_journal: false },
+        settings: OutcomeSettings {
+            rules,
+            sources,
+            triggers: settings.triggers,
+            before_journal: false,
+        },
         namespace: settings.namespace,
         start: args.start,
     };

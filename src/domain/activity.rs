@@ -17,7 +17,7 @@ use super::{
     AmendmentProgress, AmendmentRecord, Code, Condition, DeadlineSpec, Digest, Due, Json, Labels,
     LoopCursor, Member, Millis, Need, Pending, Refusal, Register, RegistrationId,
     RegistrationWarning, RegistrationWarnings, Reminder, Rules, Since, Source, Tally, Template,
-    Text, Timestamp, Waits, vet_filter,
+    Text, Timestamp, Triggered, Waits, vet_filter,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -83,6 +83,8 @@ pub struct Head {
     pub labels: Labels,
     /// Present if it was registered as open, or has had an amendment.
     pub amendments: Option<Box<AmendmentProgress>>,
+    /// Present if a trigger started it.
+    pub triggered: Option<Box<Triggered>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -182,10 +184,7 @@ impl Activity {
             registration,
             registered_at: at,
             digest: register.digest,
-            definition: match &register.template {
-                Template::Definition { name, .. } => Some(name.clone()),
-                Template::Inline(_) => None,
-            },
+            definition: register.definition().cloned(),
             definition_version: None,
             lookback: if register.cursor.is_some() {
                 Millis(0)
@@ -211,6 +210,7 @@ impl Activity {
             labels: register.labels.clone(),
             amendments: (register.open)
                 .then(|| Box::new(AmendmentProgress::new(slots.len() as u32, members, true))),
+            triggered: None,
         };
         let mut slots = slots.into_iter();
         let pages = (0..head.pages())

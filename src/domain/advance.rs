@@ -2,14 +2,14 @@
 
 use super::amendment::SlotIndex;
 use super::decide::NextStep;
-use super::{Activity, MessageKind, Part, Progress, RefusedAmendment, Rules, Timestamp};
+use super::{Activity, MessageKind, Part, Progress, RefusedCommand, Rules, Timestamp};
 
 /// What a change to one `activity_id` leaves to be published.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Messages {
     /// About the activity as it then stands.
     pub reports: Vec<MessageKind>,
-    pub refusals: Vec<RefusedAmendment>,
+    pub refusals: Vec<RefusedCommand>,
 }
 
 impl Messages {

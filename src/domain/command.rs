@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::wording::quote;
 use super::{
-    Digest, EventKey, Json, Labels, LoopCursor, Millis, Partition, Source, Text, Timestamp,
+    Digest, EventKey, Firing, Json, Labels, LoopCursor, Millis, Partition, Source, Text, Timestamp,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,6 +61,8 @@ pub struct Amend {
     /// The new deadline, or none, if it is to be replaced.
     pub deadline: Option<Option<DeadlineSpec>>,
     pub seal: bool,
+    /// Present if a trigger gave it.
+    pub firing: Option<Firing>,
 }
 
 impl Amend {
@@ -124,6 +126,13 @@ pub struct Register {
     pub open: bool,
     /// Equal for commands that say the same, however they are spelled.
     pub digest: Digest,
+}
+
+impl Register {
+    /// The name of its definition, if it has one.
+    pub fn definition(&self) -> Option<&Text> {
+        if let Template::Definition { name, .. } = &self.template { Some(name) } else { None }
+    }
 }
 
 /// Where a registration's wait records come from.
@@ -260,8 +269,8 @@ pub enum Due {
     At(Timestamp),
 }
 
-/// The record in the commands topic that created an activity. It tells apart activities that
-/// use the same `activity_id` one after the other.
+/// The record in the commands topic that created an activity, or else a trigger's firing. It tells
+/// apart activities that use the same `activity_id` one after the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RegistrationId {
     pub partition: i32,
@@ -276,11 +285,21 @@ impl CommandPlace {
         Self { partition: source.partition.number, offset: source.offset }
     }
 
-    pub fn in_topic(self, topic: &str) -> Source {
-        Source {
-            partition: Partition { topic: topic.into(), number: self.partition },
-            offset: self.offset,
-        }
+    /// It stands for the record of a trigger's command, which has none of its own.
+    pub fn of_firing(Firing { source, event, number, .. }: &Firing) -> Self {
+        let offset = source.offset << 24 | i64::from(*event) << 8 | i64::from(*number);
+        Self { partition: Firing::partition_number(&source.partition), offset }
+    }
+
+    pub fn is_of_trigger(self) -> bool {
+        self.partition < 0
+    }
+
+    /// The record of a command, which is an event's if the command comes from a `firing`.
+    pub fn source(self, firing: Option<&Firing>, commands_topic: &str) -> Source {
+        let partition = || Partition { topic: commands_topic.into(), number: self.partition };
+        let own = || Source { partition: partition(), offset: self.offset };
+        firing.map_or_else(own, |firing| firing.source.clone())
     }
 }
 

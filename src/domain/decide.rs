@@ -217,6 +217,9 @@ impl Activity {
                 self.evaluation().status(&self.condition().top, start, end).met_members().len();
             self.head.marked = marked as u32;
         }
+        if self.head.triggered.is_some() {
+            self.record_end();
+        }
         messages
     }
 

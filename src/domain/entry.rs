@@ -6,9 +6,9 @@ mod tests;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Activity, CommandPlace, Digest, Labels, Lookup, Messages, Millis, Progress, ReadAmendment,
-    Refusal, RefusedAmendment, RegistrationId, Rules, Source, Staging, Text, Timestamp,
-    amendment_hash,
+    Activity, CommandPlace, Digest, Labels, Lookup, Messages, Millis, OwnedMoment, Progress,
+    ReadAmendment, Refusal, RefusedCommand, RegistrationId, Rules, Source, Staging, Text,
+    Timestamp, TriggeredEnd, amendment_hash,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -27,6 +27,8 @@ pub struct EarlyCommands {
     pub cancels: Option<EarlyCancels>,
     /// In order of time.
     pub amendments: Vec<ReadAmendment>,
+    /// The end of the triggered activity whose place these took.
+    pub after: Option<OwnedMoment>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,6 +56,7 @@ pub struct RestoredDetails {
     pub amendments: Vec<[u8; 8]>,
     /// The completion may not have had room for them all.
     pub is_truncated: bool,
+    pub triggered_end: Option<TriggeredEnd>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,7 +78,7 @@ impl Entry {
         at: Timestamp,
         rules: &Rules,
         create: impl FnOnce() -> Result<Activity, Refusal>,
-        refused: &mut Vec<RefusedAmendment>,
+        refused: &mut Vec<RefusedCommand>,
     ) -> Admission {
         if self.rerun(registration) {
             return Admission::Subscribe;
@@ -153,7 +156,13 @@ impl Entry {
     /// A command for an id that is free at its time waits for a registration.
     fn make_room_for_command(&mut self, time: Timestamp, rules: &Rules) {
         if matches!(self, Self::Free) || self.is_history(time, rules) {
-            *self = Self::Early(EarlyCommands::default());
+            let end = match self {
+                Self::Activity(activity) => activity.head.triggered_end(),
+                Self::Restored(restored) => restored.details.triggered_end.take(),
+                Self::Free | Self::Early(_) => None,
+            };
+            let after = end.map(|end| end.moment);
+            *self = Self::Early(EarlyCommands { after, ..EarlyCommands::default() });
         }
     }
 
@@ -161,7 +170,7 @@ impl Entry {
     pub fn expire(&mut self, progress: Progress, rules: &Rules, messages: &mut Messages) {
         let has_passed = |due: Timestamp| due <= progress.frontier.all;
         let is_over = match self {
-            Self::Early(EarlyCommands { cancels, amendments }) => {
+            Self::Early(EarlyCommands { cancels, amendments, .. }) => {
                 cancels.take_if(|cancels| has_passed(rules.forgets(cancels.latest.0)));
                 let due =
                     amendments.partition_point(|read| has_passed(rules.gives_up_on(read.time)));
@@ -205,7 +214,7 @@ impl Entry {
     pub fn timer(&self, progress: Progress, rules: &Rules) -> Option<Timestamp> {
         match self {
             Self::Free => None,
-            Self::Early(EarlyCommands { cancels, amendments }) => {
+            Self::Early(EarlyCommands { cancels, amendments, .. }) => {
                 let cancels = cancels.iter().map(|cancels| rules.forgets(cancels.latest.0));
                 cancels.chain(amendments.first().map(|first| rules.gives_up_on(first.time))).min()
             }
@@ -237,11 +246,11 @@ impl Entry {
 
 impl EarlyCommands {
     /// The registration subscribes for the records that these amendments add.
-    fn apply_to(
+    pub(super) fn apply_to(
         &self,
         activity: &mut Activity,
         rules: &Rules,
-        refused: &mut Vec<RefusedAmendment>,
+        refused: &mut Vec<RefusedCommand>,
     ) {
         for (time, reason) in self.cancels.iter().flat_map(|both| [&both.earliest, &both.latest]) {
             if *time + rules.history >= activity.head.registered_at {

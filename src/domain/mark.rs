@@ -51,6 +51,10 @@ impl Activity {
         // Events after the deadline are marked too, since an unread amendment may move it.
         let (sorted, since) = (events.occurrences(), target.since().unwrap_or(head.since()));
         let settled = head.tree.map_or(Timestamp::MIN, |tree| tree.settled);
+        let early = sorted.partition_point(|event| {
+            event.time < since || head.is_of_earlier_round(Moment::of(event))
+        });
+        let may_miss = admits.is_none() && !head.rearms();
         let mut keeper = MarkKeeper {
             slot: target,
             role,
@@ -59,7 +63,6 @@ impl Activity {
             data_size: &mut head.data_size,
         };
 
-        let early = sorted.partition_point(|event| event.time < since);
         let (mut is_changed, mut overflowed) = (false, None);
         for (place, event) in sorted.iter().enumerate().skip(early) {
             if keeper.last_needed().is_some_and(|last| last <= Moment::of(event)) {
@@ -76,7 +79,7 @@ impl Activity {
         }
         let gap = |place: usize| since.since(sorted[place].time);
         let near = early.checked_sub(1).filter(|&last| {
-            let is_unmarked = keeper.slot.marks.is_empty() && admits.is_none();
+            let is_unmarked = keeper.slot.marks.is_empty() && may_miss;
             is_unmarked && gap(last) < rules.tolerance && reader.read(last).is_some()
         });
 

@@ -10,6 +10,7 @@ mod decide;
 mod entry;
 mod event;
 mod filter;
+mod firing;
 #[cfg(test)]
 mod fixture;
 mod labels;
@@ -17,6 +18,7 @@ mod limits;
 mod mark;
 mod membership;
 mod part;
+mod queued;
 mod reading;
 mod refusal;
 mod report;
@@ -25,6 +27,7 @@ mod secret;
 mod slot;
 mod text;
 mod time;
+mod trigger;
 mod warning;
 pub mod wording;
 
@@ -32,7 +35,7 @@ pub use activity::{Activity, Cancellation, Deadline, Head, Outcome, State, Trace
 pub use advance::Messages;
 pub use amendment::{
     AmendmentProgress, AmendmentRecord, AppliedChanges, ChangedMember, Lookup, Pending,
-    PendingAmendment, ReadAmendment, RefusedAmendment, Staging, amendment_hash, bucket_of,
+    PendingAmendment, ReadAmendment, RefusedCommand, Staging, amendment_hash, bucket_of,
 };
 pub use command::{
     Amend, Cancel, CancelLabelled, Command, CommandPlace, DeadlineSpec, Due, LabelCancel,
@@ -49,18 +52,22 @@ pub use event::{
     Data, Digest, Event, EventKey, LARGE_DATA, LargeData, Occurrence, Offsets, Partition, Source,
 };
 pub use filter::{
-    KeyEvents, MAX_FILTER_SIZE, MAX_FILTERS, STACK_SIZE, check_filter, compute, evaluate_filter,
-    record_parts, vet_computed, vet_filter,
+    Filter, KeyEvents, MAX_FILTER_SIZE, MAX_FILTERS, STACK_SIZE, check_filter, compute,
+    evaluate_filter, record_parts, vet_computed, vet_filter, vet_value,
 };
+pub use firing::{Firing, MAX_TRIGGERS, Triggered, TriggeredEnd};
 pub use labels::{Label, Labels, MAX_LABELS};
 pub use limits::{Limits, Rules};
 pub use mark::Marked;
 pub use membership::{Addition, Membership};
 pub use part::Part;
+pub use queued::{
+    Circumstances, CommandOrigin, QueuedAction, QueuedCommand, QueuedEffect, TriggerResult,
+};
 pub use refusal::{Code, Refusal};
 pub use report::{MessageKind, Report, Unsatisfied};
 pub use secret::Secret;
-pub use slot::{FilterError, Mark, Moment, PAGE, Reading, Slot};
+pub use slot::{FilterError, Mark, Moment, OwnedMoment, PAGE, Reading, Slot};
 pub use text::{Json, Text};
 pub use time::{Millis, Timestamp};
 pub use warning::{RegistrationWarning, RegistrationWarnings};

@@ -81,14 +81,21 @@ pub struct FilterError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Moment<'a> {
     pub time: Timestamp,
-    tie: Tie<'a>,
+    tie: Tie<&'a Source>,
+}
+
+/// A [`Moment`] that is stored.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct OwnedMoment {
+    pub time: Timestamp,
+    tie: Tie<Source>,
 }
 
 /// Where among the events of one millisecond.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Tie<'a> {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+enum Tie<S> {
     Before,
-    At(&'a Source),
+    At(S),
     After,
 }
 
@@ -107,6 +114,25 @@ impl<'a> Moment<'a> {
 
     pub const fn of(event: &'a Occurrence) -> Self {
         Self::at(event.time, &event.source)
+    }
+
+    pub fn to_owned(self) -> OwnedMoment {
+        let tie = match self.tie {
+            Tie::Before => Tie::Before,
+            Tie::At(source) => Tie::At(source.clone()),
+            Tie::After => Tie::After,
+        };
+        OwnedMoment { time: self.time, tie }
+    }
+}
+
+impl OwnedMoment {
+    pub fn borrowed(&self) -> Moment<'_> {
+        match &self.tie {
+            Tie::Before => Moment::before(self.time),
+            Tie::At(source) => Moment::at(self.time, source),
+            Tie::After => Moment::after(self.time),
+        }
     }
 }
 

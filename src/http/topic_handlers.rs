@@ -15,7 +15,7 @@ use crate::service::api::{ApiSession, OutputPage, invalid};
 use crate::wire::api::{
     Completions, DeadLetterQuery, Notices, PostQuery, ReplayRequest, TailQuery,
 };
-use crate::wire::outgoing::{Content, to_json};
+use crate::wire::outgoing::{Content, OWN_HEADERS, to_json};
 
 /// Credentials, and what describes the connection and not the body.
 const WITHHELD_HEADERS: [&str; 8] = [
@@ -64,7 +64,7 @@ pub async fn post(
     body: Bytes,
 ) -> HttpResult {
     let passed = headers.iter().filter(|(name, _)| {
-        !WITHHELD_HEADERS.contains(&name.as_str()) && !name.as_str().starts_with("eventwait-")
+        !WITHHELD_HEADERS.contains(&name.as_str()) && !name.as_str().starts_with(OWN_HEADERS)
     });
     let record = Content {
         key: query.key.map(String::into_bytes),

@@ -5,15 +5,16 @@ use std::slice;
 
 use crate::curam::Definition;
 use crate::domain::{
-    Admission, Amend, Command, CommandPlace, Entry, EventKey, Frontier, KeyEvents, LabelCancel,
-    Lookup, Messages, Millis, Progress, ReadAmendment, Refusal, RefusedAmendment, Staging, State,
-    Text, Timestamp,
+    Admission, Amend, Circumstances, Command, CommandPlace, Entry, EventKey, Frontier, KeyEvents,
+    LabelCancel, Lookup, Messages, Millis, Progress, QueuedCommand, QueuedEffect, ReadAmendment,
+    Refusal, RefusedCommand, Staging, State, Text, Timestamp,
 };
 use crate::kafka::{Record, Topics};
 use crate::service::api::explain_offline;
-use crate::service::{DecodedEvent, OutcomeSettings, create_activity, decode};
+use crate::service::{DecodedEvent, OutcomeSettings, create_activity, decode, fire};
+use crate::store::DefinitionId;
 use crate::wire;
-use crate::wire::outgoing::{amendment_notice, body, refusal_notice, to_json};
+use crate::wire::outgoing::{body, later_refusal_notice, refusal_notice, to_json};
 
 /// What every scenario of one run shares.
 pub struct Environment {
@@ -25,32 +26,97 @@ pub struct Environment {
     pub start: Timestamp,
 }
 
+impl Environment {
+    fn definition(&self, name: Option<&Text>) -> Option<(DefinitionId, &Definition)> {
+        let found = self.definitions.iter().find(|one| one.names().any(|own| Some(own) == name))?;
+        Some((DefinitionId::of(found), found))
+    }
+}
+
 pub struct Engine<'a> {
     environment: &'a Environment,
     entries: BTreeMap<Text, Entry>,
     /// Every event so far, and whether it repeats an earlier one.
     events: Vec<(DecodedEvent, bool)>,
+    queue: Vec<QueuedCommand>,
+    label_cancels: Vec<LabelCancel>,
     /// The JSON of each completion and notice.
     pub messages: Vec<Vec<u8>>,
     /// Each with the place of its notice.
-    pub refused_amendments: Vec<(usize, RefusedAmendment)>,
+    pub refused_amendments: Vec<(usize, RefusedCommand)>,
 }
 
 impl<'a> Engine<'a> {
     pub fn new(environment: &'a Environment) -> Self {
-        let (entries, events, messages, refused_amendments) = Default::default();
-        Self { environment, entries, events, messages, refused_amendments }
+        let (entries, events, queue, label_cancels, messages, refused_amendments) =
+            Default::default();
+        Self { environment, entries, events, queue, label_cancels, messages, refused_amendments }
     }
 
     /// Decides all that can be, given that there is no more input up to `time`.
     pub fn advance(&mut self, time: Timestamp) {
+        let mut due = Vec::from_iter(self.queue.extract_if(.., |command| command.time <= time));
+        due.sort_by(|a, b| a.order().cmp(&b.order()));
+        for command in &due {
+            self.fire_timers(command.time - Millis(1), None);
+            if self.apply_queued(command, Timestamp::MIN) == QueuedEffect::Undecided {
+                self.fire_timers(command.time, Some(&command.activity_id));
+                self.apply_queued(command, command.time);
+            }
+        }
+        self.fire_timers(time, None);
+    }
+
+    fn apply_queued(
+        &mut self,
+        command: &QueuedCommand,
+        decided_through: Timestamp,
+    ) -> QueuedEffect {
+        let circumstances = Circumstances {
+            decided_through,
+            published_end: None,
+            withdrawn: false,
+            store_full: false,
+        };
+        let (entry, mut refused) =
+            (self.entries.entry(command.activity_id.clone()).or_default(), Vec::new());
+        let effect = entry.apply_queued(command, circumstances, &mut refused);
+        if let (QueuedEffect::Started | QueuedEffect::Staged(_), Entry::Activity(_)) =
+            (&effect, entry)
+        {
+            self.open(&command.activity_id, (command.time, command.place()));
+        }
+        refused.into_iter().for_each(|one| self.refuse(&command.activity_id, one));
+        effect
+    }
+
+    /// Lets the registration or the amendment with this time and place take effect.
+    fn open(&mut self, activity_id: &str, command: (Timestamp, CommandPlace)) {
+        let Some(entry) = self.entries.get_mut(activity_id) else { return };
+        if let Entry::Activity(activity) = entry {
+            if activity.head.state == State::Opening {
+                activity.head.state = State::Open;
+            }
+            activity.has_subscribed(command, &Lookup::EveryPage);
+        }
+        let held = self.events.iter().filter(|(_, repeats)| !repeats).map(|(event, _)| event);
+        mark(entry, held, self.environment);
+    }
+
+    /// Those up to `time`, of the activity that is named or else of all.
+    fn fire_timers(&mut self, time: Timestamp, only: Option<&Text>) {
         let Environment { namespace, settings: OutcomeSettings { rules, .. }, .. } =
             self.environment;
         let now = time + rules.tolerance + Millis(1);
         let at =
             |frontier| Progress { frontier: Frontier { commands: frontier, all: frontier }, now };
         let mut refused = Vec::new();
-        for (id, entry) in &mut self.entries {
+        for (id, entry) in
+            self.entries.iter_mut().filter(|(id, _)| only.is_none_or(|one| one == *id))
+        {
+            if let Entry::Activity(activity) = entry {
+                self.label_cancels.iter().for_each(|cancel| activity.head.cancel_by_label(cancel));
+            }
             // One timer after another, as on a service that keeps up.
             while let Some(due) = entry.timer(at(now), rules).filter(|&due| due <= now) {
                 let mut messages = Messages::default();
@@ -72,10 +138,10 @@ impl<'a> Engine<'a> {
         refused.into_iter().for_each(|(id, one)| self.refuse(&id, one));
     }
 
-    fn refuse(&mut self, activity_id: &str, refused: RefusedAmendment) {
+    fn refuse(&mut self, activity_id: &str, refused: RefusedCommand) {
         let Environment { namespace, topics, .. } = self.environment;
         self.messages
-            .push(amendment_notice(namespace, &topics.commands, activity_id, &refused).value);
+            .push(later_refusal_notice(namespace, &topics.commands, activity_id, &refused).value);
         self.refused_amendments.push((self.messages.len() - 1, refused));
     }
 
@@ -108,56 +174,45 @@ impl<'a> Engine<'a> {
         record: &Record,
         time: Timestamp,
     ) -> Result<(), Refusal> {
-        let Environment { settings, definitions, .. } = self.environment;
+        let (environment, settings) = (self.environment, &self.environment.settings);
         let (rules, place, mut refused) =
             (&settings.rules, CommandPlace::of(&record.source), Vec::new());
-        if let Command::CancelLabelled(command) = command {
-            let cancel = LabelCancel { time, place, command: command.clone() };
-            for entry in self.entries.values_mut() {
-                if let Entry::Activity(activity) = entry {
-                    activity.head.cancel_by_label(&cancel);
-                }
-            }
+        if let Some(queued) = settings.queued(command, &record.source, time) {
+            self.queue.push(queued);
+            return Ok(());
+        } else if let Command::CancelLabelled(command) = command {
+            self.label_cancels.push(LabelCancel { time, place, command: command.clone() });
         }
         let Some(id) = command.activity_id() else { return Ok(()) };
         let entry = self.entries.entry(id.clone()).or_default();
         match command {
             Command::Register(register) => {
-                let create = || {
-                    let find =
-                        |name: &Text| definitions.iter().find(|d| d.names().any(|own| own == name));
-                    create_activity(register, find, place, time, settings)
-                };
+                let definition = environment.definition(register.definition());
+                let create = || create_activity(register, definition, place, time, settings);
                 if let Admission::Refused(refusal) =
                     entry.register(place, register.digest, time, rules, create, &mut refused)
                 {
                     return Err(refusal);
                 }
-                entry.waiting(place).into_iter().for_each(|new| new.head.state = State::Open);
             }
             Command::Amend(amend) => {
                 let read = ReadAmendment { amend: Amend::clone(amend), time, place };
-                match (entry.amend(&read, |_| false, rules), &mut *entry) {
-                    (Staging::Refused(one), _) => refused.push(one),
-                    (_, Entry::Activity(activity)) => {
-                        activity.has_subscribed((time, place), &Lookup::EveryPage)
-                    }
-                    _ => {}
+                if let Staging::Refused(one) = entry.amend(&read, |_| false, rules) {
+                    refused.push(one);
                 }
             }
             Command::Cancel(cancel) => entry.cancel(time, cancel.reason.as_ref(), rules),
             Command::CancelLabelled(_) => {}
         }
-        let held = self.events.iter().filter(|(_, repeats)| !repeats).map(|(event, _)| event);
-        mark(entry, held, self.environment);
+        self.open(id, (time, place));
         refused.into_iter().for_each(|one| self.refuse(id, one));
         Ok(())
     }
 
     fn raise(&mut self, record: &Record) -> Result<(), Refusal> {
         let (settings, mut found) = (&self.environment.settings, Vec::new());
-        let result = decode(settings, &Default::default(), record, &mut found);
-        for event in found {
+        let mut result = decode(settings, &Default::default(), record, &mut found);
+        for (number, event) in found.into_iter().enumerate() {
             let Some(time) = event.time else { continue };
             let new @ (key, event, origin) = &event.occurred(time, record.source.clone());
             let repeats = event.id.is_some()
@@ -167,6 +222,13 @@ impl<'a> Engine<'a> {
                 });
             if !repeats {
                 self.entries.values_mut().for_each(|entry| mark(entry, [new], self.environment));
+                for command in fire(settings, record, (number, new)) {
+                    self.label_cancels.extend(command.label_cancel());
+                    let definition = self.environment.definition(command.definition());
+                    let (queued, refusal) = command.into_queued(definition, settings);
+                    self.queue.push(queued);
+                    result = result.and(refusal.map_or(Ok(()), Err));
+                }
             }
             self.events.push((new.clone(), repeats));
         }

@@ -89,7 +89,8 @@ pub fn run(text: &str, environment: &Environment) -> ScenarioResult {
     });
     run.advance(time);
     for (notice, refused) in &run.engine.refused_amendments {
-        let line = run.records[refused.place.offset as usize].line;
+        let source = refused.place.source(refused.firing.as_ref(), &environment.topics.commands);
+        let line = run.records[source.offset as usize].line;
         run.refusals
             .push((Some(*notice), (line, format!("this is refused as {}", refused.refusal))));
     }
@@ -223,7 +224,7 @@ impl ScenarioRun<'_> {
         let expected: Value =
             serde_json::from_str(step.fields).map_err(|error| (error.to_string(), Vec::new()))?;
         let is_known = |record: &SentRecord| record.content.key.as_ref() == Some(id);
-        if !self.records.iter().any(is_known) {
+        if !self.records.iter().any(is_known) && self.environment.settings.triggers.is_empty() {
             let remedy = suggestion(
                 id,
                 self.records.iter().filter_map(|record| record.content.key.as_ref()),

@@ -25,6 +25,7 @@ mod runtime;
 mod state;
 mod workers;
 
+pub use apply::triggers::fire;
 pub use apply::{DecodedEvent, create_activity, decode};
 pub use error::ServiceError;
 pub use journal::OutcomeSettings;

@@ -178,6 +178,7 @@ impl Settings {
                 commands_topic: kafka.topics.commands.clone(),
                 rules,
                 sources: self.sources(),
+                triggers: self.triggers.clone(),
                 schemas: Arc::new(SchemaCache {
                     registry: self.registry.registry()?,
                     ..SchemaCache::default()

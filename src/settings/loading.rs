@@ -70,13 +70,13 @@ impl Settings {
         let all = command();
         let command = command().mut_args(|arg| if applies(&arg) { arg } else { arg.env(None) });
         let mut flags = arguments::flags(&command, given);
-        let SettingsFile { flags: mut in_file, sources } = match given.get_one::<PathBuf>("config")
-        {
-            Some(path) => file::read(&command, path).map_err(|problem| {
-                SettingsError::Invalid(format!("{}: {problem}", path.display()))
-            })?,
-            None => SettingsFile::default(),
-        };
+        let SettingsFile { flags: mut in_file, sources, triggers } =
+            match given.get_one::<PathBuf>("config") {
+                Some(path) => file::read(&command, path).map_err(|problem| {
+                    SettingsError::Invalid(format!("{}: {problem}", path.display()))
+                })?,
+                None => SettingsFile::default(),
+            };
         let mut unused = Vec::new();
         for arg in all.get_arguments().filter(|arg| !applies(arg)) {
             let is_in_file =
@@ -88,7 +88,7 @@ impl Settings {
         let not_overridden = in_file.into_iter().filter(|(key, _)| !is_given(given, key));
         flags.extend(not_overridden.flat_map(|(_, flags)| flags));
         let parsed = command.try_get_matches_from(flags).and_then(|matches| {
-            let settings = Self { sources, ..Self::from_arg_matches(&matches)? };
+            let settings = Self { sources, triggers, ..Self::from_arg_matches(&matches)? };
             Ok(Merged { settings, matches, unused })
         });
         parsed.map_err(|error| SettingsError::Invalid(first_paragraph(&error)))

@@ -13,6 +13,7 @@ use super::security::{KafkaSecurity, RedisSecurity};
 use super::tokens::HttpTokens;
 use crate::domain::{Millis, Secret};
 use crate::kafka::GroupProtocol;
+use crate::wire::Trigger;
 use crate::wire::sources::Sources;
 
 #[derive(Args, Clone)]
@@ -82,6 +83,9 @@ pub struct Settings {
     /// Only the file can give these.
     #[arg(skip)]
     pub(super) sources: Sources,
+
+    #[arg(skip)]
+    pub triggers: Vec<Trigger>,
 }
 
 /// A parser for the settings alone. Each argument's id is its key in the file.

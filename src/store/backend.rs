@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::checkpoint::{Checkpoint, Checkpoints, Marker};
 use super::packed::{Bytes, unpack};
-use crate::domain::{Digest, Partition, Timestamp};
+use crate::domain::{Digest, Partition, Source, Timestamp};
 
 pub type Shard = u16;
 
@@ -125,10 +125,13 @@ pub enum Queue {
     History,
     /// Lists of event ids, by the time of the latest.
     Ids,
+    /// Commands that wait for the frontier, by their times.
+    Commands,
 }
 
 impl Queue {
-    pub const ALL: [Self; 4] = [Self::Timers, Self::Held, Self::History, Self::Ids];
+    /// Those whose work is done once the frontier allows. The other holds the frontier back.
+    pub const SWEPT: [Self; 4] = [Self::Timers, Self::Held, Self::History, Self::Ids];
 }
 
 #[derive(Clone, Debug)]
@@ -145,7 +148,7 @@ pub enum Op {
     /// Saves checkpoints if the token is right, and returns the status.
     Status {
         checkpoints: Vec<Checkpoint>,
-        /// Without this, the outbox and the queues are reported as empty.
+        /// Without this, the outbox and [`Queue::SWEPT`] are reported as empty.
         queues: bool,
     },
     Get {
@@ -222,6 +225,8 @@ pub enum Op {
 pub struct Swap {
     /// Offsets that the checkpoints under these markers must not have passed.
     pub guards: Vec<(Marker, Partition, i64)>,
+    /// [`Queue::Commands`] must still have a member with this time or an earlier one.
+    pub queued_at: Option<Timestamp>,
     pub writes: Vec<Write>,
     /// This many of the first writes each stand or fall alone.
     pub independent: usize,
@@ -262,6 +267,14 @@ pub enum Legacy {
 }
 
 impl Swap {
+    /// Makes it fail if the checkpoint under `marker` covers the record at `source`.
+    pub fn guard(&mut self, marker: Marker, source: &Source) {
+        match self.guards.iter_mut().find(|(m, p, _)| *m == marker && *p == source.partition) {
+            Some((.., least)) => *least = source.offset.min(*least),
+            None => self.guards.push((marker, source.partition.clone(), source.offset)),
+        }
+    }
+
     /// Whether more than the independent writes happens, given the places of those that are stale.
     pub fn stands(&self, stale: &[usize]) -> bool {
         stale.last().is_none_or(|&last| last < self.independent)
@@ -309,8 +322,8 @@ pub struct ShardStatus {
     pub trimmed: Trimmed,
     pub outbox: u64,
     pub waiting: i64,
-    /// The earliest time in each of [`Queue::ALL`].
-    pub due: [Option<Timestamp>; 4],
+    /// The earliest time in each [`Queue`].
+    pub due: [Option<Timestamp>; 5],
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

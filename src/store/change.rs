@@ -1,7 +1,7 @@
 //! What callers give to an update, and what they get back.
 
 use super::{Bytes, Marker, Shard};
-use crate::domain::{Activity, Entry, Part, RefusedAmendment, Source, Text};
+use crate::domain::{Activity, Entry, Part, RefusedCommand, Source, Text, Timestamp};
 
 /// What to do to one `activity_id`.
 pub trait Change {
@@ -17,11 +17,21 @@ pub trait Change {
         std::iter::empty()
     }
 
+    /// A time at which its shard must still have a queued command, at the time of the write.
+    fn queued_at(&self) -> Option<Timestamp> {
+        None
+    }
+
     /// Runs again on the fresh entry after a lost race, so it must start its findings afresh.
     fn apply(&mut self, entry: &mut Entry);
 
+    /// A frontier that holds for this entry after the last [`Change::apply`], if not for all.
+    fn frontier(&self) -> Option<Timestamp> {
+        None
+    }
+
     /// The amendments that the last [`Change::apply`] refused.
-    fn take_refusals(&mut self) -> Vec<RefusedAmendment> {
+    fn take_refusals(&mut self) -> Vec<RefusedCommand> {
         Vec::new()
     }
 

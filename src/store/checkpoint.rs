@@ -19,11 +19,23 @@ pub enum Marker {
     StoreFull,
     /// A time, in milliseconds: the clock by which the timestamps before `Decided` were judged.
     Clock,
+    /// The commands for the records before this offset have been queued. A rebuild saves it before it
+    /// sets `Applied` back.
+    Queued,
+    /// Not about a partition: how far queued commands have subscribed.
+    Subscriptions,
 }
 
 impl Marker {
-    pub const ALL: [Self; 5] =
-        [Self::Applied, Self::Watermark, Self::Decided, Self::StoreFull, Self::Clock];
+    pub const ALL: [Self; 7] = [
+        Self::Applied,
+        Self::Watermark,
+        Self::Decided,
+        Self::StoreFull,
+        Self::Clock,
+        Self::Queued,
+        Self::Subscriptions,
+    ];
 }
 
 /// A number to save. It never lowers the saved one, unless it is forced.

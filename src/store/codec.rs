@@ -20,7 +20,7 @@ pub const HOUR: i64 = 3_600_000;
 /// The first byte of an entry. In format 1 it was below these.
 const CANCELLED: u8 = 4;
 const RESTORED: u8 = 5;
-const EARLY_AMENDMENTS: u8 = 6;
+const EARLY_COMMANDS: u8 = 6;
 /// An activity has the highest bit, and with it those that apply.
 const ACTIVITY: u8 = 0x80;
 const PARTED: u8 = 1;
@@ -114,12 +114,12 @@ impl Part {
     }
 }
 
-fn put_context(encoder: &mut ValueEncoder, activity: &Activity) {
+pub fn put_context(encoder: &mut ValueEncoder, activity: &Activity) {
     encoder.put(&(&activity.context, &activity.filters));
     activity.condition.iter().for_each(|condition| encoder.put(condition));
 }
 
-fn take_context(decoder: &mut ValueDecoder, activity: &mut Activity) -> Result<(), StoreError> {
+pub fn take_context(decoder: &mut ValueDecoder, activity: &mut Activity) -> Result<(), StoreError> {
     (activity.context, activity.filters) = decoder.take()?;
     activity.condition = decoder.take_if(activity.head.tree.is_some())?;
     Ok(())
@@ -157,13 +157,13 @@ impl Stored {
         let activity @ Activity { head, context, filters, condition, pages, .. } = match &self.entry
         {
             Entry::Free => return,
-            Entry::Early(EarlyCommands { cancels: Some(cancels), amendments })
+            Entry::Early(EarlyCommands { cancels: Some(cancels), amendments, after: None })
                 if amendments.is_empty() =>
             {
                 return encoder.put(&(CANCELLED, cancels, self.timer));
             }
-            Entry::Early(EarlyCommands { cancels, amendments }) => {
-                return encoder.put(&(EARLY_AMENDMENTS, cancels, amendments, self.timer));
+            Entry::Early(EarlyCommands { cancels, amendments, after }) => {
+                return encoder.put(&(EARLY_COMMANDS, cancels, amendments, after, self.timer));
             }
             Entry::Restored(restored) => {
                 encoder.put(&(RESTORED, restored, self.timer));
@@ -191,12 +191,12 @@ impl Stored {
         let mut decoder = ValueDecoder(rest);
         let (entry, timer, parted) = match first {
             ..CANCELLED => v1::entry(body)?,
-            CANCELLED | EARLY_AMENDMENTS => {
-                let (cancels, amendments) = match first {
-                    CANCELLED => (Some(decoder.take()?), Vec::new()),
+            CANCELLED | EARLY_COMMANDS => {
+                let (cancels, amendments, after) = match first {
+                    CANCELLED => (Some(decoder.take()?), Vec::new(), None),
                     _ => decoder.take()?,
                 };
-                (Entry::Early(EarlyCommands { cancels, amendments }), decoder.take()?, false)
+                (Entry::Early(EarlyCommands { cancels, amendments, after }), decoder.take()?, false)
             }
             RESTORED => {
                 let (restored, timer) = decoder.take()?;

@@ -27,13 +27,15 @@ pub enum Document<'a> {
     GapAccepted,
     /// An epoch, and the checkpoints that every shard had when this one last swept events.
     Swept(Shard),
+    /// What became of the triggers' commands in this shard.
+    TriggerCounts(Shard),
 }
 
 impl Document<'_> {
     fn locate(self) -> (Shard, Vec<u8>) {
         let shard = match self {
             Self::Output(shard) | Self::Symbols(shard) => shard,
-            Self::Blocks(shard) | Self::Swept(shard) => shard,
+            Self::Blocks(shard) | Self::Swept(shard) | Self::TriggerCounts(shard) => shard,
             Self::Lease | Self::ReadProgress(_) | Self::GapAccepted => 0,
         };
         (shard, codec::encode(b"s", &self))

@@ -7,7 +7,7 @@ use super::format::Symbols;
 use super::shared::{Shares, large_data};
 use super::swap::{Effects, PendingWrite};
 use super::{Bytes, CachedEntry, Change, Listed, Shard, Write};
-use crate::domain::{Entry, Head, Messages, Part, Progress, Rules};
+use crate::domain::{Entry, Frontier, Head, Messages, Part, Progress, Rules, Timestamp};
 
 /// One entry as it was read or guessed.
 pub struct ReadEntry {
@@ -32,6 +32,8 @@ pub struct Draft {
     /// Begins with a share less for each mark that was loaded.
     pub shares: Shares,
     messages: Messages,
+    /// From [`Change::frontier`].
+    own_frontier: Option<Timestamp>,
     /// The read is of no use, and is to be made again.
     pub again: bool,
 }
@@ -48,6 +50,7 @@ impl Draft {
             parts: BTreeMap::new(),
             shares: Shares::default(),
             messages: Messages::default(),
+            own_frontier: None,
             again: false,
         }
     }
@@ -77,6 +80,7 @@ impl Draft {
         let before = identity(&self.stored);
         change.apply(&mut self.stored.entry);
         self.messages.refusals = change.take_refusals();
+        self.own_frontier = change.frontier();
         let outgrown =
             !self.stored.parted && self.stored.activity().is_some_and(Stored::needs_parts);
         if outgrown || identity(&self.stored) != before {
@@ -87,7 +91,18 @@ impl Draft {
         }
     }
 
+    /// How far this entry may go, when all may go as far as `progress`.
+    pub fn progress(&self, progress: Progress) -> Progress {
+        let Frontier { commands, all } = progress.frontier;
+        let own = self.own_frontier.unwrap_or(Timestamp::MIN);
+        Progress {
+            frontier: Frontier { commands: commands.max(own), all: all.max(own) },
+            ..progress
+        }
+    }
+
     pub fn decide(&mut self, progress: Progress, rules: &Rules) {
+        let progress = self.progress(progress);
         match &mut self.stored.entry {
             Entry::Activity(activity) => activity.advance(progress, rules, &mut self.messages),
             entry if self.stored.timer.is_some() => {

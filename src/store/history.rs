@@ -219,7 +219,9 @@ impl Store {
         topic: &str,
         applied: &Offsets,
     ) -> Result<bool, StoreError> {
-        for &HistoryItem { registration: RegistrationId { partition, offset }, .. } in items {
+        // A trigger's command has left its queue, or the frontier would not have passed it.
+        let registrations = items.iter().map(|item| item.registration);
+        for RegistrationId { partition, offset } in registrations.filter(|id| !id.is_of_trigger()) {
             let partition = Partition { topic: topic.into(), number: partition };
             if applied.get(&partition) <= Some(&offset) {
                 // An offset that nobody has started is from a topic that has since been replaced.

@@ -129,7 +129,7 @@ pub struct MemoryShard {
     keys: BTreeMap<Bytes, Bytes>,
     spill: BTreeSet<Bytes>,
     index: BTreeSet<Bytes>,
-    queues: [SortedSet; 4],
+    queues: [SortedSet; 5],
     outbox: VecDeque<Bytes>,
     hours: BTreeMap<i64, i64>,
 }
@@ -264,19 +264,21 @@ impl MemoryShard {
     }
 
     fn status(&self, queues: bool) -> Reply {
+        let mut due =
+            self.queues.each_ref().map(|queue| queue.order.first().map(|(time, _)| *time));
         if !queues {
-            return Reply::Status(self.meta.clone().into());
+            due[..Queue::SWEPT.len()].fill(None);
         }
-        Reply::Status(Box::new(ShardStatus {
-            outbox: self.outbox.len() as u64,
-            due: self.queues.each_ref().map(|queue| queue.order.first().map(|(time, _)| *time)),
-            ..self.meta.clone()
-        }))
+        let outbox = if queues { self.outbox.len() as u64 } else { 0 };
+        Reply::Status(Box::new(ShardStatus { outbox, due, ..self.meta.clone() }))
     }
 
     fn swap(&mut self, swap: &Swap) -> Result<Reply, StoreError> {
         let saved = &self.meta.checkpoints;
-        if swap.guards.iter().any(|(marker, p, offset)| saved[*marker].get(p) > Some(offset)) {
+        let queued = self.queues[Queue::Commands as usize].order.first();
+        if swap.guards.iter().any(|(marker, p, offset)| saved[*marker].get(p) > Some(offset))
+            || swap.queued_at.is_some_and(|time| queued.is_none_or(|(first, _)| *first > time))
+        {
             return Err(StoreError::Overtaken);
         }
         let is_stale = |write: &Write| {

@@ -8,6 +8,7 @@ mod blocks;
 mod change;
 mod checkpoint;
 mod codec;
+mod command_queue;
 mod connection;
 mod definitions;
 mod documents;
@@ -41,6 +42,7 @@ pub use backend::{
 };
 pub use change::{CachedEntry, Change, Updated};
 pub use checkpoint::{Checkpoint, Checkpoints, Marker};
+pub use command_queue::{DueCommands, TriggerCounts};
 pub use connection::Store;
 pub use definitions::{DefinitionId, Load};
 pub use documents::{Document, ReadProgress, Version};

@@ -10,7 +10,7 @@ use super::format::{Symbols, ValueDecoder, ValueEncoder};
 use super::packed::{pack, unpack};
 use super::parts::READ_ATTEMPTS;
 use super::{Bytes, Op, Reply, Shard, Store, StoreError};
-use crate::domain::{Activity, Entry, MessageKind, RefusedAmendment, Source, Text};
+use crate::domain::{Activity, Entry, MessageKind, RefusedCommand, Source, Text};
 
 /// Comes before the version of a message's entry. Format 1 had neither.
 const VERSIONED: u8 = 0xff;
@@ -41,7 +41,7 @@ impl Elements {
         });
     }
 
-    pub fn push_refusal(&mut self, activity_id: &str, refused: &RefusedAmendment) {
+    pub fn push_refusal(&mut self, activity_id: &str, refused: &RefusedCommand) {
         self.add(0, |bytes| ValueEncoder(bytes).put(&(REFUSAL, activity_id, refused)));
     }
 
@@ -81,7 +81,7 @@ pub struct OutboxMessage {
 pub struct OutboxRefusal {
     pub position: u64,
     pub activity_id: Text,
-    pub refused: RefusedAmendment,
+    pub refused: RefusedCommand,
 }
 
 /// Elements of one outbox, the oldest first.

@@ -19,9 +19,20 @@ impl Store {
         queue: Queue,
         through: Timestamp,
     ) -> Result<Vec<(Shard, Vec<Bytes>)>, StoreError> {
+        self.due_up_to(shards, queue, through, (MEMBERS, BYTES)).await
+    }
+
+    /// About so many `members` and `bytes` from all shards together.
+    pub(super) async fn due_up_to(
+        &mut self,
+        shards: &[Shard],
+        queue: Queue,
+        through: Timestamp,
+        (members, bytes): (usize, usize),
+    ) -> Result<Vec<(Shard, Vec<Bytes>)>, StoreError> {
         let share = |total: usize| total.div_ceil(shards.len());
         let op = |&shard| {
-            (shard, Op::Due { queue, through, limit: share(MEMBERS), budget: share(BYTES) })
+            (shard, Op::Due { queue, through, limit: share(members), budget: share(bytes) })
         };
         let ops: Vec<_> = shards.iter().map(op).collect();
         let mut due = Vec::new();

@@ -69,10 +69,17 @@ impl Store {
         checkpoints: &[Checkpoint],
         queues: bool,
     ) -> Result<StoreStatus, StoreError> {
-        let ops: Vec<_> = self
-            .shards()
-            .map(|shard| (shard, Op::Status { checkpoints: checkpoints.to_vec(), queues }))
-            .collect();
+        self.save_in_each(|_| checkpoints.to_vec(), queues).await
+    }
+
+    /// The same, with other checkpoints for each shard.
+    pub async fn save_in_each(
+        &mut self,
+        checkpoints: impl Fn(Shard) -> Vec<Checkpoint>,
+        queues: bool,
+    ) -> Result<StoreStatus, StoreError> {
+        let op = |shard| (shard, Op::Status { checkpoints: checkpoints(shard), queues });
+        let ops: Vec<_> = self.shards().map(op).collect();
         let shards: Vec<_> =
             self.call(&ops).await?.into_iter().map(Reply::status).collect::<Result<_, _>>()?;
         if shards.iter().any(|shard| shard.token.as_ref() != Some(&self.token_text)) {

@@ -103,12 +103,8 @@ fn combine(changes: &[impl Change], group: &mut [PendingWrite]) -> Result<Swap, 
         (Elements::default(), Vec::new(), Shares::default());
     for entry in group {
         let change = &changes[entry.change];
-        for (marker, source) in change.guards() {
-            match swap.guards.iter_mut().find(|(m, p, _)| *m == marker && *p == source.partition) {
-                Some((.., least)) => *least = source.offset.min(*least),
-                None => swap.guards.push((marker, source.partition.clone(), source.offset)),
-            }
-        }
+        change.guards().for_each(|(marker, source)| swap.guard(marker, source));
+        swap.queued_at = swap.queued_at.or(change.queued_at());
         if let Some(effects) = &mut entry.effects {
             let id = change.activity_id();
             // Refusals go first, so that no rebuild finds the completion and lacks those.

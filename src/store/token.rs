@@ -7,6 +7,8 @@ use super::{Backend, Op, Shard, StoreError};
 /// The version of all that is stored. A binary refuses any later one.
 pub const FORMAT: u32 = 2;
 pub const MAX_SHARDS: Shard = 256;
+/// Follows the token of a shard that is being upgraded, and comes before the lease.
+pub(super) const LEASED: &str = " upgrading until ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StoreToken {
@@ -50,7 +52,7 @@ impl StoreToken {
     }
 
     pub fn parse(text: &str) -> Result<Self, StoreError> {
-        let mut words = text.split(' ');
+        let mut words = text.split_once(LEASED).map_or(text, |(token, _)| token).split(' ');
         let format = words.next().and_then(|word| word.parse::<u32>().ok());
         if let Some(format) = format.filter(|&format| format > FORMAT) {
             return Err(StoreError::Misconfigured(format!(
@@ -67,8 +69,7 @@ impl StoreToken {
                 shards,
                 epoch,
                 mode: modes.into_iter().find(|mode| mode.as_str() == name)?,
-                // During an upgrade, its lease comes here instead.
-                nonce: words.next().and_then(|word| word.parse().ok()).unwrap_or(0),
+                nonce: words.next().map_or(Ok(0), str::parse).ok()?,
             })
         };
         format.and(rest()).ok_or(StoreError::Corrupt("a token"))

@@ -39,10 +39,10 @@ impl Round<'_> {
 
 /// Puts off to the next round the activities whose parts exceed the budget. `weight` gives the bytes
 /// that one is about to load, if it loads any.
-fn put_off_excess(drafts: &mut [Draft], weight: impl Fn(&Stored, &Activity) -> Option<usize>) {
+fn put_off_excess(drafts: &mut [Draft], weight: impl Fn(&Draft, &Activity) -> Option<usize>) {
     let mut spent = 0;
     for draft in drafts.iter_mut().filter(|draft| draft.stored.parted && !draft.again) {
-        if let Some(weight) = draft.stored.activity().and_then(|one| weight(&draft.stored, one)) {
+        if let Some(weight) = draft.stored.activity().and_then(|one| weight(draft, one)) {
             draft.again = spent >= PARTS_BUDGET;
             spent += weight;
         }
@@ -96,8 +96,8 @@ impl Store {
             put_off_excess(&mut drafts, |_, one| {
                 (!one.head.is_closed()).then_some(one.head.data_size as usize)
             });
-            let to_change = |change: usize, activity: &Activity| {
-                let mut parts = changes[change].parts(activity);
+            let to_change = |draft: &Draft, activity: &Activity| {
+                let mut parts = changes[draft.read.change].parts(activity);
                 parts.extend(activity.head.filtered.then_some(Part::Context));
                 parts
             };
@@ -154,10 +154,13 @@ impl Store {
         rules: &Rules,
     ) -> Result<(), StoreError> {
         self.apply_cancels(drafts.iter_mut().filter_map(Draft::labelled).collect()).await?;
-        put_off_excess(drafts, |stored, activity| {
-            activity.head.is_decidable(progress, rules).then(|| stored.weight_of_parts())
+        put_off_excess(drafts, |draft, activity| {
+            let is_decidable = activity.head.is_decidable(draft.progress(progress), rules);
+            is_decidable.then(|| draft.stored.weight_of_parts())
         });
-        let to_advance = |_, activity: &Activity| activity.parts_to_advance(progress, rules);
+        let to_advance = |draft: &Draft, activity: &Activity| {
+            activity.parts_to_advance(draft.progress(progress), rules)
+        };
         self.load_parts(drafts, &to_advance).await?;
         loop {
             drafts
@@ -170,12 +173,12 @@ impl Store {
         }
     }
 
-    /// Loads the parts that `wanted` names, given a change's number and its activity. False if none
+    /// Loads the parts that `wanted` names, given a draft and its activity. False if none
     /// was lacking.
     async fn load_parts(
         &mut self,
         drafts: &mut [Draft],
-        wanted: &impl Fn(usize, &Activity) -> Vec<Part>,
+        wanted: &impl Fn(&Draft, &Activity) -> Vec<Part>,
     ) -> Result<bool, StoreError> {
         let (mut places, mut fields) = (Vec::new(), Vec::new());
         for (index, draft) in drafts.iter().enumerate() {
@@ -184,7 +187,7 @@ impl Store {
             else {
                 continue;
             };
-            let mut parts = wanted(draft.read.change, activity);
+            let mut parts = wanted(draft, activity);
             parts.retain(|&part| draft.lacks(part));
             parts.sort_unstable();
             parts.dedup();

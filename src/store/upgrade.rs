@@ -15,13 +15,13 @@ use tracing::info;
 use super::format::{Symbols, ValueDecoder, v1};
 use super::keys::{field_of, write_held};
 use super::packed::{SUBSCRIBER, pack, unpack, untimed};
+use super::token::LEASED;
 use super::unsubscribe::{REMOVALS, by_field};
 use super::{Backend, Bytes, Legacy, Op, Queue, Reply, Shard, StoreError, StoreToken, Subscriber};
 use crate::domain::{Millis, Timestamp};
 
 /// Another instance takes over from one that has not finished a page for this long.
 const LEASE: Millis = Millis::seconds(5);
-const LEASED: &str = " upgrading until ";
 
 impl StoreToken {
     /// Whether [`Self::read`] would begin or go on with an upgrade of the first shard.

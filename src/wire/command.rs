@@ -151,6 +151,7 @@ fn amend(root: Node<'_>, limits: &Limits) -> Result<Amend, ParseError> {
             .map(|node| (node.text() != "false").then(|| deadline(node)).transpose())
             .transpose()?,
         seal: seal.map_or(Ok(false), |node| boolean(node, "seal"))?,
+        firing: None,
     })
 }
 

@@ -34,9 +34,10 @@ class Client:
     def rebuild(self):
         service.run(service.binary(), "rebuild", env=self.variables)
 
-    def send(self, topic, key, value, headers=None):
+    def send(self, topic, key, value, headers=None, **more):
         topic = f"{self.namespace.name}.{topic}"
-        self.producer.produce(topic, json.dumps(value, separators=(",", ":")), key, headers=headers)
+        text = json.dumps(value, separators=(",", ":"))
+        self.producer.produce(topic, text, key, headers=headers, **more)
         assert self.producer.flush(service.TIMEOUT) == 0
 
     def register(self, activity_id, *events, headers=None, **fields):

@@ -34,7 +34,7 @@ SETTINGS = {
     "max_event_data_size": "512",
 }
 KEY_NAMES = {"meta", "activities", "keys2", "spill2", "index", "outbox", "hours"}
-KEY_NAMES |= {"timers", "held2", "ids2", "history"}
+KEY_NAMES |= {"timers", "held2", "ids2", "history", "commands"}
 TRACE = {
     "traceparent": "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01",
     "tracestate": "shop=7",
@@ -88,6 +88,23 @@ WDOS = {
     "People": [{"id": "ann"}, {"id": "bo"}],
     "Context_Loop": {"loopCount": 1},
 }
+TRIGGERS = """
+[[triggers]]
+name = "rounds"
+on = "Round/Begun"
+rearm = true
+register = '''{"activity_id": "round-" + event.match_key, "context": event.data,
+  "events": [{"event_class": "Round", "event_type": "Ended", "match_key": event.match_key}]}'''
+"""
+
+
+@contextlib.contextmanager
+def serving_triggers(client):
+    with tempfile.NamedTemporaryFile("w") as file:
+        file.write(TRIGGERS)
+        file.flush()
+        with client.serving("--config", file.name):
+            yield
 
 
 @contextlib.contextmanager
@@ -157,6 +174,30 @@ def leave_waiting(client):
         client.register(f"crowd-{number}-".ljust(160, "x"), waits("Gate/Opened", 1))
 
 
+def leave_trees(client):
+    steps = [
+        waits("Pay/Part", 1, sum="event.data", at_least="10"),
+        waits("Check/Ran", 1, latest=True, where="event.data == 'green'"),
+        waits("Case/Signed", 1, count=2, distinct="event.raised_by", name="signed"),
+        {"quiet": "1ms", "events": [waits("Case/Objected", 1)]},
+    ]
+    client.register("tree", *steps, need="sequence")
+    client.raise_event("Pay/Part", 1, data=4)
+    client.register("amended", waits("Child/Agreed", 1, 2), open=True, labels={"family": "7"})
+    change = {"waive": [waits("Child/Agreed", 1)], "add": [waits("Child/Agreed", 3)], "by": "ann"}
+    client.send(
+        "commands", "amended", {"command": "amend", "activity_id": "amended", "id": 1, **change}
+    )
+    until("the amendment", lambda: "amendments" in (client.activity("amended") or {}))
+
+
+def leave_rounds(client):
+    for key in ("ended", "waiting"):
+        client.raise_event("Round/Begun", key, data=[key])
+    client.raise_event("Round/Ended", "ended")
+    client.completion("round-ended")
+
+
 def leave_held(client):
     client.raise_event("Stock/Counted", "s-1", id="count-1", raised_by="ann", data={"left": 3})
     client.raise_cloud_event("Stock/Moved", "s-1", "urn:depot", "move-1")
@@ -203,6 +244,8 @@ def leave_timers(client):
     limit = time.time() + SOON_SECONDS - 1
     client.register("due-deadline", waits("Call/Made", 3), deadline={"after": f"{SOON_SECONDS}s"})
     client.register("due-reminder", waits("Call/Made", 4), deadline=reminded_in(SOON_SECONDS))
+    soon = int(time.time() + SOON_SECONDS) * 1000
+    client.send("events", "Round/Begun", {"match_key": "queued", "data": 1}, timestamp=soon)
     client.catch_up()
     return limit
 
@@ -215,8 +258,10 @@ def record(namespace):
     client.rebuild()
 
     with serving_definition(client, "Audited"):
-        for leave in (leave_waiting, leave_held, leave_completed, leave_noticed):
+        for leave in (leave_waiting, leave_trees, leave_held, leave_completed, leave_noticed):
             leave(client)
+    with serving_triggers(client):
+        leave_rounds(client)
 
     # Putting Redis back leaves what a crash between publishing and trimming would.
     with relay_held_up(), client.serving():
@@ -227,7 +272,7 @@ def record(namespace):
     namespace.clear_redis()
     namespace.write_redis(untrimmed)
 
-    with relay_held_up(), client.serving():
+    with relay_held_up(), serving_triggers(client):
         decide(client, "unpublished")
         ids = [each["activity_id"] for each in client.get("activities?state=waiting")["activities"]]
         ids = [each for each in ids if not each.startswith("crowd-")] + ["unpublished"]

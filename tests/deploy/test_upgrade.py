@@ -255,6 +255,41 @@ def test_a_refused_command_stays_refused(upgraded):
         assert_has(upgraded.get("activities/refused/explain")["refusals"], [hint])
 
 
+@pytest.fixture
+def from_format_2(upgraded):
+    if "tree" not in upgraded.old_answers:
+        pytest.skip("format 1 has no trees, amendments, labels or triggers")
+    return upgraded
+
+
+def test_a_tree_goes_on_from_its_marks(from_format_2):
+    for kind, fields in [
+        ("Pay/Part", {"data": 6}),
+        ("Check/Ran", {"data": "green"}),
+        ("Case/Signed", {"raised_by": "ann"}),
+        ("Case/Signed", {"raised_by": "bo"}),
+    ]:
+        from_format_2.raise_event(kind, 1, **fields)
+        from_format_2.catch_up()
+    assert_has(from_format_2.completion("tree"), {"outcome": "satisfied", "met": ["signed"]})
+
+
+def test_an_amended_activity_is_found_and_cancelled_by_its_label(from_format_2):
+    [listed] = from_format_2.get("activities?label=family=7")["activities"]
+    from_format_2.send("commands", "7", {"command": "cancel", "labels": {"family": "7"}})
+    completion = from_format_2.completion(listed["activity_id"])
+    assert kinds(completion["missing"]) == ["Child/Agreed/2", "Child/Agreed/3"]
+    assert_has(completion, {"outcome": "cancelled", "waived": [{"by": "ann"}]})
+
+
+@pytest.mark.parametrize(("key", "context"), [("waiting", ["waiting"]), ("queued", 1)])
+def test_a_round_completes_whether_it_was_waiting_or_still_queued(from_format_2, key, context):
+    until("the round", lambda: from_format_2.activity(f"round-{key}"))
+    from_format_2.raise_event("Round/Ended", key)
+    wanted = {"outcome": "satisfied", "trigger": "rounds", "context": context}
+    assert_has(from_format_2.completion(f"round-{key}"), wanted)
+
+
 def test_nothing_is_published_twice(upgraded):
     # An outbox is published in order, and these are enough to pass through each shard's.
     last = [f"last-{number}" for number in range(8)]

@@ -8,7 +8,7 @@ use crate::support::*;
 fn a_backlog_of_random_amendments_and_cancels_by_label_ends_as_the_oracle_says() {
     let ns = Namespace::new();
     ns.create_input_topics();
-    let sizes = Sizes { activities: 0, waits: 1, keys: 1, padding: 0, trees: 0, amended: 100 };
+    let sizes = Sizes { waits: 1, keys: 1, amended: 100, ..Sizes::default() };
     let workload = Workload::sized("", workload::seed(), sizes, now() - 20 * MINUTE, 10 * MINUTE);
     workload.play(&ns);
     let _instance = ns.start(&[]);

@@ -57,3 +57,4 @@ mod topics;
 mod tracing;
 mod transactions;
 mod trees;
+mod triggers;

@@ -27,8 +27,7 @@ fn assert_follows_the_rules(ns: &Namespace, workload: &Workload, tolerance: Ms) 
 fn a_backlog_produced_while_the_service_was_down_ends_as_the_oracle_says() {
     let ns = Namespace::new();
     ns.create_input_topics();
-    let sizes =
-        Sizes { amended: 0, activities: 9000, waits: 4, keys: 36_000, padding: 0, trees: 1000 };
+    let sizes = Sizes { activities: 9000, waits: 4, keys: 36_000, trees: 1000, ..Sizes::default() };
     let workload = Workload::sized("", seed(), sizes, now() - 21 * MINUTE, 20 * MINUTE);
     workload.play(&ns);
 

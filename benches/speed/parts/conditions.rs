@@ -1,11 +1,11 @@
-//! Sequences and quiet periods through a backlog, against the flat `all`.
+//! Sequences, quiet periods and triggers through a backlog, against the flat `all`.
 
 use crate::drain::Run;
 use crate::ours;
 use crate::report::{Spread, heading, number, row, table, take_turns, usage_table, whole};
 use crate::servers::Persistence::Snapshots;
 use crate::settings::count;
-use crate::workload::Maker;
+use crate::workload::{Maker, Workload};
 
 pub fn run() {
     let (events, beats) = (count("EVENTS", 150_000), count("HEARTBEATS", 1_000_000));
@@ -14,10 +14,14 @@ pub fn run() {
         ("sequences", Maker::new().sequences(events / 3)),
         ("heartbeats, 100 each", Maker::new().heartbeats(events / 100, 100)),
         ("heartbeats, all for one", Maker::new().heartbeats(1, beats)),
+        (
+            "all, started by a trigger",
+            Workload { is_triggered: true, ..Maker::new().all(events / 3) },
+        ),
     ];
-    let [mut a, mut b, mut c, mut d] =
+    let [mut a, mut b, mut c, mut d, mut e] =
         workloads.each_ref().map(|(_, workload)| || ours::drain_fresh(workload, Snapshots));
-    let runs = take_turns([&mut a, &mut b, &mut c, &mut d]);
+    let runs = take_turns([&mut a, &mut b, &mut c, &mut d, &mut e]);
 
     heading("Conditions, through a backlog");
     table("Workload | events | events/s | against all");

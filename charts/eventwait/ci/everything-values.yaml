@@ -31,6 +31,8 @@ settings:
           event_type: {pointer: /status}
           match_key: {pointer: /parcel/id}
           when: [{pointer: /depot, equals: 12000000}]
+  triggers:
+    - {name: withdrawn, "on": Order/Withdrawn, cancel: '"pay/" + event.match_key'}
 
 files:
   http_read_token_file: {secret: eventwait-tokens, key: read}

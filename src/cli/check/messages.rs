@@ -9,10 +9,11 @@ use super::split::split;
 use crate::curam::{Definition, Diagnostic, Findings};
 use crate::domain::wording::{quote, suggestion};
 use crate::domain::{
-    Activity, Amend, Cancel, CancelLabelled, Code, Command, Digest, Event, EventKey, Refusal,
-    Register, RegistrationId, Rules, Since, Template, Text, Timestamp, Waits, vet_filter,
+    Activity, Amend, Cancel, CancelLabelled, Code, Command, Digest, Event, EventKey, Firing,
+    KeyEvents, Partition, Refusal, Register, RegistrationId, Rules, Since, Source, Template, Text,
+    Timestamp, Waits, vet_filter,
 };
-use crate::wire::{self, ParseError, json};
+use crate::wire::{self, ParseError, Trigger, json};
 
 /// What the service would make of a message that it accepts.
 pub enum CheckedMessage {
@@ -25,12 +26,15 @@ pub enum CheckedMessage {
     Cancel(Cancel),
     CancelLabelled(CancelLabelled),
     Register(Box<(Register, Activity)>),
+    /// The command that the trigger with this name gives for the event before.
+    Triggered(Text, Box<Self>),
 }
 
 pub struct Checker<'a> {
     definitions: HashMap<&'a Text, &'a Definition>,
     sample: &'a SampleRecord<'a>,
     rules: &'a Rules,
+    triggers: &'a [Trigger],
     now: Timestamp,
     registered: HashMap<Text, Digest>,
     /// Those about the message in hand, each with the field that it concerns.
@@ -41,11 +45,19 @@ impl<'a> Checker<'a> {
     pub fn new(
         definitions: impl Iterator<Item = &'a Definition>,
         sample: &'a SampleRecord<'a>,
-        rules: &'a Rules,
+        (rules, triggers): (&'a Rules, &'a [Trigger]),
         now: Timestamp,
     ) -> Self {
         let definitions = definitions.flat_map(|d| d.names().map(move |name| (name, d))).collect();
-        Self { definitions, sample, rules, now, registered: HashMap::new(), warnings: vec![] }
+        Self {
+            definitions,
+            sample,
+            rules,
+            triggers,
+            now,
+            registered: HashMap::new(),
+            warnings: vec![],
+        }
     }
 
     pub fn check_file(
@@ -88,7 +100,9 @@ impl<'a> Checker<'a> {
         let mut messages = Vec::new();
         for (start, value) in values {
             let checked = if !self.sample.is_record() && wire::is_command(value.as_bytes()) {
-                self.check_command(value.as_bytes()).map(|message| messages.push(message))
+                wire::read_command(value.as_bytes(), &self.rules.limits)
+                    .and_then(|command| self.check_command(command, value.as_bytes()))
+                    .map(|message| messages.push(message))
             } else {
                 self.check_events(Some(value.as_bytes()), false, &mut messages)
             };
@@ -109,12 +123,12 @@ impl<'a> Checker<'a> {
         messages: &mut Vec<CheckedMessage>,
     ) -> Result<(), ParseError> {
         let (limits, mut events) = (&self.rules.limits, Vec::new());
-        let (result, warnings) = self.sample.read(value, is_binary, limits, &mut events);
+        let (mut result, warnings) = self.sample.read(value, is_binary, limits, &mut events);
         self.warnings.extend(warnings.into_iter().map(|warning| ("", warning)));
         if result.is_ok() && events.is_empty() {
             messages.push(CheckedMessage::Skipped);
         }
-        for event in events {
+        for (number, event) in (0..=u16::MAX).zip(events) {
             if event.data.as_ref().is_some_and(|data| data.len() > limits.event_data_size) {
                 let warning = format!(
                     "data is over the max_event_data_size of {} bytes, so the event counts but its \
@@ -129,14 +143,67 @@ impl<'a> Checker<'a> {
             } else {
                 CheckedMessage::Event
             };
-            messages.push(message(event));
+            messages.push(message(event.clone()));
+            result = result.and(self.check_triggers(number, event, messages));
         }
         result
     }
 
-    fn check_command(&mut self, value: &[u8]) -> Result<CheckedMessage, ParseError> {
-        let limits = &self.rules.limits;
-        let register = match wire::read_command(value, limits)? {
+    /// `number` is the event's place in its record.
+    fn check_triggers(
+        &mut self,
+        number: u16,
+        event: Event,
+        messages: &mut Vec<CheckedMessage>,
+    ) -> Result<(), ParseError> {
+        let partition = Partition { topic: "sample".into(), number: 0 };
+        let (time, source) = (event.time.unwrap_or(self.now), Source { partition, offset: 0 });
+        let (key, event, _) = event.occurred(time, source.clone());
+        let (events, mut result) = (KeyEvents::new(&key, std::slice::from_ref(&event)), Ok(()));
+        for (place, trigger) in (0..=u8::MAX).zip(self.triggers).filter(|(_, one)| one.is_on(&key))
+        {
+            let name = trigger.name.clone();
+            let firing = Firing {
+                source: source.clone(),
+                event: number,
+                number: place,
+                trigger: name.clone(),
+            };
+            let checked =
+                trigger.command(&events, &firing, &self.rules.limits).and_then(|command| {
+                    // Many events may give one id, and then the first wins.
+                    let registered = std::mem::take(&mut self.registered);
+                    let checked =
+                        command.map(|command| self.check_command(command, b"")).transpose();
+                    self.registered = registered;
+                    let checked = checked.map_err(|error| trigger.refusal(error.refusal))?;
+                    if let Some(CheckedMessage::Register(pair)) = &checked {
+                        pair.1
+                            .clone()
+                            .set_trigger(firing, trigger.rearm)
+                            .map_err(|why| trigger.refusal(why))?;
+                    }
+                    Ok(checked)
+                });
+            match checked {
+                Ok(one) => {
+                    messages.extend(one.map(|one| CheckedMessage::Triggered(name, one.into())))
+                }
+                Err(refusal) => {
+                    result = result.and(Err(ParseError { refusal, at: 0, activity_id: None }))
+                }
+            }
+        }
+        result
+    }
+
+    /// `value` is its text, in which an error is located.
+    fn check_command(
+        &mut self,
+        command: Command,
+        value: &[u8],
+    ) -> Result<CheckedMessage, ParseError> {
+        let register = match command {
             Command::Cancel(cancel) => return Ok(CheckedMessage::Cancel(cancel)),
             Command::CancelLabelled(cancel) => return Ok(CheckedMessage::CancelLabelled(cancel)),
             Command::Amend(amend) => {

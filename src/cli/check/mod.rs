@@ -19,6 +19,7 @@ use super::error::CliError;
 use crate::curam::{Names, Severity};
 use crate::domain::{Rules, Timestamp};
 use crate::settings::Settings;
+use crate::wire::Trigger;
 
 #[derive(Debug, clap::Args)]
 pub struct CheckArgs {
@@ -42,7 +43,8 @@ pub struct CheckArgs {
 pub fn run(args: &CheckArgs, settings: &Settings) -> Result<ExitCode, CliError> {
     let (rules, sample) = (settings.rules.rules()?, SampleRecord::new(&args.record, settings)?);
     let elapsed = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let report = check(args, &sample, &rules, Timestamp(elapsed.as_millis() as i64));
+    let report =
+        check(args, &sample, (&rules, &settings.triggers), Timestamp(elapsed.as_millis() as i64));
     let mut out = BufWriter::new(io::stdout().lock());
     let written = if args.json { report.write_json(&mut out) } else { report.write_text(&mut out) };
     let written = written.and_then(|()| out.flush());
@@ -64,7 +66,7 @@ pub fn run(args: &CheckArgs, settings: &Settings) -> Result<ExitCode, CliError> 
 fn check(
     args: &CheckArgs,
     sample: &SampleRecord<'_>,
-    rules: &Rules,
+    (rules, triggers): (&Rules, &[Trigger]),
     now: Timestamp,
 ) -> CheckReport {
     let mut report = CheckReport::default();
@@ -85,7 +87,7 @@ fn check(
         }
     }
     let definitions = report.definitions.iter().map(|(_, definition)| definition);
-    let mut checker = Checker::new(definitions, sample, rules, now);
+    let mut checker = Checker::new(definitions, sample, (rules, triggers), now);
     for (file, bytes) in message_files {
         let (messages, diagnostics) = checker.check_file(&file, &bytes);
         report.messages.push((file, messages));

@@ -92,6 +92,9 @@ struct MessageJson<'a> {
     /// Apart from the fields, since a `Value` would round its numbers.
     #[serde(skip_serializing_if = "Option::is_none")]
     data: Option<&'a RawValue>,
+    /// Of a registration that a trigger gives.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    context: Option<&'a RawValue>,
 }
 
 impl<'a> MessageJson<'a> {
@@ -102,7 +105,12 @@ impl<'a> MessageJson<'a> {
             }
             _ => None,
         };
-        Self { fields: message_json(file, message), data }
+        let context = match message {
+            CheckedMessage::Triggered(_, command) => context_of(command),
+            _ => None,
+        };
+        let context = context.and_then(|context| serde_json::from_str(context).ok());
+        Self { fields: message_json(file, message), data, context }
     }
 }
 
@@ -177,7 +185,16 @@ fn describe_message(message: &CheckedMessage) -> (String, Vec<String>) {
         ),
         CheckedMessage::Amend(amend) => describe_amendment(amend),
         CheckedMessage::Register(pair) => describe_registration(&pair.0, &pair.1),
+        CheckedMessage::Triggered(trigger, command) => {
+            let (heading, mut details) = describe_message(command);
+            details.extend(context_of(command).map(|context| format!("has the context {context}")));
+            (format!("trigger {trigger} gives: {heading}"), details)
+        }
     }
+}
+
+fn context_of(message: &CheckedMessage) -> Option<&Text> {
+    if let CheckedMessage::Register(pair) = message { pair.0.context.as_ref() } else { None }
 }
 
 fn describe_labels(labels: &Labels) -> Vec<String> {
@@ -282,6 +299,11 @@ fn message_json(file: &str, message: &CheckedMessage) -> Value {
         }
         CheckedMessage::Amend(amend) => {
             return json!({"file": file, "type": "amend", "activity_id": amend.activity_id, "id": amend.id});
+        }
+        CheckedMessage::Triggered(trigger, command) => {
+            let mut json = message_json(file, command);
+            json["trigger"] = trigger.as_str().into();
+            return json;
         }
         CheckedMessage::Register(pair) => &**pair,
     };

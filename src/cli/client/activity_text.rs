@@ -27,6 +27,7 @@ pub fn details(activity: &Value) -> Vec<String> {
     let facts = [
         "definition",
         "definition_version",
+        "trigger",
         "registered_at",
         "deadline",
         "completed_at",

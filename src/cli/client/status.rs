@@ -58,6 +58,15 @@ pub fn run(api: &ApiClient) -> Result<u8, CliError> {
         let rebuild = &status["rebuild"];
         lines.extend(rebuild.is_object().then(|| format!("rebuild    {}", progress(rebuild))));
         lines.extend(rebuild.get("error").filter(|e| e.is_string()).map(labelled("error")));
+        lines.extend(items(&status["triggers"]).iter().map(|trigger| {
+            let results = match trigger["command"] == "register" {
+                true => &["started", "ignored", "refused"][..],
+                false => &["applied", "refused"],
+            };
+            let counts =
+                Vec::from_iter(results.iter().map(|name| format!("{} {name}", trigger[name])));
+            format!("trigger    {}: {}", text(&trigger["name"]), counts.join(", "))
+        }));
         lines.extend(items(&status["hot_keys"]).iter().map(labelled("hot key")));
         lines.extend(items(&status["warnings"]).iter().map(labelled("warning")));
         lines.extend(troubles.iter().map(text).chain(stalls(&status["frontier"])));

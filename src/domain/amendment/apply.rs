@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::state::{
-    AppliedChanges, ChangedMember, Lookup, PendingAmendment, RefusedAmendment, bucket_of,
+    AppliedChanges, ChangedMember, Lookup, PendingAmendment, RefusedCommand, bucket_of,
 };
 use crate::domain::activity::deadline;
 use crate::domain::condition::MAX_DEPTH;
@@ -284,7 +284,7 @@ impl Activity {
     }
 
     /// Applies the earliest pending amendment, which the activity has not ended before.
-    pub(in crate::domain) fn apply_next(&mut self, index: &SlotIndex) -> Option<RefusedAmendment> {
+    pub(in crate::domain) fn apply_next(&mut self, index: &SlotIndex) -> Option<RefusedCommand> {
         let ((time, _), pending) = self.pending.as_mut()?.queue.pop_first()?;
         self.update_next();
         let result =
@@ -345,7 +345,7 @@ impl Activity {
     }
 
     /// Refuses those that are still pending, now that the activity has ended.
-    pub(in crate::domain) fn refuse_pending(&mut self) -> Vec<RefusedAmendment> {
+    pub(in crate::domain) fn refuse_pending(&mut self) -> Vec<RefusedCommand> {
         let mut refused = Vec::new();
         while self.head.next_amendment().is_some()
             && let Some((_, late)) = self.pending.as_mut().and_then(|all| all.queue.pop_first())

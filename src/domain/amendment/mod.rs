@@ -20,5 +20,5 @@ pub(super) use apply::SlotIndex;
 pub use stage::Staging;
 pub use state::{
     AmendmentProgress, AmendmentRecord, AppliedChanges, ChangedMember, Lookup, Pending,
-    PendingAmendment, ReadAmendment, RefusedAmendment, amendment_hash, bucket_of,
+    PendingAmendment, ReadAmendment, RefusedCommand, amendment_hash, bucket_of,
 };

@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::state::{
     AmendmentProgress, AmendmentRecord, AppliedChanges, Lookup, Pending, PendingAmendment,
-    ReadAmendment, RefusedAmendment, bucket_of,
+    ReadAmendment, RefusedCommand, bucket_of,
 };
 use crate::domain::activity::{lookback, vet_expressions};
 use crate::domain::condition::{AddedMembers, MAX_TREE_SIZE, check_size};
@@ -22,7 +22,7 @@ pub enum Staging {
     Subscribe(Range<u32>),
     /// It repeats one that was applied, or waits for its registration.
     Nothing,
-    Refused(RefusedAmendment),
+    Refused(RefusedCommand),
 }
 
 impl Activity {
@@ -272,7 +272,8 @@ impl Activity {
         let (Amend { id, by, reason, .. }, (time, place)) = (&read.amend, self.key_of(read));
         let (id, by, reason, bucket) = (id.clone(), by.clone(), reason.clone(), bucket_of(id));
         self.head.amendments.iter_mut().for_each(|progress| progress.add_bucket(bucket));
-        let record = AmendmentRecord { id, by, reason, time, place, slots, result };
+        let firing = read.amend.firing.clone();
+        let record = AmendmentRecord { id, by, reason, time, place, firing, slots, result };
         self.log.entry(bucket).or_default().push(record);
     }
 
@@ -281,7 +282,7 @@ impl Activity {
         read: &ReadAmendment,
         slots: Range<u32>,
         refusal: Refusal,
-    ) -> RefusedAmendment {
+    ) -> RefusedCommand {
         self.log_result(read, slots, Err(refusal.clone()));
         read.refused(refusal)
     }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::wording::quote;
-use crate::domain::{Amend, Code, CommandPlace, PAGE, Refusal, Text, Timestamp};
+use crate::domain::{Amend, Code, CommandPlace, Firing, PAGE, Refusal, Text, Timestamp};
 
 /// An activity takes no more amendments once it has read this many, or this many bytes of them.
 /// The members that they add have their own limits.
@@ -77,6 +77,7 @@ pub struct AmendmentRecord {
     pub reason: Option<Text>,
     pub time: Timestamp,
     pub place: CommandPlace,
+    pub firing: Option<Firing>,
     pub slots: Range<u32>,
     pub result: Result<AppliedChanges, Refusal>,
 }
@@ -97,12 +98,13 @@ pub enum ChangedMember {
     Named(Text),
 }
 
-/// What a `command-refused` notice says of an amendment.
+/// What a `command-refused` notice says of a command that is refused after its record was read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RefusedAmendment {
-    pub id: Text,
+pub struct RefusedCommand {
+    pub amendment_id: Option<Text>,
     pub time: Timestamp,
     pub place: CommandPlace,
+    pub firing: Option<Firing>,
     pub refusal: Refusal,
 }
 
@@ -163,11 +165,12 @@ impl AmendmentProgress {
 }
 
 impl ReadAmendment {
-    pub fn refused(&self, refusal: Refusal) -> RefusedAmendment {
-        RefusedAmendment { id: self.amend.id.clone(), time: self.time, place: self.place, refusal }
+    pub fn refused(&self, refusal: Refusal) -> RefusedCommand {
+        let (amendment_id, firing) = (Some(self.amend.id.clone()), self.amend.firing.clone());
+        RefusedCommand { amendment_id, time: self.time, place: self.place, firing, refusal }
     }
 
-    pub fn not_found(&self) -> RefusedAmendment {
+    pub fn not_found(&self) -> RefusedCommand {
         let message = format!(
             "no activity had the id {} at the amendment's time; check the id, and register it first",
             quote(&self.amend.activity_id)

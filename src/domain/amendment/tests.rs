@@ -19,7 +19,7 @@ fn parse(verb: &str, mut fields: Value) -> Result<Command, Refusal> {
 #[derive(Default)]
 struct Case {
     entry: Entry,
-    refused: Vec<RefusedAmendment>,
+    refused: Vec<RefusedCommand>,
     reports: Vec<(MessageKind, Option<Timestamp>)>,
 }
 
@@ -111,9 +111,9 @@ impl Case {
             }
             _ => "waits".to_owned(),
         };
-        case.refused
-            .iter()
-            .fold(ended, |all, one| format!("{all}, {} {}", one.id, one.refusal.code))
+        case.refused.iter().fold(ended, |all, one| {
+            format!("{all}, {} {}", one.amendment_id.as_ref().unwrap(), one.refusal.code)
+        })
     }
 }
 

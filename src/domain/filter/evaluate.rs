@@ -56,6 +56,11 @@ impl<'a> Filter<'a> {
         self.run(place, results::amount)
     }
 
+    /// The JSON of the value that it gives for that event.
+    pub fn json(&mut self, place: usize) -> Option<String> {
+        self.run(place, results::json)
+    }
+
     fn run<T>(&mut self, place: usize, convert: Conversion<T>) -> Option<T> {
         let mut steps = 0;
         COMPARED_TEXT.set(false);

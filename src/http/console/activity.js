@@ -113,6 +113,7 @@ function show(explanation, query, search) {
   const stalled = frontier.held_back_by.map(({ topic, partition }) => `${topic}/${partition}`).join(", ");
   return [
     h("div", { class: "row" }, h("h1", {}, h("bdi", {}, id)), activity && badge(state),
+      activity?.trigger && h("span", { class: "dim" }, `started by the trigger ${activity.trigger}`),
       activity?.definition && h("span", { class: "dim" }, `from the definition ${activity.definition}`, activity.definition_version && `, version ${activity.definition_version}`),
       labels(activity?.labels),
       state === "waiting" && [

@@ -38,6 +38,12 @@ function topics({ partitions, frontier }) {
   return card("Input topics", table(["Topic", "Partitions", "Lag", "State"], rows, "Kafka has not answered yet."));
 }
 
+function triggers(all) {
+  const refused = (trigger) => (trigger.refused ? badge("bad", count(trigger.refused)) : "0");
+  const row = (trigger) => [trigger.name, trigger.command, count(trigger.started), count(trigger.applied), count(trigger.ignored), refused(trigger)];
+  return card("Triggers", table(["Trigger", "Command", "Started", "Applied", "Id taken", "Refused"], all.map(row)));
+}
+
 const callout = (tone, title, ...children) => h("section", { class: `card callout ${tone}` }, h("h2", {}, title), children);
 
 const rebuild = ({ phase, done, total, error }) => callout(error ? "bad" : "waiting", "Rebuilding the store from Kafka",
@@ -70,6 +76,7 @@ export const overview = () => ({
       chart("Events a second", status.history, "events_per_second"),
       chart("Lag", status.history, "lag"),
       chart("Waiting", status.history, "waiting")),
+    status.triggers.length > 0 && triggers(status.triggers),
     topics(status),
   ],
 });

@@ -9,7 +9,7 @@ use crate::kafka::{Header, Kafka, Message, Record, Topic};
 use crate::service::state::OffsetSample;
 use crate::wire;
 use crate::wire::api::{Accepted, DeadLetter, DeadLetterQuery, DeadLetters, Replayed, Unsent};
-use crate::wire::outgoing::{SOURCE_HEADER, Shown, to_json};
+use crate::wire::outgoing::{OWN_HEADERS, SOURCE_HEADER, Shown, TRIGGER_HEADER, to_json};
 
 /// Bytes that are shown of each text in a dead letter.
 const SHOWN: usize = 4096;
@@ -37,7 +37,7 @@ fn header(record: &Record, name: &str) -> String {
 }
 
 fn is_ours((name, _): &Header) -> bool {
-    name.starts_with("eventwait-")
+    name.starts_with(OWN_HEADERS)
 }
 
 fn id_of(source: &Source) -> String {
@@ -76,6 +76,7 @@ impl ApiSession<'_> {
             message: header(letter, "eventwait-message"),
             source: header(letter, SOURCE_HEADER),
             activity_id: self.activity_of(letter).map(String::from),
+            trigger: letter.header(TRIGGER_HEADER).map(text),
             replay_of: letter.header(REPLAY_HEADER).map(text),
             key: letter.key.as_deref().map(text),
             value: text(letter.value.as_deref().unwrap_or_default()),
@@ -121,8 +122,10 @@ impl ApiSession<'_> {
                 "this dead letter is from {topic:?}, which the service does not read"
             ));
         }
+        let firing = letter.header(TRIGGER_HEADER).map(<[u8]>::to_vec);
         let Record { source, key, value, mut headers, .. } = letter;
         headers.retain(|header| !is_ours(header));
+        headers.extend(firing.map(|firing| (TRIGGER_HEADER.into(), Some(firing))));
         headers.push((REPLAY_HEADER.into(), Some(id_of(&source).into_bytes())));
         let (topic, value) = (Topic::Named(topic.into()), value.unwrap_or_default());
         Ok(Message { topic, key, value, headers, time })

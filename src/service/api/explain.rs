@@ -204,7 +204,7 @@ fn summarize(
 fn refused_amendments(activity: &Activity, topic: &str) -> impl Iterator<Item = RefusalHint> {
     activity.log.values().flatten().filter_map(move |record| {
         let refusal = record.result.as_ref().err()?;
-        let (at, source) = (record.time, record.place.in_topic(topic));
+        let (at, source) = (record.time, record.place.source(record.firing.as_ref(), topic));
         let message = format!("the amendment {}: {}", quote(&record.id), refusal.message);
         Some(RefusalHint { at, source, digest: None, error: refusal.code.as_str().into(), message })
     })

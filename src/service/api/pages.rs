@@ -120,13 +120,17 @@ impl ApiSession<'_> {
         }
         let mut reader = self.service.kafka.reader(&from, bounds.ends.clone())?;
         while size < BUDGET && records.len() < selection.limit && seen < SEARCHED {
-            let batch = reader.next_batch(selection.limit - records.len())?;
+            let room = selection.limit - records.len();
+            let batch = reader.next_batch(if selection.filter.is_some() { BATCH } else { room })?;
             if batch.is_empty() {
                 to = bounds.ends.clone();
                 break;
             }
             seen += batch.len();
             for record in batch {
+                if records.len() == selection.limit {
+                    break;
+                }
                 to.insert(record.source.partition.clone(), record.source.offset + 1);
                 if selection.keeps(&record) {
                     size += record.size();

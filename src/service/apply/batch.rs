@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use super::budget::Budget;
+use super::published::PublishedCommands;
 use super::refusals::Refusals;
 use crate::domain::{Code, Entry, Event, Frontier, Refusal, RegistrationId, Source, Timestamp};
 use crate::kafka::{Kafka, Record, Sink};
@@ -31,6 +32,8 @@ pub struct BatchContext<'a> {
     pub budget: &'a Budget,
     /// In a replay, the amendments whose refusals are published.
     pub withdrawn: BTreeSet<&'a Source>,
+    /// Present in a replay.
+    pub published: Option<&'a dyn PublishedCommands>,
     pub refusals: Refusals,
 }
 

@@ -11,6 +11,9 @@ use crate::service::ServiceError;
 use crate::service::journal::FirstPass;
 use crate::store::DefinitionId;
 
+/// The definition that a registration names.
+pub type NamedDefinition<'a> = (DefinitionId, &'a Definition);
+
 /// The content that one worker last found under each name.
 #[derive(Default)]
 pub struct Catalog(HashMap<Text, (DefinitionId, Arc<Definition>)>);
@@ -23,7 +26,7 @@ impl Catalog {
         batch: &mut BatchContext<'_>,
         first_pass: &mut FirstPass<'_>,
         uses: &[(&Text, &Source)],
-    ) -> Result<Vec<Option<Arc<Definition>>>, ServiceError> {
+    ) -> Result<Vec<Option<(DefinitionId, Arc<Definition>)>>, ServiceError> {
         let mut names: Vec<&str> = uses.iter().map(|(name, _)| name.as_str()).collect();
         names.sort_unstable();
         names.dedup();
@@ -39,7 +42,7 @@ impl Catalog {
             let earlier = first_pass.earlier_definition(name, source)?;
             let current = self.0.get(name).filter(|_| earlier.is_none());
             new_uses.extend(current.map(|(id, _)| (name, *id, source)));
-            definitions.push(earlier.or(current.map(|(_, definition)| definition.clone())));
+            definitions.push(earlier.or(current.cloned()));
         }
         first_pass.use_definitions(batch.store, batch.sink, &new_uses).await?;
         Ok(definitions)

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::catalog::NamedDefinition;
 use super::opening::Opening;
 use crate::curam::Definition;
 use crate::domain::{
     Activity, Admission, Amend, Code, Command, CommandPlace, Entry, Offsets, Part, Partition,
-    ReadAmendment, Refusal, RefusedAmendment, Register, RegistrationId, Source, Staging, Template,
+    ReadAmendment, Refusal, RefusedCommand, Register, RegistrationId, Source, Staging, Template,
     Text, Timestamp, Trace,
 };
 use crate::service::journal::OutcomeSettings;
@@ -27,17 +28,14 @@ pub struct ParsedCommand<'a> {
     pub store_full: bool,
     /// It is an amendment whose refusal is published.
     pub withdrawn: bool,
-    pub definition: Option<Arc<Definition>>,
+    pub definition: Option<(DefinitionId, Arc<Definition>)>,
 }
 
 impl ParsedCommand<'_> {
     /// The definition that it names, if any, and where it was read.
     pub fn definition_use(&self) -> Option<(&Text, &Source)> {
         let Command::Register(register) = &self.command else { return None };
-        match &register.template {
-            Template::Definition { name, .. } => Some((name, self.source)),
-            Template::Inline(_) => None,
-        }
+        Some((register.definition()?, self.source))
     }
 
     fn registration(&self) -> RegistrationId {
@@ -48,9 +46,9 @@ impl ParsedCommand<'_> {
         if self.store_full {
             return Err(Refusal::store_full());
         }
-        let find = |_: &_| self.definition.as_deref();
+        let definition = self.definition.as_ref().map(|(id, definition)| (*id, &**definition));
         let mut activity =
-            create_activity(register, find, self.registration(), self.time, settings)?;
+            create_activity(register, definition, self.registration(), self.time, settings)?;
         if self.decided {
             // It was refused, for a reason that has passed since.
             let conflict =
@@ -86,7 +84,7 @@ pub struct CommandGroup<'a> {
     pub commands: Vec<&'a ParsedCommand<'a>>,
     pub refused: Vec<(&'a ParsedCommand<'a>, Refusal)>,
     /// These go through the outbox, like those that are refused when their time comes.
-    refused_amendments: Vec<RefusedAmendment>,
+    refused_amendments: Vec<RefusedCommand>,
     pub opening: Option<Opening>,
 }
 
@@ -126,7 +124,8 @@ impl<'a> CommandGroup<'a> {
         match admission {
             Admission::Subscribe => {
                 if let Some(activity) = entry.waiting(registration) {
-                    self.opening_of(activity).add_registration(activity);
+                    Opening::of(&mut self.opening, self.activity_id, activity)
+                        .add_registration(activity);
                 }
             }
             Admission::Repeat => {}
@@ -149,17 +148,12 @@ impl<'a> CommandGroup<'a> {
         };
         match (entry.amend(read, is_checkpointed, &self.settings.rules), entry) {
             (Staging::Subscribe(slots), Entry::Activity(activity)) => {
-                self.opening_of(activity).add_amendment(activity, read, slots);
+                Opening::of(&mut self.opening, self.activity_id, activity)
+                    .add_amendment(activity, read, slots);
             }
             (Staging::Refused(refused), _) => self.refused_amendments.push(refused),
             _ => {}
         }
-    }
-
-    fn opening_of(&mut self, activity: &Activity) -> &mut Opening {
-        let registration = activity.head.registration;
-        self.opening.take_if(|opening| opening.registration() != registration);
-        self.opening.get_or_insert_with(|| Opening::new(self.activity_id, registration))
     }
 }
 
@@ -196,7 +190,7 @@ impl Change for CommandGroup<'_> {
         }
     }
 
-    fn take_refusals(&mut self) -> Vec<RefusedAmendment> {
+    fn take_refusals(&mut self) -> Vec<RefusedCommand> {
         std::mem::take(&mut self.refused_amendments)
     }
 
@@ -217,10 +211,10 @@ impl Change for CommandGroup<'_> {
     }
 }
 
-/// The activity for a registration made `at`. `find` gives the definition with a name.
-pub fn create_activity<'d>(
+/// The activity for a registration made `at`.
+pub fn create_activity(
     register: &Register,
-    find: impl FnOnce(&Text) -> Option<&'d Definition>,
+    definition: Option<NamedDefinition>,
     registration: RegistrationId,
     at: Timestamp,
     OutcomeSettings { rules, before_journal, .. }: &OutcomeSettings,
@@ -229,9 +223,9 @@ pub fn create_activity<'d>(
     let mut activity = match &register.template {
         Template::Inline(waits) => create(waits)?,
         Template::Definition { name, wdos } => {
-            let definition = find(name).ok_or_else(|| unknown_definition(name))?;
+            let (id, definition) = definition.ok_or_else(|| unknown_definition(name))?;
             let mut activity = create(&definition.resolve(wdos, &rules.limits)?)?;
-            activity.head.definition_version = Some(DefinitionId::of(definition).version());
+            activity.head.definition_version = Some(id.version());
             activity
         }
     };

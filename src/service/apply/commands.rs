@@ -16,75 +16,69 @@ use crate::service::state::Metrics;
 use crate::store::Marker;
 use crate::wire;
 
-#[derive(Default)]
-pub struct CommandApplier {
-    catalog: Catalog,
+pub async fn apply(
+    batch: &mut BatchContext<'_>,
+    (catalog, first_pass): (&mut Catalog, &mut FirstPass<'_>),
+    records: &[Record],
+) -> Result<(), ServiceError> {
+    let admit = async |batch: &mut BatchContext<'_>, chunk: Chunk<'_>| {
+        admit(batch, (catalog, first_pass), chunk).await
+    };
+    pipeline::run(batch, records, admit, opening::open).await?;
+    if !batch.store_full {
+        hints::hint_at_refusals(batch, records).await?;
+    }
+    Ok(())
 }
 
-impl CommandApplier {
-    pub async fn apply(
-        &mut self,
-        batch: &mut BatchContext<'_>,
-        first_pass: &mut FirstPass<'_>,
-        records: &[Record],
-    ) -> Result<(), ServiceError> {
-        let admit = async |batch: &mut BatchContext<'_>, chunk: Chunk<'_>| {
-            self.admit(batch, first_pass, chunk).await
-        };
-        pipeline::run(batch, records, admit, opening::open).await?;
-        if !batch.store_full {
-            hints::hint_at_refusals(batch, records).await?;
+/// Applies cancels, creates activities and stages amendments. Returns what is to subscribe.
+async fn admit(
+    batch: &mut BatchContext<'_>,
+    (catalog, first_pass): (&mut Catalog, &mut FirstPass<'_>),
+    chunk: Chunk<'_>,
+) -> Result<Vec<Opening>, ServiceError> {
+    let (state, settings, rules) = (batch.state, batch.settings, &batch.settings.rules);
+    let mut parsed = read(batch, chunk);
+    let uses: Vec<_> = parsed.iter().filter_map(ParsedCommand::definition_use).collect();
+    let definitions = catalog.resolve(batch, first_pass, &uses).await?;
+    let users = parsed.iter_mut().filter(|parsed| parsed.definition_use().is_some());
+    users.zip(definitions).for_each(|(parsed, definition)| parsed.definition = definition);
+
+    let mut places = HashMap::with_capacity(parsed.len());
+    let mut changes = Vec::with_capacity(parsed.len());
+    let (applied, mut by_label, mut queued) = (&batch.status.applied, Vec::new(), Vec::new());
+    for parsed in &parsed {
+        if let Some(command) = settings.queued(&parsed.command, parsed.source, parsed.time) {
+            queued.push(command);
+        } else if let Some(id) = parsed.command.activity_id() {
+            let place = *places.entry(id).or_insert_with(|| {
+                changes.push(CommandGroup::new(id, settings, applied));
+                changes.len() - 1
+            });
+            changes[place].commands.push(parsed);
+        } else if let Command::CancelLabelled(command) = &parsed.command {
+            let (time, place) = (parsed.time, CommandPlace::of(parsed.source));
+            by_label.push(LabelCancel { time, place, command: command.clone() });
         }
-        Ok(())
     }
-
-    /// Applies cancels, creates activities and stages amendments. Returns what is to subscribe.
-    async fn admit(
-        &mut self,
-        batch: &mut BatchContext<'_>,
-        first_pass: &mut FirstPass<'_>,
-        chunk: Chunk<'_>,
-    ) -> Result<Vec<Opening>, ServiceError> {
-        let (state, settings, rules) = (batch.state, batch.settings, &batch.settings.rules);
-        let mut parsed = read(batch, chunk);
-        let uses: Vec<_> = parsed.iter().filter_map(ParsedCommand::definition_use).collect();
-        let definitions = self.catalog.resolve(batch, first_pass, &uses).await?;
-        let users = parsed.iter_mut().filter(|parsed| parsed.definition_use().is_some());
-        users.zip(definitions).for_each(|(parsed, definition)| parsed.definition = definition);
-
-        let mut places = HashMap::with_capacity(parsed.len());
-        let mut changes = Vec::with_capacity(parsed.len());
-        let (applied, mut by_label) = (&batch.status.applied, Vec::new());
-        for parsed in &parsed {
-            if let Some(id) = parsed.command.activity_id() {
-                let place = *places.entry(id).or_insert_with(|| {
-                    changes.push(CommandGroup::new(id, settings, applied));
-                    changes.len() - 1
-                });
-                changes[place].commands.push(parsed);
-            } else if let Command::CancelLabelled(command) = &parsed.command {
-                let (time, place) = (parsed.time, CommandPlace::of(parsed.source));
-                by_label.push(LabelCancel { time, place, command: command.clone() });
-            }
-        }
-        if !by_label.is_empty() {
-            batch.store.record_cancels(&by_label, rules).await?;
-            batch.store.announce(&[]).await?;
-        }
-        let updated = batch.store.update(&mut changes, batch.frontier, rules).await?;
-        state.wake_relays(batch.store, &updated).await?;
-
-        let (mut openings, mut applied) = (Vec::new(), parsed.len());
-        for group in changes {
-            for (parsed, refusal) in group.refused {
-                batch.refusals.add_command(parsed.place, refusal, &parsed.command);
-                applied -= 1;
-            }
-            openings.extend(group.opening.filter(Opening::has_work));
-        }
-        Metrics::add(&state.metrics.commands, "result", "applied", applied);
-        Ok(openings)
+    if !by_label.is_empty() {
+        batch.store.record_cancels(&by_label, rules).await?;
+        batch.store.announce(&[]).await?;
     }
+    batch.store.enqueue_commands(&queued, batch.status).await?;
+    let updated = batch.store.update(&mut changes, batch.frontier, rules).await?;
+    state.wake_relays(batch.store, &updated).await?;
+
+    let (mut openings, mut applied) = (Vec::new(), parsed.len());
+    for group in changes {
+        for (parsed, refusal) in group.refused {
+            batch.refusals.add_command(parsed.place, refusal, &parsed.command);
+            applied -= 1;
+        }
+        openings.extend(group.opening.filter(Opening::has_work));
+    }
+    Metrics::add(&state.metrics.commands, "result", "applied", applied);
+    Ok(openings)
 }
 
 fn read<'a>(batch: &mut BatchContext<'_>, chunk: Chunk<'a>) -> Vec<ParsedCommand<'a>> {

@@ -1,27 +1,51 @@
-//! Applying events: hold each under its key, and only then mark those who wait on that key.
+//! Applying events: hold each under its key, and only then mark those who wait on that key. The
+//! commands of their triggers are queued.
 
 use foldhash::{HashMap, HashMapExt};
 use smallvec::SmallVec;
 
 use super::batch::BatchContext;
+use super::catalog::Catalog;
 use super::decoding::decode;
 use super::marks::Deliveries;
 use super::pipeline::{Chunk, StageContext};
-use super::repeats::{DecodedEvent, drop_repeats};
+use super::repeats::{DecodedEvent, find_repeats};
+use super::triggers::{self, TriggerCommand, is_replayed_firing};
 use super::{hints, large_data, pipeline};
-use crate::domain::{EventKey, KeyEvents, Occurrence};
+use crate::domain::{EventKey, KeyEvents, Occurrence, Timestamp};
 use crate::kafka::Record;
 use crate::service::ServiceError;
+use crate::service::journal::FirstPass;
 use crate::service::state::Metrics;
 use crate::store::KeyEntries;
 
 /// The events of a batch by key, each key's sorted.
 type Groups = Vec<(EventKey, SmallVec<[Occurrence; 1]>)>;
 
-pub async fn apply(batch: &mut BatchContext<'_>, records: &[Record]) -> Result<(), ServiceError> {
+/// The events of a chunk, and its triggers' commands. Each command has its event's place, unless its
+/// record is a dead letter that was sent again.
+struct ReadChunk<'r> {
+    events: Vec<DecodedEvent>,
+    commands: Vec<(Option<usize>, (usize, &'r Record, TriggerCommand))>,
+}
+
+pub async fn apply(
+    batch: &mut BatchContext<'_>,
+    (catalog, first_pass): (&mut Catalog, &mut FirstPass<'_>),
+    records: &[Record],
+) -> Result<(), ServiceError> {
     let first = async |batch: &mut BatchContext<'_>, chunk: Chunk<'_>| {
-        let mut events = read(batch, chunk);
-        drop_repeats(batch, &mut events).await?;
+        let ReadChunk { mut events, mut commands } = read(batch, chunk);
+        let repeats = find_repeats(batch, &events).await?;
+        commands.retain(|(event, _)| event.and_then(|event| repeats.get(event)) != Some(&true));
+        if !commands.is_empty() {
+            let commands = commands.into_iter().map(|(_, command)| command).collect();
+            triggers::enqueue(batch, (catalog, first_pass), commands).await?;
+        }
+        if !repeats.is_empty() {
+            let mut repeats = repeats.into_iter();
+            events.retain(|_| repeats.next() != Some(true));
+        }
         let groups = group(events);
         Ok((hold(batch, &groups).await?, groups))
     };
@@ -76,16 +100,27 @@ async fn mark(
     Ok(())
 }
 
-fn read(batch: &mut BatchContext<'_>, chunk: Chunk<'_>) -> Vec<DecodedEvent> {
+fn read<'r>(batch: &mut BatchContext<'_>, chunk: Chunk<'r>) -> ReadChunk<'r> {
+    let mut commands = Vec::new();
     let (mut events, mut found, mut skipped) =
         (Vec::with_capacity(chunk.size_hint().0), Vec::new(), 0);
     for (place, record) in chunk {
         let mut result = decode(batch.settings, batch.schemas, record, &mut found);
         skipped += usize::from(found.is_empty() && result.is_ok() && record.value.is_some());
         match batch.check_event_times(record, &found) {
-            Ok(()) => events.extend(found.drain(..).filter_map(|event| {
-                event.time.map(|time| event.occurred(time, record.source.clone()))
-            })),
+            Ok(()) => {
+                let counts = !is_replayed_firing(record);
+                for (number, event) in found.drain(..).enumerate() {
+                    let Some(time) = event.time else { continue };
+                    let event = event.occurred(time, record.source.clone());
+                    if !batch.settings.triggers.is_empty() {
+                        let own = counts.then_some(events.len());
+                        let given = triggers::fire(batch.settings, record, (number, &event));
+                        commands.extend(given.into_iter().map(|one| (own, (place, record, one))));
+                    }
+                    events.extend(counts.then_some(event));
+                }
+            }
             Err(refusal) => result = Err(refusal),
         }
         if let Err(refusal) = result {
@@ -93,7 +128,7 @@ fn read(batch: &mut BatchContext<'_>, chunk: Chunk<'_>) -> Vec<DecodedEvent> {
         }
     }
     Metrics::add(&batch.state.metrics.events, "result", "skipped", skipped);
-    events
+    ReadChunk { events, commands }
 }
 
 fn group(events: Vec<DecodedEvent>) -> Groups {
@@ -117,7 +152,11 @@ async fn hold(
     batch: &mut BatchContext<'_>,
     groups: &Groups,
 ) -> Result<Vec<KeyEntries>, ServiceError> {
-    let outside = batch.settings.rules.outside_window(batch.frontier.commands);
+    // Even an event that is far too late may follow the trigger that is queued just before it.
+    let outside = match batch.settings.triggers[..] {
+        [] => batch.settings.rules.outside_window(batch.frontier.commands),
+        _ => Timestamp::MIN,
+    };
     let recent = |events: &[Occurrence]| events.partition_point(|event| event.time <= outside);
     let (mut held, mut old) = (Vec::new(), Vec::new());
     for (key, events) in groups {

@@ -35,7 +35,18 @@ pub struct Opening {
 }
 
 impl Opening {
-    pub fn new(activity_id: &Text, registration: RegistrationId) -> Self {
+    /// The opening in `known`, or a new one if that is not for this activity.
+    pub fn of<'a>(
+        known: &'a mut Option<Self>,
+        activity_id: &Text,
+        activity: &Activity,
+    ) -> &'a mut Self {
+        let registration = activity.head.registration;
+        known.take_if(|opening| opening.registration() != registration);
+        known.get_or_insert_with(|| Self::new(activity_id, registration))
+    }
+
+    fn new(activity_id: &Text, registration: RegistrationId) -> Self {
         let opens = Opens {
             registration,
             activity: false,

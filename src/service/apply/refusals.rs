@@ -2,7 +2,7 @@
 
 use tracing::warn;
 
-use crate::domain::{Code, Command, Digest, Refusal, Text, Timestamp};
+use crate::domain::{Code, Command, Digest, Firing, Refusal, Text, Timestamp};
 use crate::kafka::{BrokerError, Message, Record, Sink, Topic};
 use crate::service::state::{InstanceState, Metrics};
 use crate::store::{Checkpoint, Checkpoints, Marker, StoreStatus};
@@ -24,6 +24,8 @@ pub struct RefusedRecord {
     pub activity_id: Option<Text>,
     /// Of a registration that could be read.
     pub digest: Option<Digest>,
+    /// Present if only a trigger's command is refused, and the record counts.
+    pub firing: Option<Firing>,
 }
 
 pub fn to_message(topic: Topic, Content { key, value, headers }: Content) -> Message {
@@ -32,7 +34,12 @@ pub fn to_message(topic: Topic, Content { key, value, headers }: Content) -> Mes
 
 impl Refusals {
     pub fn add(&mut self, place: usize, refusal: Refusal, activity_id: Option<Text>) {
-        self.0.push(RefusedRecord { place, refusal, activity_id, digest: None });
+        self.0.push(RefusedRecord { place, refusal, activity_id, digest: None, firing: None });
+    }
+
+    pub fn add_firing(&mut self, place: usize, refusal: Refusal, firing: Firing) {
+        let firing = Some(firing);
+        self.0.push(RefusedRecord { place, refusal, activity_id: None, digest: None, firing });
     }
 
     pub fn add_command(&mut self, place: usize, refusal: Refusal, command: &Command) {
@@ -41,7 +48,7 @@ impl Refusals {
             _ => None,
         };
         let activity_id = command.activity_id().cloned();
-        self.0.push(RefusedRecord { place, refusal, activity_id, digest });
+        self.0.push(RefusedRecord { place, refusal, activity_id, digest, firing: None });
     }
 
     pub fn append(&mut self, mut other: Self) {
@@ -66,7 +73,9 @@ impl Refusals {
         now: Timestamp,
     ) -> Vec<Checkpoint> {
         let mut numbers = Checkpoints::default();
-        for RefusedRecord { place, refusal, digest, .. } in &self.0 {
+        for RefusedRecord { place, refusal, digest, .. } in
+            self.0.iter().filter(|one| one.firing.is_none())
+        {
             let source = &records[*place].source;
             let mut raise = |marker, number: i64| {
                 let known = numbers[marker].entry(source.partition.clone()).or_insert(number);
@@ -99,7 +108,7 @@ impl Refusals {
     ) -> Result<(), BrokerError> {
         self.0.sort_by_key(|refused| refused.place);
         let mut messages = Vec::new();
-        for RefusedRecord { place, refusal, activity_id, .. } in &self.0 {
+        for RefusedRecord { place, refusal, activity_id, firing, .. } in &self.0 {
             let Record { source, time, key, value, headers } = records[*place].clone();
             if let Some(id) = activity_id {
                 let trace = read_trace(|name| records[*place].header(name));
@@ -114,7 +123,8 @@ impl Refusals {
                 messages.push(to_message(Topic::Notices, notice));
             }
             let content = Content { key, value: value.unwrap_or_default(), headers };
-            let letter = dead_letter(content, refusal, &source, time, sink.sizes().dead_letters);
+            let cause = (refusal, firing.as_ref());
+            let letter = dead_letter(content, cause, &source, time, sink.sizes().dead_letters);
             messages.push(to_message(Topic::DeadLetters, letter));
         }
         sink.send(&messages)?;

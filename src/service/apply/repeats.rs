@@ -1,4 +1,4 @@
-//! Dropping events that repeat the `id` of an earlier one.
+//! Finding events that repeat the `id` of an earlier one.
 //!
 //! The earlier one has its own record, which is applied at least once, so a repeat needs no marks.
 
@@ -17,10 +17,11 @@ fn identity((key, event, origin): &DecodedEvent) -> Option<Identity<'_>> {
     Some(Identity { key, origin: origin.as_deref(), id: event.id.as_deref()? })
 }
 
-pub async fn drop_repeats(
+/// Says of each event whether it is a repeat. The list may be empty if none is.
+pub async fn find_repeats(
     batch: &mut BatchContext<'_>,
-    events: &mut Vec<DecodedEvent>,
-) -> Result<(), ServiceError> {
+    events: &[DecodedEvent],
+) -> Result<Vec<bool>, ServiceError> {
     let rules = &batch.settings.rules;
     let mut firsts = HashMap::<Identity, &Occurrence>::default();
     for (identity, event) in events.iter().filter_map(|read| Some((identity(read)?, &read.1))) {
@@ -28,7 +29,7 @@ pub async fn drop_repeats(
         *first = std::cmp::min_by_key(*first, event, |event| event.order());
     }
     if firsts.is_empty() {
-        return Ok(());
+        return Ok(Vec::new());
     }
 
     // Of a backlog, only the ids that some activity could care about are worth their memory. A
@@ -65,9 +66,7 @@ pub async fn drop_repeats(
         "repeated",
         repeats.iter().filter(|&&r| r).count(),
     );
-    let mut repeats = repeats.into_iter();
-    events.retain(|_| repeats.next() != Some(true));
-    Ok(())
+    Ok(repeats)
 }
 
 /// An id is swept once its repeats have been applied. A worker that slept through that would find

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::records::{Journal, JournalRecord};
+use super::records::{Journal, JournalRecord, number_in_uses};
 use super::settings::{OutcomeSettings, settings_id};
 use crate::curam::Definition;
 use crate::domain::{Offsets, Partition, RegistrationId, Source, Text};
@@ -120,11 +120,12 @@ impl<'a> FirstPass<'a> {
         &mut self,
         name: &Text,
         source: &Source,
-    ) -> Result<Option<Arc<Definition>>, ServiceError> {
+    ) -> Result<Option<(DefinitionId, Arc<Definition>)>, ServiceError> {
         if source.offset >= self.partitions[&source.partition].inherited.resolved {
             return Ok(None);
         }
-        Ok(self.journal()?.used(name, source.partition.number, source.offset).cloned())
+        let number = number_in_uses(&source.partition, &self.kafka.topics().commands);
+        Ok(self.journal()?.used(name, number, source.offset))
     }
 
     /// Call it before registrations use these definitions for the first time, in the order read.
@@ -138,7 +139,8 @@ impl<'a> FirstPass<'a> {
         for &(name, id, Source { partition, offset }) in uses {
             let Some(reading) = self.partitions.get_mut(partition) else { continue };
             if reading.definitions.insert(name.clone(), id) != Some(id) {
-                let from = RegistrationId { partition: partition.number, offset: *offset };
+                let number = number_in_uses(partition, &self.kafka.topics().commands);
+                let from = RegistrationId { partition: number, offset: *offset };
                 records.push(JournalRecord::Used { name: name.clone(), id, from }.message());
             }
             let resolved = reading.current.resolved.max(offset + 1);

@@ -4,7 +4,7 @@ use tracing::warn;
 
 use super::records::Journal;
 use crate::service::ServiceError;
-use crate::store::{Backend, Mode, Shard, Store, StoreToken};
+use crate::store::{Backend, Mode, Shard, Store, StoreStatus, StoreToken};
 
 const BEFORE_REBUILD: &str = "it is from before the last rebuild";
 
@@ -21,6 +21,22 @@ pub async fn declare_lost(store: &mut Store, why: String) -> ServiceError {
 pub async fn verify_epoch(store: &mut Store, journal: &Journal) -> Result<(), ServiceError> {
     if journal.store.is_some_and(|(epoch, _)| epoch > store.token().epoch) {
         return Err(declare_lost(store, BEFORE_REBUILD.to_owned()).await);
+    }
+    Ok(())
+}
+
+/// Makes sure that no shard has lost the subscriptions of queued commands.
+pub async fn verify_subscriptions(
+    store: &mut Store,
+    status: &StoreStatus,
+) -> Result<(), ServiceError> {
+    let confirmed = status.confirmed_subscriptions();
+    // The shards are not read at one instant, so only a second look can show that.
+    if !status.has_subscriptions(confirmed)
+        && !store.read_status().await?.has_subscriptions(confirmed)
+    {
+        let why = "some of its shards are from before others, and lack what triggers did";
+        return Err(declare_lost(store, why.to_owned()).await);
     }
     Ok(())
 }

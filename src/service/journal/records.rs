@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::settings::{OutcomeSettings, settings_id};
 use crate::curam::Definition;
-use crate::domain::{Offsets, Partition, RegistrationId, Rules, Source, Text, Timestamp};
+use crate::domain::{Firing, Offsets, Partition, RegistrationId, Rules, Source, Text, Timestamp};
 use crate::kafka::{BrokerError, Kafka, Message, Topic};
 use crate::service::ServiceError;
 use crate::service::state::Config;
@@ -67,6 +67,13 @@ pub struct ReplayStart {
     pub retired: BTreeMap<Partition, Timestamp>,
 }
 
+impl ReplayStart {
+    /// Whether any activity that the record at `source` began at `time` has a published completion.
+    pub fn has_passed(&self, source: &Source, time: Timestamp) -> bool {
+        time < self.waiting_since && self.applied.get(&source.partition) > Some(&source.offset)
+    }
+}
+
 impl JournalRecord {
     pub fn message(&self) -> Message {
         let key = match self {
@@ -92,6 +99,15 @@ impl JournalRecord {
             headers: Vec::new(),
             time: None,
         }
+    }
+}
+
+/// The number for a partition in [`JournalRecord::Used`].
+pub fn number_in_uses(partition: &Partition, commands_topic: &str) -> i32 {
+    if partition.topic == commands_topic {
+        partition.number
+    } else {
+        Firing::partition_number(partition)
     }
 }
 
@@ -150,9 +166,8 @@ impl Journal {
             JournalRecord::Origin { from: Source { partition, offset }, replaced } => {
                 if replaced {
                     self.settings_used.remove(&partition);
-                    self.uses.retain(|(_, number, _), _| {
-                        partition.topic != commands_topic || *number != partition.number
-                    });
+                    let own = number_in_uses(&partition, commands_topic);
+                    self.uses.retain(|(_, number, _), _| *number != own);
                     if let Some(start) = &mut self.replay_start {
                         start.offsets.remove(&partition);
                         start.applied.remove(&partition);
@@ -224,15 +239,25 @@ impl Journal {
         messages
     }
 
-    /// `rules`, with each period as long as it was for any record from the replay start up to `read`.
-    pub fn longest_periods(&self, rules: Rules, read: &Offsets) -> Rules {
+    /// The settings of the records from the replay start up to `read`.
+    fn settings_in_use(&self, read: &Offsets) -> impl Iterator<Item = &Arc<OutcomeSettings>> {
         let in_use = self.settings_used.iter().flat_map(|(partition, used)| {
             let (start, end) =
                 (self.first_needed(partition), read.get(partition).map_or(0, |&end| end));
             let first = used.range(..=start).next_back().map_or(start, |(&from, _)| from);
             used.range(first..).filter(move |&(&from, _)| from.max(start) < end)
         });
-        in_use.filter_map(|(_, id)| self.settings.get(id)).fold(rules, |longest, other| Rules {
+        in_use.filter_map(|(_, id)| self.settings.get(id))
+    }
+
+    /// Whether any record from the replay start up to `read` was read with triggers.
+    pub fn has_triggers(&self, read: &Offsets) -> bool {
+        self.settings_in_use(read).any(|settings| !settings.triggers.is_empty())
+    }
+
+    /// `rules`, with each period as long as it was for any record from the replay start up to `read`.
+    pub fn longest_periods(&self, rules: Rules, read: &Offsets) -> Rules {
+        self.settings_in_use(read).fold(rules, |longest, other| Rules {
             tolerance: longest.tolerance.max(other.rules.tolerance),
             event_window: longest.event_window.max(other.rules.event_window),
             history: longest.history.max(other.rules.history),
@@ -241,11 +266,16 @@ impl Journal {
     }
 
     /// What `name` meant to the registration at this place, if it has been resolved before.
-    pub fn used(&self, name: &Text, partition: i32, offset: i64) -> Option<&Arc<Definition>> {
+    pub fn used(
+        &self,
+        name: &Text,
+        partition: i32,
+        offset: i64,
+    ) -> Option<(DefinitionId, Arc<Definition>)> {
         let (_, id) = self
             .uses
             .range((name.clone(), partition, 0)..=(name.clone(), partition, offset))
             .next_back()?;
-        self.contents.get(id)
+        Some((*id, self.contents.get(id)?.clone()))
     }
 }

@@ -2,8 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::Rules;
+use crate::domain::{
+    Command, CommandOrigin, QueuedAction, QueuedCommand, Rules, Source, Timestamp,
+};
 use crate::service::state::Config;
+use crate::wire::Trigger;
 use crate::wire::sources::Sources;
 
 /// Its JSON is part of the stored format. A new field needs a default.
@@ -11,6 +14,8 @@ use crate::wire::sources::Sources;
 pub struct OutcomeSettings {
     pub rules: Rules,
     pub sources: Sources,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub triggers: Vec<Trigger>,
     /// These stand in for the settings of the release that wrote format 1, which journaled none.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub before_journal: bool,
@@ -18,7 +23,26 @@ pub struct OutcomeSettings {
 
 impl OutcomeSettings {
     pub fn of(config: &Config) -> Self {
-        Self { rules: config.rules, sources: config.sources.clone(), before_journal: false }
+        let (sources, triggers) = (config.sources.clone(), config.triggers.clone());
+        Self { rules: config.rules, sources, triggers, before_journal: false }
+    }
+
+    /// What to queue for a record of the commands topic, if it may not be applied at once. Where ids
+    /// have rounds, a cancel or an amendment is for the round that waits at its time.
+    pub fn queued(
+        &self,
+        command: &Command,
+        source: &Source,
+        time: Timestamp,
+    ) -> Option<QueuedCommand> {
+        let (activity_id, action) = match command {
+            _ if !self.triggers.iter().any(|trigger| trigger.rearm) => return None,
+            Command::Amend(amend) => (&amend.activity_id, QueuedAction::Amend(amend.clone())),
+            Command::Cancel(one) => (&one.activity_id, QueuedAction::Cancel(one.reason.clone())),
+            Command::Register(_) | Command::CancelLabelled(_) => return None,
+        };
+        let (activity_id, origin) = (activity_id.clone(), CommandOrigin::Record(source.clone()));
+        Some(QueuedCommand { activity_id, time, origin, rules: self.rules, action })
     }
 
     pub fn to_json(&self) -> String {

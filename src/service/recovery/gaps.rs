@@ -6,7 +6,9 @@ use crate::domain::{Offsets, Partition, Source};
 use crate::kafka::{BrokerError, Kafka, OffsetRange, OffsetRanges, Role, ends};
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, JournalRecord};
-use crate::store::{Checkpoint, Document, Marker, ReadProgress, Store, StoreStatus, Version};
+use crate::store::{
+    Checkpoint, Document, Marker, ReadProgress, Shard, Store, StoreStatus, Version,
+};
 
 /// The input to replay.
 #[derive(Default)]
@@ -21,6 +23,8 @@ pub struct ReplayRanges {
     replaced: Vec<Partition>,
     /// Partitions that are replayed from before their checkpoints.
     rewound: Vec<Partition>,
+    /// Some shard may lack the subscriptions of queued commands that another has applied.
+    pub lacks_subscriptions: bool,
 }
 
 impl ReplayRanges {
@@ -43,8 +47,13 @@ impl ReplayRanges {
         let mut found = Self::default();
         // Nodes of a cluster can come back from different times. One that is ahead has then swept
         // held events and ids which the records after the other's checkpoint need.
-        let is_uneven =
-            status.shards.iter().any(|shard| shard.checkpoints[Marker::Applied] != status.applied);
+        let confirmed = status.confirmed_subscriptions();
+        let is_uneven = !status.has_subscriptions(confirmed)
+            || status
+                .shards
+                .iter()
+                .any(|shard| shard.checkpoints[Marker::Applied] != status.applied);
+        found.lacks_subscriptions = is_uneven && confirmed > 0;
 
         let changes = journal.last_settings_changes();
         let retired: Vec<_> = changes.keys().filter(|p| !ranges.contains_key(p)).collect();
@@ -140,7 +149,11 @@ impl ReplayRanges {
             let is_set = |&marker: &Marker| {
                 marker == Marker::Applied || replaced || (rewound && marker == Marker::Watermark)
             };
-            for marker in Marker::ALL.into_iter().filter(is_set) {
+            for marker in Marker::ALL
+                .into_iter()
+                .filter(|&marker| marker != Marker::Subscriptions)
+                .filter(is_set)
+            {
                 let next = if marker == Marker::Applied { range.start } else { 0 };
                 checkpoints.push(Checkpoint { force, ..Checkpoint::new(marker, partition, next) });
             }
@@ -178,7 +191,15 @@ impl ReplayRanges {
                     .collect::<Vec<_>>(),
             )
             .await?;
-        store.save_checkpoints(&checkpoints).await?;
+        let status = store.read_status().await?;
+        let of_shard = |shard: Shard| {
+            let applied = &status.shards[usize::from(shard)].checkpoints[Marker::Applied];
+            let queued = self.rewound.iter().filter_map(|partition| {
+                Some(Checkpoint::new(Marker::Queued, partition, *applied.get(partition)?))
+            });
+            queued.chain(checkpoints.iter().cloned()).collect()
+        };
+        store.save_in_each(of_shard, false).await?;
         Ok(())
     }
 }

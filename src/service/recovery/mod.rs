@@ -12,6 +12,7 @@ mod replay;
 mod replay_start;
 mod reshard;
 mod restore;
+mod resubscribe;
 
 pub use lease::{Lease, LeaseWatch, TakenStore, renew_lease, take_store};
 pub use progress::RebuildProgress;

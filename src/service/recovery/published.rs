@@ -6,8 +6,11 @@ use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::domain::{
-    Code, Digest, MessageKind, Millis, Register, RegistrationId, Restored, Source, Timestamp,
+    Code, Digest, Firing, MessageKind, Millis, Moment, OwnedMoment, QueuedAction, QueuedCommand,
+    Register, RegistrationId, Restored, Source, Timestamp,
 };
+use crate::service::apply::PublishedCommands;
+use crate::service::journal::ReplayStart;
 use crate::service::state::Config;
 use crate::store::{OutboxMessage, OutboxRefusal};
 use crate::wire::outgoing::Receipt;
@@ -25,9 +28,11 @@ pub struct Published {
     closed: HashMap<IdHash, (Timestamp, Digest)>,
     /// When an id that was used again closed the time before that.
     closed_before: HashMap<IdHash, Timestamp>,
+    /// The end of each id's last round. Rounds are not in the two above, as they have no history.
+    rounds: HashMap<IdHash, OwnedMoment>,
     /// Each activity's last notice.
     noticed: HashMap<(IdHash, RegistrationId), NoticeOrder>,
-    /// The sources of dead letters and of refused amendments.
+    /// The sources of dead letters and of refused commands, each with its firing if it has one.
     refused: HashSet<IdHash>,
     /// Activities that closed from here on are put in the store, and answer for themselves.
     pub restored_from: Option<Timestamp>,
@@ -55,6 +60,7 @@ impl Published {
             .get(&(id, head.registration))
             .zip(notice_order(&message.kind, head.deadline_set_at()));
         self.closed.get(&id).is_some_and(|&(closed_at, _)| closed_at >= head.registered_at)
+            || self.rounds.get(&id).is_some_and(|end| end.borrowed() >= head.start())
             || noticed.is_some_and(|(&last, this)| last >= this)
     }
 
@@ -64,13 +70,22 @@ impl Published {
         OutboxRefusal { activity_id, refused, .. }: &OutboxRefusal,
         config: &Config,
     ) -> bool {
-        self.has_refused(&refused.place.in_topic(&config.commands_topic))
+        let firing = refused.firing.as_ref();
+        self.has_refused_command(&refused.place.source(firing, &config.commands_topic), firing)
             || (refused.refusal.code == Code::NotFound
                 && self.has_forgotten(activity_id, refused.time, config.rules.history))
     }
 
     pub fn has_refused(&self, source: &Source) -> bool {
-        !self.refused.is_empty() && self.refused.contains(&hash(source.to_string()))
+        self.has_refused_command(source, None)
+    }
+
+    fn has_refused_command(&self, source: &Source, firing: Option<&Firing>) -> bool {
+        let firing = || firing.map(|firing| firing.to_string().into_bytes());
+        !self.refused.is_empty()
+            && self
+                .refused
+                .contains(&refusal_hash(source.to_string().as_bytes(), firing().as_deref()))
     }
 
     /// Whether a command with the timestamp `time` concerns an activity that is closed and forgotten.
@@ -79,6 +94,7 @@ impl Published {
         let last = self.closed.get(&id).map(|(closed_at, _)| closed_at);
         let last = last.filter(|&&closed_at| Some(closed_at) < self.restored_from);
         last.or(self.closed_before.get(&id)).is_some_and(|&closed_at| time <= closed_at + history)
+            || self.rounds.get(&id).is_some_and(|end| time < end.time)
     }
 
     /// Whether a registration that concerns a forgotten activity is not the one that created it.
@@ -90,7 +106,14 @@ impl Published {
     }
 
     pub fn add_completion(&mut self, activity_id: &str, completion: &Restored) {
-        let (id, this) = (hash(activity_id), (completion.closed_at, completion.digest));
+        let (id, this) = (hash(activity_id), (completion.end().time, completion.digest));
+        if let Some(end) = completion.details.triggered_end.as_ref().filter(|end| end.rearms) {
+            let last = self.rounds.entry(id).or_insert_with(|| end.moment.clone());
+            if *last < end.moment {
+                last.clone_from(&end.moment);
+            }
+            return;
+        }
         let last = self.closed.entry(id).or_insert(this);
         if last.0 != this.0 {
             let earlier = this.0.min(last.0);
@@ -108,8 +131,48 @@ impl Published {
         }
     }
 
-    /// `source` is a record's place, as a dead letter's header has it.
-    pub fn add_refusal(&mut self, source: &[u8]) {
-        self.refused.insert(hash(source));
+    /// Both are as the headers of a dead letter have them.
+    pub fn add_refusal(&mut self, source: &[u8], firing: Option<&[u8]>) {
+        self.refused.insert(refusal_hash(source, firing));
+    }
+}
+
+fn refusal_hash(source: &[u8], firing: Option<&[u8]>) -> IdHash {
+    hash([source, b" ", firing.unwrap_or_default()].concat())
+}
+
+/// What is published, and the point before which all is.
+pub struct PublishedSince<'a> {
+    pub published: &'a Published,
+    pub start: Option<&'a ReplayStart>,
+}
+
+impl PublishedCommands for PublishedSince<'_> {
+    fn has_refused_firing(&self, firing: &Firing) -> bool {
+        self.published.has_refused_command(&firing.source, Some(firing))
+    }
+
+    fn has_refused(&self, command: &QueuedCommand) -> bool {
+        self.published.has_refused_command(command.source(), command.firing())
+    }
+
+    fn has_settled(&self, command: &QueuedCommand) -> bool {
+        let QueuedCommand { activity_id, time, rules, .. } = command;
+        let has_passed =
+            |time| self.start.is_some_and(|start| start.has_passed(command.source(), time));
+        match command.action {
+            QueuedAction::Count(_) => false,
+            QueuedAction::Start(_) => has_passed(*time),
+            QueuedAction::Cancel(_) | QueuedAction::Amend(_) => {
+                has_passed(rules.forgets(*time))
+                    || self.published.has_forgotten(activity_id, *time, rules.history)
+            }
+        }
+    }
+
+    fn end_of(&self, activity_id: &str) -> Option<Moment<'_>> {
+        let (Published { closed, rounds, .. }, id) = (self.published, hash(activity_id));
+        let closed = closed.get(&id).map(|&(time, _)| Moment::after(time));
+        closed.max(rounds.get(&id).map(OwnedMoment::borrowed))
     }
 }

@@ -11,6 +11,7 @@ use super::progress::RebuildProgress;
 use super::relay::RebuildRelay;
 use super::replay::InputReplay;
 use super::restore::Restore;
+use super::resubscribe::resubscribe;
 use crate::domain::{Millis, Rules};
 use crate::kafka::{Kafka, ends};
 use crate::service::ServiceError;
@@ -64,7 +65,16 @@ impl Rebuild<'_> {
                 store.define(name, definition, Load::Always).await?;
             }
         }
+        // Saving the checkpoints hides from a second try that the subscriptions were needed, and
+        // confirming those hides that the checkpoints had to go back.
+        if input.lacks_subscriptions {
+            progress.begin("subscribing again for what triggers started", 0);
+            resubscribe(store, || relay.keep_membership()).await?;
+        }
         input.save(kafka, store).await?;
+        if input.lacks_subscriptions {
+            store.confirm_subscriptions().await?;
+        }
         if self.accept_gap {
             store.write_documents(&[(Document::GapAccepted, Version::ANY, time)]).await?;
         }
@@ -73,6 +83,7 @@ impl Rebuild<'_> {
         }
         kafka.sink().send(&journal.missing_settings(&input.reached, &state.config))?;
 
+        *state.has_triggers.lock() |= journal.has_triggers(&input.reached);
         let (rules, longest) =
             (state.config.rules, journal.longest_periods(state.config.rules, &input.reached));
         let restore =

@@ -3,12 +3,12 @@
 use super::gaps::ReplayRanges;
 use super::input::ReplayInput;
 use super::progress::RebuildProgress;
-use super::published::Published;
+use super::published::{Published, PublishedSince};
 use super::relay::RebuildRelay;
 use crate::domain::{Command, Millis, Rules, Timestamp};
 use crate::kafka::{BrokerError, Kafka, Record, Role};
 use crate::service::ServiceError;
-use crate::service::apply::is_partly_valid;
+use crate::service::apply::{QueueApplier, is_partly_valid};
 use crate::service::journal::{OutcomeSettings, ReplayStart};
 use crate::service::state::{FrontierTracker, InstanceState, OffsetSample, Pressure};
 use crate::service::workers::{Ingest, Replay, Settled, Sweeper};
@@ -50,10 +50,11 @@ impl InputReplay<'_, '_> {
                 false => None,
             }
         };
+        let known = &PublishedSince { published, start };
         let worker = async |role: Role, store: Store| {
             let mut ranges = input.ranges.clone();
             ranges.retain(|partition, _| role.reads(partition, kafka.topics()));
-            let replay = Replay { reached: &input.reached, settle: &settle };
+            let replay = Replay { reached: &input.reached, settle: &settle, published: known };
             Ingest::start(
                 role,
                 state,
@@ -67,8 +68,10 @@ impl InputReplay<'_, '_> {
         let mut commands = worker(Role::Commands, store.fork()).await?;
         let mut events = worker(Role::Events, store.fork()).await?;
 
-        let (mut tracker, mut sweeper) =
-            (FrontierTracker::default(), Sweeper::new(rules, commands_topic));
+        let settings = OutcomeSettings { rules, ..OutcomeSettings::of(&state.config) };
+        let mut sweeper =
+            Sweeper::new(QueueApplier { state, kafka, settings, published: Some(known) });
+        let mut tracker = FrontierTracker::default();
         let shards: Vec<_> = store.shards().collect();
         let mut left: i64 =
             input.ranges.values().filter_map(|range| Some(range.end? - range.start)).sum();
@@ -82,8 +85,8 @@ impl InputReplay<'_, '_> {
                 events.checkpoint().await?;
             }
             let status = store.read_status_with_queues().await?;
-            tracker.advance(state.sample(), &status, commands_topic);
-            sweeper.plan(store, &status, tracker.frontier, &shards).await?;
+            tracker.advance(state.sample(), &status, state.command_sources());
+            sweeper.plan(store, &status, &tracker, &shards).await?;
             let swept = !sweeper.is_idle();
             while !sweeper.is_idle() {
                 sweeper.sweep(store).await?;
@@ -142,10 +145,7 @@ fn settle_command(
 ) -> Option<Settled> {
     let (command, time) =
         (wire::read_command(record.value.as_ref()?, &rules.limits).ok()?, record.time?);
-    let is_before_start = start.is_some_and(|start| {
-        time < start.waiting_since
-            && start.applied.get(&record.source.partition) > Some(&record.source.offset)
-    });
+    let is_before_start = start.is_some_and(|start| start.has_passed(&record.source, time));
     match command {
         Command::Register(_) if is_before_start => Some(Settled::Done),
         _ if !published.has_forgotten(command.activity_id()?, time, rules.history) => None,

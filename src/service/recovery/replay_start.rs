@@ -23,7 +23,7 @@ pub async fn journal_replay_start(
     let mut tracker = FrontierTracker::default();
     let applied = loop {
         let (sample, status) = (state.sample(), store.read_status().await?);
-        tracker.advance(sample, &status, &state.config.commands_topic);
+        tracker.advance(sample, &status, state.command_sources());
         if tracker.frontier.all > Timestamp::MIN {
             break status.applied;
         } else if !pause().await {
@@ -50,9 +50,13 @@ pub async fn journal_replay_start(
     let rules = journal.longest_periods(state.config.rules, &applied);
     let waiting_since = oldest.min(tracker.frontier.all - rules.tolerance);
     // A cancel counts for a history period before its registration. An event counts for a window
-    // before it, unless it repeats the id of one that came up to a window earlier still.
+    // before it, unless it repeats the id of one that came up to a window earlier still. With triggers,
+    // it may give a cancel.
     let commands_from = waiting_since - rules.history - rules.tolerance;
-    let events_from = rules.outside_window(waiting_since) - rules.event_window;
+    let mut events_from = rules.outside_window(waiting_since) - rules.event_window;
+    if !state.config.triggers.is_empty() || journal.has_triggers(&applied) {
+        events_from = events_from.min(commands_from - rules.event_window);
+    }
     let [commands, events] =
         [commands_from, events_from].map(|time| kafka.offsets_at(&ranges, time));
     let (commands, mut events, ends) = (commands?, events?, ends(&ranges)?);

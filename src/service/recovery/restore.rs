@@ -5,13 +5,18 @@ use std::collections::BTreeMap;
 use super::progress::RebuildProgress;
 use super::published::Published;
 use super::relay::RebuildRelay;
-use crate::domain::{Entry, Frontier, Millis, Offsets, Restored, Rules, State, Text, Timestamp};
+use crate::domain::{
+    Entry, Frontier, Head, Millis, Offsets, Restored, RestoredDetails, Rules, State, Text,
+    Timestamp,
+};
 use crate::kafka::{BrokerError, Kafka, OffsetRanges, Record, ends};
 use crate::service::ServiceError;
 use crate::service::journal::Journal;
 use crate::service::workers::save_output_ends;
 use crate::store::{Change, Document, Shard, Store};
-use crate::wire::outgoing::{RECEIPT_HEADER, Receipt, SOURCE_HEADER, restored_details};
+use crate::wire::outgoing::{
+    RECEIPT_HEADER, Receipt, SOURCE_HEADER, TRIGGER_HEADER, restored_details,
+};
 
 /// How far the clock that dated a message may be from the store's.
 const CLOCK_MARGIN: Millis = Millis::seconds(3600);
@@ -79,7 +84,7 @@ impl Restore<'_, '_> {
         self.read("reading notices and dead letters", &others, &from, async |_, _, records| {
             for record in &records {
                 if let Some(source) = record.header(SOURCE_HEADER) {
-                    published.add_refusal(source);
+                    published.add_refusal(source, record.header(TRIGGER_HEADER));
                 } else if let Some((id, receipt)) = receipt(record) {
                     published.add_notice(&id, &receipt);
                 }
@@ -195,14 +200,21 @@ fn completions_among(records: &[Record]) -> Vec<(Text, Restored)> {
     let mut found: Vec<_> = records
         .iter()
         .filter_map(|record| {
-            let (id, Receipt { digest, closed_at, .. }) = receipt(record)?;
-            let (completion, details) =
-                (record.source.clone(), restored_details(record.value.as_ref()?));
+            let (id, Receipt { digest, closed_at, triggered_end, .. }) = receipt(record)?;
+            let details =
+                RestoredDetails { triggered_end, ..restored_details(record.value.as_ref()?) };
+            let completion = record.source.clone();
             Some((id, Restored { digest, closed_at: closed_at?, completion, details }))
         })
         .collect();
-    found.sort_by_key(|(_, restored)| restored.closed_at);
+    found.sort_by(|(_, a), (_, b)| a.end().cmp(&b.end()));
     found
+}
+
+/// Whether `completion` is that of this activity or a later one, and the head does not show it.
+fn is_outdated(head: &Head, completion: &Restored) -> bool {
+    head.start() <= completion.end()
+        && (head.closed_at(), head.end()) != (Some(completion.closed_at), Some(completion.end()))
 }
 
 /// Ends an activity that the snapshot still has waiting. Its message is then found to be published,
@@ -223,8 +235,8 @@ impl Change for EndActivity {
             self.outdated = false;
             return;
         };
-        let (head, closed_at) = (&mut activity.head, self.completion.closed_at);
-        self.outdated = head.registered_at <= closed_at && head.closed_at() != Some(closed_at);
+        let head = &mut activity.head;
+        self.outdated = is_outdated(head, &self.completion);
         if self.outdated && !head.is_closed() {
             head.state = State::Open;
             // Whatever became of its pending amendments was published before its completion.
@@ -243,13 +255,10 @@ impl Change for RestoreHistory {
     }
 
     fn apply(&mut self, entry: &mut Entry) {
-        let closed_at = self.1.closed_at;
         let keep = match entry {
             Entry::Free | Entry::Early(_) => false,
-            Entry::Activity(a) => {
-                a.head.registered_at > closed_at || a.head.closed_at() == Some(closed_at)
-            }
-            Entry::Restored(known) => known.closed_at > closed_at,
+            Entry::Activity(activity) => !is_outdated(&activity.head, &self.1),
+            Entry::Restored(known) => known.end() > self.1.end(),
         };
         if !keep {
             *entry = Entry::Restored(self.1.clone());

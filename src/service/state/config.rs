@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::schemas::SchemaCache;
 use crate::domain::{Millis, Rules};
+use crate::wire::Trigger;
 use crate::wire::sources::Sources;
 
 #[derive(Clone, Debug)]
@@ -12,6 +13,7 @@ pub struct Config {
     pub commands_topic: String,
     pub rules: Rules,
     pub sources: Sources,
+    pub triggers: Vec<Trigger>,
     pub schemas: Arc<SchemaCache>,
     /// The percentage of Redis's `maxmemory` above which registrations are refused.
     pub memory_limit: u64,
@@ -24,7 +26,7 @@ pub struct Config {
 pub struct Batching {
     /// Records of a batch that go through the store together.
     pub chunk: usize,
-    /// Activities marked in one update, and subscribers read in one round trip.
+    /// Activities marked in one update, and subscribers or queued commands read in one round trip.
     pub activities: usize,
     /// Subscriptions made in one round trip.
     pub subscriptions: usize,

@@ -4,6 +4,8 @@
 //! checkpoints that its own connection finds. So it never claims more than the store holds, and an
 //! idle partition needs no owner to move it. A backlog is older than any sample, and there the
 //! frontier follows the watermarks that are saved with the checkpoints.
+//!
+//! A record whose command is still queued is read, but not applied, and holds the frontier back.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -42,8 +44,19 @@ fn offsets_left(partition: &Partition, range: &OffsetRange, applied: &Offsets) -
     Some(range.end? - applied.get(partition).map_or(range.start, |&next| next))
 }
 
+/// Where commands come from.
+#[derive(Clone, Copy)]
+pub struct CommandSources<'a> {
+    pub topic: &'a str,
+    /// Any event may give a command too.
+    pub has_triggers: bool,
+    pub tolerance: Millis,
+}
+
 pub struct FrontierTracker {
     pub frontier: Frontier,
+    /// How far the commands topic, and all topics, are read. Without triggers, that is the frontier.
+    pub read: Frontier,
     /// The frontier of each partition alone.
     partitions: BTreeMap<Partition, Timestamp>,
     /// Those after the frontier, oldest first.
@@ -52,7 +65,8 @@ pub struct FrontierTracker {
 
 impl Default for FrontierTracker {
     fn default() -> Self {
-        Self { frontier: Frontier::UNKNOWN, partitions: BTreeMap::new(), samples: VecDeque::new() }
+        let (frontier, read) = (Frontier::UNKNOWN, Frontier::UNKNOWN);
+        Self { frontier, read, partitions: BTreeMap::new(), samples: VecDeque::new() }
     }
 }
 
@@ -61,9 +75,23 @@ impl FrontierTracker {
         &mut self,
         sample: Option<Arc<OffsetSample>>,
         status: &StoreStatus,
+        commands: CommandSources,
+    ) {
+        self.advance_read(sample, status, commands.topic);
+        // The earliest queued command may have reached Kafka as late as this.
+        let queued = status.first_queued().map_or(Timestamp::MAX, |time| time + commands.tolerance);
+        let read = if commands.has_triggers { self.read.all } else { self.read.commands };
+        self.frontier.commands = read.min(queued).max(self.frontier.commands);
+        self.frontier.all = self.read.all.min(queued).max(self.frontier.all);
+    }
+
+    fn advance_read(
+        &mut self,
+        sample: Option<Arc<OffsetSample>>,
+        status: &StoreStatus,
         commands_topic: &str,
     ) {
-        let known = self.samples.back().map_or(self.frontier.all, |last| last.time);
+        let known = self.samples.back().map_or(self.read.all, |last| last.time);
         self.samples.extend(sample.filter(|sample| sample.time > known));
         let Some(latest) = self.samples.back() else { return };
         let partitions = latest.ranges.keys().map(|p| (p.clone(), self.work_out(p, status)));
@@ -73,9 +101,9 @@ impl FrontierTracker {
                 self.partitions.iter().filter(|(p, _)| !commands_only || p.topic == commands_topic);
             included.map(|(_, &time)| time).fold(latest.time, Ord::min)
         };
-        self.frontier.commands = least(true).max(self.frontier.commands);
-        self.frontier.all = least(false).max(self.frontier.all);
-        self.samples.retain(|sample| sample.time > self.frontier.all);
+        self.read.commands = least(true).max(self.read.commands);
+        self.read.all = least(false).max(self.read.all);
+        self.samples.retain(|sample| sample.time > self.read.all);
         if self.samples.len() > KEPT {
             // The oldest stays, so that the frontier moves as soon as it can.
             let mut keep = false;
@@ -92,19 +120,21 @@ impl FrontierTracker {
         &mut self,
         sample: Option<Arc<OffsetSample>>,
         status: &StoreStatus,
-        commands_topic: &str,
+        commands: CommandSources,
     ) -> bool {
-        let idle =
-            sample.as_ref().is_some_and(|sample| sample.unread(&status.applied).next().is_none());
+        let idle = status.first_queued().is_none()
+            && sample
+                .as_ref()
+                .is_some_and(|sample| sample.unread(&status.applied).next().is_none());
         if idle {
-            self.advance(sample, status, commands_topic);
+            self.advance(sample, status, commands);
         }
         idle
     }
 
     /// The frontier of one partition alone, which is never before the whole one.
     pub fn of(&self, partition: &Partition) -> Timestamp {
-        self.partitions.get(partition).map_or(self.frontier.all, |&time| time)
+        self.partitions.get(partition).map_or(self.read.all, |&time| time)
     }
 
     fn work_out(&self, partition: &Partition, status: &StoreStatus) -> Timestamp {
@@ -131,6 +161,10 @@ impl FrontierTracker {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::store::{Queue, ShardStatus};
+
+    const COMMANDS: CommandSources =
+        CommandSources { topic: "commands", has_triggers: false, tolerance: Millis(20) };
 
     fn partition(topic: &str) -> Partition {
         Partition { topic: topic.into(), number: 0 }
@@ -148,7 +182,7 @@ mod tests {
         tracker.advance(
             Some(Arc::new(OffsetSample { time: Timestamp(1000), ranges })),
             &status,
-            "commands",
+            COMMANDS,
         );
         (tracker.frontier.commands.0, tracker.frontier.all.0)
     }
@@ -173,10 +207,31 @@ mod tests {
         let frontiers = [(1000, None), (2000, Some(10))].map(|(time, end)| {
             let ranges = [(partition("events"), OffsetRange { start: 0, end })].into();
             let sample = OffsetSample { time: Timestamp(time), ranges };
-            tracker.advance(Some(Arc::new(sample)), &status, "commands");
+            tracker.advance(Some(Arc::new(sample)), &status, COMMANDS);
             tracker.frontier.all.0
         });
         assert_eq!(frontiers, [999, 1500]);
+    }
+
+    #[test]
+    fn with_triggers_unread_events_and_queued_commands_hold_both_frontiers_back() {
+        let advance = |queued: Option<i64>| {
+            let (mut status, mut shard) = (StoreStatus::default(), ShardStatus::default());
+            shard.due[Queue::Commands as usize] = queued.map(Timestamp);
+            status.shards.push(shard);
+            status.least[Marker::Watermark].insert(partition("events"), 400);
+            let ranges = [(partition("events"), OffsetRange { start: 0, end: Some(10) })].into();
+            let (sample, mut tracker) =
+                (OffsetSample { time: Timestamp(1000), ranges }, FrontierTracker::default());
+            tracker.advance(
+                Some(Arc::new(sample)),
+                &status,
+                CommandSources { has_triggers: true, ..COMMANDS },
+            );
+            [tracker.frontier, tracker.read].map(|one| (one.commands.0, one.all.0))
+        };
+        assert_eq!(advance(None), [(400, 400), (1000, 400)]);
+        assert_eq!(advance(Some(300)), [(320, 320), (1000, 400)]);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::config::Config;
-use super::frontier::OffsetSample;
+use super::frontier::{CommandSources, OffsetSample};
 use super::health::Health;
 use super::metrics::Metrics;
 use super::skew::Skew;
@@ -39,6 +39,8 @@ pub struct InstanceState {
     pub verified_at: Mutex<[Timestamp; 2]>,
     /// Where the output topics ended, and a time before they were asked.
     pub output_ends: Mutex<Option<(Timestamp, Offsets)>>,
+    /// Events may give commands. In a rebuild, that goes by the journal's settings too.
+    pub has_triggers: Mutex<bool>,
     rebuild: Mutex<Option<RebuildStatus>>,
     figures: Mutex<(Figures, VecDeque<Point>)>,
     sample: Mutex<Option<Arc<OffsetSample>>>,
@@ -60,7 +62,9 @@ struct Outboxes {
 impl InstanceState {
     pub fn new(config: Config) -> Self {
         let metrics = Metrics::default();
+        metrics.count_triggers(&config.triggers.iter().map(|t| (t.name.clone(), [0; 4])).collect());
         Self {
+            has_triggers: Mutex::new(!config.triggers.is_empty()),
             skew: Skew::new(&metrics, &config),
             config,
             health: Health::new(&metrics),
@@ -80,6 +84,11 @@ impl InstanceState {
             outboxes: Mutex::default(),
             outbox_grew: Notify::new(),
         }
+    }
+
+    pub fn command_sources(&self) -> CommandSources<'_> {
+        let (topic, tolerance) = (&self.config.commands_topic, self.config.rules.tolerance);
+        CommandSources { topic, tolerance, has_triggers: *self.has_triggers.lock() }
     }
 
     pub fn sample(&self) -> Option<Arc<OffsetSample>> {

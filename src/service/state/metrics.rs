@@ -1,4 +1,4 @@
-//! What an instance counts. No label holds users' text other than a topic's name.
+//! What an instance counts. No label holds users' text other than the name of a topic or a trigger.
 
 use std::sync::atomic::AtomicU64;
 
@@ -8,11 +8,13 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::domain::{Code, Outcome};
+use crate::domain::{Code, Outcome, TriggerResult};
+use crate::store::TriggerCounts;
 
 type Counters = Family<[(&'static str, &'static str); 1], Counter>;
 type ByPartition<T> = Family<[(&'static str, String); 2], T>;
 pub(super) type ByTopic = Family<[(&'static str, String); 2], Counter>;
+type ByTrigger = Family<[(&'static str, String); 2], Counter>;
 pub(super) type WarningGauges = Family<[(&'static str, &'static str); 1], Gauge>;
 type SecondsGauge = Gauge<f64, AtomicU64>;
 
@@ -57,6 +59,7 @@ macro_rules! metrics {
 metrics! {
     events: Counters = "Events read, by result" from zeros("result", ["matched", "unmatched", "repeated", "skipped"]),
     commands: Counters = "Commands read, by result" from zeros("result", ["applied"]),
+    triggers: ByTrigger = "Commands that triggers gave, by trigger and result",
     near_misses: Counter = "Events that missed an activity's since by less than the tolerance",
     skewed_records: ByTopic = "Records whose time is further from their arrival in Kafka than the tolerance",
     filter_errors: Counter = "Events that did not count because a filter could not be evaluated",
@@ -84,6 +87,15 @@ metrics! {
 impl Metrics {
     pub fn add(counters: &Counters, label: &'static str, value: &'static str, count: usize) {
         counters.get_or_create(&[(label, value)]).inc_by(count as u64);
+    }
+
+    pub fn count_triggers(&self, counts: &TriggerCounts) {
+        for (trigger, counts) in counts {
+            for (result, &count) in TriggerResult::ALL.into_iter().zip(counts) {
+                let labels = [("trigger", trigger.to_string()), ("result", result.as_str().into())];
+                self.triggers.get_or_create(&labels).inc_by(count);
+            }
+        }
     }
 
     pub fn encode(&self) -> String {

@@ -7,7 +7,7 @@ use super::idle::IdleCheck;
 use crate::domain::{Millis, Offsets, Partition, Source, Timestamp};
 use crate::kafka::{Input, Role, Sink};
 use crate::service::ServiceError;
-use crate::service::journal::{JournalRecord, declare_lost};
+use crate::service::journal::{JournalRecord, declare_lost, verify_subscriptions};
 use crate::service::state::{FrontierTracker, InstanceState};
 use crate::store::{Checkpoint, Marker, Store, StoreStatus};
 
@@ -82,10 +82,9 @@ impl<'a> Checkpointer<'a> {
         if waits {
             checkpoints.extend(self.watermarks_from_samples());
         }
-        let config = &self.state.config;
         if checkpoints.is_empty()
             && self.idle.is_current(self.state, store)
-            && self.tracker.advance_if_idle(sample, &self.status, &config.commands_topic)
+            && self.tracker.advance_if_idle(sample, &self.status, self.state.command_sources())
         {
             return Ok(self.idle.probe(self.state, store).await?);
         }
@@ -125,6 +124,7 @@ impl<'a> Checkpointer<'a> {
             let why = format!("it has applied {partition} up to offset {has}, and once had {had}");
             return Err(declare_lost(store, why).await);
         }
+        verify_subscriptions(store, &status).await?;
         for (partition, range) in sample.iter().flat_map(|sample| &sample.ranges) {
             if let Some(next) = status.applied.get(partition).filter(|&&next| next < range.start) {
                 let last = range.start - 1;
@@ -134,7 +134,7 @@ impl<'a> Checkpointer<'a> {
             }
         }
         self.state.verified_at.lock()[self.role as usize] = began;
-        self.tracker.advance(sample, &status, &self.state.config.commands_topic);
+        self.tracker.advance(sample, &status, self.state.command_sources());
         input.resume_from(&status.applied);
         self.status = status;
         self.idle.has_read(store.now());

@@ -5,8 +5,9 @@ use tracing::warn;
 use super::stall::StallLog;
 use crate::domain::{Millis, Partition, Timestamp};
 use crate::service::state::{FrontierTracker, InstanceState, Metrics};
-use crate::store::{Memory, Store, StoreError, StoreStatus};
-use crate::wire::api::{Figures, FrontierStatus, PartitionLag, Point};
+use crate::store::{Memory, Store, StoreError, StoreStatus, TriggerCounts};
+use crate::wire::Trigger;
+use crate::wire::api::{Figures, FrontierStatus, PartitionLag, Point, TriggerStatus};
 use crate::wire::outgoing::Shown;
 
 /// With one instance. The check asks every shard, so more instances each make it less often.
@@ -19,6 +20,9 @@ pub struct Gauges {
     retention_checked: Timestamp,
     /// The last point of the history, with the offsets of commands and of events applied by then.
     point: Option<(Timestamp, [i64; 2])>,
+    trigger_counts: TriggerCounts,
+    /// When those were read, unless they may have changed since.
+    counted_at: Option<Timestamp>,
 }
 
 fn labels(lag: &PartitionLag) -> [(&'static str, String); 2] {
@@ -32,7 +36,32 @@ impl Gauges {
             stall: StallLog::default(),
             retention_checked: Timestamp::MIN,
             point: None,
+            trigger_counts: TriggerCounts::new(),
+            counted_at: None,
         }
+    }
+
+    /// Reads the triggers' counts while commands are queued and just after, and otherwise seldom.
+    pub async fn count_triggers(
+        &mut self,
+        state: &InstanceState,
+        store: &mut Store,
+        status: &StoreStatus,
+    ) -> Result<(), StoreError> {
+        let (now, every) = (store.now(), POINT_EVERY.0 * state.instances(store.token().shards));
+        let is_current = self.counted_at.is_some_and(|at| (0..every).contains(&now.since(at).0));
+        if !is_current && !state.config.triggers.is_empty() {
+            (self.trigger_counts, self.counted_at) = (store.trigger_counts().await?, Some(now));
+        }
+        self.counted_at.take_if(|_| status.first_queued().is_some());
+        Ok(())
+    }
+
+    fn trigger_status(&self, trigger: &Trigger) -> TriggerStatus {
+        let [started, applied, ignored, refused] =
+            self.trigger_counts.get(&trigger.name).copied().unwrap_or_default();
+        let (name, command) = (trigger.name.to_string(), trigger.verb.as_str());
+        TriggerStatus { name, command, started, applied, ignored, refused }
     }
 
     pub fn update(
@@ -85,6 +114,7 @@ impl Gauges {
             store_used_bytes: memory.used,
             store_limit_bytes: memory.limit,
             hot_keys: state.hot_keys.lock().clone(),
+            triggers: state.config.triggers.iter().map(|one| self.trigger_status(one)).collect(),
         };
         export(&state.metrics, &figures);
         self.stall.update(state, &figures.frontier, delay, now);

@@ -14,7 +14,9 @@ use super::throttle::{CommandThrottle, Gate};
 use crate::domain::{Frontier, Millis, Offsets, Partition, Refusal, Text, Timestamp};
 use crate::kafka::{BrokerError, Input, Kafka, Record, Role, Sink};
 use crate::service::ServiceError;
-use crate::service::apply::{BatchContext, Budget, CommandApplier, Refusals, events};
+use crate::service::apply::{
+    BatchContext, Budget, Catalog, PublishedCommands, Refusals, commands, events,
+};
 use crate::service::journal::{FirstPass, OutcomeSettings, ReadPlan, SchemaFinder};
 use crate::service::state::{InstanceState, Pressure};
 use crate::store::{Store, StoreError};
@@ -32,6 +34,7 @@ pub struct Replay<'a> {
     pub reached: &'a Offsets,
     /// What the output topics say of a record, if they have settled it.
     pub settle: &'a Settle<'a>,
+    pub published: &'a dyn PublishedCommands,
 }
 
 type Settle<'a> = dyn Fn(&Record, &OutcomeSettings, &SchemaSet) -> Option<Settled> + 'a;
@@ -53,7 +56,7 @@ pub struct Ingest<'a> {
     input: Box<dyn Input + 'a>,
     sink: Box<dyn Sink + 'a>,
     replay: Option<Replay<'a>>,
-    commands: CommandApplier,
+    catalog: Catalog,
     first_pass: FirstPass<'a>,
     schemas: SchemaFinder<'a>,
     checkpointer: Checkpointer<'a>,
@@ -95,7 +98,7 @@ impl<'a> Ingest<'a> {
             input,
             sink: kafka.sink(),
             replay,
-            commands: CommandApplier::default(),
+            catalog: Catalog::default(),
             first_pass: FirstPass::new(kafka, &state.config),
             schemas: SchemaFinder::new(kafka, &state.config.schemas),
             checkpointer: Checkpointer::new(role, state, reached),
@@ -160,7 +163,7 @@ impl<'a> Ingest<'a> {
     }
 
     fn is_behind(&self) -> bool {
-        let Frontier { commands, all } = self.checkpointer.tracker.frontier;
+        let Frontier { commands, all } = self.checkpointer.tracker.read;
         let own = if self.role == Role::Commands { commands } else { all };
         own + self.state.config.rules.tolerance < self.store.now()
     }
@@ -262,7 +265,10 @@ impl<'a> Ingest<'a> {
             Role::Commands => {
                 self.throttle.gate(tracker.frontier, status, self.pressure, &config.rules, now)
             }
-            _ => Gate::for_events(tracker.frontier, self.pressure, &config.rules),
+            _ if *self.state.has_triggers.lock() => {
+                Gate::for_triggers(tracker, self.pressure, &config.rules)
+            }
+            _ => Gate::for_events(tracker.read, self.pressure, &config.rules),
         };
         let reached = self
             .replay
@@ -395,13 +401,13 @@ impl<'a> Ingest<'a> {
             store_full: self.pressure.refuses_registrations() && !was_accepted,
             budget,
             withdrawn,
+            published: self.replay.as_ref().map(|replay| replay.published),
             refusals: Refusals::default(),
         };
+        let definitions = (&mut self.catalog, &mut self.first_pass);
         match self.role {
-            Role::Commands => {
-                self.commands.apply(&mut batch, &mut self.first_pass, records).await?
-            }
-            _ => events::apply(&mut batch, records).await?,
+            Role::Commands => commands::apply(&mut batch, definitions, records).await?,
+            _ => events::apply(&mut batch, definitions, records).await?,
         }
         batch.refusals.append(refusals);
         batch.send_refusals(all).await

@@ -5,7 +5,7 @@ use crate::kafka::{Message, MessageSizes, OutboxPosition, Topic};
 use crate::service::apply::to_message;
 use crate::service::state::Config;
 use crate::store::{OutboxBatch, OutboxMessage, OutboxRefusal, Shard};
-use crate::wire::outgoing::{Receipt, amendment_notice, render};
+use crate::wire::outgoing::{Receipt, later_refusal_notice, render};
 
 pub fn position(batch: &OutboxBatch, epoch: u64, now: Timestamp) -> (Shard, OutboxPosition) {
     let closed_at = batch.messages.iter().filter_map(|message| message.activity.head.closed_at());
@@ -34,6 +34,7 @@ pub fn receipt(message: &OutboxMessage, epoch: u64, shard: Shard) -> Receipt {
         closed_at: head.closed_at(),
         kind: message.kind.clone(),
         deadline_set_at: head.deadline_set_at().filter(|_| message.kind != MessageKind::Completion),
+        triggered_end: head.triggered_end().filter(|_| message.kind == MessageKind::Completion),
     }
 }
 
@@ -59,6 +60,7 @@ pub fn compose_refusal(
     OutboxRefusal { activity_id, refused, .. }: &OutboxRefusal,
     config: &Config,
 ) -> Message {
-    let notice = amendment_notice(&config.namespace, &config.commands_topic, activity_id, refused);
+    let notice =
+        later_refusal_notice(&config.namespace, &config.commands_topic, activity_id, refused);
     to_message(Topic::Notices, notice)
 }

@@ -16,6 +16,8 @@ use super::takeover::take_over;
 use crate::domain::{MessageKind, Millis, State, Timestamp};
 use crate::kafka::{BrokerError, Kafka, Publisher};
 use crate::service::ServiceError;
+use crate::service::apply::QueueApplier;
+use crate::service::journal::{OutcomeSettings, verify_subscriptions};
 use crate::service::state::{FrontierTracker, InstanceState, Metrics};
 use crate::store::{OutboxBatch, OutboxMessage, Shard, Store, StoreStatus};
 use crate::wire::outgoing::message_type;
@@ -71,7 +73,12 @@ impl<'a> Relay<'a> {
             published: None,
             sent: Vec::new(),
             unpacked: BTreeMap::new(),
-            sweeper: Sweeper::new(state.config.rules, &state.config.commands_topic),
+            sweeper: Sweeper::new(QueueApplier {
+                state,
+                kafka,
+                settings: OutcomeSettings::of(&state.config),
+                published: None,
+            }),
             output: OutputCheckpoint::new(Timestamp::MAX),
         })
     }
@@ -140,12 +147,12 @@ impl<'a> Relay<'a> {
 
     /// Moves the frontier, and finds what there is to do.
     async fn find_work(&mut self) -> Result<(), ServiceError> {
-        let (sample, config) = (self.state.sample(), &self.state.config);
+        let (sample, commands) = (self.state.sample(), self.state.command_sources());
         let has_news = self.state.take_news();
         let current = self.status.take().filter(|status| {
             !has_news
                 && self.idle.is_current(self.state, &self.store)
-                && self.tracker.advance_if_idle(sample.clone(), status, &config.commands_topic)
+                && self.tracker.advance_if_idle(sample.clone(), status, commands)
         });
         let status = match current {
             Some(status) => self.idle.probe(self.state, &mut self.store).await.map(|()| status)?,
@@ -155,15 +162,17 @@ impl<'a> Relay<'a> {
             }
         };
         self.checked_at = self.store.now();
-        self.tracker.advance(sample, &status, &config.commands_topic);
+        verify_subscriptions(&mut self.store, &status).await?;
+        self.tracker.advance(sample, &status, commands);
         let memory = self.store.memory().await?;
+        self.gauges.count_triggers(self.state, &mut self.store, &status).await?;
         self.gauges.update(self.state, &status, &self.tracker, memory, self.checked_at);
         self.gauges.watch_retention(self.state, &mut self.store).await?;
 
         hot_keys::refresh(self.state, &mut self.store, self.tracker.frontier.all).await?;
 
         let owned = self.owned.as_deref().unwrap_or_default();
-        self.sweeper.plan(&mut self.store, &status, self.tracker.frontier, owned).await?;
+        self.sweeper.plan(&mut self.store, &status, &self.tracker, owned).await?;
         let has_outbox = |shard: &Shard| status.shards[usize::from(*shard)].outbox > 0;
         self.state.wake_relay(&owned.iter().copied().filter(has_outbox).collect::<Vec<_>>());
         if self.published.is_some() {

@@ -1,8 +1,11 @@
-//! Firing timers and removing what has aged out, a bounded amount at a time.
+//! Applying queued commands, firing timers and removing what has aged out, a bounded amount at a time.
 
 use std::collections::BTreeSet;
 
 use crate::domain::{Frontier, Millis, Offsets, Partition, Rules, Timestamp};
+use crate::service::ServiceError;
+use crate::service::apply::QueueApplier;
+use crate::service::state::FrontierTracker;
 use crate::store::{
     Checkpoint, Document, Marker, Queue, Shard, Store, StoreError, StoreStatus, Updated, Version,
 };
@@ -14,12 +17,13 @@ fn due_through(queue: Queue, frontier: Frontier, rules: &Rules) -> Timestamp {
         Queue::Held => rules.outside_window(frontier.commands),
         // An id must outlast the unread events that may repeat it.
         Queue::Ids => rules.outside_window(frontier.all),
+        Queue::Commands => rules.read_through(frontier.all),
     }
 }
 
 /// How long ago the oldest work in any queue fell due.
 pub fn overdue_by(status: &StoreStatus, frontier: Frontier, rules: &Rules) -> Millis {
-    let earliest = status.shards.iter().flat_map(|shard| Queue::ALL.into_iter().zip(shard.due));
+    let earliest = status.shards.iter().flat_map(|shard| Queue::SWEPT.into_iter().zip(shard.due));
     let overdue =
         earliest.filter_map(|(queue, time)| Some(due_through(queue, frontier, rules).since(time?)));
     overdue.fold(Millis(0), Ord::max)
@@ -36,54 +40,54 @@ pub async fn swept_offsets(store: &mut Store) -> Result<Vec<(Partition, i64)>, S
 }
 
 pub struct Sweeper<'a> {
-    rules: Rules,
-    commands_topic: &'a str,
+    queue: QueueApplier<'a>,
     frontier: Frontier,
     applied: Offsets,
-    /// For each of [`Queue::ALL`], the shards that have something due.
-    due: [Vec<Shard>; 4],
+    /// For each [`Queue`], the latest time that is due, and the shards that have something due.
+    due: [(Timestamp, Vec<Shard>); 5],
 }
 
 impl<'a> Sweeper<'a> {
-    pub fn new(rules: Rules, commands_topic: &'a str) -> Self {
-        Self {
-            rules,
-            commands_topic,
-            frontier: Frontier::UNKNOWN,
-            applied: Offsets::new(),
-            due: Default::default(),
-        }
+    /// It goes by the rules of `queue`.
+    pub fn new(queue: QueueApplier<'a>) -> Self {
+        let due = std::array::from_fn(|_| (Timestamp::MIN, Vec::new()));
+        Self { queue, frontier: Frontier::UNKNOWN, applied: Offsets::new(), due }
     }
 
     pub fn is_idle(&self) -> bool {
-        self.due.iter().all(Vec::is_empty)
+        self.due.iter().all(|(_, shards)| shards.is_empty())
     }
 
     pub fn drop_plan(&mut self) {
-        self.due = Default::default();
+        self.due.iter_mut().for_each(|(_, shards)| shards.clear());
     }
 
-    /// Finds what is due in `shards`. `status` includes the queues, and gave `frontier`.
+    /// Finds what is due in `shards`. `status` includes the queues, and `tracker` has seen it.
     pub async fn plan(
         &mut self,
         store: &mut Store,
         status: &StoreStatus,
-        frontier: Frontier,
+        tracker: &FrontierTracker,
         shards: &[Shard],
     ) -> Result<(), StoreError> {
-        self.frontier = frontier;
+        self.frontier = tracker.frontier;
         self.applied.clone_from(&status.applied);
-        self.due = Queue::ALL.map(|queue| {
-            let through = due_through(queue, frontier, &self.rules);
+        // The frontier does not go back for a command that came late, but its events must stay held.
+        let tolerance = self.queue.settings.rules.tolerance;
+        let queued = status.first_queued().map_or(Timestamp::MAX, |time| time + tolerance);
+        let holding = Frontier { commands: queued.min(self.frontier.commands), ..self.frontier };
+        let queues = Queue::SWEPT.into_iter().map(|queue| (queue, holding));
+        for (queue, frontier) in queues.chain([(Queue::Commands, tracker.read)]) {
+            let through = due_through(queue, frontier, &self.queue.settings.rules);
             let is_due = |&shard: &Shard| {
                 status.shards[usize::from(shard)].due[queue as usize]
                     .is_some_and(|time| time <= through)
             };
-            shards.iter().copied().filter(is_due).collect()
-        });
+            self.due[queue as usize] = (through, shards.iter().copied().filter(is_due).collect());
+        }
         // Were a failover to take back the checkpoints behind this frontier, their records would be
         // applied again, and miss what had been swept. Writing them again lets us wait for them.
-        let [_, held, _, ids] = &self.due;
+        let [_, (_, held), _, (_, ids), _] = &self.due;
         let sweeping = BTreeSet::from_iter(held.iter().chain(ids));
         if !sweeping.is_empty() {
             let again = |(partition, &next)| Checkpoint {
@@ -100,16 +104,17 @@ impl<'a> Sweeper<'a> {
     }
 
     /// Does a share of the plan.
-    pub async fn sweep(&mut self, store: &mut Store) -> Result<Updated, StoreError> {
-        let (rules, frontier) = (&self.rules, self.frontier);
-        let [timers, held, history, ids] = &mut self.due;
+    pub async fn sweep(&mut self, store: &mut Store) -> Result<Updated, ServiceError> {
+        let (rules, frontier) = (&self.queue.settings.rules, self.frontier);
+        let [(_, timers), held, (_, history), ids, (through, commands)] = &mut self.due;
+        *commands = self.queue.apply_due(store, commands, *through, frontier).await?;
         let updated;
         (*timers, updated) = store.fire_timers(timers, frontier, rules).await?;
-        for (shards, queue) in [(held, Queue::Held), (ids, Queue::Ids)] {
-            *shards = store.expire(shards, queue, due_through(queue, frontier, rules)).await?;
+        for ((through, shards), queue) in [(held, Queue::Held), (ids, Queue::Ids)] {
+            *shards = store.expire(shards, queue, *through).await?;
         }
-        *history =
-            store.forget(history, frontier, rules, (self.commands_topic, &self.applied)).await?;
+        let commands_topic = &self.queue.state.config.commands_topic;
+        *history = store.forget(history, frontier, rules, (commands_topic, &self.applied)).await?;
         Ok(updated)
     }
 }

@@ -4,12 +4,13 @@
 //!   events is then not held for registrations that are unread.
 //! - An old command waits until events, timers and sweeps are within a window of its time, so that
 //!   a backlog needs about as much memory as the same traffic did live.
-//! - The partition that is furthest behind may always apply a few records. Without that, the two
+//! - With triggers, an event also waits like a command, since it may give one.
+//! - The partition that is furthest behind may always apply a few records. Without that, the
 //!   rules above could wait for each other.
 
 use super::sweeper::overdue_by;
 use crate::domain::{Frontier, Millis, Rules, Timestamp};
-use crate::service::state::Pressure;
+use crate::service::state::{FrontierTracker, Pressure};
 use crate::store::StoreStatus;
 
 /// Commands stop waiting for a frontier that has stood still for this long, as it does over a topic
@@ -50,6 +51,28 @@ impl Gate {
         }
         Self::through(frontier.commands + rules.tolerance, frontier.commands)
     }
+
+    /// For events, if there are triggers. Held events then expire only as the other events are read.
+    pub fn for_triggers(tracker: &FrontierTracker, pressure: Pressure, rules: &Rules) -> Self {
+        let FrontierTracker { frontier, read, .. } = tracker;
+        let limit = frontier.all + lead(pressure, rules);
+        if pressure.pauses_events() {
+            // The partition that is furthest behind may let those of the others expire.
+            let lagging =
+                if pressure.is_above_maxmemory() { Timestamp::MIN } else { read.all + Millis(1) };
+            return Self {
+                lacks_memory: true,
+                ..Self::through(Timestamp::MIN, lagging.min(read.commands))
+            };
+        }
+        Self::through(limit.min(read.commands + rules.tolerance), limit.min(read.commands))
+    }
+}
+
+/// How far input may be read ahead of the rest.
+fn lead(pressure: Pressure, rules: &Rules) -> Millis {
+    let window = if pressure.is_tight() { 0 } else { rules.event_window.0 };
+    Millis(window + 3 * rules.tolerance.0)
 }
 
 /// Makes the gates for commands.
@@ -91,8 +114,7 @@ impl CommandThrottle {
         };
         let stalled = now.since(since) > STALLED_AFTER;
 
-        let lead = if pressure.is_tight() { close } else { Millis(rules.event_window.0 + close.0) };
-        let through = if stalled { frontier.all } else { swept } + lead;
+        let through = if stalled { frontier.all } else { swept } + lead(pressure, rules);
         let gate = Gate::through(through, through + Millis(1));
         match (full, stalled) {
             // Refuse nothing while input that is unread could still make room for it.

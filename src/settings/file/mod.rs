@@ -1,12 +1,13 @@
 //! The settings file.
 //!
 //! Each key at the top is a flag under another spelling, and goes through that flag's parser.
-//! Only `[[sources]]` has no flag.
+//! Only `[[sources]]` and `[[triggers]]` have no flag.
 
 mod mapping;
 mod schema;
 mod sources;
 mod table;
+mod triggers;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -16,6 +17,7 @@ use toml::{Table, Value};
 
 use super::arguments::{first_paragraph, flag};
 use crate::domain::wording::nearest;
+use crate::wire::Trigger;
 use crate::wire::sources::Sources;
 
 /// With those that end in `_file`, the settings whose value is a path, relative to the file.
@@ -26,6 +28,7 @@ pub struct SettingsFile {
     /// Each key, with the flags that say the same.
     pub flags: Vec<(String, Vec<OsString>)>,
     pub sources: Sources,
+    pub triggers: Vec<Trigger>,
 }
 
 pub fn read(command: &Command, path: &Path) -> Result<SettingsFile, String> {
@@ -33,6 +36,8 @@ pub fn read(command: &Command, path: &Path) -> Result<SettingsFile, String> {
     for (key, value) in parse(path)? {
         if key == "sources" {
             file.sources = sources::read(&value, path)?;
+        } else if key == "triggers" {
+            file.triggers = triggers::read(&value)?;
         } else {
             let flags = flags_for(command, path, &key, value)?;
             file.flags.push((key, flags));
@@ -66,7 +71,7 @@ fn flags_for(
     let known =
         || command.get_arguments().map(|arg| arg.get_id().as_str()).filter(|&key| key != "config");
     if !known().any(|known| known == key) {
-        let remedy = match nearest(key, known().chain(["sources"])) {
+        let remedy = match nearest(key, known().chain(["sources", "triggers"])) {
             Some(meant) => format!("did you mean {meant}?"),
             None => "the keys are the flags of `eventwait serve --help`, with _ for -".to_owned(),
         };

@@ -35,7 +35,7 @@ struct SourceTable {
     events: Vec<Value>,
 }
 
-fn strings<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+pub fn strings<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
     one_or_many(input, |item| {
         item.as_str().map(str::to_owned).ok_or_else(|| expected("it", "a string", item.type_str()))
     })

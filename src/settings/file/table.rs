@@ -24,7 +24,7 @@ fn reword(key: &str, message: &str) -> String {
     if found.starts_with("unknown field") {
         let known: Vec<_> = wanted.split('`').skip(1).step_by(2).collect();
         let remedy = if command().get_arguments().any(|arg| arg.get_id() == key) {
-            "; move that setting above the first [[sources]]".to_owned()
+            "; move that setting above the first [[sources]] or [[triggers]]".to_owned()
         } else {
             suggestion(key, &known).unwrap_or(format!("; the keys are {}", known.join(", ")))
         };

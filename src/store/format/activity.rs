@@ -33,6 +33,7 @@ const LABELS: u32 = 1 << 18;
 const AMENDMENTS: u32 = 1 << 19;
 const MAY_LACK_MARKS: u32 = 1 << 20;
 const DEFINITION_VERSION: u32 = 1 << 21;
+const TRIGGERED: u32 = 1 << 22;
 
 /// Of a slot.
 const MARK: u32 = 1;
@@ -85,6 +86,7 @@ impl ValueEncoder<'_> {
             (AMENDMENTS, head.amendments.is_some()),
             (MAY_LACK_MARKS, head.may_lack_marks),
             (DEFINITION_VERSION, head.definition_version.is_some()),
+            (TRIGGERED, head.triggered.is_some()),
         ]);
         let base = head.registered_at;
         self.put(&(flags | state, head.registration, base, head.total));
@@ -120,6 +122,7 @@ impl ValueEncoder<'_> {
         }
         head.amendments.iter().for_each(|progress| self.put(progress));
         head.definition_version.iter().for_each(|version| self.put(version));
+        head.triggered.iter().for_each(|triggered| self.put(triggered));
     }
 
     /// Large data is left out, for the shard keeps it once for all its activities.
@@ -222,6 +225,7 @@ impl ValueDecoder<'_> {
             labels: self.take_if(has(LABELS))?.unwrap_or_default(),
             amendments: self.take_if(has(AMENDMENTS))?,
             definition_version: self.take_if(has(DEFINITION_VERSION))?,
+            triggered: self.take_if(has(TRIGGERED))?,
             filtered: has(FILTERED),
             repeated: has(REPEATED),
             may_lack_marks: has(MAY_LACK_MARKS),

@@ -84,6 +84,12 @@ fn activity() -> Activity {
         labels: Labels::parse(&["a=b"]).unwrap(),
         amendments: Some(AmendmentProgress::new(4, 3, true).into()),
         tree: Some(TreeProgress { cancels_at: Some(Timestamp(8)), settled: Timestamp(3) }),
+        triggered: Some(Box::new(Triggered {
+            firing: Firing { source: source.clone(), event: 1, number: 2, trigger: "t".into() },
+            rearms: true,
+            after: Some(Moment::after(Timestamp(1)).to_owned()),
+            end: Some(Moment::at(Timestamp(2), &source).to_owned()),
+        })),
     };
     let (context, filters) = (Some("{}".into()), vec!["true".into()]);
     Activity {

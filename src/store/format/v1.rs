@@ -93,6 +93,7 @@ impl From<HeadV1> for Head {
             tree: None,
             labels: Default::default(),
             amendments: None,
+            triggered: None,
         }
     }
 }
@@ -140,7 +141,7 @@ pub fn entry(body: &[u8]) -> Result<(Entry, Option<Timestamp>, bool), StoreError
         }
         EntryV1::Parted(head) => Entry::Activity(Activity::of_head(head.into())),
         EntryV1::Cancelled(cancels) => {
-            Entry::Early(EarlyCommands { cancels: Some(cancels), amendments: Vec::new() })
+            Entry::Early(EarlyCommands { cancels: Some(cancels), ..EarlyCommands::default() })
         }
         EntryV1::Restored(restored) => Entry::Restored(restored),
     };

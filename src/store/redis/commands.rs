@@ -51,7 +51,8 @@ impl Lua {
 }
 
 /// The first word of a checkpoint's field in the meta hash, for each of [`Marker::ALL`].
-const MARKER_NAMES: [&str; Marker::ALL.len()] = ["offset", "watermark", "decided", "full", "clock"];
+const MARKER_NAMES: [&str; Marker::ALL.len()] =
+    ["offset", "watermark", "decided", "full", "clock", "queued", "subscriptions"];
 
 fn checkpoint_field(marker: Marker, partition: &Partition) -> String {
     format!("{} {} {}", MARKER_NAMES[marker as usize], partition.number, partition.topic)
@@ -167,9 +168,9 @@ fn status(
     checkpoints: &[Checkpoint],
     queues: bool,
 ) -> Cmd {
-    let [timers, held, history, ids] = &keys.queues;
-    let all = [&keys.outbox, timers, held, history, ids];
-    let mut cmd = STATUS.call(keys, if queues { &all } else { &[] }, expect);
+    let [timers, held, history, ids, commands] = &keys.queues;
+    let all = [commands, &keys.outbox, timers, held, history, ids];
+    let mut cmd = STATUS.call(keys, if queues { &all } else { &all[..1] }, expect);
     cmd.arg(token);
     for checkpoint in checkpoints {
         cmd.arg(checkpoint_field(checkpoint.marker, &checkpoint.partition))
@@ -194,14 +195,15 @@ struct SwapHeader {
     shares: usize,
     counts: u8,
     as_of: Option<u64>,
+    /// As text, since Lua would round a large number when it makes text of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    queued_at: Option<String>,
 }
 
 fn swap(keys: &ShardKeys, token: &str, swap: &Swap) -> Cmd {
-    let mut cmd = SWAP.call(
-        keys,
-        &[&keys.activities, keys.queue(swap.queue), &keys.outbox, &keys.hours, &keys.index],
-        token,
-    );
+    let (queue, commands) = (keys.queue(swap.queue), keys.queue(Queue::Commands));
+    let used = [&keys.activities, queue, &keys.outbox, &keys.hours, &keys.index, commands];
+    let mut cmd = SWAP.call(keys, &used, token);
     let header = SwapHeader {
         guards: swap.guards.len(),
         hours: swap.waiting.len(),
@@ -215,6 +217,7 @@ fn swap(keys: &ShardKeys, token: &str, swap: &Swap) -> Cmd {
         shares: swap.shares.len(),
         counts: (!swap.uncounted).into(),
         as_of: swap.as_of,
+        queued_at: swap.queued_at.map(|time| score(time).to_string()),
     };
     cmd.arg(serde_json::to_vec(&header).expect("numbers can be encoded"));
     cmd.arg(swap.writes.iter().flat_map(|write| write.expect).collect::<Bytes>());
@@ -283,7 +286,7 @@ pub fn instant((seconds, micros): (i64, i64)) -> Timestamp {
 fn parse_status(
     meta: Vec<(String, String)>,
     outbox: u64,
-    due: [Option<f64>; 4],
+    due: [Option<f64>; 5],
 ) -> Option<ShardStatus> {
     let due = due.map(|score| score.map(|score| Timestamp(score as i64)));
     let mut status = ShardStatus { outbox, due, ..ShardStatus::default() };

@@ -13,7 +13,7 @@ pub struct ShardKeys {
     pub index: String,
     pub outbox: String,
     pub hours: String,
-    pub queues: [String; 4],
+    pub queues: [String; 5],
     /// For each [`Legacy`](crate::store::Legacy), the key that format 1 used.
     pub legacy: [String; 4],
 }
@@ -33,7 +33,7 @@ impl ShardKeys {
                 index: key("index"),
                 outbox: key("outbox"),
                 hours: key("hours"),
-                queues: ["timers", "held2", "history", "ids2"].map(key),
+                queues: ["timers", "held2", "history", "ids2", "commands"].map(key),
                 legacy: ["keys", "spill", "held", "ids"].map(key),
             }
         };

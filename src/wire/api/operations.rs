@@ -60,6 +60,23 @@ pub struct Figures {
     pub store_limit_bytes: Option<u64>,
     /// Keys, as `Class/Type/key`, whose filters have lately slowed their partitions down.
     pub hot_keys: Vec<String>,
+    /// Those of this instance's settings.
+    pub triggers: Vec<TriggerStatus>,
+}
+
+/// What became of a trigger's commands in the whole namespace, for as long as Redis has kept count.
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct TriggerStatus {
+    pub name: String,
+    /// `register`, `amend` or `cancel`.
+    pub command: &'static str,
+    /// Activities that it started.
+    pub started: u64,
+    /// Amendments and cancels that it gave.
+    pub applied: u64,
+    /// Registrations whose id was taken.
+    pub ignored: u64,
+    pub refused: u64,
 }
 
 #[derive(Clone, Serialize, JsonSchema)]

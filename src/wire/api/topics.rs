@@ -70,6 +70,9 @@ pub struct DeadLetter {
     pub source: String,
     /// Of a command, if it can be read.
     pub activity_id: Option<String>,
+    /// Present if only this trigger's command was refused, and the event has counted. `#2` follows
+    /// the name for a record's second event.
+    pub trigger: Option<String>,
     /// The dead letter whose replay this is.
     pub replay_of: Option<String>,
     /// This, `value` and `headers` are for reading: each is cut at 4 KiB, and shown as UTF-8.

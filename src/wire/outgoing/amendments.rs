@@ -163,5 +163,6 @@ pub fn restored_details(completion: &[u8]) -> RestoredDetails {
         labels: Labels::new(Vec::from_iter(labels)).unwrap_or_default(),
         amendments: amendments.iter().map(|amendment| amendment_hash(&amendment.id)).collect(),
         is_truncated: truncated,
+        triggered_end: None,
     }
 }

@@ -9,7 +9,10 @@ mod shown;
 
 pub use amendments::{LabelsView, labels_view, restored_details};
 pub use receipt::{RECEIPT_HEADER, Receipt};
-pub use refused::{CommandRefused, SOURCE_HEADER, amendment_notice, dead_letter, refusal_notice};
+pub use refused::{
+    CommandRefused, OWN_HEADERS, SOURCE_HEADER, TRIGGER_HEADER, dead_letter, later_refusal_notice,
+    refusal_notice,
+};
 pub use report::{
     Missing, RecordPosition, ReportBody, ReportedEvent, body, event, message_type, render, to_json,
 };

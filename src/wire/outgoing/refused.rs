@@ -5,14 +5,18 @@ use serde::Serialize;
 
 use super::headers::Attributes;
 use super::{Content, message_id};
-use crate::domain::{Refusal, RefusedAmendment, Source, Timestamp, Trace};
+use crate::domain::{Firing, Refusal, RefusedCommand, Source, Timestamp, Trace};
 
+/// Begins the name of each header that the service adds to a refused record.
+pub const OWN_HEADERS: &str = "eventwait-";
 pub const SOURCE_HEADER: &str = "eventwait-source";
+/// Has the [`Firing`], if only a trigger's command was refused and not the record.
+pub const TRIGGER_HEADER: &str = "eventwait-trigger";
 
 /// The refused record with the reason added, in at most `limit` bytes.
 pub fn dead_letter(
     mut record: Content,
-    refusal: &Refusal,
+    (refusal, firing): (&Refusal, Option<&Firing>),
     source: &Source,
     time: Option<Timestamp>,
     limit: usize,
@@ -21,6 +25,9 @@ pub fn dead_letter(
     ours.add_header("eventwait-error", refusal.code.as_str());
     ours.add_header("eventwait-message", refusal.message.as_str());
     ours.add_header(SOURCE_HEADER, source.to_string());
+    if let Some(firing) = firing {
+        ours.add_header(TRIGGER_HEADER, firing.to_string());
+    }
     if let Some(time) = time {
         ours.add_header("eventwait-time", time.to_string());
     }
@@ -51,6 +58,9 @@ pub struct CommandRefused<'a> {
     /// The `id` of an amendment that could be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     amendment_id: Option<&'a str>,
+    /// The name of the trigger that gave the command. `source` is then the event's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trigger: Option<&'a str>,
     error: &'static str,
     message: &'a str,
     source: super::report::RecordPosition<'a>,
@@ -68,17 +78,21 @@ pub fn refusal_notice(
 }
 
 /// No dead letter goes with this notice, so it has the header by which a rebuild knows the record.
-pub fn amendment_notice(
+pub fn later_refusal_notice(
     namespace: &str,
     commands_topic: &str,
     activity_id: &str,
-    RefusedAmendment { id, time, place, refusal }: &RefusedAmendment,
+    RefusedCommand { amendment_id, time, place, firing, refusal }: &RefusedCommand,
 ) -> Content {
-    let (source, time) = (place.in_topic(commands_topic), Some(*time));
-    let notice = CommandRefused::new(activity_id, refusal, &source, time);
-    let mut content =
-        CommandRefused { amendment_id: Some(id), ..notice }.content(namespace, time, None);
+    let (source, time) = (place.source(firing.as_ref(), commands_topic), Some(*time));
+    let mut notice = CommandRefused::new(activity_id, refusal, &source, time);
+    notice.amendment_id = amendment_id.as_deref();
+    if let Some(firing) = firing {
+        (notice.id, notice.trigger) = (message_id(&(firing, time)), Some(firing.trigger.as_str()));
+    }
+    let mut content = notice.content(namespace, time, None);
     content.add_header(SOURCE_HEADER, source.to_string());
+    firing.iter().for_each(|firing| content.add_header(TRIGGER_HEADER, firing.to_string()));
     content
 }
 
@@ -94,6 +108,7 @@ impl<'a> CommandRefused<'a> {
             kind: "command-refused",
             activity_id,
             amendment_id: None,
+            trigger: None,
             error: refusal.code.as_str(),
             message: &refusal.message,
             source: source.into(),

@@ -116,6 +116,9 @@ pub struct ReportBody<'a> {
     /// The `version` that the definition had at the registration.
     #[serde(skip_serializing_if = "Option::is_none")]
     definition_version: Option<String>,
+    /// The name of the trigger that started it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trigger: Option<&'a str>,
     #[serde(default, skip_serializing_if = "LabelsView::is_empty")]
     labels: LabelsView,
     registered_at: Shown<Timestamp>,
@@ -209,6 +212,7 @@ pub fn body<'a>(report: &Report<'a>, namespace: &str) -> ReportBody<'a> {
         outcome: report.outcome.map(|outcome| outcome.as_str()),
         definition: head.definition.as_deref(),
         definition_version: head.definition_version.map(hex::encode),
+        trigger: head.triggered.as_ref().map(|triggered| triggered.firing.trigger.as_str()),
         registered_at: Shown(head.registered_at),
         completed_at: report.outcome.map(|_| Shown(report.time)),
         due_at: is_notice.then_some(Shown(report.time)),

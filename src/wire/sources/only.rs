@@ -10,11 +10,17 @@ use crate::domain::wording::quote;
 #[serde(try_from = "Vec<String>", into = "Vec<String>")]
 pub struct Only(Vec<(Text, Option<Text>)>);
 
-/// Reads entries such as `Order/*` and `Payment/Settled`.
 impl TryFrom<Vec<String>> for Only {
     type Error = String;
 
     fn try_from(entries: Vec<String>) -> Result<Self, String> {
+        Self::of_setting("only", entries)
+    }
+}
+
+impl Only {
+    /// Reads entries such as `Order/*` and `Payment/Settled`, which are the value of `key`.
+    pub fn of_setting(key: &str, entries: Vec<String>) -> Result<Self, String> {
         let is_name = |part: &str| !part.is_empty() && part.trim() == part && !part.contains('*');
         let entry = |text: &String| match text.rsplit_once('/') {
             Some((class, "*")) if is_name(class) => Ok((class.into(), None)),
@@ -22,11 +28,19 @@ impl TryFrom<Vec<String>> for Only {
                 Ok((class.into(), Some(kind.into())))
             }
             _ => Err(format!(
-                r#"only has {}; write each entry as "Class/Type" or "Class/*""#,
+                r#"{key} has {}; write each entry as "Class/Type" or "Class/*""#,
                 quote(text)
             )),
         };
         entries.iter().map(entry).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// Whether an event could be wanted, going by the parts that are known.
+    pub fn admits(&self, class: Option<&str>, kind: Option<&str>) -> bool {
+        self.0.iter().any(|(wanted_class, wanted_kind)| {
+            class.is_none_or(|class| class == wanted_class)
+                && kind.zip(wanted_kind.as_ref()).is_none_or(|(kind, wanted)| kind == wanted)
+        })
     }
 }
 
@@ -34,15 +48,5 @@ impl From<Only> for Vec<String> {
     fn from(Only(entries): Only) -> Self {
         let texts = entries.into_iter();
         texts.map(|(class, kind)| format!("{class}/{}", kind.as_deref().unwrap_or("*"))).collect()
-    }
-}
-
-impl Only {
-    /// Whether an event could be wanted, going by the parts that are known.
-    pub(super) fn admits(&self, class: Option<&str>, kind: Option<&str>) -> bool {
-        self.0.iter().any(|(wanted_class, wanted_kind)| {
-            class.is_none_or(|class| class == wanted_class)
-                && kind.zip(wanted_kind.as_ref()).is_none_or(|(kind, wanted)| kind == wanted)
-        })
     }
 }

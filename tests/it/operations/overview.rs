@@ -37,7 +37,7 @@ impl StatusProxy {
     }
 
     fn show(&self, rebuild: Value) {
-        *self.fields.lock().unwrap() = json!({"rebuild": rebuild, "hot_keys": [KEY]});
+        *self.fields.lock().unwrap() = json!({"rebuild": rebuild, "hot_keys": [KEY], "triggers": [{"name": "pay-in-time", "command": "register", "started": 1234, "applied": 0, "ignored": 5, "refused": 67}]});
     }
 
     fn printed(&self) -> String {
@@ -90,10 +90,11 @@ fn a_rebuild_hot_keys_and_warnings_are_shown_and_users_text_stays_text() {
     proxy.show(json!({"phase": "replaying events", "done": 250, "total": 1000, "error": null}));
     browser.await_text("250 of 1,000 offsets (25%)");
     browser.await_text("Order/Paid/<img src=x");
+    browser.await_text("pay-in-time\tregister\t1,234\t0\t5\t67");
     assert_eq!(bars(), json!([0.25]));
     browser.screenshot("rebuild");
     let printed = proxy.printed();
-    assert!(printed.contains("\nrebuild    replaying events: 250 of 1000 offsets (25%)\nhot key"));
+    assert!(printed.contains("\nrebuild    replaying events: 250 of 1000 offsets (25%)\ntrigger"));
     assert!(printed.contains("Order/Paid/<img") && !printed.contains('\u{1b}'), "{printed}");
 
     proxy.show(json!({"phase": "checking the input", "done": 0, "total": 0, "error": ERROR}));

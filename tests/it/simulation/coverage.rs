@@ -55,6 +55,12 @@ cases! {
     CancelledByLabel,
     /// An amendment was read before its registration.
     EarlyAmendment,
+    /// A round began in the millisecond in which the last one ended.
+    TiedRounds,
+    /// A trigger's registration was refused as `store-full`.
+    RefusedTrigger,
+    /// A shard went back to before the subscriptions of a queued command.
+    LostSubscriptions,
 }
 
 pub type Reached = BTreeSet<HardCase>;

@@ -15,6 +15,7 @@ use super::store::{NODES, SimulatedRedis};
 use super::world::World;
 use crate::support::oracle;
 use crate::support::oracle::amendments::CROWDED;
+use crate::support::oracle::triggers::Triggered;
 use crate::support::output::Output;
 use crate::support::time::instant;
 use crate::support::workload::Workload;
@@ -77,18 +78,77 @@ fn refused_as_full(world: &World) -> BTreeSet<String> {
     full.map(|notice| notice.activity().to_owned()).collect()
 }
 
+fn judge_triggers(
+    world: &World,
+    cases: &[Triggered],
+    [completions, notices]: [&[Output]; 2],
+    has_lost_writes: bool,
+) -> Result<(), String> {
+    let event_id = |record: &Record| {
+        serde_json::from_slice::<Value>(record.value.as_ref().unwrap()).unwrap()["id"].clone()
+    };
+    let letters = world.written(&Topic::DeadLetters);
+    let letters = letters.iter().filter(|letter| letter.header("eventwait-trigger").is_some());
+    let failed =
+        BTreeSet::from_iter(letters.map(|letter| event_id(letter).as_str().unwrap().to_owned()));
+    let events = cases.iter().flat_map(|case| &case.events);
+    let failing = events.filter(|event| event.amount == 0 && event.name.starts_with("Beat/Tick"));
+    if failed != failing.map(|event| event.id.clone()).collect() {
+        return Err(format!("triggers gave dead letters for {failed:?}\n  {cases:?}"));
+    }
+    for case in cases {
+        let own = |output: &&Output| output.activity() == case.id;
+        let refusals = notices.iter().filter(own).filter(|one| one.json["error"] == "store-full");
+        let mut starts = Vec::from_iter(
+            completions.iter().filter(own).map(|one| one.json["context"].to_string()),
+        );
+        let mut refused = BTreeSet::new();
+        for Output { json, .. } in refusals {
+            let (source, state) = (&json["source"], &mut *world.state());
+            let topic = source["topic"].as_str().unwrap().into();
+            let log = &state.log
+                [&Partition { topic, number: source["partition"].as_i64().unwrap() as i32 }];
+            refused.insert(
+                event_id(log[source["offset"].as_u64().unwrap() as usize].1.as_ref().unwrap())
+                    .to_string(),
+            );
+            state.reached.insert(HardCase::RefusedTrigger);
+        }
+        if refused.is_empty() {
+            case.judge(completions, notices)?;
+            world.state().reached.extend(case.has_tie().then_some(HardCase::TiedRounds));
+        }
+        starts.extend(refused.into_iter().filter(|_| !has_lost_writes));
+        if BTreeSet::from_iter(&starts).len() < starts.len() {
+            return Err(format!(
+                "an event started {} twice, or was refused too: {starts:?}",
+                case.id
+            ));
+        }
+    }
+    Ok(())
+}
+
 /// Returns what was published.
 pub fn judge(
     world: &World,
     redis: &SimulatedRedis,
-    Workload { mut activities, amended, events, .. }: Workload,
+    Workload { mut activities, amended, triggered, events, .. }: Workload,
     has_lost_writes: bool,
 ) -> Result<Vec<Vec<u8>>, String> {
     let [mut completions, mut notices] =
         [Topic::Completions, Topic::Notices].map(|topic| outputs(world, &topic));
     let published = completions.iter().chain(&notices).map(|output| output.value.clone()).collect();
 
-    let refused = refused_as_full(world);
+    let mut refused = refused_as_full(world);
+    let mut has_ended = refused.is_empty();
+    judge_triggers(world, &triggered, [&completions, &notices], has_lost_writes)?;
+    for case in &triggered {
+        has_ended &= case.has_ended();
+        refused.remove(&case.id);
+        completions.retain(|one| one.activity() != case.id);
+        notices.retain(|one| one.activity() != case.id);
+    }
     for id in &refused {
         world.state().reached.insert(HardCase::FullStore);
         if completions.iter().filter(|completion| completion.activity() == id).count() > 1 {
@@ -125,7 +185,6 @@ pub fn judge(
         }
     }
     activities.retain(|activity| !refused.contains(&activity.id));
-    let mut has_ended = true;
     for activity in amended.iter().filter(|activity| !refused.contains(&activity.id)) {
         activity.judge(&events, [&completions, &notices], has_lost_writes).map_err(|broken| {
             let read = async {
@@ -161,9 +220,8 @@ pub fn judge(
     if completions.iter().any(|c| c.json["met"].is_array() && c.outcome() == "satisfied") {
         world.state().reached.insert(HardCase::SatisfiedTree);
     }
-    let all_ended = refused.is_empty()
-        && has_ended
-        && activities.iter().filter(|a| !a.is_refused()).count() == completions.len();
+    let all_ended =
+        has_ended && activities.iter().filter(|a| !a.is_refused()).count() == completions.len();
     // Each of these can strand a subscription, which affects no outcome.
     let cases = [HardCase::Failover, HardCase::CrashAfterEviction];
     let may_strand =

@@ -8,6 +8,7 @@ use super::store::NODES;
 use crate::support::SECOND;
 use crate::support::time::Ms;
 use crate::support::workload::Sizes;
+use crate::support::workload::triggers::triggers;
 
 pub const START: Ms = 1_800_000_000_000;
 pub const SPAN: Ms = 60 * SECOND;
@@ -47,6 +48,8 @@ impl Plan {
             padding: 0,
             trees: rng.usize(..=2),
             amended: rng.usize(..=3).saturating_sub(1),
+            triggered: rng.usize(..=6).saturating_sub(3),
+            rearms: rng.u8(..4) > 0,
         };
         let sizes = match rng.u8(..8) {
             // More wait records than a page has.
@@ -75,11 +78,13 @@ impl Plan {
             history: Millis(HISTORY),
             ..Rules::default()
         };
+        let triggers = if sizes.triggered > 0 { triggers(sizes.rearms) } else { Vec::new() };
         let config = Config {
             namespace: NAMESPACE.into(),
             commands_topic: format!("{NAMESPACE}.commands"),
             rules,
             sources: Default::default(),
+            triggers: serde_json::from_value(triggers.into()).unwrap(),
             schemas: Default::default(),
             memory_limit: 80,
             batching,

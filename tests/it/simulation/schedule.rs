@@ -175,6 +175,7 @@ impl Run {
             limits: Limits { wait_records: 0, ..Limits::default() },
             ..config.rules
         };
+        config.triggers.clear();
         let skip_all = Decoder {
             format: Format::Auto,
             only: Some(serde_json::from_str(r#"["Other/*"]"#).unwrap()),
@@ -277,6 +278,9 @@ impl Run {
                     || matches!(error, ServiceError::Gap(_))
                 {
                     return Err(format!("a false alarm: {error}"));
+                }
+                if error.to_string().contains("what triggers did") {
+                    self.world.state().reached.insert(HardCase::LostSubscriptions);
                 }
                 self.needs_rebuild |= error.is_loss();
                 if error.is_loss() || !matches!(job(thread), Job::Work(_)) {

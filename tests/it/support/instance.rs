@@ -11,7 +11,7 @@ use super::wait;
 
 pub struct Instance {
     pub process: Process,
-    port: u16,
+    pub port: u16,
 }
 
 impl Instance {

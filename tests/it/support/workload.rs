@@ -2,6 +2,7 @@
 
 mod amendments;
 mod trees;
+pub mod triggers;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -9,6 +10,7 @@ use serde_json::{Value, json};
 use super::input::{self, With};
 use super::namespace::{Namespace, PARTITIONS};
 use super::oracle::amendments::Amended;
+use super::oracle::triggers::Triggered;
 use super::oracle::{Activity, Deadline, Event, Need};
 use super::record::Record;
 use super::time::{self, Ms, rfc3339};
@@ -22,7 +24,7 @@ pub fn seed() -> u64 {
 }
 
 /// How large the parts of a workload may be.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Sizes {
     pub activities: usize,
     /// The most wait records in an activity.
@@ -36,11 +38,15 @@ pub struct Sizes {
     pub trees: usize,
     /// How many more are amended, or cancelled by label. The span must be 50 tolerances or more.
     pub amended: usize,
+    /// How many ids are started by [`triggers::triggers`], and whether some of those have rounds.
+    pub triggered: usize,
+    pub rearms: bool,
 }
 
 pub struct Workload {
     pub activities: Vec<Activity>,
     pub amended: Vec<Amended>,
+    pub triggered: Vec<Triggered>,
     pub events: Vec<Event>,
     /// What says all that to the service, in order of time.
     records: Vec<Record>,
@@ -55,8 +61,7 @@ impl Workload {
 
     /// Its activity ids and match keys begin with `label`, so that several can share a namespace.
     pub fn labelled(label: &str, seed: u64, activities: usize, start: Ms, span: Ms) -> Self {
-        let sizes =
-            Sizes { activities, waits: 4, keys: 4 * activities, padding: 0, trees: 0, amended: 0 };
+        let sizes = Sizes { activities, waits: 4, keys: 4 * activities, ..Sizes::default() };
         Self::sized(label, seed, sizes, start, span)
     }
 
@@ -70,6 +75,7 @@ impl Workload {
             workload: Self {
                 activities: Vec::new(),
                 amended: Vec::new(),
+                triggered: Vec::new(),
                 events: Vec::new(),
                 records: Vec::new(),
             },
@@ -83,6 +89,7 @@ impl Workload {
         if sizes.amended > 0 {
             generator.add_amended_activities();
         }
+        (0..sizes.triggered).for_each(|number| generator.add_triggered(number));
         generator.workload.records.sort_by_key(|record| record.time);
         generator.workload
     }

@@ -1,5 +1,5 @@
 -- Sets the token or saves checkpoints, then describes the shard.
--- KEYS: meta; to have them described, also outbox, timers, held, history, ids
+-- KEYS: meta, commands; to have them described, also outbox, timers, held, history, ids
 -- ARGV: expected token ('' for none), new token or '', then for each checkpoint: field, seen, next, force
 -- Reply: meta as field and value, the outbox's length, the earliest time in each queue, TIME
 if (call('HGET', KEYS[1], TOKEN) or '') == ARGV[1] then
@@ -23,6 +23,7 @@ local function earliest(key)
 end
 
 return {
-  call('HGETALL', KEYS[1]), KEYS[2] and call('LLEN', KEYS[2]) or 0,
-  { earliest(KEYS[3]), earliest(KEYS[4]), earliest(KEYS[5]), earliest(KEYS[6]) }, call('TIME'),
+  call('HGETALL', KEYS[1]), KEYS[3] and call('LLEN', KEYS[3]) or 0,
+  { earliest(KEYS[4]), earliest(KEYS[5]), earliest(KEYS[6]), earliest(KEYS[7]), earliest(KEYS[2]) },
+  call('TIME'),
 }

@@ -1,6 +1,6 @@
 -- Writes activities, timers and outbox elements, if the versions are as expected. Each of the first
 -- `independent` writes succeeds or fails alone. All the rest succeeds or fails together.
--- KEYS: meta, activities, queue, outbox, hours, index
+-- KEYS: meta, activities, queue, outbox, hours, index, commands
 -- ARGV: token, a JSON header, the version that each write expects (8 bytes each), then the sections
 --   below in order, then outbox elements. The header gives the number of items in each section:
 --     guards     all fields, then all offsets: fail if a field of meta is past its offset
@@ -12,11 +12,12 @@
 --     unlists    member: remove from the index
 --     shares     count's field, change, data's field, data: keep the data while its count is above 0
 --   It also has `independent`, the number of `deletes` among the writes, `counts`: 1 or 0 to add to
---   the count of swaps, and `as_of`: null, or a count at which all versions were as expected.
+--   the count of swaps, and `as_of`: null, or a count at which all versions were as expected. With
+--   `queued_at`, it fails unless commands has a member with that time or an earlier one.
 -- Reply: the count of swaps, and the places of the stale writes from 0; or the error BADTOKEN or
 --   OVERTAKEN
 if token_changed() then return redis.error_reply('BADTOKEN token') end
-local META, ACTIVITIES, QUEUE, OUTBOX, HOURS, INDEX = unpack(KEYS)
+local META, ACTIVITIES, QUEUE, OUTBOX, HOURS, INDEX, COMMANDS = unpack(KEYS)
 local header, versions = cjson.decode(ARGV[2]), ARGV[3]
 local count, independent = header.writes, header.independent
 
@@ -35,6 +36,9 @@ for i, saved in ipairs(get(META, ARGV, guards, guards + header.guards - 1)) do
   if saved and tonumber(saved) > tonumber(ARGV[guards + header.guards + i - 1]) then
     return redis.error_reply('OVERTAKEN offset')
   end
+end
+if header.queued_at and not call('ZRANGEBYSCORE', COMMANDS, '-inf', header.queued_at, 'LIMIT', 0, 1)[1] then
+  return redis.error_reply('OVERTAKEN command')
 end
 
 local swaps, stale, is_stale = call('HINCRBY', ACTIVITIES, '#', header.counts), {}, {}

@@ -16,6 +16,7 @@ pub mod amendments;
 mod completion;
 mod notices;
 pub mod tree;
+pub mod triggers;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 

@@ -1,0 +1,57 @@
+//! A trigger's response to an event, and what an activity keeps of it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::{OwnedMoment, Partition, Source, Text};
+
+/// A trigger's number must fit in a byte.
+pub const MAX_TRIGGERS: usize = 256;
+
+/// One trigger's response to one event. This is stored.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Firing {
+    pub source: Source,
+    /// The event's place among those of its record.
+    pub event: u16,
+    /// The trigger's place in the settings.
+    pub number: u8,
+    pub trigger: Text,
+}
+
+/// This is stored.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Triggered {
+    pub firing: Firing,
+    pub rearms: bool,
+    /// The end of the round before, if this one's `since` reaches back to it.
+    pub after: Option<OwnedMoment>,
+    /// Present once it has closed.
+    pub end: Option<OwnedMoment>,
+}
+
+/// What a completion's receipt says of a triggered activity. This is stored.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TriggeredEnd {
+    pub moment: OwnedMoment,
+    pub rearms: bool,
+}
+
+impl Firing {
+    /// The number for an event partition in a command's place. It is negative, and so never that of a partition of the commands topic.
+    pub fn partition_number(partition: &Partition) -> i32 {
+        xxh3_64_with_seed(partition.topic.as_bytes(), partition.number as u64) as i32 | i32::MIN
+    }
+}
+
+/// The trigger's name, and which event of the record it is, unless that is the first.
+impl fmt::Display for Firing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.event {
+            0 => f.write_str(&self.trigger),
+            event => write!(f, "{}#{}", self.trigger, u32::from(event) + 1),
+        }
+    }
+}
