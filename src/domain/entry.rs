@@ -235,12 +235,12 @@ impl Entry {
 
     /// Whether the id is free for a command with the timestamp `time`, however far sweeping has got.
     fn is_history(&self, time: Timestamp, rules: &Rules) -> bool {
-        let closed_at = match self {
-            Self::Activity(activity) => activity.head.closed_at(),
-            Self::Restored(restored) => Some(restored.closed_at),
+        let end = match self {
+            Self::Activity(activity) => activity.head.end(),
+            Self::Restored(restored) => Some(restored.end()),
             Self::Free | Self::Early(_) => None,
         };
-        closed_at.is_some_and(|closed_at| closed_at + rules.history < time)
+        end.is_some_and(|end| end.time + rules.history < time)
     }
 }
 

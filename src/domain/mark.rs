@@ -235,8 +235,9 @@ impl Head {
     /// Records a cancel by label, if it concerns this activity.
     pub fn cancel_by_label(&mut self, LabelCancel { time, place, command }: &LabelCancel) {
         let own = self.registration;
-        let is_earlier = self.registered_at < *time
-            || (self.registered_at == *time && own.partition == place.partition && own < *place);
+        // Among triggers' commands with one time, cancels come first.
+        let wins_tie = !own.is_of_trigger() && own.partition == place.partition && own < *place;
+        let is_earlier = self.registered_at < *time || (self.registered_at == *time && wins_tie);
         if is_earlier && self.labels.include(&command.labels) {
             self.cancel(*time, command.reason.as_ref());
         }

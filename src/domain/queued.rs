@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use super::slot::{Moment, OwnedMoment};
 use super::{
-    Activity, Amend, CommandPlace, EarlyCommands, Entry, Firing, Frontier, Progress, ReadAmendment,
-    Refusal, RefusedCommand, Rules, Source, Staging, Text, Timestamp,
+    Activity, Amend, CommandPlace, EarlyCommands, Entry, Firing, Frontier, Head, Millis, Progress,
+    ReadAmendment, Refusal, RefusedCommand, Rules, Source, Staging, Text, Timestamp,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +24,8 @@ pub struct QueuedCommand {
     pub origin: CommandOrigin,
     /// Those under which its record was read.
     pub rules: Rules,
+    /// The frontier had passed its time when it was queued, so later commands may have gone before it.
+    pub is_late: bool,
     pub action: QueuedAction,
 }
 
@@ -83,7 +85,7 @@ pub enum QueuedEffect {
     Staged(Range<u32>),
     /// The activity would not fit in the store.
     StoreFull,
-    /// Nothing has changed. Advance the entry to the command's time, and apply it again.
+    /// Nothing has changed. Advance the entry through [`QueuedCommand::follows`], and apply it again.
     Undecided,
 }
 
@@ -114,6 +116,11 @@ impl QueuedCommand {
         (self.time, rank, self.source(), event, number)
     }
 
+    /// The time through which an activity must be decided, to show whether it still waits for this.
+    pub fn follows(&self) -> Timestamp {
+        if self.is_start() { self.time } else { self.time - Millis(1) }
+    }
+
     pub fn is_start(&self) -> bool {
         matches!(self.action, QueuedAction::Start(_))
     }
@@ -140,8 +147,9 @@ impl Entry {
         let applied = QueuedEffect::Finished(TriggerResult::Applied);
         match &command.action {
             QueuedAction::Count(result) => QueuedEffect::Finished(*result),
-            QueuedAction::Start(new) => self.start(new, &command.rules, circumstances, refused),
+            QueuedAction::Start(new) => self.start(new, command, circumstances, refused),
             _ if self.is_past(command) => applied,
+            _ if self.may_be_history(command, circumstances) => QueuedEffect::Undecided,
             QueuedAction::Cancel(reason) => {
                 self.cancel(command.time, reason.as_ref(), &command.rules);
                 applied
@@ -170,21 +178,34 @@ impl Entry {
 
     /// Whether a cancel or an amendment comes before what the entry shows, and so has been applied.
     fn is_past(&self, command: &QueuedCommand) -> bool {
+        let is_cancel = matches!(command.action, QueuedAction::Cancel(_));
         match self {
-            Self::Activity(Activity { head, .. }) if head.triggered.is_some() => {
+            Self::Activity(Activity { head, .. })
+                if head.triggered.is_some()
+                    && (!command.is_late || (is_cancel && head.rearms())) =>
+            {
                 (command.time, command.order().1) < (head.registered_at, 1)
             }
-            Self::Early(EarlyCommands { after: Some(end), .. }) => {
+            Self::Early(EarlyCommands { after: Some(end), .. }) if !command.is_late => {
                 command.time <= end.time + command.rules.history
             }
             _ => false,
         }
     }
 
+    /// Whether an activity that seems to wait may have ended a history period before `command`.
+    fn may_be_history(&self, command: &QueuedCommand, circumstances: Circumstances) -> bool {
+        let Self::Activity(Activity { head, .. }) = self else { return false };
+        head.triggered.is_some()
+            && !head.is_closed()
+            && command.time > head.registered_at + command.rules.history
+            && !still_waits(head, command, circumstances.decided_through)
+    }
+
     fn start(
         &mut self,
         new: &Activity,
-        rules: &Rules,
+        command @ QueuedCommand { rules, .. }: &QueuedCommand,
         Circumstances { decided_through, published_end, withdrawn, store_full }: Circumstances,
         refused: &mut Vec<RefusedCommand>,
     ) -> QueuedEffect {
@@ -198,11 +219,8 @@ impl Entry {
         };
         let end = match &*self {
             Self::Activity(old) if !old.head.is_closed() => {
-                let at = rules.passes(head.registered_at);
-                let progress = Progress { frontier: Frontier { commands: at, all: at }, now: at };
-                let still_waits = head.registered_at <= decided_through
-                    && !old.head.is_decidable(progress, rules);
-                let is_taken = still_waits || is_taken_after(old.head.start());
+                let is_taken = is_taken_after(old.head.start())
+                    || still_waits(&old.head, command, decided_through);
                 return if is_taken { ignored } else { QueuedEffect::Undecided };
             }
             Self::Activity(old) => old.head.end(),
@@ -232,4 +250,11 @@ impl Entry {
         *self = Self::Activity(activity);
         QueuedEffect::Started
     }
+}
+
+/// Whether an activity that has not closed is sure to be waiting when `command` comes.
+fn still_waits(head: &Head, command: &QueuedCommand, decided_through: Timestamp) -> bool {
+    let at = command.rules.passes(command.follows());
+    let progress = Progress { frontier: Frontier { commands: at, all: at }, now: at };
+    command.follows() <= decided_through && !head.is_decidable(progress, &command.rules)
 }

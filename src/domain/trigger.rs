@@ -3,14 +3,27 @@
 use super::condition::check_size;
 use super::slot::{Moment, OwnedMoment};
 use super::{
-    Activity, Firing, Head, Outcome, Refusal, Restored, State, TreeProgress, Triggered,
-    TriggeredEnd,
+    Activity, Code, Firing, Head, Outcome, Refusal, Restored, Rules, State, TreeProgress,
+    Triggered, TriggeredEnd,
 };
 
 impl Activity {
     /// Call it on a new activity. A round is kept as a tree, because those are decided exactly, and
     /// the next round depends on just when this one ends.
-    pub fn set_trigger(&mut self, firing: Firing, rearms: bool) -> Result<(), Refusal> {
+    pub fn set_trigger(
+        &mut self,
+        firing: Firing,
+        rearms: bool,
+        rules: &Rules,
+    ) -> Result<(), Refusal> {
+        if rearms && self.head.lookback > rules.history {
+            let message = format!(
+                "a round may not look back further than the history of {}, for which the round before \
+                 is remembered; shorten the lookback, or raise the setting",
+                rules.history
+            );
+            return Err(Refusal::new(Code::LimitExceeded, message));
+        }
         if rearms && self.condition.is_none() {
             let condition = self.condition().into_owned();
             check_size(&condition)?;

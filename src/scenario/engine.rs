@@ -59,7 +59,7 @@ impl<'a> Engine<'a> {
         due.sort_by(|a, b| a.order().cmp(&b.order()));
         for command in &due {
             self.fire_timers(command.time - Millis(1), None);
-            if self.apply_queued(command, Timestamp::MIN) == QueuedEffect::Undecided {
+            if self.apply_queued(command, command.time - Millis(1)) == QueuedEffect::Undecided {
                 self.fire_timers(command.time, Some(&command.activity_id));
                 self.apply_queued(command, command.time);
             }

@@ -62,7 +62,7 @@ fn encode(command: &QueuedCommand) -> Bytes {
     ]
     .concat();
     let length = (bytes.len() as u16).to_be_bytes();
-    let QueuedCommand { activity_id, time, origin, rules, action } = command;
+    let QueuedCommand { activity_id, time, origin, rules, is_late, action } = command;
     let stored = match action {
         QueuedAction::Cancel(reason) => StoredAction::Cancel(reason.clone()),
         QueuedAction::Start(_) => StoredAction::Start,
@@ -70,7 +70,7 @@ fn encode(command: &QueuedCommand) -> Bytes {
         QueuedAction::Count(result) => StoredAction::Count(*result),
     };
     let (mut encoder, symbols) = (ValueEncoder(&mut bytes), &Symbols::default());
-    encoder.put(&(activity_id, time, origin, rules, stored));
+    encoder.put(&(activity_id, time, origin, rules, is_late, stored));
     if let QueuedAction::Start(activity) = action {
         encoder.head(&activity.head, symbols);
         put_context(&mut encoder, activity);
@@ -85,7 +85,7 @@ fn decode(member: &[u8]) -> Result<QueuedCommand, StoreError> {
         .split_last_chunk()
         .and_then(|(rest, length)| rest.get(usize::from(u16::from_be_bytes(*length))..));
     let mut decoder = ValueDecoder(body.ok_or(StoreError::Corrupt("a queued command"))?);
-    let (activity_id, time, origin, rules, stored) = decoder.take()?;
+    let (activity_id, time, origin, rules, is_late, stored) = decoder.take()?;
     let action = match stored {
         StoredAction::Cancel(reason) => QueuedAction::Cancel(reason),
         StoredAction::Amend(amend) => QueuedAction::Amend(amend),
@@ -101,7 +101,7 @@ fn decode(member: &[u8]) -> Result<QueuedCommand, StoreError> {
             QueuedAction::Start(Box::new(activity))
         }
     };
-    Ok(QueuedCommand { activity_id, time, origin, rules, action })
+    Ok(QueuedCommand { activity_id, time, origin, rules, is_late, action })
 }
 
 impl StoreStatus {

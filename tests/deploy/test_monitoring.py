@@ -93,6 +93,7 @@ def exported():
     arguments = ["serve", "--kafka", service.kafka(), "--redis", service.redis()]
     arguments += ["--namespace", namespace, "--http", f"127.0.0.1:{port}"]
     arguments += ["--partitions", "1", "--shards", "1", "--tolerance", "1s"]
+    arguments += ["--config", str(ROOT / "examples/triggers/eventwait.toml")]
 
     def wait_for(*names):
         def look():

@@ -9,7 +9,8 @@ use crate::support::process::{Process, eventwait};
 use crate::support::workload::{self, Sizes, Workload};
 use crate::support::*;
 
-const EXAMPLE: &str = "examples/triggers/eventwait.toml";
+const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/triggers/eventwait.toml");
+const DEFINITIONS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/definitions");
 
 /// The exit code, and all that was printed.
 fn run(args: &[&str]) -> (i32, String) {
@@ -197,12 +198,7 @@ fn case_settings(ns: &Namespace, name: &str, task: &str) -> String {
 fn a_failed_expression_leaves_the_event_counting_and_its_replay_only_runs_the_trigger() {
     let ns = Namespace::new();
     let start = |task| {
-        ns.start(&[
-            "--config",
-            &case_settings(&ns, task, task),
-            "--definitions",
-            "examples/definitions",
-        ])
+        ns.start(&["--config", &case_settings(&ns, task, task), "--definitions", DEFINITIONS])
     };
     let instance = start("tsak");
     ns.command(register("once", &["Case/Opened/1"]));

@@ -180,7 +180,7 @@ impl<'a> Checker<'a> {
                     if let Some(CheckedMessage::Register(pair)) = &checked {
                         pair.1
                             .clone()
-                            .set_trigger(firing, trigger.rearm)
+                            .set_trigger(firing, trigger.rearm, self.rules)
                             .map_err(|why| trigger.refusal(why))?;
                     }
                     Ok(checked)

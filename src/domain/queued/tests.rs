@@ -10,7 +10,14 @@ fn rules() -> Rules {
 fn queued(time: i64, offset: i64, action: impl FnOnce(Firing) -> QueuedAction) -> QueuedCommand {
     let firing = Firing { source: source(offset), event: 0, number: 0, trigger: "t".into() };
     let (origin, action) = (CommandOrigin::Trigger(firing.clone()), action(firing));
-    QueuedCommand { activity_id: "a".into(), time: Timestamp(time), origin, rules: rules(), action }
+    QueuedCommand {
+        activity_id: "a".into(),
+        time: Timestamp(time),
+        origin,
+        rules: rules(),
+        is_late: false,
+        action,
+    }
 }
 
 /// For the event at `offset`. The activity waits for the key `a`.
@@ -25,7 +32,7 @@ fn start(time: i64, offset: i64, rearms: bool) -> QueuedCommand {
             &rules(),
         )
         .unwrap();
-        new.set_trigger(firing, rearms).unwrap();
+        new.set_trigger(firing, rearms, &rules()).unwrap();
         QueuedAction::Start(Box::new(new))
     })
 }
@@ -106,4 +113,40 @@ fn a_start_that_is_applied_again_does_nothing_though_a_cancel_took_its_place() {
     apply(&mut entry, &cancel(1_000_000), 0);
     assert!(matches!(entry, Entry::Early(_)));
     assert_eq!(apply(&mut entry, &start(10_000, 1, true), 0), IGNORED);
+}
+
+#[test]
+fn a_cancel_after_the_history_is_for_the_next_use_even_if_the_end_was_not_yet_decided() {
+    let mut entry = Entry::Free;
+    apply(&mut entry, &start(10_000, 1, false), 0);
+    assert_eq!(apply(&mut entry, &cancel(16_001), 0), QueuedEffect::Undecided);
+    run(&mut entry, &[(11_000, 5)], 16_000);
+    apply(&mut entry, &cancel(16_001), 16_000);
+    apply(&mut entry, &start(17_000, 9, false), 0);
+    assert!(matches!(
+        run(&mut entry, &[], 17_000).state,
+        State::Closed { outcome: Outcome::Cancelled, .. }
+    ));
+}
+
+#[test]
+fn a_late_amendment_from_before_the_start_is_refused_and_a_repeated_one_is_not() {
+    let effects = [true, false].map(|is_late| {
+        let amendment = queued(1_000, 7, |_| QueuedAction::Amend(Box::default()));
+        apply(&mut ended(true), &QueuedCommand { is_late, ..amendment }, 0)
+    });
+    assert_eq!(
+        effects,
+        [TriggerResult::Refused, TriggerResult::Applied].map(QueuedEffect::Finished)
+    );
+}
+
+#[test]
+fn a_cancel_by_label_spares_what_its_own_event_starts() {
+    let QueuedAction::Start(mut new) = start(10_000, 1, false).action else { unreachable!() };
+    new.head.labels = Labels::parse(&["a=b"]).unwrap();
+    let place = CommandPlace { offset: new.head.registration.offset + 1, ..new.head.registration };
+    let command = CancelLabelled { labels: new.head.labels.clone(), reason: None };
+    new.head.cancel_by_label(&LabelCancel { time: Timestamp(10_000), place, command });
+    assert_eq!(new.head.cancellation, None);
 }

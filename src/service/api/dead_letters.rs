@@ -9,13 +9,13 @@ use crate::kafka::{Header, Kafka, Message, Record, Topic};
 use crate::service::state::OffsetSample;
 use crate::wire;
 use crate::wire::api::{Accepted, DeadLetter, DeadLetterQuery, DeadLetters, Replayed, Unsent};
-use crate::wire::outgoing::{OWN_HEADERS, SOURCE_HEADER, Shown, TRIGGER_HEADER, to_json};
+use crate::wire::outgoing::{
+    OWN_HEADERS, REPLAY_HEADER, SOURCE_HEADER, Shown, TRIGGER_HEADER, to_json,
+};
 
 /// Bytes that are shown of each text in a dead letter.
 const SHOWN: usize = 4096;
 const MOST_REPLAYED: usize = 100;
-/// On a replayed record, and so on its next dead letter: the id of the last one.
-const REPLAY_HEADER: &str = "eventwait-replay-of";
 
 /// Replayed records that Kafka has, and the service may not have read yet.
 pub struct SentReplay {

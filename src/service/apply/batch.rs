@@ -6,7 +6,9 @@ use std::ops::RangeInclusive;
 use super::budget::Budget;
 use super::published::PublishedCommands;
 use super::refusals::Refusals;
-use crate::domain::{Code, Entry, Event, Frontier, Refusal, RegistrationId, Source, Timestamp};
+use crate::domain::{
+    Code, Entry, Event, Frontier, QueuedCommand, Refusal, RegistrationId, Source, Timestamp,
+};
 use crate::kafka::{Kafka, Record, Sink};
 use crate::service::ServiceError;
 use crate::service::journal::OutcomeSettings;
@@ -71,6 +73,12 @@ impl BatchContext<'_> {
     fn count_skew(&self, source: &Source, times: RangeInclusive<Timestamp>, frontier: Timestamp) {
         let tolerance = self.settings.rules.tolerance;
         self.state.skew.observe(source, times, frontier..=self.now, tolerance);
+    }
+
+    pub async fn enqueue(&mut self, mut commands: Vec<QueuedCommand>) -> Result<(), StoreError> {
+        let passed = self.settings.rules.read_through(self.frontier.all);
+        commands.iter_mut().for_each(|command| command.is_late = command.time <= passed);
+        self.store.enqueue_commands(&commands, self.status).await
     }
 
     /// Makes the refusals final in the store, and then sends them.

@@ -9,7 +9,7 @@ use crate::curam::Definition;
 use crate::domain::{Source, Text};
 use crate::service::ServiceError;
 use crate::service::journal::FirstPass;
-use crate::store::DefinitionId;
+use crate::store::{DefinitionId, Marker};
 
 /// The definition that a registration names.
 pub type NamedDefinition<'a> = (DefinitionId, &'a Definition);
@@ -40,7 +40,9 @@ impl Catalog {
         let (mut definitions, mut new_uses) = (Vec::with_capacity(uses.len()), Vec::new());
         for &(name, source) in uses {
             let earlier = first_pass.earlier_definition(name, source)?;
-            let current = self.0.get(name).filter(|_| earlier.is_none());
+            // A record that is decided, and used no definition, was refused for the lack of one.
+            let is_open = earlier.is_none() && !batch.status.least.cover(Marker::Decided, source);
+            let current = self.0.get(name).filter(|_| is_open);
             new_uses.extend(current.map(|(id, _)| (name, *id, source)));
             definitions.push(earlier.or(current.cloned()));
         }

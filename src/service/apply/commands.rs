@@ -65,7 +65,7 @@ async fn admit(
         batch.store.record_cancels(&by_label, rules).await?;
         batch.store.announce(&[]).await?;
     }
-    batch.store.enqueue_commands(&queued, batch.status).await?;
+    batch.enqueue(queued).await?;
     let updated = batch.store.update(&mut changes, batch.frontier, rules).await?;
     state.wake_relays(batch.store, &updated).await?;
 

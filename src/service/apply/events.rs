@@ -10,7 +10,7 @@ use super::decoding::decode;
 use super::marks::Deliveries;
 use super::pipeline::{Chunk, StageContext};
 use super::repeats::{DecodedEvent, find_repeats};
-use super::triggers::{self, TriggerCommand, is_replayed_firing};
+use super::triggers::{self, TriggerCommand, replayed_firing};
 use super::{hints, large_data, pipeline};
 use crate::domain::{EventKey, KeyEvents, Occurrence, Timestamp};
 use crate::kafka::Record;
@@ -109,7 +109,7 @@ fn read<'r>(batch: &mut BatchContext<'_>, chunk: Chunk<'r>) -> ReadChunk<'r> {
         skipped += usize::from(found.is_empty() && result.is_ok() && record.value.is_some());
         match batch.check_event_times(record, &found) {
             Ok(()) => {
-                let counts = !is_replayed_firing(record);
+                let counts = replayed_firing(record).is_none();
                 for (number, event) in found.drain(..).enumerate() {
                     let Some(time) = event.time else { continue };
                     let event = event.occurred(time, record.source.clone());

@@ -95,7 +95,7 @@ impl Change for QueuedGroup<'_> {
                     // No start changes a waiting activity, so one step serves all that follow.
                     let starts = self.commands[place..].iter().take_while(|one| one.is_start());
                     let is_open = !update.opening.as_ref().is_some_and(Opening::has_work);
-                    update.decides = starts.last().filter(|_| is_open).map(|last| last.time);
+                    update.decides = is_open.then(|| starts.last().unwrap_or(command).follows());
                     break;
                 }
                 (QueuedEffect::Started, Entry::Activity(activity), _) => {
@@ -132,6 +132,9 @@ impl QueueApplier<'_> {
         if due.is_empty() {
             return Ok(Vec::new());
         }
+        // The frontier means what this relay's tolerance says, whatever a record was read with.
+        let commands = due.iter_mut().flat_map(|due| &mut due.commands);
+        commands.for_each(|command| command.rules.tolerance = self.settings.rules.tolerance);
         let applied = async {
             self.apply(store, &mut due, frontier).await?;
             Ok(store.dequeue_commands(&due).await?)

@@ -73,15 +73,15 @@ impl Refusals {
         now: Timestamp,
     ) -> Vec<Checkpoint> {
         let mut numbers = Checkpoints::default();
-        for RefusedRecord { place, refusal, digest, .. } in
-            self.0.iter().filter(|one| one.firing.is_none())
-        {
+        for RefusedRecord { place, refusal, digest, .. } in &self.0 {
             let source = &records[*place].source;
             let mut raise = |marker, number: i64| {
                 let known = numbers[marker].entry(source.partition.clone()).or_insert(number);
                 *known = number.max(*known);
             };
-            if digest.is_some() || refusal.code == Code::LimitExceeded {
+            if digest.is_some()
+                || matches!(refusal.code, Code::LimitExceeded | Code::UnknownDefinition)
+            {
                 raise(Marker::Decided, source.offset + 1);
                 if !status.least.cover(Marker::Decided, source) {
                     raise(Marker::Clock, now.0);

@@ -13,7 +13,7 @@ use crate::domain::{
 use crate::kafka::Record;
 use crate::service::ServiceError;
 use crate::service::journal::{FirstPass, OutcomeSettings};
-use crate::wire::outgoing::TRIGGER_HEADER;
+use crate::wire::outgoing::{REPLAY_HEADER, TRIGGER_HEADER};
 use crate::wire::read_trace;
 
 /// What one trigger made of one event.
@@ -24,8 +24,8 @@ pub struct TriggerCommand {
 }
 
 /// A trigger's dead letter that is sent again only repeats that firing. Its events have counted.
-pub fn is_replayed_firing(record: &Record) -> bool {
-    record.header(TRIGGER_HEADER).is_some()
+pub fn replayed_firing(record: &Record) -> Option<&[u8]> {
+    record.header(REPLAY_HEADER).and(record.header(TRIGGER_HEADER))
 }
 
 /// The commands for the event at the place `number` in `record`.
@@ -34,8 +34,7 @@ pub fn fire(
     record: &Record,
     (number, (key, event, _)): (usize, &DecodedEvent),
 ) -> Vec<TriggerCommand> {
-    let (events, only) =
-        (KeyEvents::new(key, slice::from_ref(event)), record.header(TRIGGER_HEADER));
+    let (events, only) = (KeyEvents::new(key, slice::from_ref(event)), replayed_firing(record));
     let concerned = (0..=u8::MAX).zip(triggers).filter(|(_, trigger)| trigger.is_on(key));
     let commands = concerned.filter_map(|(place, trigger)| {
         let firing = Firing {
@@ -88,7 +87,9 @@ impl TriggerCommand {
                     settings,
                 );
                 let triggered = created.and_then(|mut activity| {
-                    activity.set_trigger(firing.clone(), trigger.rearm).map(|()| activity)
+                    activity
+                        .set_trigger(firing.clone(), trigger.rearm, &settings.rules)
+                        .map(|()| activity)
                 });
                 Ok(QueuedAction::Start(Box::new(triggered.map_err(|why| trigger.refusal(why))?)))
             }
@@ -101,7 +102,7 @@ impl TriggerCommand {
             Err(refusal) => (QueuedAction::Count(TriggerResult::Refused), Some(refusal)),
         };
         let (origin, rules) = (CommandOrigin::Trigger(firing), settings.rules);
-        (QueuedCommand { activity_id, time, origin, rules, action }, refusal)
+        (QueuedCommand { activity_id, time, origin, rules, is_late: false, action }, refusal)
     }
 }
 
@@ -136,5 +137,5 @@ pub async fn enqueue(
     if !by_label.is_empty() {
         batch.store.record_cancels(&by_label, &batch.settings.rules).await?;
     }
-    Ok(batch.store.enqueue_commands(&queued, batch.status).await?)
+    Ok(batch.enqueue(queued).await?)
 }

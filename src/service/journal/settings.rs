@@ -42,7 +42,7 @@ impl OutcomeSettings {
             Command::Register(_) | Command::CancelLabelled(_) => return None,
         };
         let (activity_id, origin) = (activity_id.clone(), CommandOrigin::Record(source.clone()));
-        Some(QueuedCommand { activity_id, time, origin, rules: self.rules, action })
+        Some(QueuedCommand { activity_id, time, origin, rules: self.rules, is_late: false, action })
     }
 
     pub fn to_json(&self) -> String {

@@ -266,7 +266,7 @@ impl<'a> Ingest<'a> {
                 self.throttle.gate(tracker.frontier, status, self.pressure, &config.rules, now)
             }
             _ if *self.state.has_triggers.lock() => {
-                Gate::for_triggers(tracker, self.pressure, &config.rules)
+                Gate::for_triggers(tracker, self.pressure, config)
             }
             _ => Gate::for_events(tracker.read, self.pressure, &config.rules),
         };

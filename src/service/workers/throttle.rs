@@ -10,7 +10,7 @@
 
 use super::sweeper::overdue_by;
 use crate::domain::{Frontier, Millis, Rules, Timestamp};
-use crate::service::state::{FrontierTracker, Pressure};
+use crate::service::state::{Config, FrontierTracker, Pressure};
 use crate::store::StoreStatus;
 
 /// Commands stop waiting for a frontier that has stood still for this long, as it does over a topic
@@ -53,9 +53,11 @@ impl Gate {
     }
 
     /// For events, if there are triggers. Held events then expire only as the other events are read.
-    pub fn for_triggers(tracker: &FrontierTracker, pressure: Pressure, rules: &Rules) -> Self {
-        let FrontierTracker { frontier, read, .. } = tracker;
-        let limit = frontier.all + lead(pressure, rules);
+    pub fn for_triggers(tracker: &FrontierTracker, pressure: Pressure, config: &Config) -> Self {
+        let (FrontierTracker { frontier, read, .. }, rules) = (tracker, &config.rules);
+        // Each new round looks at all the events of its keys that are read, so those must be few.
+        let has_rounds = config.triggers.iter().any(|trigger| trigger.rearm);
+        let limit = frontier.all + lead(pressure.is_tight() || has_rounds, rules);
         if pressure.pauses_events() {
             // The partition that is furthest behind may let those of the others expire.
             let lagging =
@@ -70,8 +72,8 @@ impl Gate {
 }
 
 /// How far input may be read ahead of the rest.
-fn lead(pressure: Pressure, rules: &Rules) -> Millis {
-    let window = if pressure.is_tight() { 0 } else { rules.event_window.0 };
+fn lead(is_short: bool, rules: &Rules) -> Millis {
+    let window = if is_short { 0 } else { rules.event_window.0 };
     Millis(window + 3 * rules.tolerance.0)
 }
 
@@ -114,7 +116,7 @@ impl CommandThrottle {
         };
         let stalled = now.since(since) > STALLED_AFTER;
 
-        let through = if stalled { frontier.all } else { swept } + lead(pressure, rules);
+        let through = if stalled { frontier.all } else { swept } + lead(pressure.is_tight(), rules);
         let gate = Gate::through(through, through + Millis(1));
         match (full, stalled) {
             // Refuse nothing while input that is unread could still make room for it.

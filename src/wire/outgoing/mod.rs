@@ -10,8 +10,8 @@ mod shown;
 pub use amendments::{LabelsView, labels_view, restored_details};
 pub use receipt::{RECEIPT_HEADER, Receipt};
 pub use refused::{
-    CommandRefused, OWN_HEADERS, SOURCE_HEADER, TRIGGER_HEADER, dead_letter, later_refusal_notice,
-    refusal_notice,
+    CommandRefused, OWN_HEADERS, REPLAY_HEADER, SOURCE_HEADER, TRIGGER_HEADER, dead_letter,
+    later_refusal_notice, refusal_notice,
 };
 pub use report::{
     Missing, RecordPosition, ReportBody, ReportedEvent, body, event, message_type, render, to_json,

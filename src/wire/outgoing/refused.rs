@@ -10,6 +10,8 @@ use crate::domain::{Firing, Refusal, RefusedCommand, Source, Timestamp, Trace};
 /// Begins the name of each header that the service adds to a refused record.
 pub const OWN_HEADERS: &str = "eventwait-";
 pub const SOURCE_HEADER: &str = "eventwait-source";
+/// On a replayed record, and so on its next dead letter: the id of the last one.
+pub const REPLAY_HEADER: &str = "eventwait-replay-of";
 /// Has the [`Firing`], if only a trigger's command was refused and not the record.
 pub const TRIGGER_HEADER: &str = "eventwait-trigger";
 

@@ -66,7 +66,7 @@ cases! {
 pub type Reached = BTreeSet<HardCase>;
 
 /// In fewer schedules, a case might be missed by chance.
-const ENOUGH: u64 = 200;
+const ENOUGH: u64 = 2500;
 
 #[derive(Default)]
 pub struct Coverage(BTreeMap<HardCase, u64>);
