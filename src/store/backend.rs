@@ -135,6 +135,7 @@ impl Queue {
 }
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "a call has only one for each shard")]
 pub enum Op {
     /// Sets the token if it is `expect`, and returns the status.
     SetToken {

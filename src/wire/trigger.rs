@@ -64,7 +64,7 @@ impl Trigger {
             return Err(failed(self.verb.as_str(), expression.error().unwrap_or_default()));
         };
         let mut command = (self.with_verb(&value, firing))
-            .and_then(|value| Ok(read_command(value.as_bytes(), limits).map_err(|e| e.refusal)?))
+            .and_then(|value| read_command(value.as_bytes(), limits).map_err(|error| error.refusal))
             .map_err(|refusal| self.refusal(refusal))?;
         if let Command::Amend(amend) = &mut command {
             amend.firing = Some(firing.clone());

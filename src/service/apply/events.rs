@@ -10,7 +10,7 @@ use super::decoding::decode;
 use super::marks::Deliveries;
 use super::pipeline::{Chunk, StageContext};
 use super::repeats::{DecodedEvent, find_repeats};
-use super::triggers::{self, TriggerCommand, replayed_firing};
+use super::triggers::{self, RecordCommand, replayed_firing};
 use super::{hints, large_data, pipeline};
 use crate::domain::{EventKey, KeyEvents, Occurrence, Timestamp};
 use crate::kafka::Record;
@@ -26,7 +26,7 @@ type Groups = Vec<(EventKey, SmallVec<[Occurrence; 1]>)>;
 /// record is a dead letter that was sent again.
 struct ReadChunk<'r> {
     events: Vec<DecodedEvent>,
-    commands: Vec<(Option<usize>, (usize, &'r Record, TriggerCommand))>,
+    commands: Vec<(Option<usize>, RecordCommand<'r>)>,
 }
 
 pub async fn apply(

@@ -23,6 +23,9 @@ pub struct TriggerCommand {
     pub command: Result<Command, Refusal>,
 }
 
+/// A command, after its record's place in the batch and that record.
+pub type RecordCommand<'r> = (usize, &'r Record, TriggerCommand);
+
 /// A trigger's dead letter that is sent again only repeats that firing. Its events have counted.
 pub fn replayed_firing(record: &Record) -> Option<&[u8]> {
     record.header(REPLAY_HEADER).and(record.header(TRIGGER_HEADER))
@@ -106,11 +109,10 @@ impl TriggerCommand {
     }
 }
 
-/// Queues commands, each of which comes with its record and that record's place in the batch.
 pub async fn enqueue(
     batch: &mut BatchContext<'_>,
     (catalog, first_pass): (&mut Catalog, &mut FirstPass<'_>),
-    commands: Vec<(usize, &Record, TriggerCommand)>,
+    commands: Vec<RecordCommand<'_>>,
 ) -> Result<(), ServiceError> {
     let uses =
         commands.iter().filter_map(|(.., one)| Some((one.definition()?, &one.firing.source)));
