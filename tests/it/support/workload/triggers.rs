@@ -31,8 +31,8 @@ impl Generator {
         let (id, rearms) =
             (format!("{}triggered-{number}", self.label), self.sizes.rearms && !self.one_in(4));
         let form = self.rng.choice([Form::Quiet, Form::ThreeTicks, Form::Answer]).unwrap();
-        // On a coarse grid, many times are equal. The span is a multiple of each step.
-        let step = self.rng.choice([4, 500, 5000]).unwrap();
+        // On a coarse grid, many times are equal. Each step must be a multiple of 4.
+        let step = self.rng.choice([4, self.span / 120, self.span / 12]).unwrap();
         let length = self.on_grid(step, self.span / 5) + step;
         let mut case = Triggered {
             id,
