@@ -255,6 +255,7 @@ impl Entry {
 /// Whether an activity that has not closed is sure to be waiting when `command` comes.
 fn still_waits(head: &Head, command: &QueuedCommand, decided_through: Timestamp) -> bool {
     let at = command.rules.passes(command.follows());
-    let progress = Progress { frontier: Frontier { commands: at, all: at }, now: at };
+    // With an earlier clock, a later amendment would seem to be from the future, and so to be due.
+    let progress = Progress { frontier: Frontier { commands: at, all: at }, now: Timestamp::MAX };
     command.follows() <= decided_through && !head.is_decidable(progress, &command.rules)
 }

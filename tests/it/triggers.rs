@@ -112,27 +112,34 @@ fn workload_settings(ns: &Namespace) -> String {
 }
 
 #[test]
-fn a_backlog_gives_the_rounds_that_the_oracle_does_and_healing_adds_none() {
+fn a_backlog_gives_the_rounds_that_the_oracle_does_through_a_kill_and_healing() {
     let (ns, redis) = (Namespace::new(), PrivateRedis::start(&[]));
     ns.create_input_topics();
     let sizes = Sizes { triggered: 1500, rearms: true, ..Sizes::default() };
     let workload = Workload::sized("", workload::seed(), sizes, now() - 500 * MINUTE, 300 * MINUTE);
     workload.play(&ns);
-    let flags = ["--config", &workload_settings(&ns), "--redis", &redis.url(None)];
-    let instances = [ns.start(&flags), ns.start(&flags)];
+    let flags = [
+        "--config",
+        &workload_settings(&ns),
+        "--redis",
+        &redis.url(None),
+        "--session-timeout",
+        "3s",
+    ];
+    let [killed, instance] = [(); 2].map(|()| ns.start(&flags));
+    ns.await_completions("triggered-", 1);
+    killed.kill();
     let judge = || {
         let (completions, notices) = (ns.all_completions(), ns.notices_so_far());
         for case in &workload.triggered {
             case.judge(&completions, &notices).unwrap();
         }
-        instances[0].api().get("/v1/activities?state=waiting&limit=1000")["activities"].clone()
+        instance.api().get("/v1/activities?state=waiting&limit=1000")["activities"].clone()
     };
     let waiting = judge();
 
     redis.run("FLUSHALL");
-    wait::until("a rebuild", || {
-        instances.iter().any(|one| one.process.stderr().contains("rebuilt the store"))
-    });
+    instance.await_log(&["rebuilt the store"]);
     assert_eq!(judge(), waiting);
     assert!(
         waiting.as_array().unwrap().len() > 50

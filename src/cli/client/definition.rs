@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::connection::{ApiClient, segment};
 use super::input::read;
-use super::print::{items, key, table, text};
+use super::print::{items, table, text};
 use crate::cli::error::CliError;
 
 #[derive(Subcommand)]
@@ -24,7 +24,12 @@ pub enum DefinitionCommand {
 
 fn describe(answer: &Value) -> Vec<String> {
     let rows = items(&answer["definitions"]).iter().map(|definition| {
-        let events: Vec<_> = items(&definition["events"]).iter().map(key).collect();
+        let describe = |event: &Value| {
+            let [class, kind, from] =
+                ["event_class", "event_type", "match_key"].map(|name| text(&event[name]));
+            format!("{class}/{kind}/{from}")
+        };
+        let events: Vec<_> = items(&definition["events"]).iter().map(describe).collect();
         [
             text(&definition["name"]),
             text(&definition["version"]),

@@ -150,3 +150,13 @@ fn a_cancel_by_label_spares_what_its_own_event_starts() {
     new.head.cancel_by_label(&LabelCancel { time: Timestamp(10_000), place, command });
     assert_eq!(new.head.cancellation, None);
 }
+
+#[test]
+fn a_start_that_is_applied_again_is_not_held_up_by_an_amendment_that_was_staged_after_it() {
+    let mut entry = Entry::Free;
+    apply(&mut entry, &start(10_000, 1, true), 0);
+    run(&mut entry, &[], 10_000);
+    let amend = Amend { deadline: Some(None), ..Amend::default() };
+    apply(&mut entry, &queued(90_000, 3, |_| QueuedAction::Amend(amend.into())), 89_999);
+    assert_eq!(apply(&mut entry, &start(11_000, 2, true), 11_000), IGNORED);
+}

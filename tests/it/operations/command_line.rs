@@ -99,7 +99,9 @@ fn a_refused_registration_is_mended_by_loading_its_definition_and_replaying() {
     let listed: Value =
         serde_json::from_str(&run(url, 0, &["dead-letter", "list", "--json"])).unwrap();
     run(url, 0, &["definition", "load", &ns.file("approvals.xml", APPROVALS)]);
-    assert!(run(url, 0, &["definition", "list"]).contains("Task/Close/Context_Task.taskID"));
+    assert!(
+        run(url, 0, &["definition", "list"]).contains("Child/Approve/ChildDetails[*].identifier")
+    );
     run(url, 0, &["dead-letter", "replay", listed["dead_letters"][0]["id"].as_str().unwrap()]);
     ns.settle();
     assert!(run(url, 0, &["activity", "show", "case"]).contains("missing  Parent/Approve/2"));
