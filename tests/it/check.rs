@@ -103,6 +103,14 @@ fn a_registration_that_the_service_would_refuse_is_invalid() {
 }
 
 #[test]
+fn a_faulty_filter_is_placed_within_its_group() {
+    let nested = r#"{"command": "register", "activity_id": "a", "events": [
+ {"need": "any", "events": [{"event_class": "A", "event_type": "B", "match_key": "1",
+  "where": "evnt.data.paid"}]}]}"#;
+    assert_reports(&check(&["-"], nested), 1, "stdin:3:12:", "evnt");
+}
+
+#[test]
 fn a_warning_fails_only_a_strict_check() {
     let xml = include_str!("../../examples/definitions/approvals.xml");
     let xml = xml.replace(r#"identifier="2""#, r#"identifier="1""#);

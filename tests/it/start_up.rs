@@ -49,6 +49,17 @@ fn an_unreachable_kafka_is_named_with_its_address() {
 }
 
 #[test]
+fn a_rebuild_tries_an_unavailable_kafka_again() {
+    let (ns, closed) = (Namespace::new(), ClosedPort::new());
+    let address = closed.address().to_string();
+
+    let rebuild = rebuild::spawn(&ns, &["--kafka", &address, "--startup-timeout", "1h"]);
+
+    let is_try = |line: &&str| line.contains("INFO") && line.contains(&address);
+    wait::until("a second try", || rebuild.stderr().lines().filter(is_try).count() > 1);
+}
+
+#[test]
 fn a_wrong_or_missing_redis_password_is_called_that() {
     let ns = Namespace::new();
     let redis = PrivateRedis::start(&["--requirepass", "another-one"]);

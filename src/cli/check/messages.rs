@@ -309,22 +309,26 @@ fn unseen_in(text: &str) -> Option<&'static str> {
     }
 }
 
+fn value_of<'a>(object: json::Node<'a>, wanted: &str) -> Option<json::Node<'a>> {
+    let mut members = object.members();
+    Some(members.find(|(name, _)| name.string().is_some_and(|name| name == wanted))?.1)
+}
+
 /// The offset of a field's value in a message, or else of the message.
-fn place_of(field: &str, value: &[u8]) -> usize {
-    let Ok(root) = json::parse(value) else { return 0 };
-    let found = root.members().find(|(name, _)| name.string().is_some_and(|name| name == field));
-    found.map_or(root, |(_, value)| value).at()
+fn place_of(name: &str, value: &[u8]) -> usize {
+    json::parse(value).map_or(0, |root| value_of(root, name).unwrap_or(root).at())
 }
 
 /// The offset of the first `where` in a registration that `is_it`, or else of the registration.
 fn place_of_filter(value: &[u8], is_it: impl Fn(&str) -> bool) -> usize {
     let Ok(root) = json::parse(value) else { return 0 };
-    let lists = root.members().filter(|(_, list)| list.kind() == json::Kind::Array);
-    let entries = lists.flat_map(|(_, list)| list.items());
-    let mut fields = entries.filter(|e| e.kind() == json::Kind::Object).flat_map(|e| e.members());
-    let found = fields.find(|(name, filter)| {
-        name.string().is_some_and(|name| name == "where")
-            && filter.string().is_some_and(|source| is_it(source.trim()))
-    });
-    found.map_or(root, |(_, filter)| filter).at()
+    let (mut members, mut places) = (vec![root], Vec::new());
+    while let Some(member) = members.pop() {
+        let filter = value_of(member, "where");
+        places.extend(filter.filter(|f| f.string().is_some_and(|source| is_it(source.trim()))));
+        for list in ["events", "cancel_on"].into_iter().filter_map(|name| value_of(member, name)) {
+            members.extend(list.items().filter(|entry| entry.kind() == json::Kind::Object));
+        }
+    }
+    places.into_iter().map(json::Node::at).min().unwrap_or(root.at())
 }

@@ -9,7 +9,7 @@ use tracing::{debug, info};
 use super::start::Service;
 use super::threads::{runtime, spawn};
 use crate::domain::Millis;
-use crate::kafka::{GroupProtocol, Kafka};
+use crate::kafka::{BrokerError, GroupProtocol, Kafka};
 use crate::service::ServiceError;
 use crate::service::journal::Journal;
 use crate::service::recovery::{
@@ -31,40 +31,56 @@ pub struct RebuildOptions {
 }
 
 impl Service {
-    /// Takes the store from whoever has it, and blocks until it is rebuilt. It waits up to
-    /// `timeout` for a store that is not yet usable.
+    /// Takes the store from whoever has it, and blocks until it is rebuilt.
+    ///
+    /// It tries again for up to `timeout`, since a store that needs a rebuild is often unavailable
+    /// for a while. It may be loading its snapshot, and after that, or after a promotion, it seems
+    /// to lack a replica. Likewise a partition that has just been created has no leader yet.
     pub fn rebuild(
         &self,
         timeout: Millis,
         options: RebuildOptions,
     ) -> Result<Summary, ServiceError> {
         let give_up = Instant::now() + Duration::from(timeout);
-        let runtime = runtime();
-        runtime.block_on(async {
-            retry_while_unavailable(give_up, async || Ok(self.connector.inspect().await?)).await?;
-            self.kafka.ensure_topics(self.creation).await?;
-            if options.reshard { self.prepare_to_reshard().await } else { Ok(()) }
-        })?;
         let mut published = 0;
         loop {
-            let mut taken = runtime
-                .block_on(retry_while_unavailable(give_up, async || self.take_by_force().await))?;
-            let (token, progress) = (taken.store.token(), &RebuildProgress::new(None));
-            let restore = |_: &_| runtime.block_on(self.restore(&mut taken, progress, options));
             let slowdown = self.kafka.slowdown();
-            let (summary, serves) = match self.with_lease(token, progress, restore) {
+            match self.rebuild_once(options) {
+                Ok((summary, serves)) => {
+                    published += summary.published;
+                    if serves {
+                        return Ok(Summary { published, ..summary });
+                    }
+                }
                 // A new process would start with the timeouts that have just proved too short.
                 Err(error @ ServiceError::Kafka(_)) if self.kafka.slowdown() > slowdown => {
                     info!("rebuild: trying again more slowly: {error}");
-                    continue;
                 }
-                rebuilt => rebuilt?,
-            };
-            published += summary.published;
-            if serves {
-                return Ok(Summary { published, ..summary });
+                Err(
+                    ServiceError::Store(StoreError::Unavailable(why))
+                    | ServiceError::Kafka(BrokerError::Unavailable(why)),
+                ) if Instant::now() < give_up => {
+                    info!("{why}");
+                    std::thread::sleep(Duration::from_secs(1));
+                }
+                Err(error) => return Err(error),
             }
         }
+    }
+
+    fn rebuild_once(&self, options: RebuildOptions) -> Result<(Summary, bool), ServiceError> {
+        let runtime = runtime();
+        let mut taken = runtime.block_on(async {
+            self.connector.inspect().await?;
+            self.kafka.ensure_topics(self.creation).await?;
+            if options.reshard {
+                self.prepare_to_reshard().await?;
+            }
+            self.take_by_force().await
+        })?;
+        let (token, progress) = (taken.store.token(), &RebuildProgress::new(None));
+        let restore = |_: &_| runtime.block_on(self.restore(&mut taken, progress, options));
+        self.with_lease(token, progress, restore)
     }
 
     /// Fails now, and not when the store has been stopped, if a permission is missing.
@@ -174,22 +190,5 @@ impl Service {
             .health
             .heartbeat(RECOVERY, Some(Obstacle { message, is_loss: false, needs_operator }));
         self.state.set_rebuild(Some(status));
-    }
-}
-
-/// A store that needs a rebuild is often unavailable for a while. It may be loading its snapshot,
-/// and after that, or after a promotion, it seems to lack a replica.
-async fn retry_while_unavailable<T>(
-    give_up: Instant,
-    attempt: impl AsyncFn() -> Result<T, ServiceError>,
-) -> Result<T, ServiceError> {
-    loop {
-        match attempt().await {
-            Err(ServiceError::Store(StoreError::Unavailable(why))) if Instant::now() < give_up => {
-                info!("{why}");
-                tokio::time::sleep(Duration::from_secs(1)).await;
-            }
-            result => return result,
-        }
     }
 }
