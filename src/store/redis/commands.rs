@@ -10,7 +10,7 @@ use crate::store::packed::{PACKED_SIZE, clamped, timed};
 use crate::store::shared::{count_field, data_field};
 use crate::store::{
     Bytes, Checkpoint, Legacy, Marker, Op, Queue, Reply, Set, ShardStatus, Share, StoreError, Swap,
-    Table,
+    Table, Write,
 };
 
 pub struct Lua {
@@ -43,10 +43,9 @@ scripts! {
 }
 
 impl Lua {
-    fn call(&self, keys: &ShardKeys, others: &[&String], token: &str) -> Cmd {
-        let mut cmd = redis::cmd("EVALSHA");
-        cmd.arg(&*self.hash).arg(others.len() + 1).arg(&keys.meta).arg(others).arg(token);
-        cmd
+    fn call(&self, cmd: &mut Cmd, keys: &ShardKeys, others: &[&String], token: &str) {
+        cmd.arg("EVALSHA").arg(&*self.hash).arg(others.len() + 1);
+        cmd.arg(&keys.meta).arg(others).arg(token);
     }
 }
 
@@ -87,97 +86,123 @@ fn fields_then_values(cmd: &mut Cmd, entries: &[(Bytes, Bytes)]) {
     args(cmd, entries.iter().map(|(_, value)| value));
 }
 
+/// An empty command with about the room that `op` takes, so that a large one is copied only once.
+fn with_room_for(op: &Op) -> Cmd {
+    let (items, bytes) = match op {
+        Op::Get { fields, .. } => (fields.len(), fields.iter().map(Vec::len).sum()),
+        Op::Append { entries, .. } | Op::Remove { entries, .. } => {
+            (2 * entries.len(), entries.iter().map(|(field, new)| field.len() + new.len()).sum())
+        }
+        Op::Swap(Swap { writes, enqueue, dequeue, list, unlist, outbox, .. }) => {
+            let size = |w: &Write| w.expect.len() + w.field.len() + w.value.len();
+            let members = [dequeue, list, unlist, outbox].into_iter().flatten();
+            let (count, bytes) = members.fold((0, 0), |(n, bytes), m| (n + 1, bytes + m.len() + 1));
+            let timers = enqueue.iter().map(|(_, member)| member.len() + 16);
+            (
+                2 * (writes.len() + enqueue.len()) + list.len() + count,
+                writes.iter().map(size).chain(timers).sum::<usize>() + bytes,
+            )
+        }
+        _ => (0, 0),
+    };
+    Cmd::with_capacity(64 + items, 1024 + bytes)
+}
+
 pub fn command(keys: &ShardKeys, token: &str, op: &Op) -> Cmd {
-    let mut cmd;
+    let mut cmd = with_room_for(op);
+    write(&mut cmd, keys, token, op);
+    cmd
+}
+
+fn write(cmd: &mut Cmd, keys: &ShardKeys, token: &str, op: &Op) {
     match op {
         Op::SetToken { expect, token: new } => {
-            cmd = status(keys, expect.as_deref().unwrap_or(""), new, &[], false)
+            status(cmd, keys, expect.as_deref().unwrap_or(""), new, &[], false)
         }
         Op::Clear { expect } => {
             let tables =
                 [&keys.activities, &keys.keys, &keys.spill, &keys.index, &keys.outbox, &keys.hours];
-            cmd = CLEAR.call(keys, &Vec::from_iter(tables.into_iter().chain(&keys.queues)), expect);
+            CLEAR.call(cmd, keys, &Vec::from_iter(tables.into_iter().chain(&keys.queues)), expect);
         }
-        Op::Status { checkpoints, queues } => cmd = status(keys, token, "", checkpoints, *queues),
+        Op::Status { checkpoints, queues } => status(cmd, keys, token, "", checkpoints, *queues),
         Op::Get { table, fields } => {
-            cmd = redis::cmd("HMGET");
+            cmd.arg("HMGET");
             cmd.arg(if *table == Table::Keys { &keys.keys } else { &keys.activities });
-            args(&mut cmd, fields);
+            args(cmd, fields);
         }
-        Op::Swap(changes) => cmd = swap(keys, token, changes),
+        Op::Swap(changes) => swap(cmd, keys, token, changes),
         Op::Append { entries, expires } => {
             let queue = keys.queue(expires.map(|(queue, _)| queue).unwrap_or_default());
-            cmd = APPEND.call(keys, &[&keys.keys, &keys.spill, queue], token);
+            APPEND.call(cmd, keys, &[&keys.keys, &keys.spill, queue], token);
             match expires {
                 Some((_, time)) => cmd.arg(PACKED_SIZE).arg(clamped(*time)),
                 None => cmd.arg(PACKED_SIZE).arg(""),
             };
-            fields_then_values(&mut cmd, entries);
+            fields_then_values(cmd, entries);
         }
         Op::Remove { entries, through, members } => {
-            cmd = REMOVE.call(keys, &[&keys.keys, &keys.spill, keys.queue(Queue::Held)], token);
+            REMOVE.call(cmd, keys, &[&keys.keys, &keys.spill, keys.queue(Queue::Held)], token);
             cmd.arg(score(*through)).arg(entries.len());
-            fields_then_values(&mut cmd, entries);
-            args(&mut cmd, members);
+            fields_then_values(cmd, entries);
+            args(cmd, members);
         }
         Op::Enqueue { queue, time, member } => {
-            cmd = ENQUEUE.call(keys, &[keys.queue(*queue)], token);
+            ENQUEUE.call(cmd, keys, &[keys.queue(*queue)], token);
             cmd.arg(score(*time)).arg(member);
         }
         Op::Expire { fields, through, queue, members } => {
-            cmd = EXPIRE.call(keys, &[&keys.keys, &keys.spill, keys.queue(*queue)], token);
+            EXPIRE.call(cmd, keys, &[&keys.keys, &keys.spill, keys.queue(*queue)], token);
             cmd.arg(&timed(*through + Millis(1))[..]).arg(fields.len());
-            args(&mut cmd, fields.iter().chain(members));
+            args(cmd, fields.iter().chain(members));
         }
         Op::Scan { set, from, to, limit } => {
-            cmd = redis::cmd("ZRANGEBYLEX");
+            cmd.arg("ZRANGEBYLEX");
             cmd.arg(if *set == Set::Spill { &keys.spill } else { &keys.index });
             cmd.arg([b"[", &from[..]].concat()).arg([b"(", &to[..]].concat());
             cmd.arg("LIMIT").arg(0).arg(limit);
         }
         Op::Due { queue, through, limit, budget } => {
-            cmd = DUE.call(keys, &[keys.queue(*queue)], token);
+            DUE.call(cmd, keys, &[keys.queue(*queue)], token);
             cmd.arg(score(*through)).arg(limit).arg(budget);
         }
         Op::Outbox { after, budget } => {
-            cmd = OUTBOX.call(keys, &[&keys.outbox], token);
+            OUTBOX.call(cmd, keys, &[&keys.outbox], token);
             cmd.arg(after).arg(budget);
         }
         Op::Hours => {
-            cmd = redis::cmd("HKEYS");
+            cmd.arg("HKEYS");
             cmd.arg(&keys.hours);
         }
         Op::Drain { legacy, cursor, done } => {
-            cmd = DRAIN.call(keys, &[&keys.legacy[*legacy as usize]], token);
+            DRAIN.call(cmd, keys, &[&keys.legacy[*legacy as usize]], token);
             cmd.arg(if *legacy == Legacy::Keys { "hash" } else { "set" }).arg(cursor);
-            args(&mut cmd, done);
+            args(cmd, done);
         }
         Op::Trim { to, history } => {
-            cmd = TRIM.call(keys, &[&keys.outbox, &keys.queues[2]], token);
+            TRIM.call(cmd, keys, &[&keys.outbox, &keys.queues[2]], token);
             cmd.arg(to.count).arg(to.digest).arg(to.at.0);
-            scored(&mut cmd, history);
+            scored(cmd, history);
         }
     }
-    cmd
 }
 
 fn status(
+    cmd: &mut Cmd,
     keys: &ShardKeys,
     expect: &str,
     token: &str,
     checkpoints: &[Checkpoint],
     queues: bool,
-) -> Cmd {
+) {
     let [timers, held, history, ids, commands] = &keys.queues;
     let all = [commands, &keys.outbox, timers, held, history, ids];
-    let mut cmd = STATUS.call(keys, if queues { &all } else { &all[..1] }, expect);
+    STATUS.call(cmd, keys, if queues { &all } else { &all[..1] }, expect);
     cmd.arg(token);
     for checkpoint in checkpoints {
         cmd.arg(checkpoint_field(checkpoint.marker, &checkpoint.partition))
             .arg(checkpoint.seen.unwrap_or(-1));
         cmd.arg(checkpoint.next).arg(checkpoint.force);
     }
-    cmd
 }
 
 /// The named arguments of `swap.lua`, which describes each.
@@ -200,10 +225,10 @@ struct SwapHeader {
     queued_at: Option<String>,
 }
 
-fn swap(keys: &ShardKeys, token: &str, swap: &Swap) -> Cmd {
+fn swap(cmd: &mut Cmd, keys: &ShardKeys, token: &str, swap: &Swap) {
     let (queue, commands) = (keys.queue(swap.queue), keys.queue(Queue::Commands));
     let used = [&keys.activities, queue, &keys.outbox, &keys.hours, &keys.index, commands];
-    let mut cmd = SWAP.call(keys, &used, token);
+    SWAP.call(cmd, keys, &used, token);
     let header = SwapHeader {
         guards: swap.guards.len(),
         hours: swap.waiting.len(),
@@ -230,18 +255,17 @@ fn swap(keys: &ShardKeys, token: &str, swap: &Swap) -> Cmd {
     for (hour, change) in &swap.waiting {
         cmd.arg(hour).arg(change);
     }
-    args(&mut cmd, swap.writes.iter().flat_map(|write| [&write.field, &write.value]));
-    scored(&mut cmd, &swap.enqueue);
-    args(&mut cmd, &swap.dequeue);
+    args(cmd, swap.writes.iter().flat_map(|write| [&write.field, &write.value]));
+    scored(cmd, &swap.enqueue);
+    args(cmd, &swap.dequeue);
     for member in &swap.list {
         cmd.arg(0).arg(member);
     }
-    args(&mut cmd, &swap.unlist);
+    args(cmd, &swap.unlist);
     for Share { digest, change, data } in &swap.shares {
         cmd.arg(count_field(digest)).arg(change).arg(data_field(digest)).arg(data);
     }
-    args(&mut cmd, &swap.outbox);
-    cmd
+    args(cmd, &swap.outbox);
 }
 
 fn parse<T: redis::FromRedisValue>(value: Value) -> Result<T, StoreError> {
