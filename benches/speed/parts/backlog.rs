@@ -55,10 +55,14 @@ pub fn run() {
         measured.extend(sides.into_iter().zip(runs));
         if name == "all" {
             against_floor = Some(cost / least);
-            let [runs] = take_turns([&mut || ours::drain_fresh(&workload, AppendOnly)]);
-            let (name, ours) = ("all, with the append-only file", Spread::of(&runs, Run::rate));
+            let [runs, peers] = take_turns([
+                &mut || ours::drain_fresh(&workload, AppendOnly),
+                &mut || peer.drain_fresh(&workload),
+            ]);
+            let [ours, theirs] = [&runs, &peers].map(|runs| Spread::of(runs, Run::rate));
             let ratio = number(ours.median() / theirs.median());
-            row(format!("{name} | {events} | {ours} | | | {ratio}× | "));
+            let name = "all, with the append-only file";
+            row(format!("{name} | {events} | {ours} | {theirs} | | {ratio}× | "));
             measured.push((name.to_owned(), runs));
         }
     }
