@@ -51,7 +51,7 @@ definitions:
 replicas: 2
 
 # From docs/performance.md: memory covers the peak in a backlog. CPU is for a light load, as 5,000
-# events a second take about 360m. It has no limit, because throttling delays completions.
+# events a second take about 400m. It has no limit, because throttling delays completions.
 resources:
   requests:
     cpu: 100m
