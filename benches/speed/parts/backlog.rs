@@ -55,10 +55,10 @@ pub fn run() {
         measured.extend(sides.into_iter().zip(runs));
         if name == "all" {
             against_floor = Some(cost / least);
-            let [runs, peers] = take_turns([
-                &mut || ours::drain_fresh(&workload, AppendOnly),
-                &mut || peer.drain_fresh(&workload),
-            ]);
+            let [runs, peers] =
+                take_turns([&mut || ours::drain_fresh(&workload, AppendOnly), &mut || {
+                    peer.drain_fresh(&workload)
+                }]);
             let [ours, theirs] = [&runs, &peers].map(|runs| Spread::of(runs, Run::rate));
             let ratio = number(ours.median() / theirs.median());
             let name = "all, with the append-only file";
