@@ -146,7 +146,7 @@ fn each_failed_handshake_is_explained() {
 /// Some commands run only after an hour, or for a very large activity.
 #[test]
 fn the_manual_allows_every_command_that_the_source_has_and_no_other() {
-    let command = regex::Regex::new(r#"(?:cmd|call|each)\(\s*["']([A-Z]+)["']"#).unwrap();
+    let command = regex::Regex::new(r#"(?:cmd|cmd\.arg|call|each)\(\s*["']([A-Z]+)["']"#).unwrap();
     let mut used = std::collections::BTreeSet::from(["subscribe".to_owned()]);
     for directory in ["src/store/redis", "src/store/redis/lua"] {
         for file in
@@ -158,7 +158,8 @@ fn the_manual_allows_every_command_that_the_source_has_and_no_other() {
     }
     let is_optional =
         |name: &str| ["`", "\\|"].iter().any(|end| MANUAL.contains(&format!("| `+{name}{end}")));
-    used.retain(|name| name != "sentinel" && !is_optional(name));
+    // `LIMIT` is an option, which the source writes just as it does a command.
+    used.retain(|name| !["sentinel", "limit"].contains(&name.as_str()) && !is_optional(name));
 
     let allowed = documented_acl().split(' ').filter_map(|word| word.strip_prefix('+'));
     let allowed = allowed.map(|name| name.split('|').next().unwrap().to_owned());
