@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use eventwait::domain::{Entry, Offsets, Partition, RegistrationId, Text};
+use eventwait::domain::{Entry, Partition, RegistrationId, Text};
 use eventwait::kafka::{Record, Topic};
 use eventwait::service::{ServiceError, open_store};
-use eventwait::store::Listed;
+use eventwait::store::{Listed, StoreStatus};
 use futures_util::FutureExt;
 use serde_json::Value;
 
@@ -28,12 +28,13 @@ fn outputs(world: &World, topic: &Topic) -> Vec<Output> {
     world.written(topic).into_iter().map(output).collect()
 }
 
-/// The store's checkpoints.
-pub fn applied(redis: &SimulatedRedis) -> Offsets {
+/// The store's checkpoints and queues.
+pub fn store_status(redis: &SimulatedRedis) -> StoreStatus {
     let read = async {
-        open_store(Box::new(redis.primary.clone()), 0).await.ok()?.read_status().await.ok()
+        let mut store = open_store(Box::new(redis.primary.clone()), 0).await.ok()?;
+        store.read_status_with_queues().await.ok()
     };
-    read.now_or_never().flatten().unwrap_or_default().applied
+    read.now_or_never().flatten().unwrap_or_default()
 }
 
 /// Each with its registration and the number of its wait records that are marked. Only those that are

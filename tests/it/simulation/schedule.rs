@@ -12,7 +12,7 @@ use fastrand::Rng;
 use futures_util::future::LocalBoxFuture;
 
 use super::coverage::{HardCase, Reached};
-use super::judge::{applied, judge, published_counts, waiting_activities};
+use super::judge::{judge, published_counts, store_status, waiting_activities};
 use super::kafka::SimulatedKafka;
 use super::lua::Lua;
 use super::plan::{HISTORY, Plan, SPAN, START, TOLERANCE};
@@ -151,11 +151,9 @@ impl Run {
         self.threads.iter_mut().for_each(|thread| thread.asleep_until = 0);
         self.settle(TOLERANCE)?;
         let ends = ends(&self.world.ranges(&self.world.topics.inputs().collect::<Vec<_>>()));
-        if Ok(applied(&self.redis)) != ends {
-            return Err(format!(
-                "reading stands still at {:?}, short of {ends:?}",
-                applied(&self.redis)
-            ));
+        let status = store_status(&self.redis);
+        if ends.as_ref() != Ok(&status.applied) {
+            return Err(format!("reading stands still short of {ends:?}, at {:?}", status.shards));
         }
         self.settle(HISTORY + 3 * TOLERANCE)
     }
