@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker};
 use eventwait::domain::{Limits, Millis, Partition, Rules, Timestamp};
 use eventwait::kafka::{Role, ends};
 use eventwait::service::{InstanceState, JournalRecord, OffsetSample, ServiceError};
-use eventwait::store::{Memory, Mode, StoreToken};
+use eventwait::store::{Memory, Mode, StoreStatus, StoreToken};
 use eventwait::wire::sources::{Decoder, Format};
 use fastrand::Rng;
 use futures_util::future::LocalBoxFuture;
@@ -149,13 +149,25 @@ impl Run {
         self.settle(3 * TOLERANCE)?;
         self.settle(HISTORY + 3 * TOLERANCE)?;
         self.threads.iter_mut().for_each(|thread| thread.asleep_until = 0);
-        self.settle(TOLERANCE)?;
-        let ends = ends(&self.world.ranges(&self.world.topics.inputs().collect::<Vec<_>>()));
-        let status = store_status(&self.redis);
-        if ends.as_ref() != Ok(&status.applied) {
-            return Err(format!("reading stands still short of {ends:?}, at {:?}", status.shards));
-        }
+        self.read_to_the_end()?;
         self.settle(HISTORY + 3 * TOLERANCE)
+    }
+
+    /// Reading may pause for longer than [`Self::settle`] waits. It stands still only if a further
+    /// tolerance moves no checkpoint.
+    fn read_to_the_end(&mut self) -> Result<(), String> {
+        let mut before = None;
+        loop {
+            self.settle(TOLERANCE)?;
+            let ends = ends(&self.world.ranges(&self.world.topics.inputs().collect::<Vec<_>>()));
+            let StoreStatus { applied, shards, .. } = store_status(&self.redis);
+            if ends.as_ref() == Ok(&applied) {
+                return Ok(());
+            } else if before.as_ref() == Some(&applied) {
+                return Err(format!("reading stands still short of {ends:?}, at {shards:?}"));
+            }
+            before = Some(applied);
+        }
     }
 
     /// Empties Redis, and rebuilds it under settings that refuse every registration and skip every
