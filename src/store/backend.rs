@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 
 use super::checkpoint::{Checkpoint, Checkpoints, Marker};
-use super::packed::{Bytes, unpack};
+use super::packed::Bytes;
 use crate::domain::{Digest, Partition, Source, Timestamp};
 
 pub type Shard = u16;
@@ -157,8 +157,8 @@ pub enum Op {
         fields: Vec<Bytes>,
     },
     Swap(Swap),
-    /// Adds packed entries to distinct fields of [`Table::Keys`], and returns what each held, as
-    /// one packed value. With `expires`, it queues the fields as [`listing`](super::packed::listing) does, except for one
+    /// Adds packed entries to distinct fields of [`Table::Keys`], and returns what each held. With
+    /// `expires`, it queues the fields as [`listing`](super::packed::listing) does, except for one
     /// whose only entry was a subscriber and which now has one more.
     Append {
         entries: Vec<(Bytes, Bytes)>,
@@ -331,7 +331,6 @@ pub struct ShardStatus {
 pub enum Reply {
     Done,
     Values(Vec<Option<Bytes>>),
-    Packed(Bytes),
     Status(Box<ShardStatus>),
     Swapped {
         /// The count of [`SWAPS`], with this one.
@@ -352,7 +351,6 @@ impl Reply {
     pub fn values(self) -> Result<Vec<Option<Bytes>>, StoreError> {
         match self {
             Self::Values(values) => Ok(values),
-            Self::Packed(packed) => Ok(unpack(&packed).map(|value| Some(value.to_vec())).collect()),
             Self::Done => Ok(Vec::new()),
             _ => Err(Self::UNEXPECTED),
         }

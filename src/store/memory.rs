@@ -198,17 +198,16 @@ impl MemoryShard {
             Op::Append { entries, expires } => {
                 let (mut olds, mut listed) = (Vec::new(), Vec::new());
                 for (field, new) in entries {
-                    let old = self.append(field, new).unwrap_or_default();
-                    pack(&mut olds, |bytes| bytes.extend(&old));
+                    let old = olds.push_mut(self.append(field, new)).as_deref().unwrap_or_default();
                     let follows_subscriber = old.get(4) == Some(&SUBSCRIBER)
-                        && unpack(&old).count() + unpack(new).count() == 2
+                        && unpack(old).count() + unpack(new).count() == 2
                         && old.len() + new.len() <= PACKED_SIZE;
                     listed.extend((!follows_subscriber).then_some(field));
                 }
                 if let Some((queue, time)) = expires {
                     self.enqueue_fields(*queue, *time, &listed);
                 }
-                Reply::Packed(olds)
+                Reply::Values(olds)
             }
             Op::Remove { entries, through, members } => {
                 let (mut listed, mut latest) = (Vec::new(), Timestamp::MIN);

@@ -6,7 +6,7 @@ use redis::{Cmd, Script, Value};
 
 use super::layout::ShardKeys;
 use crate::domain::{Millis, Partition, Timestamp};
-use crate::store::packed::{PACKED_SIZE, clamped, timed};
+use crate::store::packed::{PACKED_SIZE, clamped, timed, unpack};
 use crate::store::shared::{count_field, data_field};
 use crate::store::{
     Bytes, Checkpoint, Legacy, Marker, Op, Queue, Reply, Set, ShardStatus, Share, StoreError, Swap,
@@ -81,11 +81,6 @@ fn scored(cmd: &mut Cmd, members: &[(Timestamp, Bytes)]) {
     }
 }
 
-fn fields_then_values(cmd: &mut Cmd, entries: &[(Bytes, Bytes)]) {
-    args(cmd, entries.iter().map(|(field, _)| field));
-    args(cmd, entries.iter().map(|(_, value)| value));
-}
-
 /// An empty command with about the room that `op` takes, so that a large one is copied only once.
 fn with_room_for(op: &Op) -> Cmd {
     let (items, bytes) = match op {
@@ -138,12 +133,13 @@ fn write(cmd: &mut Cmd, keys: &ShardKeys, token: &str, op: &Op) {
                 Some((_, time)) => cmd.arg(PACKED_SIZE).arg(clamped(*time)),
                 None => cmd.arg(PACKED_SIZE).arg(""),
             };
-            fields_then_values(cmd, entries);
+            args(cmd, entries.iter().flat_map(|(field, new)| [field, new]));
         }
         Op::Remove { entries, through, members } => {
             REMOVE.call(cmd, keys, &[&keys.keys, &keys.spill, keys.queue(Queue::Held)], token);
             cmd.arg(score(*through)).arg(entries.len());
-            fields_then_values(cmd, entries);
+            args(cmd, entries.iter().map(|(field, _)| field));
+            args(cmd, entries.iter().map(|(_, gone)| gone));
             args(cmd, members);
         }
         Op::Enqueue { queue, time, member } => {
@@ -272,6 +268,16 @@ fn parse<T: redis::FromRedisValue>(value: Value) -> Result<T, StoreError> {
     redis::from_redis_value(value).or(Err(Reply::UNEXPECTED))
 }
 
+/// The `count` packed values that `append.lua` has joined.
+fn split(mut joined: &[u8], count: usize) -> Vec<Option<Bytes>> {
+    let next = |_| {
+        let (value, rest) = joined.split_at(unpack(joined).map(|entry| 4 + entry.len()).sum());
+        joined = rest.get(4..).unwrap_or_default();
+        (!value.is_empty()).then(|| value.to_vec())
+    };
+    (0..count).map(next).collect()
+}
+
 /// Reads the reply to `op`, and the server's time if it has that.
 pub fn reply(op: &Op, value: Value) -> Result<(Reply, Option<Timestamp>), StoreError> {
     let reply = match op {
@@ -281,7 +287,7 @@ pub fn reply(op: &Op, value: Value) -> Result<(Reply, Option<Timestamp>), StoreE
                 .ok_or(StoreError::Corrupt("a shard's meta hash"))?;
             return Ok((Reply::Status(status.into()), Some(instant(time))));
         }
-        Op::Append { .. } => Reply::Packed(parse(value)?),
+        Op::Append { entries, .. } => Reply::Values(split(&parse::<Bytes>(value)?, entries.len())),
         Op::Get { .. } | Op::Scan { .. } | Op::Due { .. } | Op::Drain { .. } | Op::Hours => {
             Reply::Values(parse(value)?)
         }

@@ -2,12 +2,13 @@
 
 use eventwait::domain::*;
 use eventwait::store::{
-    CachedEntry, Change, Checkpoint, Load, Marker, Mode, Queue, Store, StoreError,
+    CachedEntry, Change, Checkpoint, Load, Marker, Mode, Op, Queue, Reply, Store, StoreError, Swap,
+    Write,
 };
 use eventwait::{curam, wire};
 
 use super::keys::event;
-use super::{Stores, earliest, on_both_stores};
+use super::{Stores, TOKEN, earliest, on_both_stores};
 
 const CAUGHT_UP: Frontier = Frontier { commands: Timestamp(10_000), all: Timestamp(10_000) };
 
@@ -222,6 +223,32 @@ on_both_stores! {
         assert_eq!(store.save_checkpoints(&checkpoint(None, 1)).await.err(), Some(StoreError::TokenChanged));
         assert_eq!(store.read_outboxes(&[0], &[], 1).await.err(), Some(StoreError::TokenChanged));
         assert!(other.read_status().await.unwrap().applied.is_empty());
+    }
+
+    async fn a_swap_of_thousands_finds_just_its_stale_writes(stores) {
+        const STALE: [usize; 4] = [0, 3999, 4000, 8999];
+        stores.connect().await;
+        let mut backend = stores.connector.connect().await.unwrap();
+        let mut swap = async |write: fn(usize) -> ([u8; 8], &'static str)| {
+            let writes = Vec::from_iter((0..9000).map(|place| {
+                let (expect, value) = write(place);
+                Write { field: format!("t{place}").into(), expect, value: value.into() }
+            }));
+            let op = Op::Swap(Swap { independent: writes.len(), writes, ..Swap::default() });
+            match backend.call(&TOKEN.to_string(), &[(0, op)]).await.unwrap().pop() {
+                Some(Reply::Swapped { stale, .. }) => stale,
+                other => panic!("{other:?}"),
+            }
+        };
+
+        let created = swap(|place| (Write::ABSENT, if place == 7000 { "p" } else { "version1 old" })).await;
+        let changed = swap(|place| match place {
+            7000 => (Write::ANY, "p"),
+            _ => (if STALE.contains(&place) { *b"version0" } else { *b"version1" }, "version2 new"),
+        })
+        .await;
+
+        assert_eq!((created, changed), (vec![], STALE.into()));
     }
 
     async fn replaced_content_comes_back_only_when_asked_for(stores) {

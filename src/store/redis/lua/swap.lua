@@ -45,11 +45,22 @@ local swaps, stale, is_stale = call('HINCRBY', ACTIVITIES, '#', header.counts), 
 if swaps - header.counts ~= header.as_of then
   local fields, sub = {}, string.sub
   for i = 1, count do fields[i] = ARGV[writes + 2 * i - 2] end
-  local olds = get(ACTIVITIES, fields, 1, count)
-  for i = 1, count do
-    local expect, old = sub(versions, 8 * i - 7, 8 * i), olds[i]
-    if expect ~= (old and sub(old, 1, 8) or '--absent') and expect ~= '-----any' then
-      stale[#stale + 1], is_stale[i] = i - 1, true
+  for first = 1, count, CHUNK do
+    local last = math.min(first + CHUNK - 1, count)
+    local olds = get(ACTIVITIES, fields, first, last)
+    -- A value without a version may be shorter than one.
+    for i = 1, #olds do
+      if not olds[i] or #olds[i] < 8 then olds[i] = '--absent' end
+    end
+    -- Each string that Lua makes is costly, so the versions are compared together first.
+    local found = struct.pack(string.rep('c8', #olds), unpack(olds))
+    if found ~= sub(versions, 8 * first - 7, 8 * last) then
+      for i = first, last do
+        local expect = sub(versions, 8 * i - 7, 8 * i)
+        if expect ~= sub(olds[i - first + 1], 1, 8) and expect ~= '-----any' then
+          stale[#stale + 1], is_stale[i] = i - 1, true
+        end
+      end
     end
   end
 end
