@@ -54,6 +54,8 @@ pub struct Cluster {
     pub(super) sure_retentions: Mutex<HashMap<String, Millis>>,
     /// Idle consumers for reading single records.
     pub(super) fetchers: Mutex<Vec<Signed<BaseConsumer<Context>>>>,
+    /// Idle clients for reading offsets.
+    pub(super) offset_clients: Mutex<Vec<Signed<BaseConsumer<Context>>>>,
     pub(super) slowdown: Slowdown,
     pub(super) transactional_ids: TransactionalIds,
     clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
@@ -72,6 +74,7 @@ impl Cluster {
             unsampled: Mutex::default(),
             sure_retentions: Mutex::default(),
             fetchers: Mutex::default(),
+            offset_clients: Mutex::default(),
             slowdown: Slowdown::default(),
             transactional_ids: TransactionalIds::default(),
             clock: Box::new(clock),

@@ -44,7 +44,7 @@ impl Kafka for Cluster {
     }
 
     fn ranges(&self, topics: &[&String]) -> Result<OffsetRanges, BrokerError> {
-        self.offset_reader()?.ranges(topics.iter().copied())
+        self.read_ranges(topics)
     }
 
     fn input_ranges(&self) -> Result<OffsetRanges, BrokerError> {

@@ -78,6 +78,18 @@ impl Cluster {
             starts: Offsets::new(),
         })
     }
+
+    /// Connecting takes far longer than asking, so a client that was answered is kept.
+    pub(super) fn read_ranges(&self, topics: &[&String]) -> Result<OffsetRanges, BrokerError> {
+        let idle = self.offset_clients.lock().pop();
+        let mut reader = match idle {
+            Some(client) => OffsetReader { cluster: self, client, starts: Offsets::new() },
+            None => self.offset_reader()?,
+        };
+        let ranges = reader.ranges(topics.iter().copied())?;
+        self.offset_clients.lock().push(reader.client);
+        Ok(ranges)
+    }
 }
 
 impl OffsetReader<'_> {

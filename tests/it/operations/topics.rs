@@ -54,6 +54,20 @@ fn a_webhook_is_read_by_its_mapping_and_a_held_request_gets_what_follows() {
 }
 
 #[test]
+fn a_held_request_does_not_connect_to_kafka_for_each_look() {
+    let ns = Namespace::new();
+    let instance = ns.start(&["--log-level", "debug", "--kafka-properties", "debug=generic"]);
+    let is_new_client = |line: &&str| line.contains("INIT") && line.contains("eventwait-offsets");
+    let clients = || instance.process.stderr().lines().filter(is_new_client).count();
+    let before = clients();
+    assert!(before > 0, "the log does not show new clients");
+    for _ in 0..10 {
+        assert_eq!(instance.api().get("/v1/notices?wait=50ms")["notices"], json!([]));
+    }
+    assert!(clients() - before < 10, "{} clients for ten requests", clients() - before);
+}
+
+#[test]
 fn a_forgotten_activity_is_found_by_its_completion_which_names_the_version_of_its_definition() {
     let ns = Namespace::new();
     let instance = ns.start(&["--history", "1s"]);
