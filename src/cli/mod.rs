@@ -98,6 +98,8 @@ fn command() -> Command {
 }
 
 pub fn main() -> ExitCode {
+    // If librdkafka set OpenSSL up, it would be freed at exit, under the threads of any client that is left.
+    openssl_sys::init();
     let matches = command().try_get_matches();
     let matches = matches.unwrap_or_else(|error| settings::without_stray_word(error).exit());
     let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(move || run(&matches));
