@@ -19,6 +19,8 @@ use super::handshake::diagnose;
 pub struct Context<T = ()> {
     last_error: Mutex<Option<String>>,
     logged: AtomicBool,
+    /// A broker has refused or broken a connection, since this was last cleared.
+    pub disconnected: AtomicBool,
     pub state: T,
 }
 
@@ -48,7 +50,11 @@ impl<T: Send + Sync> ClientContext for Context<T> {
 
     fn error(&self, error: KafkaError, reason: &str) {
         debug!(target: "librdkafka", "{error}: {reason}");
-        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
+        let code = error.rdkafka_error_code();
+        if code == Some(RDKafkaErrorCode::BrokerTransportFailure) {
+            self.disconnected.store(true, Ordering::Relaxed);
+        }
+        if code != Some(RDKafkaErrorCode::AllBrokersDown) {
             self.keep_error(reason);
         }
     }

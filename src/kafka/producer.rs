@@ -1,5 +1,7 @@
 //! Sending messages, and waiting until Kafka has them.
 
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
@@ -14,7 +16,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _,
 use super::cluster::TIMEOUT;
 use super::context::Context;
 use super::sign_in::Signed;
-use super::{BrokerError, Cluster, Message, MessageSizes, Sink};
+use super::{BrokerError, Cluster, Message, MessageSizes, Sink, ends};
 use crate::domain::{Partition, Source};
 
 /// A crashed relay's open transaction holds up readers for this long. Each message has as long.
@@ -100,29 +102,45 @@ impl<'a> Producer<'a> {
         TIMEOUT * self.slowdown
     }
 
-    /// Runs `send`, and records it if it was slow. A broker that takes nothing is away, not slow.
-    pub fn timed(&self, send: impl FnOnce() -> Result<(), BrokerError>) -> Result<(), BrokerError> {
-        let reports = &self.client.context().state;
-        reports.lock().delivered = false;
+    /// Runs `send`, which sends `messages`, and records it if Kafka took them slowly.
+    pub fn timed(
+        &self,
+        messages: &[Message],
+        send: impl FnOnce() -> Result<(), BrokerError>,
+    ) -> Result<(), BrokerError> {
+        let context = self.client.context();
+        context.state.lock().delivered = false;
+        context.disconnected.store(false, Ordering::Relaxed);
         let (started, result) = (Instant::now(), send());
         let is_slow = match result {
             Ok(()) => started.elapsed() >= TIMEOUT,
             Err(BrokerError::Unavailable(_)) => started.elapsed() >= self.timeout(),
             Err(_) => false,
         };
-        if is_slow {
-            // A send that gave up may have left reports unread.
-            self.client.poll(Duration::from_millis(10));
-            if reports.lock().delivered {
-                self.cluster.slowdown.record(self.slowdown, result.is_ok(), Instant::now());
-            }
+        if is_slow && !self.met_outage(messages) {
+            self.cluster.slowdown.record(self.slowdown, result.is_ok(), Instant::now());
         }
         result
     }
 
+    /// Whether a broker was away, and not slow. Longer timeouts would then only delay the recovery.
+    ///
+    /// One that throttles takes some messages, keeps the connection, and answers other clients.
+    fn met_outage(&self, messages: &[Message]) -> bool {
+        // A send that gave up may have left reports unread.
+        self.client.poll(Duration::from_millis(10));
+        let context = self.client.context();
+        if !context.state.lock().delivered || context.disconnected.load(Ordering::Relaxed) {
+            return true;
+        }
+        let name = |message: &Message| self.cluster.options.topics.name(&message.topic).to_owned();
+        let topics = BTreeSet::from_iter(messages.iter().map(name));
+        self.cluster.read_ranges(&Vec::from_iter(&topics)).and_then(|ranges| ends(&ranges)).is_err()
+    }
+
     /// Returns once Kafka has them all. Not for a transaction.
     pub fn send(&self, messages: &[Message]) -> Result<(), BrokerError> {
-        self.timed(|| {
+        self.timed(messages, || {
             self.enqueue(messages).and_then(|()| self.drain()).map_err(|e| self.explain(&e))
         })
     }

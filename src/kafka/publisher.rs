@@ -207,7 +207,8 @@ impl Publisher for GroupPublisher<'_> {
         let (positions, producer) = (self.list(positions), &self.producer);
         let membership = self.id.as_ref().map(|_| self.membership()).transpose()?;
         if let Some((id, membership)) = self.id.as_mut().zip(membership) {
-            id.transact(|| producer.timed(|| transact(producer, messages, positions, membership)))?;
+            let send = || transact(producer, messages, positions, membership);
+            id.transact(|| producer.timed(messages, send))?;
         } else {
             producer.send(messages)?;
             let committed = self.consumer.commit(&positions, CommitMode::Sync);

@@ -15,7 +15,12 @@ fn on_own_servers(
     let (mut kafka, redis) = (PrivateKafka::start(brokers), PrivateRedis::start(&[]));
     let ns = Namespace::on(&kafka.address(), "test");
     let flags = ["--redis", &redis.url(None), "--group-protocol", protocol];
-    FaultTest::new(ns, &flags).under_load(|test| faults(test, &mut kafka));
+    let mut test = FaultTest::new(ns, &flags);
+    test.under_load(|test| faults(test, &mut kafka));
+    for instance in &test.instances {
+        let is_slowed = instance.process.stderr().contains("Kafka took only part of a batch");
+        assert!(!is_slowed, "an outage was taken for a quota");
+    }
 }
 
 /// The short forms have one protocol each, since starting brokers is most of their time.

@@ -24,5 +24,6 @@ mod redis_memory;
 mod redis_restart;
 mod replay;
 mod reshard;
+mod slowdown;
 mod transactional_ids;
 mod upgrade;
