@@ -109,7 +109,10 @@ fn dead_letters(ns: &Namespace) {
 fn a_lookback_to_large_data(ns: &Namespace) {
     let names: Vec<_> = (0..RECORDS * 3 / 4).map(|number| format!("Scan/Done/{number}")).collect();
     let _instance = start(ns);
-    ns.send_all(names.iter().map(|name| Record::event(event(name).with("data", noise(RATE)))));
+    // One at a time, because a broker never serves a batch of more than ten seconds' worth.
+    for name in &names {
+        ns.send_all([Record::event(event(name).with("data", noise(RATE)))]);
+    }
     ns.settle();
     throttle(ns, "consumer_byte_rate");
 
