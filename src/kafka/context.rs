@@ -19,14 +19,22 @@ use super::handshake::diagnose;
 pub struct Context<T = ()> {
     last_error: Mutex<Option<String>>,
     logged: AtomicBool,
-    /// A broker has refused or broken a connection, since this was last cleared.
-    pub disconnected: AtomicBool,
+    disconnected: AtomicBool,
     pub state: T,
 }
 
 impl<T> Context<T> {
     pub fn take_last_error(&self) -> Option<String> {
         self.last_error.lock().take()
+    }
+
+    /// Whether a broker has ever refused this client, or closed a connection that was in use.
+    pub fn was_disconnected(&self) -> bool {
+        self.disconnected.load(Ordering::Relaxed)
+    }
+
+    pub fn set_disconnected(&self) {
+        self.disconnected.store(true, Ordering::Relaxed);
     }
 
     /// One that names a lasting cause is kept over the disconnections that follow from it.
@@ -43,6 +51,9 @@ impl<T: Send + Sync> ClientContext for Context<T> {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         debug!(target: "librdkafka", "{facility}: {message}");
         self.logged.store(true, Ordering::Relaxed);
+        if facility == "FAIL" && message.contains("Disconnected") {
+            self.set_disconnected();
+        }
         if facility == "FAIL" && diagnose(message).is_some() {
             self.keep_error(message);
         }
@@ -52,7 +63,7 @@ impl<T: Send + Sync> ClientContext for Context<T> {
         debug!(target: "librdkafka", "{error}: {reason}");
         let code = error.rdkafka_error_code();
         if code == Some(RDKafkaErrorCode::BrokerTransportFailure) {
-            self.disconnected.store(true, Ordering::Relaxed);
+            self.set_disconnected();
         }
         if code != Some(RDKafkaErrorCode::AllBrokersDown) {
             self.keep_error(reason);

@@ -1,7 +1,6 @@
 //! Sending messages, and waiting until Kafka has them.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
@@ -92,9 +91,13 @@ impl<'a> Producer<'a> {
         Ok(Self { cluster, client, sizes, slowdown })
     }
 
-    /// False once its timeouts are not those that a new producer would get.
+    /// False once its timeouts are not those that a new producer would get, or it has lost a broker.
+    /// It would then hang in [`Self::send_offsets`], with a transaction open.
     pub fn is_current(&self) -> bool {
         self.slowdown == self.cluster.slowdown.factor(Instant::now())
+            // This reads what happened while it was idle.
+            && self.drain().is_ok()
+            && !self.client.context().was_disconnected()
     }
 
     /// How long a call may take. It may have to wait behind the messages.
@@ -108,9 +111,7 @@ impl<'a> Producer<'a> {
         messages: &[Message],
         send: impl FnOnce() -> Result<(), BrokerError>,
     ) -> Result<(), BrokerError> {
-        let context = self.client.context();
-        context.state.lock().delivered = false;
-        context.disconnected.store(false, Ordering::Relaxed);
+        self.client.context().state.lock().delivered = false;
         let (started, result) = (Instant::now(), send());
         let is_slow = match result {
             Ok(()) => started.elapsed() >= TIMEOUT,
@@ -130,7 +131,7 @@ impl<'a> Producer<'a> {
         // A send that gave up may have left reports unread.
         self.client.poll(Duration::from_millis(10));
         let context = self.client.context();
-        if !context.state.lock().delivered || context.disconnected.load(Ordering::Relaxed) {
+        if !context.state.lock().delivered || context.was_disconnected() {
             return true;
         }
         let name = |message: &Message| self.cluster.options.topics.name(&message.topic).to_owned();
@@ -184,7 +185,8 @@ impl<'a> Producer<'a> {
             drop(done.send(client.send_offsets_to_transaction(&offsets, &membership, timeout)))
         };
         std::thread::Builder::new().spawn(send).ok()?;
-        result.recv_timeout(timeout + Duration::from_secs(1)).ok()
+        let result = result.recv_timeout(timeout + Duration::from_secs(1));
+        result.inspect_err(|_| self.client.context().set_disconnected()).ok()
     }
 
     /// Waits for every delivery. The library's own flush would do so in steps of 100 ms.

@@ -201,7 +201,7 @@ impl Publisher for GroupPublisher<'_> {
         messages: &[Message],
         positions: &[(u16, OutboxPosition)],
     ) -> Result<Vec<Option<Source>>, BrokerError> {
-        if !self.producer.is_current() || self.id.as_ref().is_some_and(|id| id.is_abandoned()) {
+        if self.id.as_ref().is_some_and(|id| id.is_abandoned()) || !self.producer.is_current() {
             (self.producer, self.id) = connect(self.cluster)?;
         }
         let (positions, producer) = (self.list(positions), &self.producer);
