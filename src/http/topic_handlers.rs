@@ -80,18 +80,19 @@ pub async fn dead_letters(
     State(api): SharedState,
     Query(query): Query<DeadLetterQuery>,
 ) -> HttpResult {
-    answer(&api, StatusCode::OK, async move |session| session.dead_letters(&query)).await
+    answer(&api, StatusCode::OK, async move |session| session.dead_letters(&query).await).await
 }
 
 pub async fn replay(State(api): SharedState, Path(id): Path<String>) -> HttpResult {
-    answer(&api, StatusCode::ACCEPTED, async move |session| session.replay(&id)).await
+    answer(&api, StatusCode::ACCEPTED, async move |session| session.replay(&id).await).await
 }
 
 pub async fn replay_all(State(api): SharedState, body: Bytes) -> HttpResult {
     let ReplayRequest { ids } = serde_json::from_slice(&body).map_err(|error| {
         invalid(format!(r#"the body must be like {{"ids": ["0-17"]}}: {error}"#))
     })?;
-    let sent = Arc::new(api.sessions.run(async move |session| session.replay_all(&ids)).await?);
+    let sent =
+        Arc::new(api.sessions.run(async move |session| session.replay_all(&ids).await).await?);
     let own = sent.clone();
     let is_applied = async move |session: &mut ApiSession<'static>| session.is_replayed(&own).await;
     await_applied(&api, "the replay", "Repeating the request sends it twice", is_applied).await?;

@@ -1,4 +1,4 @@
-//! Hints, which explain what happened and what fills the store. They age out with the events.
+//! Hints, which explain what happened and what fills the store. They age out as events do.
 
 use std::collections::BTreeMap;
 
@@ -23,6 +23,8 @@ pub enum Hint<'a> {
     HeldBytes,
     /// Keys whose filters used up a step's budget.
     HotKeys,
+    /// Of the dead letters in one partition and block of offsets.
+    Replays((i32, i64)),
 }
 
 impl Store {

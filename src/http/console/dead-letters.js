@@ -2,7 +2,7 @@
 
 import { call, get } from "./api.js";
 import { ask } from "./dialogs.js";
-import { badge, card, code, count, dim, field, h, link, searchWith, table, time, toast } from "./dom.js";
+import { badge, card, clock, code, count, dim, field, h, link, searchWith, table, time, toast } from "./dom.js";
 
 /** The most that the service replays in one request. */
 const BATCH = 100;
@@ -33,7 +33,10 @@ function askToReplay(title, note, ids) {
   });
 }
 
-const replay = ({ id, source }) => askToReplay("Replay the dead letter", `This sends the record at ${source} again, with its original timestamp.`, [id]);
+function replay({ id, source, replayed_at: at }) {
+  const earlier = at ? ` It was replayed already, at ${clock(at)}, and may now count twice.` : "";
+  askToReplay("Replay the dead letter", `This sends the record at ${source} again, with its original timestamp.${earlier}`, [id]);
+}
 
 async function replayAll({ error, activity_id }) {
   const [ids, replayed, address] = [[], new Set(), location.hash];
@@ -41,7 +44,7 @@ async function replayAll({ error, activity_id }) {
     for (let before = ""; before !== null; ) {
       const page = await get("dead-letters", { error, activity_id, before, limit: 1000 });
       ids.unshift(...page.dead_letters.map(({ id }) => id));
-      for (const { replay_of: earlier } of page.dead_letters) replayed.add(earlier);
+      for (const { id, replay_of: earlier, replayed_at: at } of page.dead_letters) replayed.add(earlier).add(at && id);
       before = page.previous;
     }
   } catch (problem) {
@@ -49,7 +52,8 @@ async function replayAll({ error, activity_id }) {
   }
   // A record that was replayed and refused again has two dead letters, and is sent once.
   const latest = ids.filter((id) => !replayed.has(id));
-  const note = `This sends ${records(latest.length)} refused as ${error} again, each with its original timestamp. That includes any which an earlier replay got accepted.`;
+  if (!latest.length) return toast("Each of these has been replayed already.");
+  const note = `This sends ${records(latest.length)} refused as ${error} again, each with its original timestamp. It leaves out those that are listed as replayed.`;
   if (location.hash === address) askToReplay("Replay all with this cause", note, latest);
 }
 
@@ -57,7 +61,7 @@ const row = (deadLetter) => [
   time(deadLetter.refused_at),
   h("a", { href: link("dead-letters", { error: deadLetter.error }) }, badge("bad", deadLetter.error)),
   deadLetter.activity_id && h("a", { href: link("activity", { id: deadLetter.activity_id }) }, code(deadLetter.activity_id)),
-  [h("p", {}, deadLetter.message), h("details", { "data-key": deadLetter.id }, h("summary", {}, deadLetter.source), h("pre", {}, deadLetter.value))],
+  [h("p", {}, deadLetter.message), deadLetter.replayed_at && dim("Replayed ", time(deadLetter.replayed_at)), h("details", { "data-key": deadLetter.id }, h("summary", {}, deadLetter.source), h("pre", {}, deadLetter.value))],
   h("button", { class: "writes", "data-key": `replay ${deadLetter.id}`, click: () => replay(deadLetter) }, "Replay"),
 ];
 

@@ -220,10 +220,10 @@ impl ApiSession<'_> {
             &serde_json::json!({"command": "cancel", "activity_id": activity_id, "reason": reason}),
         );
         wire::read_command(&value, self.limits())?;
-        // A cancel needs only Kafka, and is not to wait for a Redis that is away.
-        let found = match self.service.state.health.problems().is_empty() {
-            true => self.activity_status(activity_id).await.ok(),
-            false => None,
+        // A cancel needs only Kafka.
+        let found = match self.healthy_store().await {
+            Ok(_) => self.activity_status(activity_id).await.ok(),
+            Err(_) => None,
         };
         self.send(&Topic::Commands, vec![command_record(activity_id, value, headers)])?;
         Ok(to_json(&CancelAccepted { accepted: 1, found }))

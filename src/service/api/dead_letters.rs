@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::pages::{RecordFilter, Selection, place_text, read_place};
+use super::replay_times::letter_key;
 use super::session::{ApiError, ApiResult, ApiSession, invalid, page_size};
 use crate::domain::{Source, Text, Timestamp};
 use crate::kafka::{Header, Kafka, Message, Record, Topic};
@@ -67,7 +68,7 @@ impl ApiSession<'_> {
         }
     }
 
-    fn letter_view(&self, letter: &Record) -> DeadLetter {
+    fn letter_view(&self, letter: &Record, replayed_at: Option<Timestamp>) -> DeadLetter {
         let theirs = letter.headers.iter().filter(|header| !is_ours(header));
         DeadLetter {
             id: id_of(&letter.source),
@@ -78,6 +79,7 @@ impl ApiSession<'_> {
             activity_id: self.activity_of(letter).map(String::from),
             trigger: letter.header(TRIGGER_HEADER).map(text),
             replay_of: letter.header(REPLAY_HEADER).map(text),
+            replayed_at: replayed_at.map(Shown),
             key: letter.key.as_deref().map(text),
             value: text(letter.value.as_deref().unwrap_or_default()),
             headers: theirs
@@ -86,7 +88,7 @@ impl ApiSession<'_> {
         }
     }
 
-    pub fn dead_letters(&self, query: &DeadLetterQuery) -> ApiResult {
+    pub async fn dead_letters(&mut self, query: &DeadLetterQuery) -> ApiResult {
         let DeadLetterQuery { after, before, limit, error, activity_id } = query;
         let fits = |letter: &Record| {
             error.as_ref().is_none_or(|error| header(letter, "eventwait-error") == *error)
@@ -97,8 +99,10 @@ impl ApiSession<'_> {
         let filter = (error.is_some() || activity_id.is_some()).then_some(&fits as RecordFilter);
         let selection = self.letters(page_size(*limit, 0)?, filter);
         let page = self.page(&selection, after.as_deref(), before.as_deref())?;
+        let times = self.replay_times(&page.records).await;
+        let view = |letter| self.letter_view(letter, times.get(&letter_key(letter)).copied());
         Ok(to_json(&DeadLetters {
-            dead_letters: page.records.iter().map(|letter| self.letter_view(letter)).collect(),
+            dead_letters: page.records.iter().map(view).collect(),
             next: page.next,
             previous: page.previous,
         }))
@@ -131,14 +135,16 @@ impl ApiSession<'_> {
         Ok(Message { topic, key, value, headers, time })
     }
 
-    pub fn replay(&mut self, id: &str) -> ApiResult {
+    pub async fn replay(&mut self, id: &str) -> ApiResult {
         let letter = self.fetch(&self.letter_source(id)?)?;
+        let key = letter_key(&letter);
         self.sink.send(&[self.original(letter).map_err(invalid)?])?;
+        self.remember_replays(&[key]).await;
         Ok(to_json(&Accepted { accepted: 1 }))
     }
 
     /// Replays each of `ids` that can be, once, in the order of the original timestamps.
-    pub fn replay_all(&mut self, ids: &[String]) -> Result<SentReplay, ApiError> {
+    pub async fn replay_all(&mut self, ids: &[String]) -> Result<SentReplay, ApiError> {
         if ids.len() > MOST_REPLAYED {
             return Err(invalid(format!("replay at most {MOST_REPLAYED} dead letters at once")));
         }
@@ -149,11 +155,12 @@ impl ApiSession<'_> {
         let now = self.service.connector.now();
         let oldest = now - self.service.state.config.rules.event_window;
         let (mut sent, mut too_old, mut unsent) = (BTreeSet::new(), Vec::new(), Vec::new());
-        let mut messages = Vec::new();
+        let (mut messages, mut keys) = (Vec::new(), Vec::new());
         for source in &sources {
             let letter = letters.remove(source).ok_or_else(|| "Kafka no longer has it".to_owned());
-            match letter.and_then(|letter| self.original(letter)) {
-                Ok(message) => {
+            match letter.and_then(|letter| Ok((letter_key(&letter), self.original(letter)?))) {
+                Ok((key, message)) => {
+                    keys.push(key);
                     too_old.extend(message.time.filter(|&at| at < oldest).map(|_| id_of(source)));
                     sent.insert(id_of(source));
                     messages.push(message);
@@ -164,6 +171,7 @@ impl ApiSession<'_> {
         messages.sort_by_key(|message| message.time);
         let cursor = self.page_before(&self.letters(0, None), None)?.next;
         self.sink.send(&messages)?;
+        self.remember_replays(&keys).await;
         let topics: BTreeSet<_> =
             messages.iter().map(|message| kafka.topics().name(&message.topic).to_owned()).collect();
         let ranges = kafka.ranges(&topics.iter().collect::<Vec<_>>())?;
@@ -188,7 +196,7 @@ impl ApiSession<'_> {
         let (mut refused, mut cursor) = (Vec::new(), sent.cursor.clone());
         loop {
             let page = self.page_after(&selection, &cursor)?;
-            refused.extend(page.records.iter().map(|letter| self.letter_view(letter)));
+            refused.extend(page.records.iter().map(|letter| self.letter_view(letter, None)));
             if page.is_last {
                 break;
             }

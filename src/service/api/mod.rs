@@ -11,6 +11,7 @@ mod explain;
 mod listing;
 mod near_misses;
 mod pages;
+mod replay_times;
 mod session;
 mod topics;
 

@@ -104,6 +104,14 @@ impl<'a> ApiSession<'a> {
         Ok(&mut self.store.insert(connection).1)
     }
 
+    /// The store, for a request that can do without it and is not to wait for a Redis that is away.
+    pub(super) async fn healthy_store(&mut self) -> Result<&mut Store, ApiError> {
+        match self.service.state.health.problems() {
+            problems if problems.is_empty() => self.store().await,
+            problems => Err(ApiError::Unavailable(problems.join("; "))),
+        }
+    }
+
     /// Gives the records the time of the store's clock, so that this instance's own plays no part.
     pub(super) fn send(&mut self, topic: &Topic, records: Vec<Content>) -> Result<(), ApiError> {
         self.started()?;

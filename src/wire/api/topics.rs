@@ -75,6 +75,8 @@ pub struct DeadLetter {
     pub trigger: Option<String>,
     /// The dead letter whose replay this is.
     pub replay_of: Option<String>,
+    /// When it was last replayed. Redis keeps that for 30 days, and a rebuild does not restore it.
+    pub replayed_at: Option<Shown<Timestamp>>,
     /// This, `value` and `headers` are for reading: each is cut at 4 KiB, and shown as UTF-8.
     pub key: Option<String>,
     pub value: String,

@@ -86,6 +86,14 @@ fn behind_a_proxy_each_write_happens_once_and_shows_its_real_result() {
     double_click(&browser);
     browser.await_text("60 records accepted. 1 record older than the event window");
     assert_eq!(offsets(&ns, "commands"), before + 61);
+
+    browser.await_text("Replayed ");
+    browser.evaluate("document.querySelector('[data-key=all]').click()");
+    browser.await_text("Each of these has been replayed already.");
+    ns.command(from_approvals("later").with("definition", "absent"));
+    ns.settle();
+    browser.evaluate("document.querySelector('[data-key=all]').click()");
+    browser.await_text("This sends 1 record refused");
     assert_eq!(browser.script_errors(), Vec::<Value>::new());
 }
 

@@ -161,4 +161,16 @@ fn dead_letters_are_paged_and_filtered_and_a_replay_says_what_became_of_each() {
     assert_eq!(result["too_old"], json!([old[0]["id"]]));
     assert_eq!(column(&result["unsent"], "id"), ["0-999"]);
     assert_eq!(api.get("/v1/activities?count=true")["count"], 21);
+
+    let replayed = || {
+        let all = listed("limit=100");
+        let marked = all.as_array().unwrap().iter().filter(|one| one["replayed_at"].is_string());
+        BTreeSet::from_iter(marked.map(|one| one["id"].as_str().unwrap().to_owned()))
+    };
+    let mut sent = BTreeSet::from_iter(ids[..22].iter().map(|&id| id.to_owned()));
+    assert_eq!(replayed(), sent);
+    let latest = result["refused"][0]["id"].as_str().unwrap();
+    api.call("POST", &format!("/v1/dead-letters/{latest}/replay"), "").expect(202);
+    sent.insert(latest.to_owned());
+    assert_eq!(replayed(), sent);
 }
