@@ -33,10 +33,6 @@ impl<T> Context<T> {
         self.disconnected.load(Ordering::Relaxed)
     }
 
-    pub fn set_disconnected(&self) {
-        self.disconnected.store(true, Ordering::Relaxed);
-    }
-
     /// One that names a lasting cause is kept over the disconnections that follow from it.
     fn keep_error(&self, last_error: &str) {
         let kept = &mut *self.last_error.lock();
@@ -52,7 +48,7 @@ impl<T: Send + Sync> ClientContext for Context<T> {
         debug!(target: "librdkafka", "{facility}: {message}");
         self.logged.store(true, Ordering::Relaxed);
         if facility == "FAIL" && message.contains("Disconnected") {
-            self.set_disconnected();
+            self.disconnected.store(true, Ordering::Relaxed);
         }
         if facility == "FAIL" && diagnose(message).is_some() {
             self.keep_error(message);
@@ -63,7 +59,7 @@ impl<T: Send + Sync> ClientContext for Context<T> {
         debug!(target: "librdkafka", "{error}: {reason}");
         let code = error.rdkafka_error_code();
         if code == Some(RDKafkaErrorCode::BrokerTransportFailure) {
-            self.set_disconnected();
+            self.disconnected.store(true, Ordering::Relaxed);
         }
         if code != Some(RDKafkaErrorCode::AllBrokersDown) {
             self.keep_error(reason);

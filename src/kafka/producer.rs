@@ -129,7 +129,7 @@ impl<'a> Producer<'a> {
     /// One that throttles takes some messages, keeps the connection, and answers other clients.
     fn met_outage(&self, messages: &[Message]) -> bool {
         // A send that gave up may have left reports unread.
-        self.client.poll(Duration::from_millis(10));
+        while self.read_event() {}
         let context = self.client.context();
         if !context.state.lock().delivered || context.was_disconnected() {
             return true;
@@ -172,8 +172,9 @@ impl<'a> Producer<'a> {
     /// Adds a group's offsets to the transaction. Absent if the call did not return.
     ///
     /// librdkafka ignores its own timeout here when the group's coordinator has left the cluster,
-    /// and may then wait for ever. So the call gets a thread that can be left behind. That thread
-    /// never commits, and the broker aborts the transaction when it times out.
+    /// and may then wait for ever. It can overrun under a quota too, so this is no sign of an outage.
+    /// The call gets a thread that can be left behind. That thread never commits, and the broker
+    /// aborts the transaction when it times out.
     pub fn send_offsets(
         &self,
         offsets: TopicPartitionList,
@@ -185,20 +186,25 @@ impl<'a> Producer<'a> {
             drop(done.send(client.send_offsets_to_transaction(&offsets, &membership, timeout)))
         };
         std::thread::Builder::new().spawn(send).ok()?;
-        let result = result.recv_timeout(timeout + Duration::from_secs(1));
-        result.inspect_err(|_| self.client.context().set_disconnected()).ok()
+        result.recv_timeout(timeout + Duration::from_secs(1)).ok()
+    }
+
+    /// Reads one report, error or log line, if any is ready.
+    fn read_event(&self) -> bool {
+        let before = self.client.in_flight_count();
+        self.client.poll(Duration::ZERO);
+        self.client.in_flight_count() != before
     }
 
     /// Waits for every delivery. The library's own flush would do so in steps of 100 ms.
     pub fn drain(&self) -> Result<(), KafkaError> {
         let (started, [least, most]) = (Instant::now(), [200, 20_000].map(Duration::from_micros));
-        while let before @ 1.. = self.client.in_flight_count() {
+        while self.client.in_flight_count() > 0 {
             // Each message has failed well before this, unless the client is stuck.
             if started.elapsed() > 2 * TRANSACTION_TIMEOUT * self.slowdown {
                 return Err(KafkaError::Flush(RDKafkaErrorCode::OperationTimedOut));
             }
-            self.client.poll(Duration::ZERO);
-            if self.client.in_flight_count() == before {
+            if !self.read_event() {
                 std::thread::sleep((started.elapsed() / 16).clamp(least, most));
             }
         }

@@ -41,7 +41,7 @@ impl Service {
         timeout: Millis,
         options: RebuildOptions,
     ) -> Result<Summary, ServiceError> {
-        let give_up = Instant::now() + Duration::from(timeout);
+        let mut give_up = Instant::now() + Duration::from(timeout);
         let mut published = 0;
         loop {
             let slowdown = self.kafka.slowdown();
@@ -55,6 +55,7 @@ impl Service {
                 // A new process would start with the timeouts that have just proved too short.
                 Err(error @ ServiceError::Kafka(_)) if self.kafka.slowdown() > slowdown => {
                     info!("rebuild: trying again more slowly: {error}");
+                    give_up = Instant::now() + Duration::from(timeout);
                 }
                 Err(
                     ServiceError::Store(StoreError::Unavailable(why))

@@ -34,14 +34,16 @@ fn start(ns: &Namespace) -> Instance {
     Instance::spawn(ns.serve(&["--partitions", "8"]).args(flags(ns)))
 }
 
-/// The cases do little but wait for the broker, so they wait together. The last three take longest,
+/// The cases do little but wait for the broker, so they wait together. All but the first take long,
 /// and run only in the long fault suite.
 #[test]
 fn work_that_a_quota_stretches_past_a_timeout_still_ends() {
     macro_rules! named {
         ($($case:ident),*) => { [$((stringify!($case), $case as fn(&Namespace))),*] };
     }
-    let cases = named![completions, a_lookback_to_large_data, a_rebuild, dead_letters];
+    let mut cases = named![completions, a_lookback_to_large_data, dead_letters].to_vec();
+    // A new producer's requests race to the connection that the quota stalls, so any may time out.
+    cases.extend(named![a_rebuild].repeat(8));
     std::thread::scope(|scope| {
         for &(name, case) in &cases[..if long() { cases.len() } else { 1 }] {
             let run = move || {
