@@ -1,5 +1,8 @@
 //! Outages in which Kafka takes part of a batch, as it does under a quota. The brokers are
 //! librdkafka's mocks, since a real cluster would soon give the partition another leader.
+//!
+//! Never call `broker_down` on a mock. It binds its port again, and aborts the whole test program if
+//! a process that another test is starting still has a copy of the socket.
 
 use std::time::Duration;
 
@@ -46,8 +49,7 @@ fn slowdown_after(fault: Fault) -> usize {
 /// The cases only wait for a timeout, so they wait together.
 #[test]
 fn an_outage_of_one_broker_lengthens_no_timeout() {
-    let faults: [(&str, Fault); 3] = [
-        ("down", |brokers| brokers.broker_down(2)),
+    let faults: [(&str, Fault); 2] = [
         ("silent", |brokers| brokers.broker_round_trip_time(2, Duration::from_secs(600))),
         ("no leader", |brokers| brokers.partition_leader("test.notices", 0, None)),
     ];
