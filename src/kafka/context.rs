@@ -19,6 +19,7 @@ use super::handshake::diagnose;
 pub struct Context<T = ()> {
     last_error: Mutex<Option<String>>,
     logged: AtomicBool,
+    failed_to_connect: AtomicBool,
     disconnected: AtomicBool,
     pub state: T,
 }
@@ -28,7 +29,13 @@ impl<T> Context<T> {
         self.last_error.lock().take()
     }
 
-    /// Whether a broker has ever refused this client, or closed a connection that was in use.
+    /// Whether a connection has failed since the last call. A healthy cluster may give this too,
+    /// as when a name has an address on which no broker listens.
+    pub fn take_failed_to_connect(&self) -> bool {
+        self.failed_to_connect.swap(false, Ordering::Relaxed)
+    }
+
+    /// Whether a broker has ever closed a connection that was in use.
     pub fn was_disconnected(&self) -> bool {
         self.disconnected.load(Ordering::Relaxed)
     }
@@ -47,7 +54,7 @@ impl<T: Send + Sync> ClientContext for Context<T> {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         debug!(target: "librdkafka", "{facility}: {message}");
         self.logged.store(true, Ordering::Relaxed);
-        if facility == "FAIL" && message.contains("Disconnected") {
+        if facility == "FAIL" && message.contains("Disconnected") && message.contains("state UP") {
             self.disconnected.store(true, Ordering::Relaxed);
         }
         if facility == "FAIL" && diagnose(message).is_some() {
@@ -59,7 +66,7 @@ impl<T: Send + Sync> ClientContext for Context<T> {
         debug!(target: "librdkafka", "{error}: {reason}");
         let code = error.rdkafka_error_code();
         if code == Some(RDKafkaErrorCode::BrokerTransportFailure) {
-            self.disconnected.store(true, Ordering::Relaxed);
+            self.failed_to_connect.store(true, Ordering::Relaxed);
         }
         if code != Some(RDKafkaErrorCode::AllBrokersDown) {
             self.keep_error(reason);

@@ -36,4 +36,9 @@ impl Broker {
         };
         Ok(Self { options, _cluster: cluster })
     }
+
+    #[cfg(test)]
+    pub(super) fn mock(&self) -> &MockCluster<'static, DefaultProducerContext> {
+        &self._cluster
+    }
 }

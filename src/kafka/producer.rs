@@ -95,9 +95,7 @@ impl<'a> Producer<'a> {
     /// It would then hang in [`Self::send_offsets`], with a transaction open.
     pub fn is_current(&self) -> bool {
         self.slowdown == self.cluster.slowdown.factor(Instant::now())
-            // This reads what happened while it was idle.
-            && self.drain().is_ok()
-            && !self.client.context().was_disconnected()
+            && !self.updated_context().was_disconnected()
     }
 
     /// How long a call may take. It may have to wait behind the messages.
@@ -111,7 +109,9 @@ impl<'a> Producer<'a> {
         messages: &[Message],
         send: impl FnOnce() -> Result<(), BrokerError>,
     ) -> Result<(), BrokerError> {
-        self.client.context().state.lock().delivered = false;
+        let context = self.updated_context();
+        context.state.lock().delivered = false;
+        context.take_failed_to_connect();
         let (started, result) = (Instant::now(), send());
         let is_slow = match result {
             Ok(()) => started.elapsed() >= TIMEOUT,
@@ -128,10 +128,9 @@ impl<'a> Producer<'a> {
     ///
     /// One that throttles takes some messages, keeps the connection, and answers other clients.
     fn met_outage(&self, messages: &[Message]) -> bool {
-        // A send that gave up may have left reports unread.
-        while self.read_event() {}
-        let context = self.client.context();
-        if !context.state.lock().delivered || context.was_disconnected() {
+        let context = self.updated_context();
+        let lost_broker = context.was_disconnected() || context.take_failed_to_connect();
+        if lost_broker || !context.state.lock().delivered {
             return true;
         }
         let name = |message: &Message| self.cluster.options.topics.name(&message.topic).to_owned();
@@ -187,6 +186,12 @@ impl<'a> Producer<'a> {
         };
         std::thread::Builder::new().spawn(send).ok()?;
         result.recv_timeout(timeout + Duration::from_secs(1)).ok()
+    }
+
+    /// Its context, with what happened while it was idle, or after a send gave up.
+    fn updated_context(&self) -> &Context<Mutex<DeliveryReports>> {
+        while self.read_event() {}
+        self.client.context()
     }
 
     /// Reads one report, error or log line, if any is ready.
@@ -271,4 +276,37 @@ fn size(message: &Message) -> usize {
     let length = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);
     let headers = message.headers.iter().map(|(name, value)| name.len() + length(value));
     length(&message.key) + message.value.len() + headers.sum::<usize>()
+}
+
+#[cfg(test)]
+mod tests {
+    use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
+
+    use super::*;
+    use crate::domain::Timestamp;
+    use crate::kafka::embedded::Broker;
+    use crate::kafka::{Topic, Topics};
+
+    #[test]
+    fn a_producer_is_kept_after_a_refused_connection_and_replaced_after_a_broken_one() {
+        let broker = Broker::start("test", Topics::of("test"), 1).unwrap();
+        let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let mut options = broker.options.clone();
+        options.brokers += &format!(",{closed}");
+        let (cluster, topic) = (Cluster::new(options, || Timestamp::MIN), Topic::Completions);
+        let messages = [Message { topic, key: None, value: vec![0], headers: vec![], time: None }];
+        // Each producer tries the two addresses in a random order.
+        let mut producers = (0..40).map(|_| Producer::new(&cluster, None).unwrap());
+        let refused = producers.find(|producer| {
+            producer.enqueue(&messages).and_then(|()| producer.drain()).unwrap();
+            producer.updated_context().take_failed_to_connect()
+        });
+        let producer = refused.expect("none tried the closed port first");
+        assert!(producer.is_current());
+
+        let hang_up = RDKafkaRespErr::RD_KAFKA_RESP_ERR__TRANSPORT;
+        broker.mock().request_errors(RDKafkaApiKey::Produce, &[hang_up]);
+        producer.send(&messages).unwrap();
+        assert!(!producer.is_current());
+    }
 }
