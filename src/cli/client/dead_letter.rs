@@ -16,6 +16,12 @@ pub enum DeadLetterCommand {
         /// How many, up to 1000
         #[arg(long, default_value_t = 50)]
         limit: usize,
+        /// Only those with this cause, such as unknown-definition
+        #[arg(long, value_name = "CAUSE")]
+        error: Option<String>,
+        /// Only the commands for this activity
+        #[arg(long, value_name = "ID")]
+        activity: Option<String>,
     },
     /// Send refused records again, with their original timestamps
     #[command(after_help = "Example:\n  eventwait dead-letter replay 0-17 3-4")]
@@ -28,8 +34,14 @@ pub enum DeadLetterCommand {
 
 pub fn run(command: DeadLetterCommand, api: &ApiClient) -> Result<(), CliError> {
     match command {
-        DeadLetterCommand::List { limit } => {
-            api.print(&api.get("dead-letters", &[("limit", Some(&limit.to_string()))])?, |page| {
+        DeadLetterCommand::List { limit, error, activity } => {
+            let limit = limit.to_string();
+            let query = [
+                ("limit", Some(&*limit)),
+                ("error", error.as_deref()),
+                ("activity_id", activity.as_deref()),
+            ];
+            api.print(&api.get("dead-letters", &query)?, |page| {
                 let rows = items(&page["dead_letters"]).iter();
                 let rows = rows.map(|dead_letter| {
                     ["id", "refused_at", "source", "error", "message"]

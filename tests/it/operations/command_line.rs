@@ -95,7 +95,11 @@ fn a_refused_registration_is_mended_by_loading_its_definition_and_replaying() {
     run(url, 1, &["activity", "register", "case", "--definition", "approvals", "--wdos", wdos]);
     ns.settle();
 
-    assert!(run(url, 0, &["dead-letter", "list"]).contains("unknown-definition"));
+    let lists = |filter: &[&str]| {
+        run(url, 0, &[&["dead-letter", "list"], filter].concat()).contains("unknown-definition")
+    };
+    assert!(lists(&[]) && lists(&["--error", "unknown-definition", "--activity", "case"]));
+    assert!(!lists(&["--error", "malformed"]) && !lists(&["--activity", "other"]));
     let listed: Value =
         serde_json::from_str(&run(url, 0, &["dead-letter", "list", "--json"])).unwrap();
     run(url, 0, &["definition", "load", &ns.file("approvals.xml", APPROVALS)]);
