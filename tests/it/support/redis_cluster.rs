@@ -63,8 +63,10 @@ impl RedisCluster {
     fn await_agreement(&self, test: impl Fn(&str) -> bool) {
         wait::until("the nodes of the cluster to agree", || {
             self.nodes.iter().all(|node| {
-                let view: String = node.query("CLUSTER NODES");
-                node.query::<String>("CLUSTER INFO").contains("cluster_state:ok")
+                // A replica gives an error while it loads its primary's data.
+                let [view, info] = ["CLUSTER NODES", "CLUSTER INFO"]
+                    .map(|command| node.try_query::<String>(command).unwrap_or_default());
+                info.contains("cluster_state:ok")
                     && !view.contains("handshake")
                     && !view.contains("fail")
                     && test(&view)
