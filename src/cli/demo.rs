@@ -7,11 +7,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::error::CliError;
 use super::{dev, logging};
-use crate::domain::{Activity, Entry, State, Timestamp};
+use crate::domain::{Activity, Entry, Rules, View, Timestamp};
 use crate::kafka::{Kafka, Message, Topic};
 use crate::service::Service;
 use crate::settings::Settings;
-use crate::store::Store;
+use crate::store::{Detail, Store};
 
 const ID: &str = "case-17/approvals";
 const REGISTER: &str = r#"{"command": "register", "activity_id": "case-17/approvals", "definition": "approvals",
@@ -101,17 +101,15 @@ async fn until<T>(
 
 /// The activity, once the service has marked `count` of its wait records.
 async fn marked(store: &mut Store, count: u32) -> anyhow::Result<Activity> {
-    until("the service to act", async || match store.entry(ID).await? {
-        Entry::Activity(a) if a.head.state != State::Opening && a.head.marked == count => {
-            Ok(Some(a))
-        }
+    let view = async || match store.view(ID, Detail::Whole, &Rules::default()).await? {
+        View { entry: Entry::Activity(one), is_ending: false, .. } if one.head.marked == count => Ok(Some(*one)),
         _ => Ok(None),
-    })
-    .await
+    };
+    until("the service to act", view).await
 }
 
 fn progress(activity: &Activity) -> String {
-    let slots = activity.slots().map(|(_, slot)| {
+    let slots = activity.slots.iter().map(|slot| {
         format!("[{}] {}", if slot.marks.is_empty() { ' ' } else { 'x' }, slot.key)
     });
     slots.collect::<Vec<_>>().join("  ")

@@ -16,11 +16,11 @@ pub fn run(settings: &Settings, options: RebuildOptions) -> Result<(), CliError>
         let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, run)?;
         thread.join().map_err(|_| anyhow!("the rebuild panicked"))
     })?;
-    let Summary { waiting, published, unrecoverable } = rebuilt.map_err(|error| {
+    let Summary { waiting, unrecoverable } = rebuilt.map_err(|error| {
         anyhow!("{error}\nThe rebuild is not finished; it is safe to run it again.")
     })?;
     println!(
-        "Rebuilt: {waiting} activities are waiting, and {published} messages that were still due are published."
+        "Rebuilt: {waiting} activities are waiting."
     );
     if unrecoverable.is_empty() {
         println!("Nothing was unrecoverable.");

@@ -4,20 +4,18 @@
 mod tests;
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
 
-use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use super::condition::{Layout, tallies};
-use super::filter::vet_value;
-use super::slot::{PAGE, Pages, Slot, slot_in, slot_in_mut};
+use super::condition::{Layout, check_size, tallies};
 use super::wording::{quote, sentence};
 use super::{
-    AmendmentProgress, AmendmentRecord, Code, Condition, DeadlineSpec, Digest, Due, Json, Labels,
-    LoopCursor, Member, Millis, Need, Pending, Refusal, Register, RegistrationId,
-    RegistrationWarning, RegistrationWarnings, Reminder, Rules, Since, Source, Tally, Template,
-    Text, Timestamp, Triggered, Waits, vet_filter,
+    AmendmentLog, AmendmentProgress, Code, CommandPlace, Condition, DeadlineSpec, Digest, Due,
+    EventKey, Firing, Json, Labels, LoopCursor, Member, Millis, Moment, Need, Parts, Refusal,
+    Register, RegistrationId, RegistrationWarnings, Reminder, Rules, Since, Slot, Slots, Source,
+    Tally, Template, Text, Timestamp, Triggered, Waits, vet_filter, vet_value,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,13 +27,15 @@ pub struct Activity {
     /// Absent if it is flat: one list of plain wait records, and perhaps another in `cancel_on`. It
     /// is loaded with the context.
     pub condition: Option<Box<Condition>>,
-    /// Slots before `head.total` are the wait records. Then come those of quiet periods and of
+    /// Those before `head.total` are the wait records. Then come those of quiet periods and of
     /// `cancel_on`, and last those that amendments have added.
-    pub pages: Pages,
-    /// Absent unless it has had amendments, and these are loaded.
-    pub pending: Option<Box<Pending>>,
-    /// The buckets that are loaded, by number.
-    pub log: BTreeMap<u8, Vec<AmendmentRecord>>,
+    pub slots: Slots,
+    pub log: AmendmentLog,
+    /// The time of each event that it has taken and may have dropped since, by its
+    /// [`event_hash`](super::event_hash).
+    pub ids: BTreeMap<u64, Timestamp>,
+    /// Absent unless it was read from several fields of the store.
+    pub parts: Option<Box<Parts>>,
 }
 
 /// All that is needed to tell whether an activity calls for a decision.
@@ -57,29 +57,29 @@ pub struct Head {
     /// The wait records that were registered.
     pub total: u32,
     pub slots: u32,
-    /// How many of the top's members are met.
+    /// How many of the top's members are met. A tree has this only once it has ended, and in a view.
     pub marked: u32,
-    /// Once `marked` reaches `need`, a flat activity was satisfied at or before this time. Any other
-    /// is satisfied at this time, unless an unread event changes that.
-    pub satisfied_by: Option<Timestamp>,
+    /// When it is satisfied or cancelled if no more input comes. A flat activity may have been so earlier.
+    pub ends_at: Option<Timestamp>,
+    /// The last millisecond that it has had input for.
+    pub applied_through: Timestamp,
+    /// How many amendments and event ids it remembers.
+    pub remembered: u32,
     /// The earliest cancellation. It counts unless it is after the deadline.
     pub cancellation: Option<Cancellation>,
     pub deadline: Option<Deadline>,
     /// Bytes of event data in the marks.
     pub data_size: u64,
-    /// A slow run of the registration, or of an amendment, may subscribe after the close.
-    pub repeated: bool,
-    /// It looks back, and events from before its registration may have been read since it opened.
-    /// Those miss it if a failover lost a subscription, until the registration is applied again.
-    pub may_lack_marks: bool,
+    /// It was registered as `exact`, and so waits for the tolerance in any form.
+    pub is_exact: bool,
     /// Some slot has a filter or the activity is not flat, so any event of a key may matter.
     pub filtered: bool,
     pub trace: Option<Trace>,
     /// Where Kafka has its completion, once the head is all that is kept of the activity.
     pub completion: Option<Box<Source>>,
     pub warnings: RegistrationWarnings,
-    /// Present unless the activity is flat.
-    pub tree: Option<TreeProgress>,
+    /// It has a condition, and so is not flat.
+    pub is_tree: bool,
     pub labels: Labels,
     /// Present if it was registered as open, or has had an amendment.
     pub amendments: Option<Box<AmendmentProgress>>,
@@ -89,15 +89,13 @@ pub struct Head {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum State {
-    /// Held events are still being looked up, so nothing may be decided.
-    Opening,
-    Open,
+    Waiting,
     Closed {
         outcome: Outcome,
         /// The time of the record or deadline that decided.
         decided_at: Timestamp,
-        /// When the history period starts.
-        closed_at: Timestamp,
+        /// When its history period is over. Its timeline sets this as it settles the end.
+        forget_at: Option<Timestamp>,
     },
 }
 
@@ -118,19 +116,6 @@ impl Outcome {
             Self::Cancelled => "cancelled",
         }
     }
-}
-
-/// What the head of an activity that is not flat knows of its condition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TreeProgress {
-    /// When `cancel_on` is met, unless an unread event changes that.
-    pub cancels_at: Option<Timestamp>,
-    /// Marks up to this time have been pruned.
-    pub settled: Timestamp,
-}
-
-impl TreeProgress {
-    pub const NEW: Self = Self { cancels_at: None, settled: Timestamp::MIN };
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -182,7 +167,7 @@ impl Activity {
             ));
         }
         let head = Head {
-            state: State::Opening,
+            state: State::Waiting,
             registration,
             registered_at: at,
             digest: register.digest,
@@ -198,29 +183,25 @@ impl Activity {
             total,
             slots: slots.len() as u32,
             marked: 0,
-            satisfied_by: None,
+            ends_at: None,
+            applied_through: Timestamp::MIN,
+            remembered: 0,
             cancellation: None,
             deadline: register.deadline.as_ref().map(|spec| deadline(spec, &waits.reminders, at)),
             data_size: 0,
-            repeated: false,
-            may_lack_marks: false,
+            is_exact: register.exact,
             filtered: !filters.is_empty() || condition.is_some(),
             trace: None,
             completion: None,
             warnings: RegistrationWarnings::default(),
-            tree: condition.as_ref().map(|_| TreeProgress::NEW),
+            is_tree: condition.is_some(),
             labels: register.labels.clone(),
             amendments: (register.open)
                 .then(|| Box::new(AmendmentProgress::new(slots.len() as u32, members, true))),
             triggered: None,
         };
-        let mut slots = slots.into_iter();
-        let pages = (0..head.pages())
-            .map(|page| (page, slots.by_ref().take(PAGE as usize).collect()))
-            .collect();
-        let (context, pending) = (register.context.clone(), register.open.then(Box::default));
-        let mut activity =
-            Self { context, filters, condition, pages, pending, ..Self::of_head(head) };
+        let (context, slots) = (register.context.clone(), slots.into());
+        let mut activity = Self { context, filters, condition, slots, ..Self::of_head(head) };
         if let Some(cursor) = &register.cursor {
             activity.head.lookback = at.since(activity.resume(cursor, rules)?);
         }
@@ -251,8 +232,35 @@ impl Activity {
 
     /// An activity of which nothing else is loaded.
     pub fn of_head(head: Head) -> Self {
-        let (filters, pages, log) = Default::default();
-        Self { head, context: None, filters, condition: None, pages, pending: None, log }
+        let (filters, slots, log, ids) = Default::default();
+        Self { head, context: None, filters, condition: None, slots, log, ids, parts: None }
+    }
+
+    /// Call it on a new activity. A round is kept as a tree, because the next round depends on just
+    /// when this one ends.
+    pub fn set_trigger(
+        &mut self,
+        (firing, item): (Firing, u16),
+        rearms: bool,
+        rules: &Rules,
+    ) -> Result<(), Refusal> {
+        if rearms && self.head.lookback > rules.history {
+            let message = format!(
+                "a round may not look back further than the history of {}, for which the round before \
+                 is remembered; shorten the lookback, or raise the setting",
+                rules.history
+            );
+            return Err(Refusal::new(Code::LimitExceeded, message));
+        }
+        if rearms && self.condition.is_none() {
+            let condition = self.condition().into_owned();
+            check_size(&condition)?;
+            self.condition = Some(Box::new(condition));
+            (self.head.is_tree, self.head.filtered) = (true, true);
+        }
+        let triggered = Triggered { firing, item, rearms, after: None, end: None };
+        self.head.triggered = Some(Box::new(triggered));
+        Ok(())
     }
 
     pub fn condition(&self) -> Cow<'_, Condition> {
@@ -262,25 +270,31 @@ impl Activity {
         self.condition.as_deref().map_or_else(flat, Cow::Borrowed)
     }
 
-    /// The loaded slots, with their numbers.
-    pub fn slots(&self) -> impl Iterator<Item = (u32, &Slot)> {
-        self.pages.iter().flat_map(|(page, slots)| (page * PAGE..).zip(slots))
+    pub fn slot(&self, number: u32) -> Option<&Slot> {
+        self.slots.get(number)
     }
 
-    pub fn slot(&self, slot: u32) -> Option<&Slot> {
-        slot_in(&self.pages, slot)
+    /// The distinct keys of some loaded slots.
+    pub fn keys_of(&self, slots: Range<u32>) -> Vec<&EventKey> {
+        let mut keys = Vec::from_iter(slots.filter_map(|number| Some(&self.slot(number)?.key)));
+        // Otherwise they are the distinct records of one list.
+        if self.head.filtered || self.head.has_cancel_on() {
+            keys.sort_unstable();
+            keys.dedup();
+        }
+        keys
     }
 
-    pub fn slot_mut(&mut self, slot: u32) -> Option<&mut Slot> {
-        slot_in_mut(&mut self.pages, slot)
+    /// Each key of an activity that is whole, with the command that subscribed to it.
+    pub fn subscriptions(&self) -> Vec<(CommandPlace, &EventKey)> {
+        let registered = (self.head.registration, 0..self.head.first_added());
+        let added = self.log.values().map(|record| (record.place, record.slots.clone()));
+        let own = |(place, slots)| self.keys_of(slots).into_iter().map(move |key| (place, key));
+        [registered].into_iter().chain(added).flat_map(own).collect()
     }
 
     pub fn filter(&self, slot: &Slot) -> Option<&str> {
         Some(self.filters.get(usize::from(slot.filter?))?)
-    }
-
-    pub fn is_whole(&self) -> bool {
-        self.pages.len() == self.head.pages() as usize
     }
 }
 
@@ -298,9 +312,21 @@ impl Head {
         self.amendments.as_ref().map_or(self.slots, |progress| progress.first_added)
     }
 
-    /// The time of the earliest amendment that is read and not yet applied.
-    pub fn next_amendment(&self) -> Option<Timestamp> {
-        Some(self.amendments.as_ref()?.next?.0)
+    /// Whether a flat activity has slots for `cancel_on`.
+    pub fn has_cancel_on(&self) -> bool {
+        self.first_added() > self.total
+    }
+
+    pub fn rearms(&self) -> bool {
+        self.triggered.as_ref().is_some_and(|triggered| triggered.rearms)
+    }
+
+    /// The moment of the event that started it, or else of its registration.
+    pub fn start(&self) -> Moment<'_> {
+        match &self.triggered {
+            Some(own) => Moment::at(self.registered_at, &own.firing.source, own.item),
+            None => Moment::before(self.registered_at),
+        }
     }
 
     /// Whether it waits to be sealed.
@@ -313,19 +339,8 @@ impl Head {
         self.amendments.as_ref()?.deadline_set_at
     }
 
-    pub fn pages(&self) -> u32 {
-        self.slots.div_ceil(PAGE)
-    }
-
     pub fn is_closed(&self) -> bool {
-        self.closed_at().is_some()
-    }
-
-    pub fn closed_at(&self) -> Option<Timestamp> {
-        match self.state {
-            State::Closed { closed_at, .. } => Some(closed_at),
-            State::Opening | State::Open => None,
-        }
+        self.state != State::Waiting
     }
 }
 
@@ -353,13 +368,13 @@ pub(super) fn vet_expressions<'a>(
 }
 
 fn warnings(register: &Register, activity: &Activity, has_repeats: bool) -> RegistrationWarnings {
-    use RegistrationWarning::*;
+    use super::RegistrationWarning::*;
     // A definition's lists come from data, where an empty one or a repeat is no mistake.
     let listed = match &register.template {
         Template::Inline(waits) => Some(waits.records.len() + waits.nested.len()),
         Template::Definition { .. } => None,
     };
-    let (head, slots) = (&activity.head, || activity.slots().map(|(_, slot)| slot));
+    let (head, slots) = (&activity.head, || activity.slots.iter());
     let cancels = slots().skip(head.total as usize).map(|slot| (&slot.key, slot.filter));
     let cancels: HashSet<_> = cancels.collect();
     let cancels_too = |slot: &Slot| {
@@ -377,7 +392,7 @@ fn warnings(register: &Register, activity: &Activity, has_repeats: bool) -> Regi
         (RepeatedRecord, listed.is_some() && has_repeats),
         (
             AlsoCancels,
-            head.tree.is_none()
+            !head.is_tree
                 && !cancels.is_empty()
                 && slots().take(head.total as usize).any(cancels_too),
         ),

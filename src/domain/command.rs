@@ -19,6 +19,11 @@ pub enum Command {
 }
 
 impl Command {
+    /// The name of a registration's definition, if it has one.
+    pub fn definition(&self) -> Option<&Text> {
+        if let Self::Register(register) = self { register.definition() } else { None }
+    }
+
     pub fn activity_id(&self) -> Option<&Text> {
         match self {
             Self::Register(register) => Some(&register.activity_id),
@@ -34,14 +39,6 @@ impl Command {
 pub struct CancelLabelled {
     pub labels: Labels,
     pub reason: Option<Text>,
-}
-
-/// A cancel by label that was read. This is stored.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LabelCancel {
-    pub time: Timestamp,
-    pub place: CommandPlace,
-    pub command: CancelLabelled,
 }
 
 /// This is stored, with all that is in it.
@@ -68,6 +65,21 @@ pub struct Amend {
 impl Amend {
     pub fn adds(&self) -> bool {
         !self.add.is_empty() || !self.add_nested.is_empty()
+    }
+
+    /// The distinct keys of all that it adds.
+    pub fn added_keys(&self) -> Vec<&EventKey> {
+        let mut keys = Vec::from_iter(self.add.iter().map(|record| &record.key));
+        self.add_nested.iter().for_each(|member| member.add_keys(&mut keys));
+        keys.sort_unstable();
+        keys.dedup();
+        keys
+    }
+
+    pub fn adds_key(&self, key: &EventKey) -> bool {
+        let mut nested = Vec::new();
+        self.add_nested.iter().for_each(|member| member.add_keys(&mut nested));
+        nested.contains(&key) || self.add.iter().any(|record| record.key == *key)
     }
 
     /// Those of the wait records that it removes or waives.
@@ -124,6 +136,8 @@ pub struct Register {
     pub labels: Labels,
     /// It cannot be satisfied until an amendment seals it.
     pub open: bool,
+    /// Its end waits for the tolerance, whatever its form.
+    pub exact: bool,
     /// Equal for commands that say the same, however they are spelled.
     pub digest: Digest,
 }
@@ -198,6 +212,19 @@ pub struct MemberSpec {
     pub form: MemberForm,
     /// Of a group's or a sequence's entry in its list, for refusals. A sequence at the top has none.
     pub place: Option<usize>,
+}
+
+impl MemberSpec {
+    fn add_keys<'a>(&'a self, keys: &mut Vec<&'a EventKey>) {
+        let (records, nested) = match &self.form {
+            MemberForm::Record(record, _) => (std::slice::from_ref(record), &[][..]),
+            MemberForm::Group { records, nested, .. } => (&records[..], &nested[..]),
+            MemberForm::Sequence(steps) => (&[][..], &steps[..]),
+            MemberForm::Quiet(_, records) => (&records[..], &[][..]),
+        };
+        keys.extend(records.iter().map(|record| &record.key));
+        nested.iter().for_each(|member| member.add_keys(keys));
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -289,10 +316,6 @@ impl CommandPlace {
     pub fn of_firing(Firing { source, event, number, .. }: &Firing) -> Self {
         let offset = source.offset << 24 | i64::from(*event) << 8 | i64::from(*number);
         Self { partition: Firing::partition_number(&source.partition), offset }
-    }
-
-    pub fn is_of_trigger(self) -> bool {
-        self.partition < 0
     }
 
     /// The record of a command, which is an event's if the command comes from a `firing`.

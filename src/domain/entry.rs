@@ -1,284 +1,337 @@
-//! What an `activity_id` stands for, and what commands do to that.
+//! What an `activity_id` stands for, and the one function that changes it.
+//!
+//! [`Entry::apply`] is given time a millisecond at a time, in order, and knows nothing of how the input
+//! arrived. A millisecond is one step because its inputs compete: an event of `cancel_on` beats an
+//! amendment or an approval with the same timestamp, although it comes after them.
 
 #[cfg(test)]
 mod tests;
 
-use serde::{Deserialize, Serialize};
-
+use super::wording::quote;
 use super::{
-    Activity, CommandPlace, Digest, Labels, Lookup, Messages, Millis, OwnedMoment, Progress,
-    ReadAmendment, Refusal, RefusedCommand, RegistrationId, Rules, Source, Staging, Text,
-    Timestamp, TriggeredEnd, amendment_hash,
+    Action, Activity, Code, Digest, Effect, KeyedEvent, LARGE_DATA, Labels, Lacking, Millis, Moment,
+    Rank, Refusal, Rules, TimedCommand, Timestamp, TriggerResult,
 };
 
+/// Of the cancels that found no registration, this many are kept: the earliest, and the latest.
+const EARLY_CANCELS: usize = 16;
+
 #[derive(Clone, Debug, Default, PartialEq)]
-#[expect(clippy::large_enum_variant, reason = "nearly every entry is an activity")]
 pub enum Entry {
     #[default]
     Free,
-    Early(EarlyCommands),
-    Activity(Activity),
-    Restored(Restored),
+    /// Cancels and amendments that found no registration, in order. There is at least one.
+    Early(Vec<TimedCommand>),
+    Activity(Box<Activity>),
 }
 
-/// Commands that found no registration. It has at least one.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct EarlyCommands {
-    pub cancels: Option<EarlyCancels>,
-    /// In order of time.
-    pub amendments: Vec<ReadAmendment>,
-    /// The end of the triggered activity whose place these took.
-    pub after: Option<OwnedMoment>,
+/// The input of one millisecond.
+#[derive(Clone, Copy)]
+pub struct Tick<'a> {
+    pub time: Timestamp,
+    /// In order.
+    pub commands: &'a [TimedCommand],
+    /// In order. These are the tick's own, and the others that its commands may look back to.
+    pub events: &'a [KeyedEvent],
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct EarlyCancels {
-    earliest: (Timestamp, Option<Text>),
-    /// Still counts when the earliest is older than the history period.
-    latest: (Timestamp, Option<Text>),
-}
+impl<'a> Tick<'a> {
+    /// The events with a time in `times`.
+    pub(super) fn between(&self, times: std::ops::Range<Timestamp>) -> &'a [KeyedEvent] {
+        let [from, to] = [times.start, times.end]
+            .map(|time| self.events.partition_point(|one| one.event.time < time));
+        self.events.get(from..to).unwrap_or_default()
+    }
 
-/// A completed activity that is known only from its completion, after a rebuild.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Restored {
-    pub digest: Digest,
-    pub closed_at: Timestamp,
-    pub completion: Source,
-    /// Stored after the rest, as format 1 had none.
-    #[serde(skip)]
-    pub details: RestoredDetails,
-}
+    fn own_events(&self) -> &'a [KeyedEvent] {
+        self.between(self.time..self.time + Millis(1))
+    }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RestoredDetails {
-    pub labels: Labels,
-    /// The hashes of the ids of its amendments.
-    pub amendments: Vec<[u8; 8]>,
-    /// The completion may not have had room for them all.
-    pub is_truncated: bool,
-    pub triggered_end: Option<TriggeredEnd>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Admission {
-    /// The activity is this record's, and its subscriptions must be made.
-    Subscribe,
-    /// The same command has been accepted before.
-    Repeat,
-    Refused(Refusal),
+    /// Those after the tick that have had their turn. Only a late command finds any.
+    pub(super) fn overtaking_events(&self) -> impl Iterator<Item = &'a KeyedEvent> {
+        let later = self.between(self.time + Millis(1)..Timestamp::MAX);
+        later.iter().take_while(|one| one.is_applied)
+    }
 }
 
 impl Entry {
-    /// Applies a registration with the timestamp `at`. `create` is called only if the id is free.
-    /// The amendments that were read before it may be `refused`.
-    pub fn register(
+    /// After an error the entry is of no use, so apply to a copy if its activity is not whole.
+    pub fn apply(
         &mut self,
-        registration: RegistrationId,
-        digest: Digest,
-        at: Timestamp,
+        tick: Tick,
         rules: &Rules,
-        create: impl FnOnce() -> Result<Activity, Refusal>,
-        refused: &mut Vec<RefusedCommand>,
-    ) -> Admission {
-        if self.rerun(registration) {
-            return Admission::Subscribe;
+        effects: &mut Vec<Effect>,
+    ) -> Result<(), Lacking> {
+        let mut step = Step { entry: self, tick, rules, effects };
+        let of_rank = |rank| tick.commands.iter().filter(move |command| command.rank() == rank);
+        for cancel in of_rank(Rank::Cancel) {
+            step.cancel(cancel)?;
         }
-        match self.claim(at, rules) {
-            Some(known) if known == digest => Admission::Repeat,
-            Some(_) => Admission::Refused(Refusal::conflict(rules.history)),
-            None => match create() {
-                Ok(mut activity) => {
-                    if let Self::Early(early) = self {
-                        early.apply_to(&mut activity, rules, refused);
-                    }
-                    *self = Self::Activity(activity);
-                    Admission::Subscribe
-                }
-                Err(refusal) => Admission::Refused(refusal),
-            },
+        if let Some(activity) = step.entry.waiting() {
+            let unapplied = tick.own_events().iter().filter(|one| !one.is_applied);
+            activity.take_all(unapplied, 0, rules, step.effects);
         }
-    }
-
-    /// Whether `registration` created this activity and must run its steps again. Only the
-    /// record that created an activity does so: Kafka redelivers it until a run has finished.
-    pub fn rerun(&mut self, registration: RegistrationId) -> bool {
-        let Some(activity) = self.waiting(registration) else {
-            return false;
-        };
-        activity.head.repeated = true;
-        true
-    }
-
-    /// Applies a cancel command with the timestamp `time`.
-    pub fn cancel(&mut self, time: Timestamp, reason: Option<&Text>, rules: &Rules) {
-        let cancel = (time, reason.cloned());
-        self.make_room_for_command(time, rules);
-        match self {
-            Self::Early(EarlyCommands { cancels, .. }) => match cancels {
-                None => *cancels = Some(EarlyCancels { earliest: cancel.clone(), latest: cancel }),
-                Some(cancels) if time < cancels.earliest.0 => cancels.earliest = cancel,
-                Some(cancels) if time > cancels.latest.0 => cancels.latest = cancel,
-                Some(_) => {}
-            },
-            Self::Activity(activity) => activity.head.cancel(time, reason),
-            Self::Free | Self::Restored(_) => {}
-        }
-    }
-
-    /// Takes in an amendment. See [`Activity::stage`].
-    pub fn amend(
-        &mut self,
-        read: &ReadAmendment,
-        is_checkpointed: impl Fn(CommandPlace) -> bool,
-        rules: &Rules,
-    ) -> Staging {
-        self.make_room_for_command(read.time, rules);
-        match self {
-            Self::Activity(activity) => return activity.stage(read, is_checkpointed, rules),
-            Self::Restored(Restored { closed_at, details, .. }) => {
-                let may_be_left_out = details.is_truncated && read.time <= *closed_at;
-                if !may_be_left_out && !details.amendments.contains(&amendment_hash(&read.amend.id))
-                {
-                    return Staging::Refused(read.refused(Refusal::already_completed()));
-                }
+        // The round that waits may end within this millisecond, before the event that starts the next.
+        let mut next_rounds = Vec::new();
+        for registration in of_rank(Rank::Registration) {
+            match registration.round() {
+                Some(_) if step.entry.is_waiting() => next_rounds.push(registration),
+                _ => step.register(registration)?,
             }
-            Self::Early(EarlyCommands { amendments, .. }) => {
-                let order = |read: &ReadAmendment| (read.time, read.place);
-                if let Err(place) = amendments.binary_search_by_key(&order(read), order) {
-                    amendments.insert(place, read.clone());
-                }
-            }
-            Self::Free => {}
         }
-        Staging::Nothing
+        step.amend_all(of_rank(Rank::Amendment))?;
+        step.fire_timers()?;
+        for registration in next_rounds {
+            step.register(registration)?;
+            step.fire_timers()?;
+        }
+        debug_assert!(self.due(rules).is_none_or(|due| due > tick.time), "a timer was left behind");
+        Ok(())
     }
 
-    /// A command for an id that is free at its time waits for a registration.
-    fn make_room_for_command(&mut self, time: Timestamp, rules: &Rules) {
-        if matches!(self, Self::Free) || self.is_history(time, rules) {
-            let end = match self {
-                Self::Activity(activity) => activity.head.triggered_end(),
-                Self::Restored(restored) => restored.details.triggered_end.take(),
-                Self::Free | Self::Early(_) => None,
-            };
-            let after = end.map(|end| end.moment);
-            *self = Self::Early(EarlyCommands { after, ..EarlyCommands::default() });
-        }
-    }
-
-    /// Drops what the frontier has passed, if it is not an activity.
-    pub fn expire(&mut self, progress: Progress, rules: &Rules, messages: &mut Messages) {
-        let has_passed = |due: Timestamp| due <= progress.frontier.all;
-        let is_over = match self {
-            Self::Early(EarlyCommands { cancels, amendments, .. }) => {
-                cancels.take_if(|cancels| has_passed(rules.forgets(cancels.latest.0)));
-                let due =
-                    amendments.partition_point(|read| has_passed(rules.gives_up_on(read.time)));
-                messages.refusals.extend(amendments.drain(..due).map(|read| read.not_found()));
-                cancels.is_none() && amendments.is_empty()
-            }
-            Self::Restored(restored) => has_passed(rules.forgets(restored.closed_at)),
-            Self::Free | Self::Activity(_) => false,
-        };
-        if is_over {
-            *self = Self::Free;
-        }
-    }
-
-    pub fn labels(&self) -> Option<&Labels> {
+    /// The next time at which something happens to it without input.
+    pub fn due(&self, rules: &Rules) -> Option<Timestamp> {
         match self {
-            Self::Activity(activity) => Some(&activity.head.labels),
-            Self::Restored(restored) => Some(&restored.details.labels),
-            Self::Free | Self::Early(_) => None,
+            Self::Free => None,
+            Self::Early(commands) => commands.iter().map(|one| lapses_at(one, rules)).min(),
+            Self::Activity(activity) => activity.head.due(),
         }
     }
 
-    /// The activity, if `registration` created it and it has not closed.
-    pub fn waiting(&mut self, registration: RegistrationId) -> Option<&mut Activity> {
+    pub fn activity(&self) -> Option<&Activity> {
+        if let Self::Activity(activity) = self { Some(activity) } else { None }
+    }
+
+    pub fn waiting(&mut self) -> Option<&mut Activity> {
         match self {
-            Self::Activity(activity)
-                if activity.head.registration == registration && !activity.head.is_closed() =>
-            {
-                Some(activity)
-            }
+            Self::Activity(activity) if !activity.head.is_closed() => Some(activity),
             _ => None,
         }
     }
 
     pub fn is_waiting(&self) -> bool {
-        matches!(self, Self::Activity(activity) if !activity.head.is_closed())
+        self.activity().is_some_and(|activity| !activity.head.is_closed())
     }
 
-    /// The frontier at which the entry needs another look: to decide an activity, or to drop
-    /// anything else. A closed activity is dropped only after its completion is published.
-    pub fn timer(&self, progress: Progress, rules: &Rules) -> Option<Timestamp> {
-        match self {
-            Self::Free => None,
-            Self::Early(EarlyCommands { cancels, amendments, .. }) => {
-                let cancels = cancels.iter().map(|cancels| rules.forgets(cancels.latest.0));
-                cancels.chain(amendments.first().map(|first| rules.gives_up_on(first.time))).min()
-            }
-            Self::Activity(activity) => activity.head.timer(progress, rules),
-            Self::Restored(restored) => Some(rules.forgets(restored.closed_at)),
-        }
+    pub fn early_commands(&self) -> &[TimedCommand] {
+        if let Self::Early(commands) = self { commands } else { &[] }
+    }
+
+    /// The activity that has the id at `time`. One that has ended keeps it for the history period.
+    pub fn holder(&self, time: Timestamp, rules: &Rules) -> Option<&Activity> {
+        let is_history = |end: Moment| end.time + rules.history < time;
+        self.activity().filter(|activity| !activity.head.end().is_some_and(is_history))
     }
 
     /// The digest of the registration that has the id at `time`.
     pub fn claim(&self, time: Timestamp, rules: &Rules) -> Option<Digest> {
-        match self {
-            _ if self.is_history(time, rules) => None,
-            Self::Activity(activity) => Some(activity.head.digest),
-            Self::Restored(restored) => Some(restored.digest),
-            Self::Free | Self::Early(_) => None,
-        }
+        Some(self.holder(time, rules)?.head.digest)
     }
 
-    /// Whether the id is free for a command with the timestamp `time`, however far sweeping has got.
-    fn is_history(&self, time: Timestamp, rules: &Rules) -> bool {
-        let end = match self {
-            Self::Activity(activity) => activity.head.end(),
-            Self::Restored(restored) => Some(restored.end()),
-            Self::Free | Self::Early(_) => None,
+    /// Frees the id, and returns the commands that waited for a registration.
+    pub(super) fn vacate(&mut self) -> Result<Vec<TimedCommand>, Lacking> {
+        // The store counts the marks that share large data, and so must see them go.
+        if let Some(activity) = self.activity().filter(|a| a.head.data_size > LARGE_DATA as u64) {
+            activity.require_whole()?;
+        }
+        Ok(if let Self::Early(commands) = std::mem::take(self) { commands } else { Vec::new() })
+    }
+}
+
+/// The last time at which a registration still gets a command that came before it.
+fn lapses_at(early: &TimedCommand, rules: &Rules) -> Timestamp {
+    early.time + if early.rank() == Rank::Cancel { rules.history } else { rules.tolerance }
+}
+
+/// One tick being applied.
+struct Step<'a, 't> {
+    entry: &'a mut Entry,
+    tick: Tick<'t>,
+    rules: &'a Rules,
+    effects: &'a mut Vec<Effect>,
+}
+
+impl Step<'_, '_> {
+    fn cancel(&mut self, cancel: &TimedCommand) -> Result<(), Lacking> {
+        let Action::Cancel { reason, labels } = &cancel.action else { return Ok(()) };
+        // One by label reaches many ids, and is counted where it is read.
+        if labels.is_empty() {
+            self.count(cancel, TriggerResult::Applied);
+            if self.entry.holder(cancel.time, self.rules).is_none() {
+                return self.keep_early(cancel);
+            }
+        }
+        if let Some(activity) = self.entry.waiting().filter(|one| concerns(cancel, labels, one)) {
+            activity.head.cancel(cancel.time, reason.as_ref());
+            activity.end_if_due(self.tick.time, self.effects)?;
+        }
+        Ok(())
+    }
+
+    fn register(&mut self, command: &TimedCommand) -> Result<(), Lacking> {
+        let (digest, new) = match &command.action {
+            Action::Register(activity) => (activity.head.digest, Ok(activity)),
+            Action::Unfit(unfit) => (unfit.digest, Err(&unfit.refusal)),
+            _ => return Ok(()),
         };
-        end.is_some_and(|end| end.time + rules.history < time)
+        let holder = self.entry.holder(command.time, self.rules).map(|holder| &holder.head);
+        let last_end = holder.and_then(|holder| holder.end());
+        let follows_last_round = command.round().zip(last_end).is_some_and(|(new, end)| new > end);
+        match (holder.filter(|_| !follows_last_round), new) {
+            (Some(holder), _) if holder.digest != digest && command.firing.is_none() => {
+                self.refuse(command, Refusal::conflict(self.rules.history));
+            }
+            (Some(_), _) => {
+                self.release(command);
+                self.count(command, TriggerResult::Ignored);
+            }
+            (None, Err(refusal)) => {
+                self.refuse(command, refusal.clone());
+                self.count(command, TriggerResult::Refused);
+            }
+            (None, Ok(new)) => {
+                let mut activity = new.clone();
+                activity.head.follow(last_end);
+                self.start(activity, command)?;
+                self.count(command, TriggerResult::Started);
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, mut activity: Box<Activity>, own: &TimedCommand) -> Result<(), Lacking> {
+        let (tick, early) = (self.tick, self.entry.vacate()?);
+        // A cancel or an amendment is only for the round that waits at its time.
+        let (early, unwanted) = if activity.head.rearms() { (vec![], early) } else { (early, vec![]) };
+        unwanted.iter().for_each(|command| self.lapse(command));
+        // Within a millisecond, a cancel by label follows a registration only in its own partition.
+        let is_behind = |other: &&TimedCommand| {
+            own.firing.is_none()
+                && other.source.partition == own.source.partition
+                && other.source.offset > own.source.offset
+        };
+        let cancels = tick.commands.iter().take_while(|other| other.rank() == Rank::Cancel);
+        for command in early.iter().chain(cancels.filter(is_behind)) {
+            if let Action::Cancel { reason, labels } = &command.action
+                && activity.head.labels.include(labels)
+            {
+                activity.head.cancel(command.time, reason.as_ref());
+            }
+        }
+        activity.look_back(tick, self.rules, self.effects);
+        *self.entry = Entry::Activity(activity);
+        let mut amendments = early.iter().filter(|one| one.rank() == Rank::Amendment).peekable();
+        if amendments.peek().is_some() {
+            self.end_before_amendments()?;
+        }
+        amendments.try_for_each(|amendment| self.amend(amendment).map(drop))
+    }
+
+    /// All of them take effect before the activity is judged, or a `seal` could overtake an `add`.
+    fn amend_all<'c>(
+        &mut self,
+        amendments: impl Iterator<Item = &'c TimedCommand>,
+    ) -> Result<(), Lacking> {
+        for (place, amendment) in amendments.enumerate() {
+            if place == 0 {
+                self.end_before_amendments()?;
+            }
+            let result = self.amend(amendment)?;
+            self.count(amendment, result);
+        }
+        Ok(())
+    }
+
+    fn end_before_amendments(&mut self) -> Result<(), Lacking> {
+        let Some(activity) = self.entry.waiting() else { return Ok(()) };
+        if activity.ends_before_amendments(self.tick.time)? {
+            activity.end_if_due(self.tick.time, self.effects)?;
+        }
+        Ok(())
+    }
+
+    fn amend(&mut self, command: &TimedCommand) -> Result<TriggerResult, Lacking> {
+        let Action::Amend(amend) = &command.action else { return Ok(TriggerResult::Applied) };
+        let is_held = self.entry.holder(command.time, self.rules).is_some();
+        let (Entry::Activity(activity), true) = (&mut *self.entry, is_held) else {
+            return self.keep_early(command).map(|()| TriggerResult::Applied);
+        };
+        let result = if activity.has_applied(&amend.id) {
+            self.release(command);
+            Ok(())
+        } else if command.time + self.rules.tolerance < activity.head.registered_at {
+            Err(not_found(&amend.activity_id))
+        } else if activity.head.is_closed() {
+            Err(Refusal::already_completed())
+        } else {
+            activity.amend(amend, command.place(), self.tick, self.rules, self.effects)
+        };
+        let refused = result.map_err(|refusal| self.refuse(command, refusal));
+        Ok(refused.map_or(TriggerResult::Refused, |()| TriggerResult::Applied))
+    }
+
+    fn keep_early(&mut self, command: &TimedCommand) -> Result<(), Lacking> {
+        let mut early = self.entry.vacate()?;
+        let cancels = || early.iter().zip(0..).filter(|(one, _)| one.rank() == Rank::Cancel);
+        if command.rank() == Rank::Cancel
+            && let Some((_, latest)) = cancels().nth(EARLY_CANCELS - 1)
+        {
+            early.remove(latest);
+        }
+        early.insert(early.partition_point(|one| one.order() < command.order()), command.clone());
+        *self.entry = Entry::Early(early);
+        Ok(())
+    }
+
+    fn fire_timers(&mut self) -> Result<(), Lacking> {
+        let (time, rules) = (self.tick.time, self.rules);
+        match self.entry {
+            Entry::Activity(activity) => activity.pass(time, self.effects)?,
+            Entry::Early(early) => {
+                let lapsed = Vec::from_iter(early.extract_if(.., |one| lapses_at(one, rules) <= time));
+                if early.is_empty() {
+                    *self.entry = Entry::Free;
+                }
+                lapsed.iter().for_each(|command| self.lapse(command));
+            }
+            Entry::Free => {}
+        }
+        Ok(())
+    }
+
+    /// No registration has come for an early command.
+    fn lapse(&mut self, command: &TimedCommand) {
+        if let Action::Amend(amend) = &command.action {
+            self.refuse(command, not_found(&amend.activity_id));
+        }
+    }
+
+    fn refuse(&mut self, command: &TimedCommand, refusal: Refusal) {
+        self.release(command);
+        self.effects.push(Effect::Refused(Box::new(command.refused(refusal))));
+    }
+
+    fn release(&mut self, command: &TimedCommand) {
+        let keys = Vec::from_iter(command.keys().into_iter().cloned());
+        self.effects.extend((!keys.is_empty()).then(|| Effect::Released(command.place(), keys)));
+    }
+
+    fn count(&mut self, command: &TimedCommand, result: TriggerResult) {
+        let trigger = command.firing.as_ref().map(|firing| firing.trigger.clone());
+        self.effects.extend(trigger.map(|trigger| Effect::Triggered(trigger, result)));
     }
 }
 
-impl EarlyCommands {
-    /// The registration subscribes for the records that these amendments add.
-    pub(super) fn apply_to(
-        &self,
-        activity: &mut Activity,
-        rules: &Rules,
-        refused: &mut Vec<RefusedCommand>,
-    ) {
-        for (time, reason) in self.cancels.iter().flat_map(|both| [&both.earliest, &both.latest]) {
-            if *time + rules.history >= activity.head.registered_at {
-                activity.head.cancel(*time, reason.as_ref());
-            }
-        }
-        for read in &self.amendments {
-            match activity.stage(read, |_| false, rules) {
-                Staging::Refused(refusal) => refused.push(refusal),
-                _ => activity.has_subscribed((read.time, read.place), &Lookup::EveryPage),
-            }
-        }
-    }
+/// Whether a cancel is for the activity that waits. One that is read late may be from before it.
+fn concerns(cancel: &TimedCommand, labels: &Labels, Activity { head, .. }: &Activity) -> bool {
+    let takes_early_cancels = labels.is_empty() && !head.rearms();
+    head.labels.include(labels) && (head.registered_at < cancel.time || takes_early_cancels)
 }
 
-impl Rules {
-    /// The frontier at which no unread registration can be the one for an amendment at `time`.
-    fn gives_up_on(&self, time: Timestamp) -> Timestamp {
-        self.passes(time + self.tolerance)
-    }
-
-    /// The frontier at which no unread command can fall in a history period begun at `time`.
-    pub fn forgets(&self, time: Timestamp) -> Timestamp {
-        time + self.history + self.tolerance + Millis(1)
-    }
-
-    /// The time of the latest event that is more than a window before anything unread.
-    pub fn outside_window(&self, frontier: Timestamp) -> Timestamp {
-        frontier - self.event_window - self.tolerance - Millis(1)
-    }
+fn not_found(activity_id: &str) -> Refusal {
+    let message = format!(
+        "no activity had the id {} at the amendment's time; check the id, and register it first",
+        quote(activity_id)
+    );
+    Refusal::new(Code::NotFound, message)
 }

@@ -9,10 +9,16 @@ use percent_encoding::{percent_decode_str, percent_encode_byte};
 use serde::{Deserialize, Serialize};
 
 use super::wording::is_plain;
-use super::{Json, Millis, Text, Timestamp};
+use super::{Json, Text, Timestamp};
 
 /// A hash that stands for a registration, or for an event's data.
 pub type Digest = [u8; 16];
+
+/// For text that an outsider may choose, and that must not be able to stand for another.
+pub fn secure_hash(bytes: &[u8]) -> Digest {
+    let hash = ring::digest::digest(&ring::digest::SHA256, bytes);
+    *hash.as_ref().first_chunk().expect("it has 32 bytes")
+}
 
 /// What an event is about. The three parts compare as exact text.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -140,7 +146,7 @@ impl Data {
         if json.len() <= LARGE_DATA {
             return Self::Kept(json);
         }
-        let digest = xxhash_rust::xxh3::xxh3_128(json.as_bytes()).to_le_bytes();
+        let digest = secure_hash(json.as_bytes());
         Self::Large(Arc::new(LargeData { digest, size: json.len(), json: Some(json) }))
     }
 
@@ -179,17 +185,14 @@ pub struct Occurrence {
     pub origin: u32,
     pub raised_by: Option<Text>,
     pub data: Data,
+    /// Its key had one subscriber and nothing else when it was read. No outcome depends on this.
+    pub is_sole: bool,
 }
 
 impl Occurrence {
     /// A total order, by time first, so that every instance breaks ties the same way.
     pub fn order(&self) -> (Timestamp, &Source, u16) {
         (self.time, &self.source, self.item)
-    }
-
-    /// Whether it is a repeat of `other`, which has the same key, origin and `id`.
-    pub fn repeats(&self, other: &Self, window: Millis) -> bool {
-        other.order() < self.order() && other.time + window >= self.time
     }
 }
 
@@ -200,7 +203,7 @@ impl Event {
         let hash = |origin: &Text| xxhash_rust::xxh3::xxh3_64(origin.as_bytes()) as u32;
         let origin = self.origin.as_ref().map_or(0, hash);
         let Self { key, id, raised_by, item, .. } = self;
-        (key, Occurrence { time, source, item, id, origin, raised_by, data }, self.origin)
+        (key, Occurrence { time, source, item, id, origin, raised_by, data, is_sole: false }, self.origin)
     }
 }
 

@@ -25,21 +25,13 @@ pub struct Firing {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Triggered {
     pub firing: Firing,
-    /// The [`item`](super::Occurrence::item) of its event. It is stored apart, unless it is 0.
-    #[serde(skip)]
+    /// The [`item`](super::Occurrence::item) of its event.
     pub item: u16,
     pub rearms: bool,
     /// The end of the round before, if this one's `since` reaches back to it.
     pub after: Option<OwnedMoment>,
     /// Present once it has closed.
     pub end: Option<OwnedMoment>,
-}
-
-/// What a completion's receipt says of a triggered activity. This is stored.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TriggeredEnd {
-    pub moment: OwnedMoment,
-    pub rearms: bool,
 }
 
 impl Firing {

@@ -1,259 +1,260 @@
-//! Recording events and cancels on an activity. Repeating a mark or changing the order of marks
-//! changes nothing.
+//! Recording an event on the slots of an activity.
+//!
+//! Events come in order, so a mark is nearly always a slot's last. One that broke the tolerance is put
+//! in its place by time all the same, and counts as far as the slot still has the marks around it.
 
 #[cfg(test)]
 mod tests;
 
-use foldhash::HashSet;
+use std::slice;
 
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::condition::SlotRole;
 use super::condition::tally::{unrepeated, verdict};
-use super::condition::{MAX_COUNT, SlotRole};
+use super::cursor::key_hash;
 use super::reading::EventReader;
-use super::slot::{FilterError, Mark, Moment, Reading, Slot, slot_in_mut};
 use super::{
-    Activity, Cancellation, Data, Digest, Head, KeyEvents, LabelCancel, Millis, Occurrence, Rules,
-    Text, Timestamp,
+    Activity, Cancellation, Data, Effect, EventKey, FilterError, KeyEvents, KeyedEvent, MAX_COUNT,
+    Mark, Membership, Millis, Moment, Occurrence, Reading, Rules, Slot, Text, Tick, Timestamp,
 };
 
-/// What keeping a further mark costs, in the steps of a filter.
-const MARK_STEPS: u64 = 20;
+/// An activity remembers no more event ids once it remembers this many, with its amendments.
+pub const MAX_REMEMBERED_IDS: u32 = 100_000;
 
-/// What marking cost, and what is worth telling about events that did not count. Each of those is
-/// given by its place among the events.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Marked {
-    /// An expression could not be evaluated for one.
-    pub filter_error: Option<(usize, String)>,
-    /// An event missed `since` by this much, which is less than the tolerance.
-    pub near_miss: Option<(usize, Millis)>,
-    /// How often an expression was evaluated. An evaluation takes time even if it spends no steps.
-    pub evaluations: u64,
-    /// The steps that those evaluations spent together, and those of keeping several marks.
-    pub filter_steps: u64,
+/// What an activity remembers of an event that has an `id`.
+pub fn event_hash(key: &EventKey, event: &Occurrence) -> Option<u64> {
+    let id = xxh3_64_with_seed(event.id.as_ref()?.as_bytes(), event.origin.into());
+    Some(id ^ u64::from_le_bytes(key_hash(key)))
 }
 
 impl Activity {
-    /// Marks `slot`, whose page is loaded, with those of `events` that may matter.
-    pub fn mark(&mut self, slot: u32, events: &KeyEvents, rules: &Rules) -> Marked {
-        let (head, condition) = (&mut self.head, self.condition.as_deref());
-        let target = slot_in_mut(&mut self.pages, slot);
-        let Some(target) = target.filter(|target| !head.is_closed() && target.key == *events.key())
-        else {
-            return Marked::default();
-        };
-        let role = SlotRole::of(condition, slot);
-        let admits = condition.and_then(|c| c.cursor.as_ref()).map(|c| c.admits(events.key()));
-        let filter = target.filter.and_then(|place| self.filters.get(usize::from(place)));
-        let mut reader =
-            EventReader::new(filter.map(Text::as_str), role, self.context.as_deref(), events);
-        let (had, was_met) = (target.marks.len(), target.is_met());
-        // Events after the deadline are marked too, since an unread amendment may move it.
-        let (sorted, since) = (events.occurrences(), target.since().unwrap_or(head.since()));
-        let settled = head.tree.map_or(Timestamp::MIN, |tree| tree.settled);
-        let early = sorted.partition_point(|event| {
-            event.time < since || head.is_of_earlier_round(Moment::of(event))
-        });
-        let may_miss = admits.is_none() && !head.rearms();
-        let mut keeper = MarkKeeper {
-            slot: target,
-            role,
-            settled,
-            values: None,
-            data_size: &mut head.data_size,
-        };
-
-        let (mut is_changed, mut overflowed) = (false, None);
-        for (place, event) in sorted.iter().enumerate().skip(early) {
-            if keeper.last_needed().is_some_and(|last| last <= Moment::of(event)) {
-                break;
+    /// Gives a new activity the events from its `since` up to and with those of the tick.
+    pub(super) fn look_back(&mut self, tick: Tick, rules: &Rules, effects: &mut Vec<Effect>) {
+        let since = self.head.since();
+        let from = self.head.last_round_end().map_or(since - rules.tolerance, |end| end.time);
+        self.review(since.min(tick.time));
+        let earlier = tick.between(from..tick.time + Millis(1));
+        for together in earlier.chunk_by(|a, b| a.event.time == b.event.time) {
+            let time = together[0].event.time;
+            if self.head.ends_at.is_some_and(|end| end < time) {
+                return;
             }
-            let is_new = admits.as_ref().is_none_or(|admits| admits(event));
-            match is_new.then(|| reader.read(place)).flatten() {
-                Some(reading) if keeper.has_room(&reading) => {
-                    is_changed |= keeper.keep(event, reading, rules)
+            self.take_all(together, 0, rules, effects);
+            // An amendment with the tick's time is still to come.
+            self.prune(time.min(tick.time - Millis(1)));
+        }
+        self.take_all(tick.overtaking_events(), 0, rules, effects);
+    }
+
+    /// Marks the slots from the number `first` on with these events, which are in order.
+    pub(super) fn take_all<'e>(
+        &mut self,
+        events: impl IntoIterator<Item = &'e KeyedEvent>,
+        first: u32,
+        rules: &Rules,
+        effects: &mut Vec<Effect>,
+    ) {
+        let mut changed_at = None;
+        for KeyedEvent { key, event, .. } in events {
+            if self.take(key, event, first, rules, effects) {
+                changed_at = Some(event.time);
+            }
+        }
+        changed_at.into_iter().for_each(|time| self.review(time));
+    }
+
+    /// Returns whether any slot was marked.
+    fn take(
+        &mut self,
+        key: &EventKey,
+        event: &Occurrence,
+        first: u32,
+        rules: &Rules,
+        effects: &mut Vec<Effect>,
+    ) -> bool {
+        let numbers = self.slots.with_key(key);
+        let is_of_last_round = self.head.last_round_end() >= Some(Moment::of(event));
+        if numbers.is_empty()
+            || is_of_last_round
+            || event.time > self.head.until()
+            || self.has_counted_id(key, event, &numbers)
+        {
+            return false;
+        }
+        let Self { head, slots, filters, context, condition, ids, .. } = self;
+        let (events, roles) = (KeyEvents::new(key, slice::from_ref(event)), SlotRole::all(condition));
+        let cursor = condition.as_ref().and_then(|condition| condition.cursor.as_ref());
+        if cursor.is_some_and(|cursor| !cursor.admits(key)(event)) {
+            return false;
+        }
+        let mut is_changed = false;
+        for number in numbers.into_iter().filter(|&number| number >= first) {
+            let (slot, role) = (slots.get_mut(number).expect("it is listed"), roles.of(number));
+            let is_present = Membership::of(&slot.membership).is_present();
+            if !is_present || slot.last_needed(role).is_some_and(|last| last <= Moment::of(event)) {
+                continue;
+            }
+            let filter = slot.filter.map(|place| Text::as_str(&filters[usize::from(place)]));
+            let mut reader = EventReader::new(filter, role, context.as_deref(), &events);
+            let gap = slot.since().unwrap_or(head.since()).since(event.time);
+            if gap > Millis(0) {
+                let may_miss = gap < rules.tolerance && cursor.is_none() && !head.rearms();
+                if may_miss && slot.marks.is_empty() && reader.read(0).is_some() {
+                    effects.push(Effect::NearMiss(event.source.clone(), gap));
                 }
-                Some(_) => overflowed = overflowed.or(Some(place)),
-                None => {}
+                continue;
+            }
+            let was_met = slot.is_met();
+            let mut keeper = MarkKeeper { slot, role, data_size: &mut head.data_size };
+            let kept = reader.read(0).map_or(Ok(false), |reading| keeper.keep(event, reading, rules));
+            if let Some(message) = reader.error().map(|(_, why)| why).or(kept.clone().err()) {
+                effects.push(Effect::FilterFailed(event.source.clone()));
+                keeper.keep_error(event, message);
+            }
+            if kept != Ok(true) {
+                continue;
+            }
+            is_changed = true;
+            // The other slots keep their marks, and with them the ids.
+            if role.first_few().is_none()
+                && head.remembered < MAX_REMEMBERED_IDS
+                && let Some(hash) = event_hash(key, event)
+            {
+                head.remembered += u32::from(ids.insert(hash, event.time).is_none());
+            }
+            // A flat activity keeps count as it goes, so that its other pages need not be loaded.
+            if !head.is_tree && (head.total..head.first_added()).contains(&number) {
+                let time = event.time;
+                head.keep_if_earliest(Cancellation { time, reason: None, slot: Some(number) });
+            } else if !head.is_tree {
+                head.marked += u32::from(!was_met);
             }
         }
-        let gap = |place: usize| since.since(sorted[place].time);
-        let near = early.checked_sub(1).filter(|&last| {
-            let is_unmarked = keeper.slot.marks.is_empty() && may_miss;
-            is_unmarked && gap(last) < rules.tolerance && reader.read(last).is_some()
-        });
+        is_changed
+    }
 
-        let (evaluations, filter_steps) = reader.cost();
-        let too_many = |place| (place, format!("latest keeps at most {MAX_COUNT} distinct values"));
-        let error = reader.error().or(overflowed.map(too_many));
-        keeper.keep_error(
-            error
-                .as_ref()
-                .filter(|(place, _)| *place >= early)
-                .map(|(place, message)| (&sorted[*place], message)),
-        );
-        let filter_steps =
-            filter_steps + MARK_STEPS * target.marks.len().saturating_sub(had + 1) as u64;
-        let first = target.marks.first().map(|mark| mark.event.time);
-        // A flat activity keeps count as it goes, so that its other pages need not be loaded.
-        match first.filter(|_| is_changed && head.tree.is_none()) {
-            Some(time) if (head.total..head.first_added()).contains(&slot) => {
-                head.keep_if_earliest(Cancellation { time, reason: None, slot: Some(slot) })
-            }
-            Some(time) if target.is_met() => head.count(time, !was_met),
-            _ => {}
-        }
-        let near_miss = near.map(|place| (place, gap(place)));
-        Marked { filter_error: error, near_miss, evaluations, filter_steps }
+    /// Whether it has taken another event with this one's `id`. Repeats within the event window
+    /// never get here, so the other has another time.
+    fn has_counted_id(&self, key: &EventKey, event: &Occurrence, numbers: &[u32]) -> bool {
+        let Some(hash) = event_hash(key, event) else { return false };
+        let marks = numbers.iter().filter_map(|&number| self.slot(number)).flat_map(|s| &s.marks);
+        let alike = |other: &&Occurrence| other.id == event.id && other.origin == event.origin;
+        let marked = marks.map(|mark| &mark.event).filter(alike).map(|other| other.time);
+        marked.chain(self.ids.get(&hash).copied()).any(|time| time != event.time)
     }
 }
 
-/// Adds marks to one slot, and drops those that no unread event could make matter.
+/// Adds a mark to one slot.
 struct MarkKeeper<'a> {
     slot: &'a mut Slot,
     role: SlotRole<'a>,
-    /// Marks up to this time have been pruned.
-    settled: Timestamp,
-    /// Those of its verdicts, once they are asked for.
-    values: Option<HashSet<Digest>>,
     /// Of the whole activity.
     data_size: &'a mut u64,
 }
 
 impl MarkKeeper<'_> {
-    /// No event after this can matter.
-    fn last_needed(&self) -> Option<Moment<'_>> {
-        Some(self.slot.marks.get(self.role.first_few()? - 1)?.moment())
-    }
-
-    fn has_room(&mut self, reading: &Reading) -> bool {
-        let Reading::Verdict { value, .. } = reading else { return true };
-        let marks = &self.slot.marks;
-        let values =
-            self.values.get_or_insert_with(|| marks.iter().map(|m| verdict(m).1).collect());
-        values.contains(value) || (values.len() < MAX_COUNT as usize && values.insert(*value))
-    }
-
-    /// Returns whether the event is new.
-    fn keep(&mut self, event: &Occurrence, mut reading: Reading, rules: &Rules) -> bool {
+    /// Returns whether the event is new, or why there is no room for it.
+    fn keep(
+        &mut self,
+        event: &Occurrence,
+        mut reading: Reading,
+        rules: &Rules,
+    ) -> Result<bool, String> {
+        if let Reading::Verdict { passes, value } = reading {
+            let later = &self.slot.marks[self.slot.marks_through(Moment::of(event))..];
+            if later.iter().any(|mark| verdict(mark).1 == value) {
+                return Ok(false);
+            }
+            self.make_room_for_verdict(passes, value)?;
+        }
         let marks = &self.slot.marks;
         let first = marks.partition_point(|mark| mark.moment() < Moment::of(event));
         let mut place = self.slot.marks_through(Moment::of(event));
         // One record can have several events.
-        let is_it = |mark: &Mark| {
-            let is_merged = matches!(mark.reading, Reading::Run { .. }) || mark.fold().is_some();
-            mark.event.id == event.id && (mark.reading == reading || is_merged)
-        };
-        let mut pruned = marks[place..].iter().take_while(|mark| mark.event.time <= self.settled);
-        if marks[first..place].iter().any(is_it)
-            || pruned.any(|mark| supersedes(mark, event, &reading))
-        {
-            return false;
+        let is_it = |mark: &Mark| mark.event.id == event.id && mark.reading.is_like(&reading);
+        if marks[first..place].iter().any(is_it) {
+            return Ok(false);
         }
         if let (SlotRole::Quiet(length), Reading::Run { from }) = (self.role, &mut reading) {
-            if let Some(before) =
-                place.checked_sub(1).filter(|&p| marks[p].event.time + length >= event.time)
-            {
+            let is_close = |&before: &usize| marks[before].event.time + length >= event.time;
+            if let Some(before) = place.checked_sub(1).filter(is_close) {
                 *from = marks[before].run_start();
                 self.remove(before);
                 place = before;
             }
-            if let Some(after) =
-                self.slot.marks.get_mut(place).filter(|m| m.run_start() <= event.time + length)
-            {
+            let after = self.slot.marks.get_mut(place);
+            if let Some(after) = after.filter(|mark| mark.run_start() <= event.time + length) {
                 after.reading = Reading::Run { from: after.run_start().min(*from) };
-                return true;
+                return Ok(true);
             }
         }
         // An event that fails `where` is never reported.
         let needs_data = !matches!(reading, Reading::Verdict { passes: false, .. });
-        let bare = Occurrence { data: Data::Absent, ..event.clone() };
-        self.slot.marks.insert(place, Mark { event: bare, reading });
+        self.slot.marks.insert(place, Mark { event: event.clone(), reading });
+        *self.data_size += event.data.size() as u64;
         if let Some(count) = self.role.first_few().filter(|_| self.slot.marks.len() > 1) {
             let counted = Vec::from_iter(unrepeated(&self.slot.marks).take(count));
-            let surplus =
-                (0..self.slot.marks.len()).rev().filter(|p| counted.binary_search(p).is_err());
-            surplus.for_each(|place| self.remove(place));
-            let Ok(kept) = counted.binary_search(&place) else { return false };
+            let is_surplus = |place: &usize| counted.binary_search(place).is_err();
+            (0..self.slot.marks.len()).rev().filter(is_surplus).for_each(|one| self.remove(one));
+            let Ok(kept) = counted.binary_search(&place) else { return Ok(false) };
             place = kept;
         }
-        let room = rules.limits.activity_data_size.saturating_sub(*self.data_size as usize);
-        let fits = needs_data && event.data.size() <= room.min(rules.limits.event_data_size);
-        let data = if fits { event.data.clone() } else { Data::Omitted };
-        *self.data_size += data.size() as u64;
-        self.slot.marks[place].event.data = data;
-        true
+        let (size, limits) = (event.data.size(), &rules.limits);
+        let fits = size <= limits.event_data_size && *self.data_size <= limits.activity_data_size as u64;
+        if size > 0 && !(needs_data && fits) {
+            self.slot.marks[place].event.data = Data::Omitted;
+            *self.data_size -= size as u64;
+        }
+        Ok(true)
+    }
+
+    /// A value that last failed `where` counts as little as one that was never seen, so it gives way.
+    fn make_room_for_verdict(&mut self, passes: bool, value: super::Digest) -> Result<(), String> {
+        let marks = &self.slot.marks;
+        if marks.len() < MAX_COUNT as usize || marks.iter().any(|mark| verdict(mark).1 == value) {
+            return Ok(());
+        }
+        match marks.iter().position(|mark| !verdict(mark).0) {
+            Some(failed) => {
+                let gone = verdict(&marks[failed]).1;
+                let own = Vec::from_iter((0..=failed).filter(|&at| verdict(&marks[at]).1 == gone));
+                own.into_iter().rev().for_each(|place| self.remove(place));
+                Ok(())
+            }
+            None if passes => Err(format!("latest keeps at most {MAX_COUNT} distinct values")),
+            None => Ok(()),
+        }
     }
 
     fn remove(&mut self, place: usize) {
-        // A page can be newer than the head that was read before it. The write is then refused.
-        let freed = self.slot.marks.remove(place).event.data.size() as u64;
-        *self.data_size = self.data_size.saturating_sub(freed);
+        *self.data_size -= self.slot.marks.remove(place).event.data.size() as u64;
     }
 
-    /// Keeps the earliest error, unless it comes after all the events that the record needs.
-    fn keep_error(&mut self, failed: Option<(&Occurrence, &String)>) {
-        if failed.is_none() && self.slot.error.is_none() {
-            return;
+    /// Keeps the earliest error.
+    fn keep_error(&mut self, event: &Occurrence, message: String) {
+        if self.slot.error.as_ref().is_none_or(|known| Moment::of(event) < known.moment()) {
+            let (time, source) = (event.time, event.source.clone());
+            self.slot.error = Some(Box::new(FilterError { time, source, message }));
         }
-        let mut error = self.slot.error.take();
-        if let Some((event, message)) = failed
-            && error.as_ref().is_none_or(|known| Moment::of(event) < known.moment())
-        {
-            let (time, source, message) = (event.time, event.source.clone(), message.clone());
-            error = Some(Box::new(FilterError { time, source, message }));
-        }
-        let last = self.last_needed();
-        let error = error.filter(|e| last.is_none_or(|last| e.moment() <= last));
-        self.slot.error = error;
     }
 }
 
-/// Whether `later`, a pruned mark after an event with `reading`, has taken that event's place.
-fn supersedes(later: &Mark, Occurrence { source, .. }: &Occurrence, reading: &Reading) -> bool {
-    match reading {
-        Reading::Verdict { value, .. } => verdict(later).1 == *value,
-        _ => later
-            .fold()
-            .is_some_and(|fold| fold.offsets.get(&source.partition) >= Some(&source.offset)),
+impl Slot {
+    /// No event after this can matter to it.
+    pub(super) fn last_needed(&self, role: SlotRole) -> Option<Moment<'_>> {
+        Some(self.marks.get(role.first_few()? - 1)?.moment())
     }
 }
 
-impl Head {
-    /// Records a cancel command with the timestamp `time`.
-    pub fn cancel(&mut self, time: Timestamp, reason: Option<&Text>) {
-        // One that came first beats even the events that a lookback finds.
-        let time = if time <= self.registered_at { Timestamp::MIN } else { time };
-        if !self.is_closed() {
-            self.keep_if_earliest(Cancellation { time, reason: reason.cloned(), slot: None });
-        }
+impl super::Head {
+    /// Events up to here belong to the round before.
+    pub(super) fn last_round_end(&self) -> Option<Moment<'_>> {
+        Some(self.triggered.as_ref()?.after.as_ref()?.borrowed())
     }
 
-    /// Records a cancel by label, if it concerns this activity.
-    pub fn cancel_by_label(&mut self, LabelCancel { time, place, command }: &LabelCancel) {
-        let own = self.registration;
-        // Among triggers' commands with one time, cancels come first.
-        let wins_tie = !own.is_of_trigger() && own.partition == place.partition && own < *place;
-        let is_earlier = self.registered_at < *time || (self.registered_at == *time && wins_tie);
-        if is_earlier && self.labels.include(&command.labels) {
-            self.cancel(*time, command.reason.as_ref());
-        }
-    }
-
-    pub(super) fn keep_if_earliest(&mut self, cancellation: Cancellation) {
-        // At one time, a command comes before an event of `cancel_on`.
-        let order = |one: &Cancellation| (one.time, one.slot.is_some());
-        if self.cancellation.as_ref().is_none_or(|known| order(&cancellation) < order(known)) {
-            self.cancellation = Some(cancellation);
-        }
-    }
-
-    fn count(&mut self, time: Timestamp, first_for_slot: bool) {
-        self.satisfied_by = Some(match self.satisfied_by {
-            None => time,
-            Some(bound) if self.need == 1 => bound.min(time),
-            Some(bound) if first_for_slot && self.marked < self.need => bound.max(time),
-            Some(bound) => bound,
-        });
-        self.marked += u32::from(first_for_slot);
+    /// Whether an event at `time` would be applied after one that follows it.
+    pub fn has_passed(&self, time: Timestamp) -> bool {
+        !self.is_closed() && time <= self.applied_through
     }
 }

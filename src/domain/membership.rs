@@ -17,11 +17,11 @@ pub struct Membership {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Addition {
-    /// How many amendments the activity had read before the one that brought it.
+    /// How many amendments the activity had applied before the one that brought it.
     pub amendment: u32,
     /// Its events count from this time.
     pub since: Timestamp,
-    /// Absent until that amendment is applied, and for good if it is refused.
+    /// Absent if it repeats a plain record that its group had already.
     pub joined: Option<Timestamp>,
 }
 

@@ -2,7 +2,7 @@
 
 use super::condition::SlotRole;
 use super::filter::Filter;
-use super::slot::{Amount, Fold, Reading};
+use super::slot::{Amount, Reading};
 use super::{Digest, KeyEvents, Tally};
 
 pub struct EventReader<'a> {
@@ -55,7 +55,7 @@ impl<'a> EventReader<'a> {
             Tally::Sum { .. } => {
                 let (amount, at_least) =
                     (self.expression(1)?.amount(place)?, self.expression(2)?.amount(place)?);
-                Some(Reading::Amount(Box::new(Amount { amount, at_least, fold: Fold::default() })))
+                Some(Reading::Amount(Box::new(Amount { amount, at_least, folded: 0 })))
             }
         }
     }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::condition::{Evaluation, MAX_TREE_SIZE};
 use super::cursor::KeyUses;
 use super::slot::{FilterError, Mark, Moment};
+use super::Patience;
 use super::{
     Activity, AmendmentRecord, AppliedChanges, EventKey, Head, Json, LoopCursor, MemberState,
     MemberStatus, Millis, Occurrence, Outcome, Reminder, State, Tally, Text, Timestamp,
@@ -89,7 +90,7 @@ impl Activity {
             (MessageKind::Completion, State::Closed { outcome, decided_at, .. }) => {
                 (Some(outcome), decided_at)
             }
-            (MessageKind::Completion, State::Opening | State::Open) => (None, Timestamp::MAX),
+            (MessageKind::Completion, State::Waiting) => (None, Timestamp::MAX),
         };
         let cancellation =
             head.cancellation.as_ref().filter(|_| outcome == Some(Outcome::Cancelled));
@@ -141,7 +142,7 @@ impl Activity {
             outcome,
             time: time.max(head.registered_at),
             missing: self.unsatisfied(&top, time),
-            met: head.tree.map(|_| names_met([&top, &cancel_on])),
+            met: head.is_tree.then(|| names_met([&top, &cancel_on])),
             reason: cancellation.and_then(|cancellation| cancellation.reason.as_ref()),
             cancelled_by: cancelling.last().and_then(event),
             next_cursor: has_cursor
@@ -153,10 +154,10 @@ impl Activity {
     }
 
     fn applied_by(&self, time: Timestamp) -> Vec<(&AmendmentRecord, &AppliedChanges)> {
-        let logged = self.log.values().flatten().filter(|record| record.time <= time);
+        let logged = self.log.values().filter(|record| record.time <= time);
         let mut applied =
             Vec::from_iter(logged.filter_map(|one| Some((one, one.result.as_ref().ok()?))));
-        applied.sort_by_key(|(record, _)| (record.time, record.place));
+        applied.sort_by_key(|(record, _)| record.number);
         applied
     }
 
@@ -167,10 +168,19 @@ impl Activity {
         let earlier_end = cursor.map(LoopCursor::ended).or(round_before.map(|end| end.time));
         let from = earlier_end.unwrap_or(Timestamp::MIN);
         Evaluation {
-            pages: &self.pages,
+            slots: &self.slots,
             timers: (from, self.head.until()),
             since: self.head.since(),
         }
+    }
+
+    /// How many of a tree's top members are met. A quiet period inside it may have ended unseen, so
+    /// none is counted.
+    pub(super) fn members_met_by_events(&self) -> u32 {
+        let mut evaluation = self.evaluation();
+        evaluation.timers.1 = Timestamp::MIN;
+        let (start, end) = (Moment::before(self.head.since()), Moment::after(Timestamp::MAX));
+        evaluation.status(&self.condition().top, start, end).met_members().len() as u32
     }
 
     /// The wait records under `status` that are not met, with their errors up to the time `by`.
@@ -213,7 +223,7 @@ impl Activity {
         cursor.advance(
             KeyUses::new(keys),
             ended.max(self.head.registered_at),
-            self.condition.is_some(),
+            self.patience() == Patience::Tolerance,
         );
         cursor
     }

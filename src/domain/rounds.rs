@@ -17,7 +17,7 @@ impl Activity {
             KeyUses::new(self.key_uses(Timestamp::MAX)),
         );
         let mut since = cursor.ended();
-        for (_, Slot { key, .. }) in self.slots() {
+        for Slot { key, .. } in self.slots.iter() {
             let Some((from, needed_from)) = uses.of(key).map(|one| cursor.reach(one)) else {
                 continue;
             };
@@ -43,8 +43,9 @@ impl Activity {
     /// What each slot shows of its key up to the time `ended`, apart from the events that it used.
     pub(super) fn key_uses(&self, ended: Timestamp) -> Vec<KeyUse<'_>> {
         let mut uses = Vec::with_capacity(self.head.slots as usize);
-        for (number, slot) in self.slots() {
-            let role = SlotRole::of(self.condition.as_deref(), number);
+        let roles = SlotRole::all(&self.condition);
+        for slot in self.slots.iter() {
+            let role = roles.of(slot.number);
             let (quiet_for, tally) = match role {
                 SlotRole::Quiet(length) => (length, None),
                 SlotRole::Record { tally, .. } => (Millis(0), Some(tally)),

@@ -1,27 +1,35 @@
 //! What an activity keeps for each of its wait records.
 
-use std::collections::BTreeMap;
+use std::cell::OnceCell;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Digest, EventKey, Membership, Occurrence, Offsets, Source, Text, Timestamp};
+use super::cursor::{KeyHash, key_hash};
+use super::{Digest, EventKey, Membership, Occurrence, Source, Text, Timestamp};
 
-/// Slots are loaded a page at a time, so that a mark costs the same in any size of flat activity.
-pub const PAGE: u32 = 16;
+/// An activity with no more slots than this is searched without an index.
+const UNINDEXED: usize = 16;
 
-/// The pages that are loaded, by number.
-pub type Pages = BTreeMap<u32, Vec<Slot>>;
+/// The slots that are loaded, in order of their numbers.
+#[derive(Clone, Debug, Default)]
+pub struct Slots {
+    list: Vec<Slot>,
+    /// Numbers by the hash of their key. It is made when a long list is first searched.
+    index: OnceCell<HashMap<KeyHash, SlotNumbers>>,
+}
+
+pub type SlotNumbers = SmallVec<[u32; 4]>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Slot {
+    pub number: u32,
     pub key: EventKey,
     /// Its place in [`Activity::filters`](super::Activity::filters).
     pub filter: Option<u16>,
     /// The events that may still matter, in order. A plain record keeps only the earliest.
     pub marks: SmallVec<[Mark; 1]>,
-    /// Nobody else waited on its key when it was marked. No outcome depends on this.
-    pub alone: bool,
     /// The earliest event that would have been a mark, had an expression not failed on it.
     pub error: Option<Box<FilterError>>,
     /// Absent unless an amendment has added or changed it.
@@ -57,17 +65,8 @@ pub enum Reading {
 pub struct Amount {
     pub amount: Text,
     pub at_least: Text,
-    /// The earlier events that `amount` includes. None of those is kept.
-    pub fold: Fold,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fold {
-    pub events: u64,
-    /// The hashes of the last of their ids, to tell a repeat.
-    pub ids: Vec<[u8; 8]>,
-    /// The last of them in each partition. An event after that is late, and not being read again.
-    pub offsets: Offsets,
+    /// How many earlier events `amount` includes. None of those is kept.
+    pub folded: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -152,12 +151,6 @@ impl Mark {
         Moment::of(&self.event)
     }
 
-    /// The earlier events of a sum that it stands for, if any.
-    pub fn fold(&self) -> Option<&Fold> {
-        let Reading::Amount(amount) = &self.reading else { return None };
-        Some(&amount.fold).filter(|fold| fold.events > 0)
-    }
-
     /// The time of the first event that it stands for.
     pub fn run_start(&self) -> Timestamp {
         if let Reading::Run { from } = self.reading { from } else { self.event.time }
@@ -172,7 +165,7 @@ impl From<Occurrence> for Mark {
 
 impl Slot {
     pub fn new(key: EventKey, filter: Option<u16>) -> Self {
-        Self { key, filter, marks: SmallVec::new(), alone: false, error: None, membership: None }
+        Self { number: 0, key, filter, marks: SmallVec::new(), error: None, membership: None }
     }
 
     /// Whether it counts towards the top of a flat activity.
@@ -204,10 +197,90 @@ impl FilterError {
     }
 }
 
-pub fn slot_in(pages: &Pages, slot: u32) -> Option<&Slot> {
-    pages.get(&(slot / PAGE))?.get((slot % PAGE) as usize)
+impl Reading {
+    /// Whether the two may be of one event, which is since merged with others.
+    pub(super) fn is_like(&self, new: &Self) -> bool {
+        match self {
+            Self::Run { .. } => true,
+            Self::Amount(amount) if amount.folded > 0 => true,
+            _ => self == new,
+        }
+    }
 }
 
-pub fn slot_in_mut(pages: &mut Pages, slot: u32) -> Option<&mut Slot> {
-    pages.get_mut(&(slot / PAGE))?.get_mut((slot % PAGE) as usize)
+impl PartialEq for Slots {
+    fn eq(&self, other: &Self) -> bool {
+        self.list == other.list
+    }
+}
+
+impl From<Vec<Slot>> for Slots {
+    fn from(mut list: Vec<Slot>) -> Self {
+        if !list.is_sorted_by_key(|slot| slot.number) {
+            list.sort_by_cached_key(|slot| slot.number);
+        }
+        Self { list, index: OnceCell::new() }
+    }
+}
+
+impl Slots {
+    fn place(&self, number: u32) -> Option<usize> {
+        match self.list.get(number as usize) {
+            Some(slot) if slot.number == number => Some(number as usize),
+            _ => self.list.binary_search_by_key(&number, |slot| slot.number).ok(),
+        }
+    }
+
+    pub fn get(&self, number: u32) -> Option<&Slot> {
+        self.list.get(self.place(number)?)
+    }
+
+    /// Its key and its number must stay as they are.
+    pub fn get_mut(&mut self, number: u32) -> Option<&mut Slot> {
+        self.place(number).map(|place| &mut self.list[place])
+    }
+
+    pub fn iter(&self) -> std::slice::Iter<'_, Slot> {
+        self.list.iter()
+    }
+
+    pub fn marks_mut(&mut self) -> impl Iterator<Item = &mut Mark> {
+        self.list.iter_mut().flat_map(|slot| &mut slot.marks)
+    }
+
+    pub fn with_key(&self, key: &EventKey) -> SlotNumbers {
+        if self.list.len() <= UNINDEXED {
+            return self.iter().filter(|slot| slot.key == *key).map(|slot| slot.number).collect();
+        }
+        let index = self.index.get_or_init(|| {
+            let mut index = HashMap::<_, SlotNumbers>::default();
+            self.iter().for_each(|one| index.entry(key_hash(&one.key)).or_default().push(one.number));
+            index
+        });
+        let alike = index.get(&key_hash(key)).into_iter().flatten().copied();
+        alike.filter(|&number| self.get(number).is_some_and(|slot| slot.key == *key)).collect()
+    }
+
+    /// Adds one whose number is above all others.
+    pub fn push(&mut self, slot: Slot) {
+        assert!(self.list.last().is_none_or(|last| last.number < slot.number));
+        if let Some(index) = self.index.get_mut() {
+            index.entry(key_hash(&slot.key)).or_default().push(slot.number);
+        }
+        self.list.push(slot);
+    }
+
+    /// Adds those that have been loaded.
+    pub fn extend(&mut self, mut loaded: Vec<Slot>) {
+        loaded.append(&mut self.list);
+        *self = loaded.into();
+    }
+
+    /// Drops those from the number `first` on.
+    pub fn truncate(&mut self, first: u32) {
+        while let Some(slot) = self.list.pop_if(|slot| slot.number >= first) {
+            let numbers = self.index.get_mut().and_then(|all| all.get_mut(&key_hash(&slot.key)));
+            numbers.into_iter().for_each(|numbers| numbers.retain(|own| *own != slot.number));
+        }
+    }
 }

@@ -15,19 +15,9 @@ use super::topics::FRAMING;
 use super::{BrokerError, Cluster, Creation, OffsetReader};
 use crate::domain::Millis;
 
-/// What makes a topic drop records. A setting that the broker does not tell counts as no limit.
-pub struct Retention {
-    pub topic: String,
-    pub time: Option<Millis>,
-    pub limited_by_size: bool,
-    pub compacted: bool,
-}
-
-/// The topic that keeps records for the shortest time, if any has a limit.
-pub fn shortest_retention(topics: &[Retention]) -> Option<(String, Millis)> {
-    let limited = topics.iter().filter_map(|topic| Some((topic.topic.clone(), topic.time?)));
-    limited.min_by_key(|(_, time)| *time)
-}
+/// Each commit of an owner writes to every partition that has one of its shards, and so does the marker that
+/// ends its transaction. A few partitions are enough to spread that over the brokers.
+const STATE_PARTITIONS: i32 = 4;
 
 fn setting<'a>(topic: &'a Option<ConfigResource>, key: &str) -> Option<&'a str> {
     topic.as_ref()?.get(key)?.value.as_deref()
@@ -50,7 +40,7 @@ impl Cluster {
         self.client(&self.config("admin"), Context::default())
     }
 
-    /// Makes sure of the public topics and the journal.
+    /// Makes sure of the public topics, the journal and the state.
     pub async fn ensure_topics(&self, creation: Creation) -> Result<(), BrokerError> {
         self.ensure_topics_with_optional(&[], creation).await
     }
@@ -65,8 +55,9 @@ impl Cluster {
         let retention = creation.retention.0.to_string();
         let public = |name| (name, creation.partitions, ("retention.ms", retention.as_str()));
         let journal = (topics.journal.as_str(), 1, ("cleanup.policy", "compact"));
+        let state = (topics.state.as_str(), creation.partitions.min(STATE_PARTITIONS), journal.2);
         let required = topics.public().filter(|name| !optional.contains(name));
-        let required = required.map(|name| public(name.as_str())).chain([journal]);
+        let required = required.map(|name| public(name.as_str())).chain([journal, state]);
         let offset_reader = self.offset_reader()?;
         self.ensure(&offset_reader, required.collect(), creation).await?;
         for name in optional {
@@ -176,13 +167,13 @@ impl Cluster {
     /// Asks how large a message each topic takes, for the producers made from now on.
     pub async fn learn_message_sizes(&self) -> Result<(), BrokerError> {
         let topics = &self.options.topics;
-        let names = [&topics.completions, &topics.notices, &topics.dead_letters, &topics.events[0]]
+        let names = [&topics.completions, &topics.notices, &topics.dead_letters, &topics.events[0], &topics.state]
             .map(String::as_str);
         let described = self.describe(&names).await.inspect_err(|error| debug!("{error}"));
         let limits = described.iter().flatten().map(|topic| limit(topic, "max.message.bytes"));
         let sizes = &mut *self.sizes.lock();
         for (size, limit) in
-            [&mut sizes.completions, &mut sizes.notices, &mut sizes.dead_letters, &mut sizes.events]
+            [&mut sizes.completions, &mut sizes.notices, &mut sizes.dead_letters, &mut sizes.events, &mut sizes.state]
                 .into_iter()
                 .zip(limits)
         {
@@ -196,33 +187,33 @@ impl Cluster {
     /// Where the broker does not tell its limit, this finds it by trial.
     pub fn halve_message_sizes(&self) {
         let sizes = &mut *self.sizes.lock();
-        for size in [&mut sizes.completions, &mut sizes.notices, &mut sizes.dead_letters] {
+        for size in [&mut sizes.completions, &mut sizes.notices, &mut sizes.dead_letters, &mut sizes.state] {
             *size = (*size / 2).max(4096).min(*size);
         }
     }
 
-    /// That of commands and of every event topic. It also renews what [`Kafka::sure_retention`] says.
-    ///
-    /// [`Kafka::sure_retention`]: super::Kafka::sure_retention
-    pub async fn input_retentions(&self) -> Result<Vec<Retention>, BrokerError> {
-        let (commands, events) = (&self.options.topics.commands, self.event_topics());
-        let names = [&self.options.topics.completions, commands].into_iter().chain(&events);
-        let names: Vec<_> = names.map(String::as_str).collect();
+    /// Renews what [`Kafka::sure_retention`](super::Kafka::sure_retention) says.
+    pub async fn learn_retentions(&self) -> Result<(), BrokerError> {
+        let events = self.event_topics();
+        let names = Vec::from_iter([&self.options.topics.completions].into_iter().chain(&events).map(String::as_str));
         let described = self.describe(&names).await?;
-        let sure =
-            names.iter().map(|&name| name.to_owned()).zip(described.iter().map(sure_retention));
+        let sure = names.iter().map(|&name| name.to_owned()).zip(described.iter().map(sure_retention));
         *self.sure_retentions.lock() = sure.collect();
-        let retention = |(name, topic): (&str, Option<ConfigResource>)| {
-            let policy = setting(&topic, "cleanup.policy");
-            // The limits of time and size have no effect under any other policy.
-            let deletes = policy.is_none_or(|policy| policy.contains("delete"));
-            Retention {
-                topic: name.to_owned(),
-                time: limit(&topic, "retention.ms").filter(|_| deletes).map(Millis),
-                limited_by_size: deletes && limit(&topic, "retention.bytes").is_some(),
-                compacted: policy.is_some_and(|policy| policy.contains("compact")),
+        Ok(())
+    }
+
+    /// Refuses a journal or a state topic that would drop old records. One that cannot be described passes.
+    pub async fn require_compaction(&self) -> Result<(), BrokerError> {
+        let names = [&self.options.topics.journal, &self.options.topics.state].map(String::as_str);
+        let described = self.describe(&names).await.inspect_err(|error| debug!("{error}")).unwrap_or_default();
+        for (name, topic) in names.iter().zip(&described) {
+            if let Some(policy) = setting(topic, "cleanup.policy").filter(|policy| policy.trim() != "compact") {
+                return Err(BrokerError::Misconfigured(format!(
+                    "the topic {name} has cleanup.policy={policy}, so Kafka would delete what waiting activities \
+                     need; set cleanup.policy to compact, and nothing else"
+                )));
             }
-        };
-        Ok(names.into_iter().zip(described).skip(1).map(retention).collect())
+        }
+        Ok(())
     }
 }

@@ -163,27 +163,11 @@ pub trait Sink {
     fn send(&mut self, messages: &[Message]) -> Result<(), BrokerError>;
 }
 
-/// How much of a shard's outbox is published.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct OutboxPosition {
-    pub epoch: u64,
-    pub count: u64,
-    /// Of the last element, to tell it from another at the same count after the store went back.
-    pub digest: u64,
-    /// Nothing decided after this is published. It outlasts the messages, which retention removes.
-    pub until: Timestamp,
-}
-
 /// A member of the group that shares out the shards, and publishes for them.
 pub trait Publisher {
     fn sizes(&self) -> MessageSizes;
 
-    /// False without transactions, when a publish that fails may leave any of its messages behind.
-    fn is_atomic(&self) -> bool {
-        true
-    }
-
-    /// The shards now owned, if the group has rebalanced. Positions read before are then void.
+    /// The shards now owned, if the group has rebalanced.
     fn poll(&mut self) -> Result<Option<Vec<u16>>, BrokerError>;
 
     /// Waits for the group to make progress.
@@ -191,14 +175,23 @@ pub trait Publisher {
         std::thread::sleep(wait.into());
     }
 
-    /// The committed positions, once no transaction that could change them is open.
-    fn positions(&mut self, shards: &[u16]) -> Result<Vec<Option<OutboxPosition>>, BrokerError>;
+    /// Serves the group during long work. A rebalance is left for [`Self::poll`] to report.
+    fn keep_membership(&mut self) -> Result<(), BrokerError>;
 
-    /// Publishes the messages and commits the positions, both or neither, unless the shards have
-    /// gone to another member. Returns where each message is, if Kafka said.
+    /// The text that the group has for each shard, once no transaction that could change it is open.
+    fn metadata(&mut self, shards: &[u16]) -> Result<Vec<String>, BrokerError>;
+
+    /// Publishes the messages, then the records that `state` makes, and commits the shards' metadata: all or
+    /// nothing, and nothing if the shards have gone to another member. `state` is told where each message
+    /// is, and this returns where each record is, if Kafka said.
+    ///
+    /// Without transactions it only keeps to that order.
     fn publish(
         &mut self,
+        metadata: &[(u16, String)],
         messages: &[Message],
-        positions: &[(u16, OutboxPosition)],
+        state: &mut StateRecords<'_>,
     ) -> Result<Vec<Option<Source>>, BrokerError>;
 }
+
+pub type StateRecords<'a> = dyn FnMut(&[Option<Source>]) -> Vec<Message> + 'a;

@@ -20,7 +20,7 @@ impl Broker {
             BrokerError::Misconfigured(format!("cannot start the embedded broker: {error}"))
         };
         let cluster = MockCluster::new(1).map_err(fail)?;
-        for topic in topics.public().chain([&topics.journal]) {
+        for topic in topics.public().chain([&topics.journal, &topics.state]) {
             cluster.create_topic(topic, 1, 1).map_err(fail)?;
         }
         cluster.create_topic(&topics.relay, shards.into(), 1).map_err(fail)?;

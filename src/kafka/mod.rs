@@ -32,9 +32,8 @@ mod topics;
 mod transactional_id;
 mod unreadable;
 
-pub use admin::{Retention, shortest_retention};
 pub use clients::{
-    Input, Kafka, OffsetRange, OffsetRanges, OutboxPosition, Publisher, Reader, Role, Sink, ends,
+    Input, Kafka, OffsetRange, OffsetRanges, Publisher, Reader, Role, Sink, StateRecords, ends,
     starts,
 };
 pub use cluster::{Cluster, GroupProtocol, KafkaOptions};

@@ -15,7 +15,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _,
 use super::cluster::TIMEOUT;
 use super::context::Context;
 use super::sign_in::Signed;
-use super::{BrokerError, Cluster, Message, MessageSizes, Sink, ends};
+use super::{Topic, BrokerError, Cluster, Message, MessageSizes, Sink, ends};
 use crate::domain::{Partition, Source};
 
 /// A crashed relay's open transaction holds up readers for this long. Each message has as long.
@@ -156,6 +156,10 @@ impl<'a> Producer<'a> {
             let mut record =
                 BaseRecord::with_opaque_to(topic, number).payload(&message.value).headers(headers);
             record.key = message.key.as_ref();
+            if let Topic::State(partition) = message.topic {
+                record.partition = Some(partition);
+                record.payload = record.payload.filter(|value| !value.is_empty());
+            }
             record.timestamp = message.time.or_else(|| self.cluster.now()).map(|time| time.0);
             while let Err((error, returned)) = self.client.send(record) {
                 if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {

@@ -17,8 +17,8 @@ use super::input::GroupMember;
 use super::producer::Producer;
 use super::sign_in::Signed;
 use super::transactional_id::TransactionalId;
-use super::{BrokerError, Cluster, Message, MessageSizes, OutboxPosition, Publisher, Role};
-use crate::domain::{Source, Timestamp};
+use super::{BrokerError, Cluster, Message, MessageSizes, StateRecords, Publisher, Role};
+use crate::domain::{Source};
 
 pub struct GroupPublisher<'a> {
     cluster: &'a Cluster,
@@ -59,12 +59,6 @@ fn connect(cluster: &Cluster) -> Result<(Producer<'_>, Option<TransactionalId<'_
     Ok((producer, Some(id)))
 }
 
-fn parse(metadata: &str) -> Option<OutboxPosition> {
-    let mut numbers = metadata.strip_prefix("published ")?.split(' ').map(|word| word.parse().ok());
-    let (epoch, count, digest) = (numbers.next()??, numbers.next()??, numbers.next()??);
-    Some(OutboxPosition { epoch, count, digest, until: Timestamp(numbers.next()?? as i64) })
-}
-
 fn is_purge(error: &KafkaError) -> bool {
     use RDKafkaErrorCode::{PurgeInflight, PurgeQueue};
     matches!(error.rdkafka_error_code(), Some(PurgeQueue | PurgeInflight))
@@ -89,14 +83,14 @@ impl GroupPublisher<'_> {
         Ok(self.consumer.context().state.lock().rebalanced)
     }
 
-    fn list(&self, positions: &[(u16, OutboxPosition)]) -> TopicPartitionList {
+    fn list(&self, metadata: &[(u16, String)]) -> TopicPartitionList {
         let mut list = TopicPartitionList::new();
-        for (shard, OutboxPosition { epoch, count, digest, until }) in positions {
+        for (shard, text) in metadata {
             let mut element =
                 list.add_partition(&self.cluster.options.topics.relay, (*shard).into());
             // Without a real offset, the library reports success and sends nothing.
             let _ = element.set_offset(Offset::Offset(0));
-            element.set_metadata(format!("published {epoch} {count} {digest} {}", until.0 as u64));
+            element.set_metadata(text);
         }
         list
     }
@@ -112,30 +106,34 @@ impl GroupPublisher<'_> {
     }
 }
 
+/// The messages are sent while the group's coordinator is asked, and the state once they have their offsets.
 fn transact(
     producer: &Producer,
-    messages: &[Message],
-    positions: TopicPartitionList,
+    (messages, state): (&[Message], &mut StateRecords),
+    offsets: TopicPartitionList,
     membership: ConsumerGroupMetadata,
-) -> Result<(), BrokerError> {
+) -> Result<Vec<Option<Source>>, BrokerError> {
     producer.client.begin_transaction().map_err(|error| producer.explain(&error))?;
-    let prepared = match producer.enqueue(messages) {
-        Ok(()) => producer.send_offsets(positions, membership).ok_or_else(|| {
-            BrokerError::Unavailable(
-                "the coordinator of the relay's group does not answer".to_owned(),
-            )
+    let mut records = messages.is_empty().then(|| state(&[]));
+    let prepared = match producer.enqueue(records.as_deref().unwrap_or(messages)) {
+        Ok(()) => producer.send_offsets(offsets, membership).ok_or_else(|| {
+            BrokerError::Unavailable("the coordinator of the relay's group does not answer".to_owned())
         })?,
         failed => failed,
     };
-    // A failed delivery makes the positions fail, and refused positions purge the messages
+    // A failed delivery makes the offsets fail, and refused offsets purge the messages
     // that are still queued. Only the cause tells a rebalance from an error.
-    let sent = match producer.drain() {
+    let mut sent = match producer.drain() {
         Err(purge) if is_purge(&purge) => prepared.and(Err(purge)),
         delivered => delivered.and(prepared),
     };
+    if sent.is_ok() && records.is_none() {
+        let records = records.insert(state(&producer.sources(messages)));
+        sent = producer.enqueue(records).and_then(|()| producer.drain());
+    }
     let Err(error) = sent.and_then(|()| producer.client.commit_transaction(producer.timeout()))
     else {
-        return Ok(());
+        return Ok(producer.sources(&records.unwrap_or_default()));
     };
     let aborted = producer.client.abort_transaction(TIMEOUT).is_ok();
     let fenced = matches!(
@@ -159,10 +157,6 @@ impl Publisher for GroupPublisher<'_> {
         self.producer.sizes
     }
 
-    fn is_atomic(&self) -> bool {
-        self.cluster.options.transactions
-    }
-
     fn poll(&mut self) -> Result<Option<Vec<u16>>, BrokerError> {
         self.serve()?;
         self.cluster.check_admission(&self.consumer);
@@ -173,47 +167,51 @@ impl Publisher for GroupPublisher<'_> {
         Ok(shards)
     }
 
-    fn positions(&mut self, shards: &[u16]) -> Result<Vec<Option<OutboxPosition>>, BrokerError> {
+    fn keep_membership(&mut self) -> Result<(), BrokerError> {
+        self.serve().map(drop)
+    }
+
+    fn metadata(&mut self, shards: &[u16]) -> Result<Vec<String>, BrokerError> {
         let topic = &self.cluster.options.topics.relay;
         let mut query = TopicPartitionList::new();
         for &shard in shards {
             query.add_partition(topic, shard.into());
         }
-        // A read_committed consumer gets no answer while an open transaction holds a position.
+        // A read_committed consumer gets no answer while an open transaction has offsets for one of them.
         let waiting = |error: KafkaError| match error.rdkafka_error_code() {
             Some(RDKafkaErrorCode::OperationTimedOut | RDKafkaErrorCode::UnstableOffsetCommit) => {
-                BrokerError::Aborted(format!("the relay's positions are not settled: {error}"))
+                BrokerError::Aborted(format!("the relay's offsets are not settled: {error}"))
             }
-            _ => self.cluster.explain(&self.consumer, "read the relay's positions", &error),
+            _ => self.cluster.explain(&self.consumer, "read the relay's offsets", &error),
         };
         let found =
             self.consumer.committed_offsets(query, Duration::from_secs(1)).map_err(waiting)?;
         found.elements().iter().try_for_each(|element| element.error()).map_err(waiting)?;
-        let position = |&shard: &u16| {
-            let element = found.find_partition(topic, shard.into())?;
-            matches!(element.offset(), Offset::Offset(_)).then(|| parse(element.metadata()))?
-        };
-        Ok(shards.iter().map(position).collect())
+        let text = |&shard: &u16| found.find_partition(topic, shard.into()).map(|one| one.metadata().to_owned());
+        Ok(shards.iter().map(|shard| text(shard).unwrap_or_default()).collect())
     }
 
     fn publish(
         &mut self,
+        metadata: &[(u16, String)],
         messages: &[Message],
-        positions: &[(u16, OutboxPosition)],
+        state: &mut StateRecords<'_>,
     ) -> Result<Vec<Option<Source>>, BrokerError> {
         if self.id.as_ref().is_some_and(|id| id.is_abandoned()) || !self.producer.is_current() {
             (self.producer, self.id) = connect(self.cluster)?;
         }
-        let (positions, producer) = (self.list(positions), &self.producer);
+        let (offsets, producer) = (self.list(metadata), &self.producer);
         let membership = self.id.as_ref().map(|_| self.membership()).transpose()?;
         if let Some((id, membership)) = self.id.as_mut().zip(membership) {
-            let send = || transact(producer, messages, positions, membership);
-            id.transact(|| producer.timed(messages, send))?;
-        } else {
-            producer.send(messages)?;
-            let committed = self.consumer.commit(&positions, CommitMode::Sync);
-            committed.map_err(|error| BrokerError::Aborted(error.to_string()))?;
+            let mut sources = Vec::new();
+            let send = || transact(producer, (messages, state), offsets, membership).map(|all| sources = all);
+            return id.transact(|| producer.timed(messages, send)).map(|()| sources);
         }
-        Ok(producer.sources(messages))
+        producer.send(messages)?;
+        let records = state(&producer.sources(messages));
+        producer.send(&records)?;
+        let committed = self.consumer.commit(&offsets, CommitMode::Sync);
+        committed.map_err(|error| BrokerError::Aborted(error.to_string()))?;
+        Ok(producer.sources(&records))
     }
 }

@@ -82,22 +82,20 @@ impl Cluster {
 }
 
 impl InputSampler<'_> {
-    pub fn output_ends(&mut self) -> Result<Offsets, BrokerError> {
-        super::ends(&self.reader.ranges(self.cluster.options.topics.outputs())?)
-    }
-
     /// The offset ranges of all input. The events' consumer then follows the topics that have ends.
     ///
-    /// `applied` must have been read before this call, so that no partition can end before it.
+    /// `applied` must have been read before this call, so that no partition can end before it. Unless it
+    /// `is_thorough`, it does not look for new topics that match a pattern.
     pub fn sample(
         &mut self,
         applied: &Checkpointed,
+        is_thorough: bool,
     ) -> Result<(OffsetRanges, UnreadableTopics), BrokerError> {
         if self.token != applied.token {
             self.token.clone_from(&applied.token);
             self.fits.clear();
         }
-        let (mut listing, mut ranges) = self.list_with_ranges()?;
+        let (mut listing, mut ranges) = self.list_with_ranges(is_thorough)?;
         let topics = &self.cluster.options.topics;
         listing.remove(&topics.commands);
         self.describe(&listing);
@@ -154,12 +152,12 @@ impl InputSampler<'_> {
         (!fit.holds(id, was_read(topic, applied), short)).then_some(Unreadable::Replaced)
     }
 
-    fn list_with_ranges(&mut self) -> Result<(Listing, OffsetRanges), BrokerError> {
+    fn list_with_ranges(&mut self, is_thorough: bool) -> Result<(Listing, OffsetRanges), BrokerError> {
         if self.starts_at.elapsed() >= REFRESH {
             self.reader.forget_starts();
             self.starts_at = Instant::now();
         }
-        let mut listing = self.list()?;
+        let mut listing = self.list(is_thorough)?;
         loop {
             let leaders: Vec<_> =
                 listing.values().flat_map(OffsetLookup::leaders).cloned().collect();
@@ -168,7 +166,7 @@ impl InputSampler<'_> {
                 Err(error) => error,
             };
             // A topic that went between the two questions is no fault of Kafka's.
-            let again = self.list()?;
+            let again = self.list(is_thorough)?;
             if found(&again).len() >= found(&listing).len() {
                 return Err(error);
             }
@@ -176,11 +174,13 @@ impl InputSampler<'_> {
         }
     }
 
-    fn list(&self) -> Result<Listing, BrokerError> {
+    fn list(&self, is_thorough: bool) -> Result<Listing, BrokerError> {
         let topics = &self.cluster.options.topics;
         // Kafka lists neither a deleted topic nor a forbidden one. Only asking by name tells which.
         let mut events = BTreeSet::from_iter(self.cluster.event_topics());
-        events.extend(self.reader.matching()?);
+        if is_thorough {
+            events.extend(self.reader.matching()?);
+        }
         let names: Vec<_> = [&topics.commands].into_iter().chain(&events).map(|t| &**t).collect();
         let mut listing = self.reader.look_up(&names)?;
         self.reader.require(&topics.commands, &listing[&topics.commands])?;

@@ -12,6 +12,8 @@ pub enum Topic {
     Notices,
     DeadLetters,
     Journal,
+    /// One partition of it. A message with an empty value is a tombstone.
+    State(i32),
     Named(Text),
 }
 
@@ -26,8 +28,10 @@ pub struct Topics {
     pub dead_letters: String,
     /// Holds no records. It has a partition for each shard, for the relay's group to share out.
     pub relay: String,
-    /// What a rebuild needs besides the input: the store's token, and definitions.
+    /// What a rebuild needs besides the state: epochs, definitions and settings.
     pub journal: String,
+    /// The log of each shard.
+    pub state: String,
 }
 
 impl Topics {
@@ -42,6 +46,7 @@ impl Topics {
             dead_letters: name("dead-letters"),
             relay: name("relay"),
             journal: name("journal"),
+            state: name("state"),
         }
     }
 
@@ -54,6 +59,7 @@ impl Topics {
             Topic::Notices => &self.notices,
             Topic::DeadLetters => &self.dead_letters,
             Topic::Journal => &self.journal,
+            Topic::State(_) => &self.state,
         }
     }
 
@@ -89,6 +95,7 @@ pub struct MessageSizes {
     pub dead_letters: usize,
     /// Of the first event topic.
     pub events: usize,
+    pub state: usize,
 }
 
 /// What a batch and a record add to that.
@@ -99,13 +106,13 @@ impl Default for MessageSizes {
     /// hangs up on a request of over 1,046,528, and so gives no error to learn from.
     fn default() -> Self {
         let size = 1_040_000;
-        Self { completions: size, notices: size, dead_letters: size, events: size }
+        Self { completions: size, notices: size, dead_letters: size, events: size, state: size }
     }
 }
 
 impl MessageSizes {
     pub fn least(self) -> usize {
-        self.completions.min(self.notices).min(self.dead_letters).min(self.events)
+        self.completions.min(self.notices).min(self.dead_letters).min(self.events).min(self.state)
     }
 }
 

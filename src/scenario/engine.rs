@@ -5,13 +5,12 @@ use std::slice;
 
 use crate::curam::Definition;
 use crate::domain::{
-    Admission, Amend, Circumstances, Command, CommandPlace, Entry, EventKey, Frontier, KeyEvents,
-    LabelCancel, Lookup, Messages, Millis, Progress, QueuedCommand, QueuedEffect, ReadAmendment,
-    Refusal, RefusedCommand, Source, Staging, State, Text, Timestamp,
+    Certainty, Command, Effect, EventKey, KeyEvents, Occurrence, Offsets, Refusal, RefusedCommand, Text, TimedCommand,
+    Timeline, Timestamp,
 };
 use crate::kafka::{Record, Topics};
 use crate::service::api::explain_offline;
-use crate::service::{DecodedEvent, OutcomeSettings, create_activity, decode_on_trial, fire};
+use crate::service::{DecodedEvent, OutcomeSettings, decode_on_trial, fire, timed_command};
 use crate::store::DefinitionId;
 use crate::wire;
 use crate::wire::outgoing::{body, later_refusal_notice, refusal_notice, to_json};
@@ -28,261 +27,142 @@ pub struct Environment {
 }
 
 impl Environment {
-    fn definition(&self, name: Option<&Text>) -> Option<(DefinitionId, &Definition)> {
+    fn definition(&self, command: &Command) -> Option<(DefinitionId, &Definition)> {
+        let name = command.definition();
         let found = self.definitions.iter().find(|one| one.names().any(|own| Some(own) == name))?;
         Some((DefinitionId::of(found), found))
     }
 }
 
+/// It stands for the readers and the store. The timelines are the service's own.
 pub struct Engine<'a> {
     environment: &'a Environment,
-    entries: BTreeMap<Text, Entry>,
-    /// Every event so far, and whether it repeats an earlier one.
-    events: Vec<(DecodedEvent, bool)>,
-    queue: Vec<QueuedCommand>,
-    /// Each with its record.
-    label_cancels: Vec<(Source, LabelCancel)>,
+    timelines: BTreeMap<Text, Timeline>,
+    /// Every event so far, by its key, each with its origin and whether it repeats an earlier one.
+    events: BTreeMap<EventKey, Vec<(Occurrence, Option<Text>, bool)>>,
+    /// The input since time last moved on. It competes, whatever its order.
+    commands: Vec<(Option<Text>, TimedCommand)>,
+    unsorted: Vec<(DecodedEvent, Vec<(Option<Text>, TimedCommand)>)>,
+    received: Offsets,
     /// The JSON of each completion and notice.
     pub messages: Vec<Vec<u8>>,
-    /// Each with the place of its notice.
-    pub refused_amendments: Vec<(usize, RefusedCommand)>,
+    /// The commands that were refused at their turn, each with the place of its notice.
+    pub refused: Vec<(usize, RefusedCommand)>,
 }
 
 impl<'a> Engine<'a> {
     pub fn new(environment: &'a Environment) -> Self {
-        let (entries, events, queue, label_cancels, messages, refused_amendments) =
-            Default::default();
-        Self { environment, entries, events, queue, label_cancels, messages, refused_amendments }
+        let (timelines, events, commands, unsorted, received, messages, refused) = Default::default();
+        Self { environment, timelines, events, commands, unsorted, received, messages, refused }
     }
 
     /// Decides all that can be, given that there is no more input up to `time`.
     pub fn advance(&mut self, time: Timestamp) {
-        let mut due = Vec::from_iter(self.queue.extract_if(.., |command| command.time <= time));
-        due.sort_by(|a, b| a.order().cmp(&b.order()));
-        for command in &due {
-            self.cancel_by_labels(&command.activity_id, (command.time, command.source()));
-            if self.apply_queued(command, command.time - Millis(1)) == QueuedEffect::Undecided {
-                self.fire_timers(command.time, Some(&command.activity_id));
-                self.apply_queued(command, command.time);
-            }
-        }
-        self.fire_timers(time, None);
-    }
-
-    fn apply_queued(
-        &mut self,
-        command: &QueuedCommand,
-        decided_through: Timestamp,
-    ) -> QueuedEffect {
-        let circumstances = Circumstances {
-            decided_through,
-            published_end: None,
-            withdrawn: false,
-            store_full: false,
-        };
-        let (entry, mut refused) =
-            (self.entries.entry(command.activity_id.clone()).or_default(), Vec::new());
-        let effect = entry.apply_queued(command, circumstances, &mut refused);
-        if let (QueuedEffect::Started | QueuedEffect::Staged(_), Entry::Activity(_)) =
-            (&effect, entry)
-        {
-            self.open(&command.activity_id, (command.time, command.place()));
-        }
-        refused.into_iter().for_each(|one| self.refuse(&command.activity_id, one));
-        effect
-    }
-
-    /// Applies those that are before a command for this activity.
-    fn cancel_by_labels(&mut self, activity_id: &str, command: (Timestamp, &Source)) {
-        if let Some(Entry::Activity(activity)) = self.entries.get_mut(activity_id) {
-            let earlier =
-                self.label_cancels.iter().filter(|(source, one)| (one.time, source) < command);
-            earlier.for_each(|(_, cancel)| activity.head.cancel_by_label(cancel));
-        }
-    }
-
-    /// Lets the registration or the amendment with this time and place take effect.
-    fn open(&mut self, activity_id: &str, command: (Timestamp, CommandPlace)) {
-        let Some(entry) = self.entries.get_mut(activity_id) else { return };
-        if let Entry::Activity(activity) = entry {
-            if activity.head.state == State::Opening {
-                activity.head.state = State::Open;
-            }
-            activity.has_subscribed(command, &Lookup::EveryPage);
-        }
-        let held = self.events.iter().filter(|(_, repeats)| !repeats).map(|(event, _)| event);
-        mark(entry, held, self.environment);
-    }
-
-    /// Those up to `time`, of the activity that is named or else of all.
-    fn fire_timers(&mut self, time: Timestamp, only: Option<&Text>) {
-        let Environment { namespace, settings: OutcomeSettings { rules, .. }, .. } =
-            self.environment;
-        let now = time + rules.tolerance + Millis(1);
-        let at =
-            |frontier| Progress { frontier: Frontier { commands: frontier, all: frontier }, now };
-        let mut refused = Vec::new();
-        for (id, entry) in
-            self.entries.iter_mut().filter(|(id, _)| only.is_none_or(|one| one == *id))
-        {
-            if let Entry::Activity(activity) = entry {
-                self.label_cancels
-                    .iter()
-                    .for_each(|(_, cancel)| activity.head.cancel_by_label(cancel));
-            }
-            // One timer after another, as on a service that keeps up.
-            while let Some(due) = entry.timer(at(now), rules).filter(|&due| due <= now) {
-                let mut messages = Messages::default();
-                match entry {
-                    Entry::Activity(activity) => {
-                        activity.advance(at(due), rules, &mut messages);
-                        let reports = messages.reports.iter().map(|kind| activity.report(id, kind));
-                        self.messages
-                            .extend(reports.map(|report| to_json(&body(&report, namespace))));
+        let Environment { namespace, topics, settings: OutcomeSettings { rules, .. }, .. } = self.environment;
+        self.deliver();
+        let certainty = Certainty::through(time);
+        for (id, timeline) in &mut self.timelines {
+            let mut effects = Vec::new();
+            timeline.tidy(rules);
+            timeline.advance((&certainty, &self.received), rules, &mut effects).expect("it is whole");
+            for effect in effects {
+                match effect {
+                    Effect::Message(kind, one) => self.messages.push(to_json(&body(&one.report(id, &kind), namespace))),
+                    Effect::Refused(refused) => {
+                        self.messages.push(later_refusal_notice(namespace, &topics.commands, id, &refused).value);
+                        self.refused.push((self.messages.len() - 1, *refused));
                     }
-                    _ => entry.expire(at(due), rules, &mut messages),
+                    _ => {}
                 }
-                refused.extend(messages.refusals.into_iter().map(|one| (id.clone(), one)));
-            }
-            if let Entry::Activity(activity) = entry {
-                activity.settle(at(now), rules);
             }
         }
-        refused.into_iter().for_each(|(id, one)| self.refuse(&id, one));
     }
 
-    fn refuse(&mut self, activity_id: &str, refused: RefusedCommand) {
-        let Environment { namespace, topics, .. } = self.environment;
-        self.messages
-            .push(later_refusal_notice(namespace, &topics.commands, activity_id, &refused).value);
-        self.refused_amendments.push((self.messages.len() - 1, refused));
+    /// Gives the timelines the new input, as a reader and an owner would.
+    fn deliver(&mut self) {
+        let rules = &self.environment.settings.rules;
+        self.unsorted.sort_by(|((_, a, _), _), ((_, b, _), _)| a.order().cmp(&b.order()));
+        let mut new = Vec::new();
+        for ((key, event, origin), commands) in std::mem::take(&mut self.unsorted) {
+            let known = self.events.entry(key.clone()).or_default();
+            let is_repeat = event.id.is_some()
+                && known.iter().any(|(other, its_origin, _)| {
+                    let is_close = other.order() < event.order() && other.time + rules.event_window >= event.time;
+                    is_close && (&other.id, its_origin) == (&event.id, &origin)
+                });
+            known.push((event.clone(), origin, is_repeat));
+            if !is_repeat {
+                self.commands.extend(commands);
+                new.push((key, event));
+            }
+        }
+        for (key, event) in &new {
+            for timeline in self.timelines.values_mut() {
+                timeline.receive_events(&KeyEvents::new(key, slice::from_ref(event)), None, rules);
+            }
+        }
+        // A cancel by label must find the registrations of its own millisecond.
+        self.commands.sort_by_key(|(id, _)| id.is_none());
+        for (id, command) in std::mem::take(&mut self.commands) {
+            let Some(id) = id else {
+                self.timelines.values_mut().for_each(|timeline| drop(timeline.receive_command(command.clone())));
+                continue;
+            };
+            let keys = Vec::from_iter(command.keys().into_iter().cloned());
+            let timeline = self.timelines.entry(id).or_default();
+            timeline.receive_command(command);
+            for key in &keys {
+                let firsts = self.events.get(key).into_iter().flatten().filter(|(.., is_repeat)| !is_repeat);
+                let mut held = Vec::from_iter(firsts.map(|(event, ..)| event.clone()));
+                held.sort_by(|a, b| a.order().cmp(&b.order()));
+                timeline.receive_events(&KeyEvents::new(key, &held), Some(&self.received), rules);
+            }
+        }
     }
 
-    /// The refusal of a command also gives a notice, if it has an `activity_id`.
-    pub fn apply(
-        &mut self,
-        record: &Record,
-        trial: &Trial,
-        time: Timestamp,
-    ) -> Result<(), Refusal> {
+    /// The refusal of a command that cannot be read also gives a notice, if it has an `activity_id`.
+    pub fn apply(&mut self, record: &Record, trial: &Trial, time: Timestamp) -> Result<(), Refusal> {
         let Environment { namespace, topics, settings, .. } = self.environment;
+        self.received.insert(record.source.partition.clone(), record.source.offset + 1);
         if record.source.partition.topic != topics.commands {
             return self.raise(record, trial, time);
         }
-        let (id, refusal) = match wire::read_command(
-            record.value.as_deref().unwrap_or_default(),
-            &settings.rules.limits,
-        ) {
+        match wire::read_command(record.value.as_deref().unwrap_or_default(), &settings.rules.limits) {
             Ok(command) => {
-                (command.activity_id().cloned(), self.command(&command, record, time).err())
+                let definition = self.environment.definition(&command);
+                self.commands.push(timed_command(command, definition, (time, &record.source), &settings.rules));
+                Ok(())
             }
-            Err(error) => (error.activity_id, Some(error.refusal)),
-        };
-        if let Some((id, refusal)) = id.zip(refusal.as_ref()) {
-            self.messages.push(
-                refusal_notice(namespace, None, &id, refusal, &record.source, record.time).value,
-            );
-        }
-        refusal.map_or(Ok(()), Err)
-    }
-
-    fn command(
-        &mut self,
-        command: &Command,
-        record: &Record,
-        time: Timestamp,
-    ) -> Result<(), Refusal> {
-        let (environment, settings) = (self.environment, &self.environment.settings);
-        let (rules, place, mut refused) =
-            (&settings.rules, CommandPlace::of(&record.source), Vec::new());
-        if let Some(queued) = settings.queued(command, &record.source, time) {
-            self.queue.push(queued);
-            return Ok(());
-        } else if let Command::CancelLabelled(command) = command {
-            let cancel = LabelCancel { time, place, command: command.clone() };
-            self.label_cancels.push((record.source.clone(), cancel));
-        }
-        let Some(id) = command.activity_id() else { return Ok(()) };
-        self.cancel_by_labels(id, (time, &record.source));
-        let entry = self.entries.entry(id.clone()).or_default();
-        match command {
-            Command::Register(register) => {
-                let definition = environment.definition(register.definition());
-                let create = || create_activity(register, definition, place, time, settings);
-                if let Admission::Refused(refusal) =
-                    entry.register(place, register.digest, time, rules, create, &mut refused)
-                {
-                    return Err(refusal);
-                }
+            Err(error) => {
+                let notice = |id| refusal_notice(namespace, None, id, &error.refusal, &record.source, record.time);
+                self.messages.extend(error.activity_id.as_deref().map(|id| notice(id).value));
+                Err(error.refusal)
             }
-            Command::Amend(amend) => {
-                let read = ReadAmendment { amend: Amend::clone(amend), time, place };
-                if let Staging::Refused(one) = entry.amend(&read, |_| false, rules) {
-                    refused.push(one);
-                }
-            }
-            Command::Cancel(cancel) => entry.cancel(time, cancel.reason.as_ref(), rules),
-            Command::CancelLabelled(_) => {}
         }
-        self.open(id, (time, place));
-        refused.into_iter().for_each(|one| self.refuse(id, one));
-        Ok(())
     }
 
     fn raise(&mut self, record: &Record, trial: &Trial, time: Timestamp) -> Result<(), Refusal> {
         let settings = &self.environment.settings;
         let (found, result) = decode_on_trial(settings, (trial, &Default::default()), record, time);
         let mut result = result.map_err(|error| error.refusal);
-        for (number, new @ (key, event, origin)) in found.iter().enumerate() {
-            let repeats = event.id.is_some()
-                && self.events.iter().any(|((its_key, other, its_origin), _)| {
-                    (its_key, &other.id, its_origin) == (key, &event.id, origin)
-                        && event.repeats(other, settings.rules.event_window)
-                });
-            if !repeats {
-                self.entries.values_mut().for_each(|entry| mark(entry, [new], self.environment));
-                for command in fire(settings, record, (number, new)) {
-                    self.label_cancels
-                        .extend(command.label_cancel().map(|one| (record.source.clone(), one)));
-                    let definition = self.environment.definition(command.definition());
-                    let (queued, refusal) = command.into_queued(definition, settings);
-                    self.queue.push(queued);
-                    result = result.and(refusal.map_or(Ok(()), Err));
-                }
+        for (number, event) in found.into_iter().enumerate() {
+            let mut commands = Vec::new();
+            for given in fire(settings, record, (number, &event)) {
+                let definition = given.command.as_ref().ok().and_then(|one| self.environment.definition(one));
+                result = result.and(given.into_timed(definition, settings).map(|timed| commands.push(timed)));
             }
-            self.events.push((new.clone(), repeats));
+            self.unsorted.push((event, commands));
         }
         result
     }
 
     /// The explanation of each activity that still waits at `time`.
     pub fn explanations(&self, time: Timestamp) -> Vec<Vec<u8>> {
-        let mut held = BTreeMap::<&EventKey, Vec<_>>::new();
-        self.events
-            .iter()
-            .for_each(|((key, event, _), _)| held.entry(key).or_default().push(event.clone()));
-        let explain = |(id, entry): (&Text, &Entry)| match entry {
-            Entry::Activity(activity) if entry.is_waiting() => {
-                Some(explain_offline(id, activity, &held, time, &self.environment.namespace))
-            }
-            _ => None,
+        let occurrences = |all: &[(Occurrence, _, _)]| Vec::from_iter(all.iter().map(|(event, ..)| event.clone()));
+        let held = BTreeMap::from_iter(self.events.iter().map(|(key, all)| (key, occurrences(all))));
+        let explain = |(id, timeline): (&Text, &Timeline)| {
+            Some(explain_offline(id, timeline.waiting_activity()?, &held, time, &self.environment.namespace))
         };
-        self.entries.iter().filter_map(explain).collect()
+        self.timelines.iter().filter_map(explain).collect()
     }
-}
-
-fn mark<'e>(
-    entry: &mut Entry,
-    events: impl IntoIterator<Item = &'e DecodedEvent>,
-    environment: &Environment,
-) {
-    let (Entry::Activity(activity), rules) = (entry, &environment.settings.rules) else { return };
-    for (key, event, _) in events {
-        let slots = activity.slots().filter(|(_, slot)| slot.key == *key).map(|(number, _)| number);
-        for slot in Vec::from_iter(slots) {
-            activity.mark(slot, &KeyEvents::new(key, slice::from_ref(event)), rules);
-        }
-    }
-    // Pruning waits until time moves on.
-    activity.settle(Progress { frontier: Frontier::UNKNOWN, now: Timestamp::MIN }, rules);
 }

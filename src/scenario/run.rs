@@ -94,7 +94,7 @@ pub fn run(text: &str, environment: &Environment) -> ScenarioResult {
         })
     });
     run.advance(time);
-    for (notice, refused) in &run.engine.refused_amendments {
+    for (notice, refused) in &run.engine.refused {
         let source = refused.place.source(refused.firing.as_ref(), &environment.topics.commands);
         let line = run.records[source.offset as usize].line;
         run.refusals

@@ -33,9 +33,6 @@ pub enum ServiceError {
          same redis setting"
     )]
     OtherStore,
-    /// Filters have used up the budget of one step. The worker tries again with fewer records.
-    #[error("a batch takes too many filter steps")]
-    OverBudget,
 }
 
 impl ServiceError {

@@ -65,7 +65,7 @@ impl Settings {
     pub fn outcome_settings(&self) -> Result<OutcomeSettings, SettingsError> {
         let (rules, sources, triggers) =
             (self.rules.rules()?, self.sources(), self.triggers.clone());
-        Ok(OutcomeSettings { rules, sources, triggers, before_journal: false })
+        Ok(OutcomeSettings { rules, sources, triggers })
     }
 
     fn add_source_topics(&self, topics: &mut Topics) -> Result<(), SettingsError> {

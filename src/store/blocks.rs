@@ -1,15 +1,15 @@
 //! Packing the ids of completed activities into blocks of the index.
 //!
 //! A member of a sorted set takes Redis about 100 bytes, and a day's history has many ids. So the
-//! relay moves them into blocks of neighbours. A block is one member, which sorts by its last id, and
-//! no two blocks overlap. Every change to a shard's blocks also changes [`Document::Blocks`], so that
-//! one which rests on an older reading fails.
+//! owner moves them into blocks of neighbours. A block is one member, which sorts by its last id, and
+//! no two blocks overlap.
 
 use std::collections::BTreeSet;
 
+use super::filing::Refiling;
 use super::format::{ValueDecoder, ValueEncoder};
-use super::{Bytes, Document, Listed, Op, Set, Shard, Store, StoreError, Swap, Version};
-use crate::domain::Text;
+use super::{Bytes, Edit, Key, Listed, Op, Shard, Store, StoreError};
+use crate::domain::{Text, Timestamp};
 
 const BLOCK: u8 = b'b';
 /// A block is split when its ids take more bytes than this.
@@ -25,7 +25,7 @@ fn bound(id: &[u8]) -> Bytes {
 
 /// Reads up to `limit` blocks, from the one that may have `id`.
 pub fn scan(id: &[u8], limit: usize) -> Op {
-    Op::Scan { set: Set::Index, from: bound(id), to: vec![BLOCK + 1], limit }
+    Op::Scan { set: Key::INDEX, from: bound(id), to: vec![BLOCK + 1], limit }
 }
 
 /// Each id is written as the length of what it shares with the one before, and the rest.
@@ -59,18 +59,17 @@ pub fn decode(block: &[u8]) -> Result<Vec<Text>, StoreError> {
     Ok(ids)
 }
 
-/// The completed activities among `members`, sorted if those are.
+/// The completed activities among `members`.
 fn completed(members: &[Bytes]) -> Result<Vec<Text>, StoreError> {
     let ids = members.iter().filter_map(|member| member.strip_prefix(&[Listed::Completed as u8]));
     ids.map(|id| Text::from_utf8(id).or(Err(CORRUPT))).collect()
 }
 
-/// Ids to add to one shard's blocks, or to take out, and the swap that is to do it.
+/// Ids to add to one shard's blocks, or to take out, and the changes of the index that are to do it.
 struct BlockEdit<'a> {
     shard: Shard,
-    version: Version,
     ids: Vec<Text>,
-    swap: &'a mut Swap,
+    index: &'a mut Refiling,
 }
 
 impl BlockEdit<'_> {
@@ -97,76 +96,59 @@ impl BlockEdit<'_> {
                 encode(&ids, &mut new);
                 // A split may leave one piece just as the block was.
                 let stays = new.contains(&block);
-                self.swap.list.append(&mut new);
-                self.swap.unlist.extend((!stays).then_some(block));
+                self.index.list.append(&mut new);
+                self.index.unlist.extend((!stays).then_some(block));
             }
         }
         if adds {
-            encode(rest, &mut self.swap.list);
+            encode(rest, &mut self.index.list);
         }
-        self.swap.writes.push(Document::Blocks(self.shard).write(self.version, &0u8));
-        self.swap.as_of = None;
         Ok(())
     }
 }
 
 impl Store {
-    /// Moves up to `limit` completed ids of each shard into its blocks. A shard whose blocks change
-    /// meanwhile is left for another time.
-    pub async fn pack_index(&mut self, shards: &[Shard], limit: usize) -> Result<(), StoreError> {
-        let versions = self.block_versions(shards.iter().copied()).await?;
-        let [from, to] = [0, 1].map(|step| vec![Listed::Completed as u8 + step]);
-        let scan = Op::Scan { set: Set::Index, from, to, limit };
-        let scans: Vec<_> = shards.iter().map(|&shard| (shard, scan.clone())).collect();
-        let mut swaps = Vec::new();
-        for reply in self.call(&scans).await? {
-            swaps.push(Swap { unlist: reply.members()?, uncounted: true, ..Swap::default() });
-        }
-        let mut edits = Vec::new();
-        for ((&shard, version), swap) in shards.iter().zip(versions).zip(&mut swaps) {
-            edits.push(BlockEdit { shard, version, ids: completed(&swap.unlist)?, swap });
-        }
-        edits.retain(|edit| !edit.ids.is_empty());
-        self.edit_blocks(edits, true).await?;
-        let ops = shards.iter().zip(swaps).filter(|(_, swap)| !swap.writes.is_empty());
-        self.call(&Vec::from_iter(ops.map(|(&shard, swap)| (shard, Op::Swap(swap)))))
-            .await
-            .map(drop)
-    }
-
-    /// Has swaps that unlist completed activities take them out of the blocks as well.
-    pub(super) async fn unlist_from_blocks(
+    /// Moves up to `limit` completed ids of each shard into its blocks.
+    pub async fn pack_index(
         &mut self,
-        swaps: &mut [(Shard, Swap)],
+        owner: u64,
+        shards: &[Shard],
+        limit: usize,
     ) -> Result<(), StoreError> {
-        let mut edits = Vec::new();
-        for (shard, swap) in swaps {
-            let ids = completed(&swap.unlist)?;
-            if !ids.is_empty() {
-                edits.push(BlockEdit { shard: *shard, version: Version::ANY, ids, swap });
-            }
+        let [from, to] = [0, 1].map(|step| vec![Listed::Completed as u8 + step]);
+        let scan = Op::Scan { set: Key::INDEX, from, to, limit };
+        let mut all = Vec::new();
+        for reply in self.call(&Vec::from_iter(shards.iter().map(|&one| (one, scan.clone())))).await? {
+            all.push(Refiling { unlist: reply.members()?, ..Refiling::default() });
         }
-        if edits.is_empty() {
-            return Ok(());
-        }
-        let versions = self.block_versions(edits.iter().map(|edit| edit.shard)).await?;
-        edits.iter_mut().zip(versions).for_each(|(edit, version)| edit.version = version);
-        self.edit_blocks(edits, false).await
+        self.edit_blocks(shards.iter().copied().zip(&mut all), true).await?;
+        let edits = |(&shard, Refiling { list, unlist, .. }): (&Shard, _)| {
+            let list = list.into_iter().map(|block| (Timestamp(0), block)).collect();
+            (shard, owner, vec![Edit::Remove(Key::INDEX, unlist), Edit::Add(Key::INDEX, list)])
+        };
+        self.edit_as_owner(shards.iter().zip(all).map(edits)).await
     }
 
-    async fn block_versions(
+    /// Has changes that unlist completed activities take them out of the blocks as well.
+    pub(super) async fn unlist_from_blocks<'r>(
         &mut self,
-        shards: impl Iterator<Item = Shard>,
-    ) -> Result<Vec<Version>, StoreError> {
-        let documents: Vec<_> = shards.map(Document::Blocks).collect();
-        Ok(self.read_documents::<u8>(&documents).await?.into_iter().map(|read| read.0).collect())
+        shards: impl Iterator<Item = (Shard, &'r mut Refiling)>,
+    ) -> Result<(), StoreError> {
+        self.edit_blocks(shards, false).await
     }
 
-    async fn edit_blocks(
+    /// Adds to the blocks, or takes out of them, the completed ids that each shard is to unlist.
+    async fn edit_blocks<'r>(
         &mut self,
-        edits: Vec<BlockEdit<'_>>,
+        shards: impl Iterator<Item = (Shard, &'r mut Refiling)>,
         adds: bool,
     ) -> Result<(), StoreError> {
+        let mut edits = Vec::new();
+        for (shard, index) in shards {
+            let mut ids = completed(&index.unlist)?;
+            ids.sort_unstable();
+            edits.extend((!ids.is_empty()).then_some(BlockEdit { shard, ids, index }));
+        }
         // Ids that are close together fall in a few blocks in a row. The others are looked up singly.
         let limit = |edit: &BlockEdit| edit.ids.len() / 4 + 2;
         let in_a_row = |edit: &BlockEdit| (edit.shard, scan(edit.ids[0].as_bytes(), limit(edit)));

@@ -1,7 +1,7 @@
 //! A connection to the store, and sending operations to the shards that they concern.
 
 use super::format::SymbolCache;
-use super::{Backend, Bytes, Memory, Mode, Op, Reply, Shard, StoreError, StoreToken, Table};
+use super::{Backend, Key, Bytes, Memory, Mode, Op, Reply, Shard, StoreError, StoreToken};
 use crate::domain::Timestamp;
 
 /// One connection to the store, bound to the token that it found there.
@@ -9,10 +9,12 @@ use crate::domain::Timestamp;
 /// After any error but [`StoreError::Overtaken`], drop it: writes since the last [`Store::make_durable`]
 /// may be gone, and only starting again from the checkpointed offsets makes up for that.
 pub struct Store {
-    backend: Box<dyn Backend>,
+    pub(super) backend: Box<dyn Backend>,
     token: StoreToken,
     pub(super) token_text: String,
+    /// Those of held events, and those of the state.
     pub(super) symbols: SymbolCache,
+    pub(super) state_symbols: SymbolCache,
 }
 
 impl Store {
@@ -22,6 +24,7 @@ impl Store {
             token_text: token.to_string(),
             token,
             symbols: SymbolCache::new(token.shards),
+            state_symbols: SymbolCache::new(token.shards),
         }
     }
 
@@ -33,6 +36,7 @@ impl Store {
             token: self.token,
             token_text: self.token_text.clone(),
             symbols: self.symbols.clone(),
+            state_symbols: self.state_symbols.clone(),
         }
     }
 
@@ -67,14 +71,13 @@ impl Store {
         self.backend.memory().await
     }
 
-    /// Tells the relays of other instances that the store has changed, and that these outboxes grew.
-    pub async fn announce(&mut self, shards: &[Shard]) -> Result<(), StoreError> {
-        self.backend.announce(shards).await
+    /// Tells the owners on other instances that the store has changed, and whether inboxes have grown.
+    pub async fn announce(&mut self, have_inboxes_grown: bool) -> Result<(), StoreError> {
+        self.backend.announce(have_inboxes_grown).await
     }
 
-    /// The shard of an activity id or an encoded key. The hash is part of the store's format.
-    pub(super) fn shard_of(&self, bytes: &[u8]) -> Shard {
-        (xxhash_rust::xxh3::xxh3_64(bytes) % u64::from(self.token.shards)) as Shard
+    pub fn shard_of_activity(&self, activity_id: &str) -> Shard {
+        shard_of(activity_id, self.token.shards)
     }
 
     pub(super) async fn call(&mut self, ops: &[(Shard, Op)]) -> Result<Vec<Reply>, StoreError> {
@@ -112,9 +115,14 @@ impl Store {
 
     pub(super) async fn get(
         &mut self,
-        table: Table,
+        hash: Key,
         fields: impl IntoIterator<Item = (Shard, Bytes)>,
     ) -> Result<Vec<Option<Bytes>>, StoreError> {
-        self.scatter(fields, |fields| Op::Get { table, fields }).await
+        self.scatter(fields, |fields| Op::Get { hash, fields }).await
     }
+}
+
+/// The hash is part of the stored format.
+pub fn shard_of(activity_id: &str, shards: Shard) -> Shard {
+    (xxhash_rust::xxh3::xxh3_64(activity_id.as_bytes()) % u64::from(shards)) as Shard
 }

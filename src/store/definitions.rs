@@ -2,12 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::codec::{self, decode};
-use super::format::ValueEncoder;
-use super::{Bytes, Op, Reply, Store, StoreError, Swap, Table, Write};
+use super::{Document, Store, StoreError, Version, codec};
 use crate::curam::Definition;
 use crate::domain::Text;
 
@@ -24,10 +21,6 @@ impl DefinitionId {
     pub fn version(self) -> [u8; 6] {
         std::array::from_fn(|place| self.0[place])
     }
-
-    fn field(self) -> Bytes {
-        codec::encode(b"d", &self)
-    }
 }
 
 /// How a load treats content that the name has had before.
@@ -40,21 +33,6 @@ pub enum Load {
 
 type Versions = Vec<DefinitionId>;
 
-/// The field that lists every name.
-const NAMES: &[u8] = b"l";
-
-fn name_field(name: &str) -> Bytes {
-    [b"n", name.as_bytes()].concat()
-}
-
-/// A stored list, with its version.
-fn list<T: DeserializeOwned + Default>(value: Option<&[u8]>) -> Result<([u8; 8], T), StoreError> {
-    match codec::split_version(value)? {
-        (version, []) => Ok((version, T::default())),
-        (version, body) => Ok((version, decode(body, "a definition's name")?)),
-    }
-}
-
 impl Store {
     /// Puts `definition` under `name`. False if `load` left later content in force.
     pub async fn define(
@@ -63,55 +41,39 @@ impl Store {
         definition: &Definition,
         load: Load,
     ) -> Result<bool, StoreError> {
-        let id = DefinitionId::of(definition);
+        let (id, document) = (DefinitionId::of(definition), Document::DefinitionVersions(name));
         loop {
-            let value = self.get(Table::Activities, [(0, name_field(name))]).await?.pop().flatten();
-            let (version, mut versions) = list::<Versions>(value.as_deref())?;
+            let (version, versions) = self.read_document::<Versions>(document).await?;
+            let mut versions = versions.unwrap_or_default();
             if versions.last() == Some(&id) {
                 return Ok(true);
-            }
-            if load == Load::UnlessReplaced && versions.contains(&id) {
+            } else if load == Load::UnlessReplaced && versions.contains(&id) {
                 return Ok(false);
             }
             versions.retain(|&other| other != id);
             versions.push(id);
-            let (listed, mut names) = self.names().await?;
+            // The name points to the content last, so that whoever finds it finds the rest too.
+            self.write_document(Document::Definition(id), Version::Any, definition).await?;
+            let (listed, names) = self.read_document(Document::DefinitionNames).await?;
+            let mut names: BTreeSet<Text> = names.unwrap_or_default();
             names.insert(name.into());
-            let writes = vec![
-                codec::versioned(NAMES.to_vec(), listed, |bytes| ValueEncoder(bytes).put(&names)),
-                codec::versioned(name_field(name), version, |bytes| {
-                    ValueEncoder(bytes).put(&versions)
-                }),
-                Write {
-                    field: id.field(),
-                    expect: Write::ANY,
-                    value: codec::encode(b"", definition),
-                },
-            ];
-            let swap = Op::Swap(Swap { writes, ..Swap::default() });
-            if matches!(&self.call(&[(0, swap)]).await?[..], [Reply::Swapped { stale, .. }] if stale.is_empty())
+            if self.write_document(Document::DefinitionNames, listed, &names).await?
+                && self.write_document(document, version, &versions).await?
             {
                 return Ok(true);
             }
         }
     }
 
-    async fn names(&mut self) -> Result<([u8; 8], BTreeSet<Text>), StoreError> {
-        list(self.get(Table::Activities, [(0, NAMES.to_vec())]).await?.pop().flatten().as_deref())
-    }
-
     pub async fn definition_names(&mut self) -> Result<BTreeSet<Text>, StoreError> {
-        Ok(self.names().await?.1)
+        Ok(self.read_document(Document::DefinitionNames).await?.1.unwrap_or_default())
     }
 
     /// Every content that each name has had, the one in force last.
-    pub async fn definition_versions(
-        &mut self,
-        names: &[&str],
-    ) -> Result<Vec<Versions>, StoreError> {
-        let fields: Vec<_> = names.iter().map(|name| (0, name_field(name))).collect();
-        let values = self.get(Table::Activities, fields).await?;
-        values.iter().map(|value| Ok(list(value.as_deref())?.1)).collect()
+    pub async fn definition_versions(&mut self, names: &[&str]) -> Result<Vec<Versions>, StoreError> {
+        let documents = Vec::from_iter(names.iter().map(|name| Document::DefinitionVersions(name)));
+        let found = self.read_documents(&documents).await?;
+        Ok(found.into_iter().map(|(_, versions)| versions.unwrap_or_default()).collect())
     }
 
     /// The content in force under each name.
@@ -123,7 +85,6 @@ impl Store {
     }
 
     pub async fn definition(&mut self, id: DefinitionId) -> Result<Definition, StoreError> {
-        let value = self.get(Table::Activities, [(0, id.field())]).await?.pop().flatten();
-        decode(&value.unwrap_or_default(), "a definition")
+        self.read_document(Document::Definition(id)).await?.1.ok_or(StoreError::Corrupt("a definition"))
     }
 }

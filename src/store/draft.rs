@@ -1,167 +1,303 @@
-//! One entry between its read and its write.
+//! One id's timeline between its read and its write, and how it is laid out in the state.
+//!
+//! A timeline is one value. A large activity keeps each [`Part`] in a field of its own, and only the
+//! parts that change are written.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use super::codec::{self, Stored};
-use super::format::Symbols;
-use super::shared::{Shares, large_data};
-use super::swap::{Effects, PendingWrite};
-use super::{Bytes, CachedEntry, Change, Listed, Shard, Write};
-use crate::domain::{Entry, Frontier, Head, Messages, Part, Progress, Rules, Timestamp};
+use super::filing::Filing;
+use super::format::{Symbols, ValueDecoder, ValueEncoder, flags};
+use super::{Bytes, Queue, StoreError, codec};
+use crate::domain::{
+    Activity, Entry, Head, LargeData, Occurrence, Outcome, PAGE, Paging, Part, Rules, Slot, Source,
+    State, TimedCommand, Timeline, Timer, Timestamp,
+};
 
-/// One entry as it was read or guessed.
-pub struct ReadEntry {
-    pub change: usize,
-    pub shard: Shard,
-    pub field: Bytes,
-    pub before: CachedEntry,
-    /// It was not read, so only a write can show that it was right.
-    pub guessed: bool,
+/// A larger context would make every event slow.
+const INLINE_CONTEXT: usize = 1024;
+
+/// The first byte of the field of a timeline, and of a part.
+pub(super) const TIMELINE: u8 = b'a';
+const PART: u8 = b'p';
+
+const ACTIVITY: u32 = 1;
+/// It is listed and counted as waiting.
+const WAITING: u32 = 1 << 1;
+const TIMER: u32 = 1 << 2;
+const COMMANDS: u32 = 1 << 3;
+const EVENTS: u32 = 1 << 4;
+const PROMPT: u32 = 1 << 5;
+const EARLY: u32 = 1 << 6;
+/// It has repeats or lookups.
+const RARE: u32 = 1 << 7;
+
+pub(super) fn timeline_field(activity_id: &str) -> Bytes {
+    [&[TIMELINE], activity_id.as_bytes()].concat()
 }
 
+pub(super) fn part_field(activity_id: &str, part: Part) -> Bytes {
+    codec::encode(&[PART], &(activity_id, part))
+}
+
+/// The default is that of an id which the store does not have.
+#[derive(Debug, Default)]
 pub struct Draft {
-    pub read: ReadEntry,
-    version: [u8; 8],
-    pub stored: Stored,
-    /// The hour in which the waiting activity that was read was registered.
-    was_waiting: Option<i64>,
-    was_listed: Option<Listed>,
-    was_labelled: Vec<Bytes>,
-    /// The parts that were loaded, as they were read.
-    pub parts: BTreeMap<Part, Bytes>,
-    /// Begins with a share less for each mark that was loaded.
-    pub shares: Shares,
-    messages: Messages,
-    /// From [`Change::frontier`].
-    own_frontier: Option<Timestamp>,
-    /// The read is of no use, and is to be made again.
-    pub again: bool,
+    pub timeline: Timeline,
+    pub timer: Option<Timer>,
+    /// The rest is what the store has.
+    value: Bytes,
+    pub(super) filing: Filing,
+    paging: Paging,
+    /// Those that are loaded.
+    parts: BTreeMap<Part, Bytes>,
+    /// The large data of the loaded marks and events, once for each.
+    pub(super) shares: Vec<Arc<LargeData>>,
+}
+
+/// What saving a draft changes in the state. An empty value deletes its field.
+pub(super) struct Saved {
+    pub fields: smallvec::SmallVec<[(Bytes, Bytes); 1]>,
+    pub filing: Filing,
+    /// In the bytes of the state.
+    pub growth: i64,
+}
+
+/// What the times of a timeline are counted from.
+fn base(timeline: &Timeline) -> Timestamp {
+    let registered = timeline.entry.activity().map(|activity| activity.head.registered_at);
+    registered.or(timeline.commands.first().map(|first| first.time)).unwrap_or(Timestamp(0))
+}
+
+/// The loaded marks and the pending events.
+pub fn occurrences(timeline: &mut Timeline) -> impl Iterator<Item = &mut Occurrence> {
+    let activity = if let Entry::Activity(activity) = &mut timeline.entry { Some(activity) } else { None };
+    let marks = activity.into_iter().flat_map(|activity| activity.slots.marks_mut());
+    marks.map(|mark| &mut mark.event).chain(timeline.events.iter_mut().map(|one| &mut one.event))
+}
+
+pub(super) fn large_data(timeline: &mut Timeline) -> Vec<Arc<LargeData>> {
+    occurrences(timeline).filter_map(|event| event.data.large().cloned()).collect()
+}
+
+/// For an activity that is whole. It keeps what it `had` until that is outgrown.
+fn paging_for(activity: &Activity, had: Paging) -> Paging {
+    let Activity { head, context, filters, condition, .. } = activity;
+    if head.completion.is_some() {
+        return Paging::default();
+    }
+    let pages = |had: u32, items: u32| match items {
+        _ if items <= 2 * PAGE => 0,
+        _ if (had * PAGE / 2..=had * PAGE * 2).contains(&items) => had,
+        _ => items.div_ceil(PAGE),
+    };
+    let texts = context.iter().chain(filters).map(|text| text.len());
+    Paging {
+        has_context: texts.chain(condition.iter().map(|own| own.size())).sum::<usize>() > INLINE_CONTEXT,
+        slot_pages: pages(had.slot_pages, head.slots),
+        memory_pages: pages(had.memory_pages, head.remembered),
+    }
+}
+
+/// The bytes of each of `parts`.
+fn encode_parts(
+    activity: &Activity,
+    paging: Paging,
+    parts: impl Iterator<Item = Part>,
+    symbols: &Symbols,
+) -> BTreeMap<Part, Bytes> {
+    let (mut slots, mut log, mut ids) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+    for slot in activity.slots.iter().filter(|_| paging.slot_pages > 0) {
+        slots.entry(paging.page_of_key(&slot.key)).or_insert_with(Vec::<&Slot>::new).push(slot);
+    }
+    for ((hash, _), record) in &activity.log {
+        log.entry(paging.page_of_memory(*hash)).or_insert_with(Vec::new).push(record);
+    }
+    for id @ (hash, _) in &activity.ids {
+        ids.entry(paging.page_of_memory(*hash)).or_insert_with(Vec::new).push(id);
+    }
+    let encode = |part| {
+        let (mut bytes, base, own) = (Vec::new(), activity.head.registered_at, &Some(part));
+        let mut encoder = ValueEncoder(&mut bytes);
+        match part {
+            Part::Context => encoder.context(activity),
+            Part::Slots(_) => encoder.slots(slots.remove(own).unwrap_or_default().into_iter(), base, symbols),
+            Part::Memory(_) => {
+                encoder.memory(&log.remove(own).unwrap_or_default(), &ids.remove(own).unwrap_or_default(), base)
+            }
+        }
+        (part, bytes)
+    };
+    parts.map(encode).collect()
 }
 
 impl Draft {
-    pub fn new(read: ReadEntry, version: [u8; 8], stored: Stored) -> Self {
-        Self {
-            read,
-            version,
-            was_waiting: stored.waiting_since(),
-            was_listed: Listed::of(&stored.entry),
-            was_labelled: Listed::under_labels(&stored.entry),
-            stored,
+    /// Takes the value if it can be read.
+    pub(super) fn decode(value: &mut Bytes, symbols: &Symbols) -> Result<Self, StoreError> {
+        if value.is_empty() {
+            return Ok(Self::default());
+        }
+        let mut decoder = ValueDecoder(value);
+        let flags: u32 = decoder.take()?;
+        let (has, mut timeline) = (|flag: u32| flags & flag != 0, Timeline::default());
+        let commands = |decoder: &mut ValueDecoder| {
+            (0..decoder.take::<usize>()?).map(|_| decoder.command(symbols)).collect::<Result<_, _>>()
+        };
+        if has(ACTIVITY) {
+            timeline.entry = Entry::Activity(decoder.activity(symbols)?);
+        } else if has(EARLY) {
+            timeline.entry = Entry::Early(commands(&mut decoder)?);
+        }
+        if has(COMMANDS) {
+            timeline.commands = commands(&mut decoder)?;
+        }
+        if has(EVENTS) {
+            timeline.events = decoder.keyed_events(base(&timeline), symbols)?;
+        }
+        (timeline.repeats, timeline.lookups) = decoder.take_if(has(RARE))?.unwrap_or_default();
+        let time = has(TIMER).then(|| decoder.time(base(&timeline))).transpose()?;
+        let timer = time.map(|time| Timer { time, is_prompt: has(PROMPT) });
+        let parts = timeline.entry.activity().and_then(|activity| activity.parts.as_ref());
+        Ok(Self {
+            paging: parts.map(|parts| parts.paging).unwrap_or_default(),
+            filing: Filing::of(&timeline, timer, has(WAITING)),
+            shares: large_data(&mut timeline),
             parts: BTreeMap::new(),
-            shares: Shares::default(),
-            messages: Messages::default(),
-            own_frontier: None,
-            again: false,
-        }
-    }
-
-    /// A closed activity changes no more, so only its log is ever needed.
-    pub fn lacks(&self, part: Part) -> bool {
-        self.stored.activity().is_some_and(|activity| match part {
-            Part::Log(_) => activity.lacks(part),
-            _ if activity.head.is_closed() => false,
-            Part::Context => !self.parts.contains_key(&part),
-            Part::Page(_) | Part::Pending => activity.lacks(part),
+            timeline,
+            timer,
+            value: std::mem::take(value),
         })
     }
 
-    /// The head of a waiting activity that has labels.
-    pub fn labelled(&mut self) -> Option<(Shard, &mut Head)> {
-        let Entry::Activity(activity) = &mut self.stored.entry else { return None };
-        let head = &mut activity.head;
-        (!head.labels.is_empty() && !head.is_closed() && !self.again)
-            .then_some((self.read.shard, head))
-    }
-
-    pub fn apply(&mut self, change: &mut impl Change) {
-        let identity = |stored: &Stored| {
-            stored.activity().map(|a| (a.head.registration, a.head.registered_at))
-        };
-        let before = identity(&self.stored);
-        change.apply(&mut self.stored.entry);
-        self.messages.refusals = change.take_refusals();
-        self.own_frontier = change.frontier();
-        let outgrown =
-            !self.stored.parted && self.stored.activity().is_some_and(Stored::needs_parts);
-        if outgrown || identity(&self.stored) != before {
-            // All of its parts are still to be written.
-            self.stored.parted = self.stored.activity().is_some_and(Stored::needs_parts);
-            self.parts.clear();
-            self.parts.extend(self.stored.parted.then_some((Part::Context, Bytes::new())));
+    fn encode(&self, paging: Paging, is_waiting: bool, symbols: &Symbols) -> Bytes {
+        let timeline @ Timeline { entry, commands, events, repeats, lookups } = &self.timeline;
+        if timeline.is_empty() {
+            return Bytes::new();
         }
-    }
-
-    /// How far this entry may go, when all may go as far as `progress`.
-    pub fn progress(&self, progress: Progress) -> Progress {
-        let Frontier { commands, all } = progress.frontier;
-        let own = self.own_frontier.unwrap_or(Timestamp::MIN);
-        Progress {
-            frontier: Frontier { commands: commands.max(own), all: all.max(own) },
-            ..progress
+        let mut bytes = Vec::with_capacity(self.value.len() + 128);
+        let (mut encoder, early) = (ValueEncoder(&mut bytes), entry.early_commands());
+        let is_rare = !repeats.is_empty() || !lookups.is_empty();
+        encoder.put(&flags([
+            (ACTIVITY, entry.activity().is_some()),
+            (WAITING, is_waiting),
+            (TIMER, self.timer.is_some()),
+            (COMMANDS, !commands.is_empty()),
+            (EVENTS, !events.is_empty()),
+            (PROMPT, self.timer.is_some_and(|timer| timer.is_prompt)),
+            (EARLY, !early.is_empty()),
+            (RARE, is_rare),
+        ]));
+        entry.activity().into_iter().for_each(|one| encoder.activity(one, paging, symbols));
+        for list in [early, commands].into_iter().filter(|list| !list.is_empty()) {
+            encoder.put(&list.len());
+            list.iter().for_each(|command| encoder.command(command, symbols));
         }
-    }
-
-    pub fn decide(&mut self, progress: Progress, rules: &Rules) {
-        let progress = self.progress(progress);
-        match &mut self.stored.entry {
-            Entry::Activity(activity) => activity.advance(progress, rules, &mut self.messages),
-            entry if self.stored.timer.is_some() => {
-                entry.expire(progress, rules, &mut self.messages)
-            }
-            _ => {}
+        if !events.is_empty() {
+            encoder.keyed_events(events, base(timeline), symbols);
         }
+        if is_rare {
+            encoder.put(&(repeats, lookups));
+        }
+        self.timer.iter().for_each(|timer| encoder.time(timer.time, base(timeline)));
+        bytes
     }
 
-    /// What to write, if anything changed.
-    pub fn finish(
-        &mut self,
-        progress: Progress,
-        rules: &Rules,
-        symbols: &Symbols,
-    ) -> Option<PendingWrite> {
-        let timer = self.stored.entry.timer(progress, rules);
-        let moved = std::mem::replace(&mut self.stored.timer, timer) != timer;
-        let encode = |bytes: &mut Bytes| self.stored.encode(bytes, symbols);
-        let write = codec::versioned(std::mem::take(&mut self.read.field), self.version, encode);
-        let (mut parts, mut shares) = (Vec::new(), Shares::default());
-        if let Some(activity) = self.stored.activity().filter(|_| self.stored.parted) {
-            shares = std::mem::take(&mut self.shares);
-            shares.add(1, large_data(activity));
-            let context = self.parts.contains_key(&Part::Context).then_some(Part::Context);
-            for part in context.into_iter().chain(activity.loaded_parts()) {
-                let value = part.encode(activity, symbols);
-                if self.parts.get(&part) != Some(&value) {
-                    parts.push(Write {
-                        field: part.field(&activity.head),
-                        expect: Write::ANY,
-                        value,
-                    });
-                }
+    /// Gives its activity some of its parts.
+    pub(super) fn load(&mut self, parts: &[(Part, Bytes)], symbols: &Symbols) -> Result<(), StoreError> {
+        let Entry::Activity(activity) = &mut self.timeline.entry else { return Ok(()) };
+        let mut slots = Vec::new();
+        for (part, bytes) in parts {
+            let mut decoder = ValueDecoder(bytes);
+            match part {
+                Part::Context => decoder.context(activity)?,
+                Part::Slots(_) => decoder.slots(&mut slots, activity.head.registered_at, symbols)?,
+                Part::Memory(_) => decoder.memory(activity)?,
             }
         }
-        let is_same = write.body() == self.read.before.value.get(8..).unwrap_or_default();
-        if is_same && parts.is_empty() && self.messages.is_empty() {
-            return None;
+        let marks = slots.iter().flat_map(|slot| &slot.marks);
+        self.shares.extend(marks.filter_map(|mark| mark.event.data.large().cloned()));
+        activity.slots.extend(slots);
+        activity.parts.iter_mut().for_each(|own| own.loaded.extend(parts.iter().map(|(part, _)| *part)));
+        self.parts.extend(parts.iter().cloned());
+        Ok(())
+    }
+
+    /// Whether the store has it with this value.
+    pub(super) fn has_value(&self, value: &[u8]) -> bool {
+        self.value == value
+    }
+
+    /// About how many bytes it takes in memory.
+    pub fn weight(&self) -> usize {
+        let pending = self.timeline.commands.iter().filter_map(TimedCommand::activity);
+        let own: usize = self.timeline.entry.activity().into_iter().chain(pending).map(Activity::weight).sum();
+        own + size_of::<Self>() + self.value.len() + self.timeline.events.len() * size_of::<Occurrence>()
+    }
+
+    /// Keeps only what tells a repeat from a conflict and what a listing shows, if the activity that
+    /// `completion` is about is still here, and the completion shows all the rest.
+    pub fn shorten(&mut self, ended: &Head, completion: Source) {
+        let Entry::Activity(activity) = &mut self.timeline.entry else { return };
+        let head = &activity.head;
+        // The near misses that explain a deadline are found by the slots.
+        let is_shown = !head.is_tree
+            && head.amendments.is_none()
+            && !matches!(head.state, State::Closed { outcome: Outcome::Deadline, .. });
+        if head.registration == ended.registration && is_shown {
+            let completion = Some(completion.into());
+            let mut head = Head { completion, cancellation: None, data_size: 0, trace: None, ..head.clone() };
+            head.deadline.iter_mut().for_each(|deadline| deadline.reminders.clear());
+            **activity = Activity::of_head(head);
         }
-        let effects = Effects {
-            parts,
-            shares,
-            timer: moved.then_some(timer),
-            weight: self.stored.weight_of_parts(),
-            messages: std::mem::take(&mut self.messages),
-            waiting: [self.was_waiting, self.stored.waiting_since()],
-            listed: [self.was_listed, Listed::of(&self.stored.entry)],
-            labelled: [
-                std::mem::take(&mut self.was_labelled),
-                Listed::under_labels(&self.stored.entry),
-            ],
+    }
+
+    /// Returns what differs from the store, which is then taken to have it.
+    pub(super) fn save(&mut self, activity_id: &str, rules: &Rules, symbols: &Symbols) -> Saved {
+        let activity = self.timeline.entry.activity();
+        let partial = activity.filter(|one| !one.is_whole()).and_then(|one| one.parts.as_deref());
+        let paging = match (activity, partial) {
+            (_, Some(parts)) => parts.paging,
+            (Some(whole), None) => paging_for(whole, self.paging),
+            (None, None) => Paging::default(),
         };
-        let effects = (!effects.is_empty()).then(|| Box::new(effects));
-        Some(PendingWrite {
-            change: self.read.change,
-            as_of: self.read.before.as_of,
-            write,
-            effects,
-        })
+        let parts = match (activity, partial) {
+            (Some(one), Some(parts)) => encode_parts(one, paging, parts.loaded.iter().copied(), symbols),
+            (Some(one), None) if paging != Paging::default() => {
+                encode_parts(one, paging, paging.parts(), symbols)
+            }
+            _ => BTreeMap::new(),
+        };
+        let is_waiting = self.timeline.is_or_will_be_waiting(rules);
+        let value = self.encode(paging, is_waiting, symbols);
+        let size = |value: &Bytes, parts: &BTreeMap<Part, Bytes>| {
+            let field = if value.is_empty() { 0 } else { activity_id.len() };
+            (field + value.len() + parts.values().map(Vec::len).sum::<usize>()) as i64
+        };
+        let growth = size(&value, &parts) - size(&self.value, &self.parts);
+
+        let mut fields = smallvec::SmallVec::new();
+        if value != self.value {
+            fields.push((timeline_field(activity_id), value.clone()));
+        }
+        let changed = parts.iter().filter(|(part, bytes)| self.parts.get(part) != Some(bytes));
+        fields.extend(changed.map(|(part, bytes)| (part_field(activity_id, *part), bytes.clone())));
+        if paging != self.paging {
+            let gone = self.paging.parts().filter(|part| !parts.contains_key(part));
+            fields.extend(gone.map(|part| (part_field(activity_id, part), Bytes::new())));
+        }
+        if let Entry::Activity(activity) = &mut self.timeline.entry
+            && activity.is_whole()
+        {
+            activity.parts = None;
+        }
+        (self.value, self.parts, self.paging) = (value, parts, paging);
+        let filing = Filing::of(&self.timeline, self.timer, is_waiting);
+        Saved { fields, filing: std::mem::replace(&mut self.filing, filing), growth }
+    }
+}
+
+impl Timer {
+    pub(super) fn queue(self) -> Queue {
+        if self.is_prompt { Queue::Prompt } else { Queue::Timers }
     }
 }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use super::codec::{self, decode};
 use super::format::ValueEncoder;
 use super::packed::{pack, timed, unpack};
-use super::{Bytes, Op, Queue, Set, Shard, Store, StoreError, Table};
+use super::{Bytes, Op, Queue, Key, Shard, Store, StoreError};
 use crate::domain::{EventKey, Timestamp};
 
 #[derive(Serialize)]
@@ -63,8 +63,8 @@ impl Store {
     ) -> Result<Vec<T>, StoreError> {
         let ((shard, field), from) = (self.locate_hint(hint), timed(since));
         let range = |bound: &[u8]| [&field, bound].concat();
-        let scan = Op::Scan { set: Set::Spill, from: range(&from), to: range(b"I"), limit };
-        let get = Op::Get { table: Table::Keys, fields: vec![field.clone()] };
+        let scan = Op::Scan { set: Key::SPILL, from: range(&from), to: range(b"I"), limit };
+        let get = Op::Get { hash: Key::KEYS, fields: vec![field.clone()] };
         let mut replies = self.call(&[(shard, get), (shard, scan)]).await?.into_iter();
         let mut values = || replies.next().map_or(Ok(Vec::new()), |reply| reply.values());
         let (packed, spilled) = (values()?, values()?);

@@ -1,6 +1,6 @@
 //! Finding activities by their labels.
 
-use super::{Bytes, Listed, Op, Set, Shard, Store, StoreError};
+use super::{Bytes, Listed, Op, Key, Shard, Store, StoreError};
 use crate::domain::{Labels, Text};
 
 /// A question to one half of one shard's index. It has at least one label.
@@ -21,7 +21,7 @@ pub fn first_id(prefix: &str, after: Option<&str>) -> Bytes {
 impl Store {
     /// For each scan, the next ids that may have all its labels: `limit` of them, unless there are
     /// no more. Those are the ids of the label that is rarest here, so it alone decides the cost.
-    pub(super) async fn scan_labels(
+    pub async fn scan_labels(
         &mut self,
         scans: &[LabelScan<'_>],
         limit: usize,
@@ -32,7 +32,7 @@ impl Store {
                 let from = [&start[..], &first_id(prefix, *after)].concat();
                 // UTF-8 has no such byte.
                 let to = [&start[..], prefix.as_bytes(), &[0xff]].concat().max(from.clone());
-                ops.push((*shard, Op::Scan { set: Set::Index, from, to, limit }));
+                ops.push((*shard, Op::Scan { set: Key::INDEX, from, to, limit }));
                 skipped = start.len();
             }
         }

@@ -3,7 +3,7 @@
 use super::Bytes;
 use super::codec;
 use super::packed::FIELD_SIZE;
-use crate::domain::{Entry, Label};
+use crate::domain::Label;
 
 /// Begins a member that lists an activity under a label.
 const LABELLED: u8 = b'l';
@@ -22,23 +22,9 @@ pub fn label_hash(label: &Label) -> Bytes {
 }
 
 impl Listed {
-    pub fn of(entry: &Entry) -> Option<Self> {
-        match entry {
-            Entry::Free | Entry::Early(_) => None,
-            _ if entry.is_waiting() => Some(Self::Waiting),
-            _ => Some(Self::Completed),
-        }
-    }
-
     /// What comes before the id of each activity in this half that has `label`.
     pub fn under(self, label: &Label) -> Bytes {
         [&[LABELLED, self as u8][..], &label_hash(label)].concat()
-    }
-
-    /// What comes before the id in each member for an entry's labels.
-    pub fn under_labels(entry: &Entry) -> Vec<Bytes> {
-        let Some((half, labels)) = Self::of(entry).zip(entry.labels()) else { return Vec::new() };
-        labels.all().iter().map(|label| half.under(label)).collect()
     }
 
     pub fn member(self, activity_id: &str) -> Bytes {

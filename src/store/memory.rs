@@ -6,14 +6,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use super::backend::SWAPS;
-use super::packed::{PACKED_SIZE, SUBSCRIBER, listing, pack, timed, unpack, untimed};
-use super::shared::data_field;
+use super::backend::{INBOX_BYTES, TOKEN};
+use super::packed::{Bytes, PACKED_SIZE, SUBSCRIBER, listing, pack, timed, unpack, untimed};
 use super::{
-    Backend, Bytes, Connector, Memory, Op, Queue, Reply, Set, Shard, ShardStatus, Share,
-    StoreError, Swap, Table, Write,
+    Backend, Connector, Edit, Guard, Key, Memory, Op, Queue, Raise, RawStatus, Reply, Shard,
+    StoreError,
 };
-use crate::domain::{Digest, Timestamp};
+use crate::domain::Timestamp;
 
 const SPILLED: [u8; 4] = [0; 4];
 
@@ -42,18 +41,13 @@ impl MemoryStore {
         self.shards.lock().insert(shard, snapshot);
     }
 
-    /// How many fields, entries, members and elements it holds, apart from documents.
-    pub fn items(&self) -> usize {
-        let items = |s: &MemoryShard| {
-            let queued: usize = s.queues.iter().map(|queue| queue.times.len()).sum();
-            s.activities.keys().filter(|field| !field.starts_with(b"s")).count()
-                + s.keys.len()
-                + s.spill.len()
-                + s.index.len()
-                + s.outbox.len()
-                + queued
+    /// How many fields, members and elements all shards have under `key`.
+    pub fn len(&self, key: Key) -> usize {
+        let len = |shard: &mut MemoryShard| {
+            let elements = shard.lists.get(&key).map_or(0, VecDeque::len);
+            shard.hash(key).len() + shard.set(key).times.len() + elements
         };
-        self.shards.lock().values().map(items).sum()
+        self.shards.lock().values_mut().map(len).sum()
     }
 }
 
@@ -63,7 +57,7 @@ impl Connector for MemoryStore {
         Ok(Box::new(self.clone()))
     }
 
-    async fn listen(&self, _: &(dyn for<'a> Fn(&'a [Shard]) + Sync)) -> StoreError {
+    async fn listen(&self, _: &(dyn Fn(bool) + Sync)) -> StoreError {
         std::future::pending().await
     }
 
@@ -82,6 +76,10 @@ impl Backend for MemoryStore {
         Box::new(self.clone())
     }
 
+    fn is_split(&self) -> bool {
+        false
+    }
+
     async fn make_durable(&mut self) -> Result<(), StoreError> {
         Ok(())
     }
@@ -90,7 +88,7 @@ impl Backend for MemoryStore {
         Ok(Memory::default())
     }
 
-    async fn announce(&mut self, _: &[Shard]) -> Result<(), StoreError> {
+    async fn announce(&mut self, _: bool) -> Result<(), StoreError> {
         Ok(())
     }
 
@@ -117,21 +115,19 @@ impl SortedSet {
             self.order.remove(&(time, member));
         }
     }
+
+    /// In order of their bytes.
+    fn from(&self, first: &Bytes) -> impl Iterator<Item = &Bytes> {
+        self.times.range::<Bytes, _>(first..).map(|(member, _)| member)
+    }
 }
 
 /// One shard.
 #[derive(Clone, Debug, Default)]
 pub struct MemoryShard {
-    meta: ShardStatus,
-    swaps: Option<u64>,
-    activities: BTreeMap<Bytes, Bytes>,
-    shares: BTreeMap<Digest, i64>,
-    keys: BTreeMap<Bytes, Bytes>,
-    spill: BTreeSet<Bytes>,
-    index: BTreeSet<Bytes>,
-    queues: [SortedSet; 5],
-    outbox: VecDeque<Bytes>,
-    hours: BTreeMap<i64, i64>,
+    hashes: BTreeMap<Key, BTreeMap<Bytes, Bytes>>,
+    sets: BTreeMap<Key, SortedSet>,
+    lists: BTreeMap<Key, VecDeque<Bytes>>,
 }
 
 /// Takes items until they make up `budget` bytes.
@@ -147,54 +143,72 @@ fn within<'a>(
     })
 }
 
+fn values(members: impl Iterator<Item = Bytes>) -> Reply {
+    Reply::Values(members.map(Some).collect())
+}
+
 impl MemoryShard {
+    fn hash(&mut self, key: Key) -> &mut BTreeMap<Bytes, Bytes> {
+        self.hashes.entry(key).or_default()
+    }
+
+    fn set(&mut self, key: Key) -> &mut SortedSet {
+        self.sets.entry(key).or_default()
+    }
+
+    fn number(&mut self, field: &str) -> Option<i64> {
+        str::from_utf8(self.hash(Key::META).get(field.as_bytes())?).ok()?.parse().ok()
+    }
+
+    fn set_number(&mut self, field: &str, number: i64) {
+        self.hash(Key::META).insert(field.into(), number.to_string().into());
+    }
+
+    fn add_inbox_bytes(&mut self, change: i64) -> i64 {
+        let bytes = self.number(INBOX_BYTES).unwrap_or(0) + change;
+        self.set_number(INBOX_BYTES, bytes);
+        bytes
+    }
+
     fn run(&mut self, token: &str, op: &Op) -> Result<Reply, StoreError> {
-        let token_matches = self.meta.token.as_deref() == Some(token);
+        let own_token = self.hash(Key::META).get(TOKEN.as_bytes()).map(Vec::as_slice);
+        let token_matches = own_token == Some(token.as_bytes());
         Ok(match op {
             Op::SetToken { expect, token } => {
-                if self.meta.token == *expect {
-                    self.meta.token = Some(token.clone());
+                if own_token == expect.as_ref().map(String::as_bytes) {
+                    self.hash(Key::META).insert(TOKEN.into(), token.clone().into());
                 }
                 self.status(false)
             }
-            Op::Clear { expect } => {
-                if self.meta.token.as_ref() == Some(expect) {
-                    *self = Self::default();
-                }
-                Reply::Done
+            Op::Status { queues } => self.status(*queues),
+            Op::Get { hash, fields } => {
+                let hash = self.hash(*hash);
+                Reply::Values(fields.iter().map(|field| hash.get(field).cloned()).collect())
             }
-            Op::Status { checkpoints, queues } => {
-                for checkpoint in checkpoints.iter().filter(|_| token_matches) {
-                    let saved = &mut self.meta.checkpoints[checkpoint.marker];
-                    let before = saved.get(&checkpoint.partition).copied();
-                    if !checkpoint.force && before < checkpoint.seen {
-                        break;
-                    } else if checkpoint.force || before < Some(checkpoint.next) {
-                        saved.insert(checkpoint.partition.clone(), checkpoint.next);
-                    }
-                }
-                self.status(*queues)
-            }
-            Op::Get { table, fields } => {
-                let table = if *table == Table::Keys { &self.keys } else { &self.activities };
-                let get = |field: &Bytes| match &field[..] {
-                    SWAPS => self.swaps.map(|swaps| swaps.to_string().into()),
-                    _ => table.get(field).cloned(),
-                };
-                Reply::Values(fields.iter().map(get).collect())
+            Op::Fields { hash, cursor, count } => {
+                let mut rest = self.hash(*hash).range(cursor[1..].to_vec()..);
+                let page = Vec::from_iter(rest.by_ref().take(*count));
+                let cursor = rest.next().map_or(b"0".to_vec(), |(next, _)| [b"1", &next[..]].concat());
+                let page = page.into_iter().flat_map(|(field, value)| [field.clone(), value.clone()]);
+                values([cursor].into_iter().chain(page))
             }
             Op::Scan { set, from, to, limit } => {
-                let set = if *set == Set::Spill { &self.spill } else { &self.index };
-                let members = set.range::<Bytes, _>(from..to).take(*limit);
-                Reply::Values(members.cloned().map(Some).collect())
+                values(self.set(*set).from(from).take_while(|one| *one < to).take(*limit).cloned())
             }
-            Op::Hours => {
-                Reply::Values(self.hours.keys().map(|hour| Some(hour.to_string().into())).collect())
+            Op::Due { queue, through, limit, budget } => {
+                let due = self.set(*queue).order.iter().take_while(|(time, _)| time <= through);
+                values(within(due.take(*limit).map(|(_, member)| member), *budget))
+            }
+            Op::Elements { list, skip, budget } => {
+                values(within(self.lists.entry(*list).or_default().iter().skip(*skip), *budget))
             }
             _ if !token_matches => return Err(StoreError::TokenChanged),
-            Op::Swap(swap) => self.swap(swap)?,
-            // It has never had another format.
-            Op::Drain { cursor, .. } => Reply::Values(vec![Some(cursor.clone())]),
+            Op::Write { guard: Some(guard), .. } if !self.holds(guard) => Reply::Refused,
+            Op::Write { edits, .. } => {
+                edits.iter().for_each(|edit| self.edit(edit));
+                Reply::Done
+            }
+            Op::Push { raises, element } => self.push(raises, element)?,
             Op::Append { entries, expires } => {
                 let (mut olds, mut listed) = (Vec::new(), Vec::new());
                 for (field, new) in entries {
@@ -209,7 +223,7 @@ impl MemoryShard {
                 }
                 Reply::Values(olds)
             }
-            Op::Remove { entries, through, members } => {
+            Op::Remove { entries, through } => {
                 let (mut listed, mut latest) = (Vec::new(), Timestamp::MIN);
                 for (field, gone) in entries {
                     if let Some(time) = self.remove(field, gone, *through) {
@@ -217,131 +231,87 @@ impl MemoryShard {
                         latest = latest.max(time);
                     }
                 }
-                members.iter().for_each(|member| self.queues[Queue::Held as usize].remove(member));
                 self.enqueue_fields(Queue::Held, latest, &listed);
                 Reply::Done
             }
-            Op::Enqueue { queue, time, member } => {
-                self.queues[*queue as usize].add(*time, member);
-                Reply::Done
-            }
             Op::Expire { fields, through, queue, members } => {
-                let range = timed(Timestamp(0))..timed(Timestamp(through.0 + 1));
-                for field in fields {
-                    let spilled =
-                        [field, &range.start[..]].concat()..[field, &range.end[..]].concat();
-                    self.spill.extract_if(spilled, |_| true).for_each(drop);
-                    self.prune(field, |entry| {
-                        entry.first_chunk().is_some_and(|t| range.contains(t))
-                    });
-                }
-                members.iter().for_each(|member| self.queues[*queue as usize].remove(member));
-                Reply::Done
-            }
-            Op::Due { queue, through, limit, budget } => {
-                let due =
-                    self.queues[*queue as usize].order.iter().take_while(|(t, _)| t <= through);
-                Reply::Values(within(due.take(*limit).map(|(_, m)| m), *budget).map(Some).collect())
-            }
-            Op::Outbox { after, budget } => {
-                let before = self.meta.trimmed.count.max(*after);
-                let rest = self.outbox.iter().skip((before - self.meta.trimmed.count) as usize);
-                Reply::Outbox { before, elements: within(rest, *budget).collect() }
-            }
-            Op::Trim { to, history } => {
-                if to.count > self.meta.trimmed.count {
-                    let count = (to.count - self.meta.trimmed.count) as usize;
-                    self.outbox.drain(..count.min(self.outbox.len()));
-                    self.meta.trimmed = *to;
-                    for (time, member) in history {
-                        self.queues[Queue::History as usize].add(*time, member);
-                    }
-                }
+                fields.iter().for_each(|field| self.expire(field, *through));
+                members.iter().for_each(|member| self.set(queue.key()).remove(member));
                 Reply::Done
             }
         })
     }
 
-    fn status(&self, queues: bool) -> Reply {
-        let mut due =
-            self.queues.each_ref().map(|queue| queue.order.first().map(|(time, _)| *time));
-        if !queues {
-            due[..Queue::SWEPT.len()].fill(None);
-        }
-        let outbox = if queues { self.outbox.len() as u64 } else { 0 };
-        Reply::Status(Box::new(ShardStatus { outbox, due, ..self.meta.clone() }))
+    fn status(&mut self, queues: bool) -> Reply {
+        let mut first = |queue: Queue| self.set(queue.key()).order.first().map(|(time, _)| *time);
+        let due = Queue::ALL.map(|queue| first(queue).filter(|_| queues));
+        let meta = self.hash(Key::META).clone().into_iter().collect();
+        let inbox = self.lists.get(&Key::INBOX).map_or(0, VecDeque::len) as u64;
+        Reply::Status(Box::new(RawStatus { meta, inbox, due }))
     }
 
-    fn swap(&mut self, swap: &Swap) -> Result<Reply, StoreError> {
-        let saved = &self.meta.checkpoints;
-        let queued = self.queues[Queue::Commands as usize].order.first();
-        if swap.guards.iter().any(|(marker, p, offset)| saved[*marker].get(p) > Some(offset))
-            || swap.queued_at.is_some_and(|time| queued.is_none_or(|(first, _)| *first > time))
-        {
-            return Err(StoreError::Overtaken);
+    fn holds(&mut self, Guard { hash, field, start }: &Guard) -> bool {
+        match self.hash(*hash).get(field) {
+            Some(value) => !start.is_empty() && value.starts_with(start),
+            None => start.is_empty(),
         }
-        let is_stale = |write: &Write| {
-            let version =
-                self.activities.get(&write.field).map_or(Some(&Write::ABSENT), |v| v.first_chunk());
-            write.expect != Write::ANY && version != Some(&write.expect)
-        };
-        let unchecked = swap.as_of == Some(self.swaps.unwrap_or(0));
-        let stale: Vec<_> =
-            (0..swap.writes.len()).filter(|&i| !unchecked && is_stale(&swap.writes[i])).collect();
-        let stands = swap.stands(&stale);
-        for (place, write) in swap.writes.iter().enumerate() {
-            if stale.binary_search(&place).is_ok() || (place >= swap.independent && !stands) {
-                continue;
+    }
+
+    fn edit(&mut self, edit: &Edit) {
+        match edit {
+            Edit::Set(key, pairs) => self.hash(*key).extend(pairs.iter().cloned()),
+            Edit::Delete(key, all) => all.iter().for_each(|one| drop(self.hash(*key).remove(one))),
+            Edit::Add(key, all) => all.iter().for_each(|(time, one)| self.set(*key).add(*time, one)),
+            Edit::Remove(key, all) => all.iter().for_each(|one| self.set(*key).remove(one)),
+            Edit::Consume(0, _) => {}
+            Edit::Consume(count, bytes) => {
+                let inbox = self.lists.entry(Key::INBOX).or_default();
+                inbox.drain(..inbox.len().min(*count));
+                self.add_inbox_bytes(-(*bytes as i64));
             }
-            if write.value.is_empty() {
-                self.activities.remove(&write.field);
-            } else {
-                self.activities.insert(write.field.clone(), write.value.clone());
+            Edit::Unlink(key) => {
+                self.hashes.remove(key);
+                self.sets.remove(key);
+                self.lists.remove(key);
             }
         }
-        let swaps = *self.swaps.insert(self.swaps.unwrap_or(0) + u64::from(!swap.uncounted));
-        if stands {
-            self.take_effect(swap);
-        }
-        Ok(Reply::Swapped { swaps, stale })
     }
 
-    fn take_effect(&mut self, swap: &Swap) {
-        let queue = &mut self.queues[swap.queue as usize];
-        swap.enqueue.iter().for_each(|(time, member)| queue.add(*time, member));
-        swap.dequeue.iter().for_each(|member| queue.remove(member));
-        swap.shares.iter().for_each(|share| self.share(share));
-        self.index.extend(swap.list.iter().cloned());
-        for member in &swap.unlist {
-            self.index.remove(member);
+    fn push(&mut self, raises: &[Raise], element: &Bytes) -> Result<Reply, StoreError> {
+        if raises.iter().any(|raise| self.number(&raise.field).is_some_and(|n| n < raise.least)) {
+            return Err(StoreError::Behind);
         }
-        self.outbox.extend(swap.outbox.iter().cloned());
-        for (hour, change) in &swap.waiting {
-            self.meta.waiting += change;
-            *self.hours.entry(*hour).or_default() += change;
+        for Raise { field, to, .. } in raises {
+            let number = self.number(field).map_or(*to, |saved| saved.max(*to));
+            self.set_number(field, number);
         }
-        self.hours.retain(|_, count| *count != 0);
+        if !element.is_empty() {
+            self.lists.entry(Key::INBOX).or_default().push_back(element.clone());
+        }
+        Ok(Reply::Number(self.add_inbox_bytes(element.len() as i64) as u64))
     }
 
-    fn share(&mut self, Share { digest, change, data }: &Share) {
-        let before = self.shares.remove(digest).unwrap_or(0);
-        if before + change <= 0 {
-            self.activities.remove(&data_field(digest));
-        } else {
-            self.shares.insert(*digest, before + change);
-            self.activities.entry(data_field(digest)).or_insert_with(|| data.clone());
-        }
+    fn expire(&mut self, field: &Bytes, through: Timestamp) {
+        let range = timed(Timestamp(0))..timed(Timestamp(through.0 + 1));
+        let [from, to] = [range.start, range.end].map(|bound| [field, &bound[..]].concat());
+        let spill = self.set(Key::SPILL);
+        let old = Vec::from_iter(spill.from(&from).take_while(|one| **one < to).cloned());
+        old.iter().for_each(|member| spill.remove(member));
+        self.prune(field, |entry| entry.first_chunk().is_some_and(|time| range.contains(time)));
     }
 
     fn append(&mut self, field: &Bytes, new: &Bytes) -> Option<Bytes> {
-        let old = self.keys.get(field).cloned();
-        let value = self.keys.entry(field.clone()).or_default();
+        let old = self.hash(Key::KEYS).get(field).cloned();
+        let value = self.hash(Key::KEYS).entry(field.clone()).or_default();
         if value.len() + new.len() <= PACKED_SIZE {
             value.extend(new);
         } else {
-            self.spill.extend(unpack(new).map(|entry| [field, entry].concat()));
+            
             if !value.starts_with(&SPILLED) {
                 value.splice(..0, SPILLED);
+            }
+            for entry in unpack(new) {
+                self.set(Key::SPILL).add(Timestamp(0), &[field, entry].concat());
             }
         }
         old
@@ -349,18 +319,18 @@ impl MemoryShard {
 
     fn enqueue_fields(&mut self, queue: Queue, time: Timestamp, fields: &[&Bytes]) {
         if !fields.is_empty() {
-            self.queues[queue as usize].add(time, &listing(time, fields));
+            self.set(queue.key()).add(time, &listing(time, fields));
         }
     }
 
     /// Returns the time of an entry that must now be listed.
     fn remove(&mut self, field: &Bytes, gone: &[u8], through: Timestamp) -> Option<Timestamp> {
         let first = |state: &Self| {
-            unpack(state.keys.get(field)?).find(|entry| !entry.is_empty()).map(<[u8]>::to_vec)
+            unpack(state.hashes.get(&Key::KEYS)?.get(field)?).find(|entry| !entry.is_empty()).map(<[u8]>::to_vec)
         };
         let before = first(self);
         for entry in unpack(gone) {
-            self.spill.remove(&[field, entry].concat());
+            self.set(Key::SPILL).remove(&[field, entry].concat());
         }
         self.prune(field, |entry| unpack(gone).any(|other| other == entry));
         let after = first(self).filter(|_| before.is_some_and(|entry| entry[0] == SUBSCRIBER))?;
@@ -375,15 +345,15 @@ impl MemoryShard {
     /// Drops a field's packed entries that are `gone`, and its flag if nothing is spilled.
     fn prune(&mut self, field: &Bytes, mut gone: impl FnMut(&[u8]) -> bool) {
         let spilled =
-            self.spill.range::<Bytes, _>(field..).next().is_some_and(|m| m.starts_with(field));
+            self.set(Key::SPILL).from(field).next().is_some_and(|m| m.starts_with(field));
         let mut kept = Vec::new();
-        for entry in unpack(&self.keys.remove(field).unwrap_or_default()) {
+        for entry in unpack(&self.hash(Key::KEYS).remove(field).unwrap_or_default()) {
             if if entry.is_empty() { spilled } else { !gone(entry) } {
                 pack(&mut kept, |bytes| bytes.extend(entry));
             }
         }
         if !kept.is_empty() {
-            self.keys.insert(field.clone(), kept);
+            self.hash(Key::KEYS).insert(field.clone(), kept);
         }
     }
 }

@@ -1,57 +1,58 @@
-//! Where instances meet: wait records, held events, timers and the outbox.
+//! Where instances meet: subscribers and held events by key, the inboxes, and each shard's state.
 //!
 //! A [`Backend`] holds opaque bytes in shards and knows no rule. [`Store`] gives those bytes their
 //! meaning, once for Redis and for memory alike.
 
 mod backend;
 mod blocks;
-mod change;
-mod checkpoint;
+mod claims;
 mod codec;
-mod command_queue;
+mod commit;
 mod connection;
 mod definitions;
 mod documents;
 mod draft;
+mod filing;
 mod format;
 mod hints;
-mod history;
+mod inbox;
 mod index;
 mod keys;
 mod label_cancels;
 mod labels;
+mod ledger;
+mod leftovers;
 mod listed;
+mod loading;
 pub mod memory;
-mod outbox;
 mod packed;
-mod parts;
 mod queues;
 pub mod redis;
-mod shared;
 mod status;
-mod swap;
 mod symbols;
 mod token;
-mod unsubscribe;
-mod update;
-mod upgrade;
 
 pub use backend::{
-    Backend, Connector, Legacy, Memory, Op, Queue, Reply, Set, Shard, ShardStatus, Share,
-    StoreError, Swap, Table, Trimmed, Unsaved, Write,
+    Backend, Connector, Edit, Guard, Key, Memory, Op, Queue, Raise, RawStatus, Reply, Shard,
+    StoreError,
 };
-pub use change::{CachedEntry, Change, Updated};
-pub use checkpoint::{Checkpoint, Checkpoints, Marker};
-pub use command_queue::{DueCommands, TriggerCounts};
-pub use connection::Store;
+pub use claims::{Claim, Fired, Identity};
+pub use commit::{Changes, Commit};
+pub use connection::{Store, shard_of};
 pub use definitions::{DefinitionId, Load};
-pub use documents::{Document, ReadProgress, Version};
+pub use documents::{Document, Version};
+pub use draft::{Draft, occurrences};
 pub use hints::Hint;
-pub use keys::{Cursor, HeldPage, Identity, KeyEntries, Subscriber};
+pub use inbox::{Delivery, Element, Item, Parcels, Span};
+pub use keys::{Held, HeldPage, KeyEntries, Subscriber};
+pub use label_cancels::LabelCancel;
+pub use labels::LabelScan;
+pub use ledger::{TriggerCounts, Window, add_counts};
+pub use leftovers::ids_to_forget;
 pub use listed::Listed;
-pub use outbox::{OutboxBatch, OutboxMessage, OutboxRefusal};
+pub use loading::{Detail, activity_of_field};
 pub use packed::Bytes;
-pub use status::StoreStatus;
+pub use status::{LogPosition, ShardStatus, StoreStatus, Totals, greatest, least, raise};
 pub use token::{FORMAT, MAX_SHARDS, Mode, StoreToken};
 
 pub use crate::domain::Offsets;

@@ -1,4 +1,4 @@
-//! The entries of [`Table::Keys`](super::Table::Keys), as far as a backend must understand them.
+//! The entries of [`Key::KEYS`](super::Key::KEYS), as far as a backend must understand them.
 
 use crate::domain::Timestamp;
 

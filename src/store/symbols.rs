@@ -1,7 +1,7 @@
-//! Reading and growing each shard's table of [symbols](super::format::Symbols).
+//! Reading and growing the [symbols](super::format::Symbols) of each shard's held events.
 
 use super::format::{MOST_SYMBOLS, Name, Symbols, UNKNOWN_SYMBOL};
-use super::{Document, Shard, Store, StoreError, Version};
+use super::{Document, Shard, Store, StoreError};
 
 impl Store {
     /// Decodes something that was read from `shard`, which may use symbols that are new.
@@ -27,22 +27,14 @@ impl Store {
         }
         let documents: Vec<_> = wanted.iter().map(|(shard, _)| Document::Symbols(*shard)).collect();
         let stored = self.read_documents::<Vec<Name>>(&documents).await?;
-        let (mut shards, mut writes) = (Vec::new(), Vec::<(_, Version, _)>::new());
         for ((shard, mut new), (version, names)) in wanted.into_iter().zip(stored) {
             let names = names.unwrap_or_default();
             new.retain(|name| !names.contains(name));
             new.truncate(MOST_SYMBOLS.saturating_sub(names.len()));
-            if !new.is_empty() {
-                shards.push(shard);
-                writes.push((Document::Symbols(shard), version, [&names[..], &new].concat()));
-            }
-            self.symbols.set(shard, names);
-        }
-        let versions = self.write_documents(&writes).await?;
-        for ((shard, (.., names)), written) in shards.into_iter().zip(writes).zip(versions) {
-            if written.is_some() {
-                self.symbols.set(shard, names);
-            }
+            let grown = [&names[..], &new].concat();
+            let has_grown = !new.is_empty()
+                && self.write_document(Document::Symbols(shard), version, &grown).await?;
+            self.symbols.set(shard, if has_grown { grown } else { names });
         }
         Ok(())
     }

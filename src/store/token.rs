@@ -2,16 +2,14 @@
 
 use std::fmt;
 
-use super::{Backend, Op, Shard, StoreError};
+use super::{Backend, Edit, Key, Op, Reply, Shard, StoreError};
 
 /// The version of all that is stored. A binary refuses any later one.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 pub const MAX_SHARDS: Shard = 256;
-/// Follows the token of a shard that is being upgraded, and comes before the lease.
-pub(super) const LEASED: &str = " upgrading until ";
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StoreToken {
+    pub format: u32,
     pub shards: Shard,
     /// Grows with each rebuild, so that nothing from before it is trusted after it.
     pub epoch: u64,
@@ -41,18 +39,18 @@ impl Mode {
 
 impl fmt::Display for StoreToken {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{FORMAT} {} {} {}", self.shards, self.epoch, self.mode.as_str())?;
+        write!(f, "{} {} {} {}", self.format, self.shards, self.epoch, self.mode.as_str())?;
         if self.nonce == 0 { Ok(()) } else { write!(f, " {}", self.nonce) }
     }
 }
 
 impl StoreToken {
     pub const fn new(shards: Shard, epoch: u64, mode: Mode) -> Self {
-        Self { shards, epoch, mode, nonce: 0 }
+        Self { format: FORMAT, shards, epoch, mode, nonce: 0 }
     }
 
     pub fn parse(text: &str) -> Result<Self, StoreError> {
-        let mut words = text.split_once(LEASED).map_or(text, |(token, _)| token).split(' ');
+        let mut words = text.split(' ');
         let format = words.next().and_then(|word| word.parse::<u32>().ok());
         if let Some(format) = format.filter(|&format| format > FORMAT) {
             return Err(StoreError::Misconfigured(format!(
@@ -66,13 +64,14 @@ impl StoreToken {
             let name = words.next()?;
             let modes = [Mode::Serving, Mode::Lost, Mode::Rebuilding];
             Some(Self {
+                format: format?,
                 shards,
                 epoch,
                 mode: modes.into_iter().find(|mode| mode.as_str() == name)?,
                 nonce: words.next().map_or(Ok(0), str::parse).ok()?,
             })
         };
-        format.and(rest()).ok_or(StoreError::Corrupt("a token"))
+        rest().ok_or(StoreError::Corrupt("a token"))
     }
 
     /// Writes this token to each shard that has the one `expected` for it, and returns what they then have.
@@ -86,28 +85,34 @@ impl StoreToken {
             token: self.to_string(),
         };
         let ops: Vec<_> = (0..).zip(expected.iter().map(op)).collect();
-        let tokens = Self::parse_all(&Self::run(backend, &ops).await?)?;
+        let tokens = Self::run(backend, &ops).await?;
         backend.make_durable().await?;
         Ok(tokens)
     }
 
-    /// Deletes each of these shards that has the token given.
-    pub async fn clear(
+    /// The tokens of the first `shards` shards.
+    pub async fn read(
         backend: &mut dyn Backend,
-        shards: &[(Shard, Self)],
-    ) -> Result<(), StoreError> {
-        let op = |(shard, token): &(Shard, Self)| (*shard, Op::Clear { expect: token.to_string() });
-        backend.call("", &shards.iter().map(op).collect::<Vec<_>>()).await.map(drop)
+        shards: Shard,
+    ) -> Result<Vec<Option<Self>>, StoreError> {
+        let ops = Vec::from_iter((0..shards).map(|shard| (shard, Op::Status { queues: false })));
+        Self::run(backend, &ops).await
     }
 
-    pub(super) async fn run(
+    /// Deletes all that a shard holds, and its token, if that is this one.
+    pub async fn clear(self, backend: &mut dyn Backend, shard: Shard) -> Result<(), StoreError> {
+        let op = Op::Write { guard: None, edits: Key::all().map(Edit::Unlink).collect() };
+        match backend.call(&self.to_string(), &[(shard, op)]).await {
+            Ok(_) | Err(StoreError::TokenChanged) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn run(
         backend: &mut dyn Backend,
         ops: &[(Shard, Op)],
-    ) -> Result<Vec<Option<String>>, StoreError> {
-        backend.call("", ops).await?.into_iter().map(|reply| Ok(reply.status()?.token)).collect()
-    }
-
-    pub(super) fn parse_all(texts: &[Option<String>]) -> Result<Vec<Option<Self>>, StoreError> {
-        texts.iter().map(|text| text.as_deref().map(Self::parse).transpose()).collect()
+    ) -> Result<Vec<Option<Self>>, StoreError> {
+        let parse = |reply: Reply| reply.status()?.token().as_deref().map(Self::parse).transpose();
+        backend.call("", ops).await?.into_iter().map(parse).collect()
     }
 }

@@ -18,7 +18,7 @@ const VERB: Shape<1> = Shape { what: "a command", names: ["command"] };
 const SUBJECT: Shape<1> = Shape { what: "a command", names: ["activity_id"] };
 const CANCEL: Shape<4> =
     Shape { what: "a cancel", names: ["command", "activity_id", "reason", "labels"] };
-const REGISTER: Shape<14> = Shape {
+const REGISTER: Shape<15> = Shape {
     what: "a registration",
     names: [
         "command",
@@ -35,6 +35,7 @@ const REGISTER: Shape<14> = Shape {
         "cursor",
         "labels",
         "open",
+        "exact",
     ],
 };
 const AMEND: Shape<12> = Shape {
@@ -181,6 +182,7 @@ fn register(root: Node<'_>, limits: &Limits) -> Result<Register, ParseError> {
         cursor,
         named,
         open,
+        exact,
     ] = REGISTER.read(root)?;
     let activity_id = activity_id(root, id, limits)?;
     either(("definition", definition), ("events", events))?;
@@ -213,6 +215,7 @@ fn register(root: Node<'_>, limits: &Limits) -> Result<Register, ParseError> {
         cancel_on_nested: cancel_on.nested,
         labels: named.map(|node| labels(node, true)).transpose()?.unwrap_or_default(),
         open: open.map_or(Ok(false), |node| boolean(node, "open"))?,
+        exact: exact.map_or(Ok(false), |node| boolean(node, "exact"))?,
         digest: Digest::default(),
     };
     register.digest = digest::of(&register);

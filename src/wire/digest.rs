@@ -27,6 +27,7 @@ pub fn of(register: &Register) -> Digest {
         cancel_on_nested,
         labels,
         open,
+        exact,
         digest: _,
     } = register;
     let mut parts = HashInput(Vec::with_capacity(256));
@@ -64,6 +65,9 @@ pub fn of(register: &Register) -> Digest {
     }
     if *open {
         parts.add(b'o', &[]);
+    }
+    if *exact {
+        parts.add(b'E', &[]);
     }
     parts.hash()
 }

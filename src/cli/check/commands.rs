@@ -5,12 +5,8 @@ use std::collections::HashMap;
 use super::places;
 use crate::curam::Definition;
 use crate::domain::wording::{quote, suggestion};
-use crate::domain::{
-    Activity, Amend, Code, Command, CommandPlace, Frontier, Lookup, Messages, Progress,
-    ReadAmendment, Refusal, Register, Since, Staging, State, Text, Timestamp, UNKNOWN_CONTEXT,
-    vet_filter,
-};
-use crate::service::{OutcomeSettings, create_activity};
+use crate::domain::{Activity, Amend, Cancel, Code, Command, CommandPlace, Effect, Entry, Refusal, Register, Since, Text, Tick, Timestamp, UNKNOWN_CONTEXT, vet_filter};
+use crate::service::{OutcomeSettings, create_activity, timed_command};
 use crate::store::DefinitionId;
 use crate::wire::{self, ParseError};
 
@@ -22,7 +18,7 @@ pub struct CommandChecker<'a> {
     settings: &'a OutcomeSettings,
     now: Timestamp,
     /// Those that earlier messages registered, as later ones have amended them.
-    pub activities: HashMap<Text, Activity>,
+    pub entries: HashMap<Text, Entry>,
     /// That of the last command.
     place: CommandPlace,
 }
@@ -38,7 +34,7 @@ impl<'a> CommandChecker<'a> {
             one.names().map(move |name| (name, (id, one)))
         };
         let (definitions, place) = (definitions.flat_map(named).collect(), FIRST_PLACE);
-        Self { definitions, settings, now, activities: HashMap::new(), place }
+        Self { definitions, settings, now, entries: HashMap::new(), place }
     }
 
     pub fn definition(&self, name: Option<&Text>) -> Option<(DefinitionId, &'a Definition)> {
@@ -66,7 +62,7 @@ impl<'a> CommandChecker<'a> {
             _ => register.cursor.as_ref().map_or(self.now, |cursor| cursor.ended()),
         };
         let definition = self.definition(register.definition());
-        let created = create_activity(register, definition, FIRST_PLACE, at, self.settings);
+        let created = create_activity(register, definition, FIRST_PLACE, at, &self.settings.rules);
         let activity = created.map_err(|refusal| match (refusal.code, register.definition()) {
             (Code::UnknownDefinition, Some(name)) => {
                 let at = places::of_field("definition", value);
@@ -78,8 +74,9 @@ impl<'a> CommandChecker<'a> {
                 located(refusal, value, register.context.as_deref(), field)
             }
         })?;
-        let first = self.activities.entry(register.activity_id.clone());
-        if first.or_insert_with(|| activity.clone()).head.digest != register.digest {
+        let first = self.entries.entry(register.activity_id.clone());
+        let first = first.or_insert_with(|| Entry::Activity(Box::new(activity.clone())));
+        if first.activity().is_some_and(|first| first.head.digest != register.digest) {
             let warning = format!(
                 "{} is registered differently earlier on, so sending both gives a conflict; use \
                  another activity_id",
@@ -93,36 +90,35 @@ impl<'a> CommandChecker<'a> {
     /// Applies it to the activity that an earlier message registered. Without one, it applies all
     /// of it that names no member to a stand-in.
     pub fn amend(&mut self, amend: &Amend, value: &[u8]) -> Result<(), ParseError> {
-        let (mut amend, mut stand_in) = (amend.clone(), None);
-        let activity = match self.activities.get_mut(&amend.activity_id) {
-            Some(activity) => activity,
-            None => {
-                (amend.remove, amend.waive, amend.into) = Default::default();
-                stand_in.insert(open_activity(self.settings, self.now))
-            }
-        };
+        let mut amend = amend.clone();
+        let known = self.entries.remove(&amend.activity_id);
+        let (id, is_known) = (amend.activity_id.clone(), known.is_some());
+        let mut entry = known.unwrap_or_else(|| {
+            (amend.remove, amend.waive, amend.into) = Default::default();
+            Entry::Activity(Box::new(open_activity(self.settings, self.now)))
+        });
+        let refusal = self.apply(&mut entry, Command::Amend(Box::new(amend)));
+        let context = entry.activity().and_then(|activity| activity.context.as_deref());
+        let result = refusal.map_or(Ok(()), |why| Err(located(why, value, context, "")));
+        self.entries.extend(is_known.then_some((id, entry)));
+        result
+    }
+
+    pub fn cancel(&mut self, cancel: &Cancel) {
+        if let Some((id, mut entry)) = self.entries.remove_entry(&cancel.activity_id) {
+            self.apply(&mut entry, Command::Cancel(cancel.clone()));
+            self.entries.insert(id, entry);
+        }
+    }
+
+    /// Gives its refusal, if any.
+    fn apply(&mut self, entry: &mut Entry, command: Command) -> Option<Refusal> {
         self.place.offset += 1;
-        let (rules, read) =
-            (&self.settings.rules, ReadAmendment { amend, time: self.now, place: self.place });
-        if activity.head.state == State::Opening {
-            activity.head.state = State::Open;
-        }
-        let mut messages = Messages::default();
-        if let Staging::Refused(refused) = activity.stage(&read, |_| false, rules) {
-            messages.refusals.push(refused);
-        }
-        activity.has_subscribed((read.time, read.place), &Lookup::EveryPage);
-        let now = rules.passes(self.now);
-        let progress = Progress { frontier: Frontier { commands: now, all: now }, now };
-        while messages.refusals.is_empty() {
-            activity.advance(progress, rules, &mut messages);
-            // It stops at each notice.
-            if std::mem::take(&mut messages.reports).is_empty() {
-                break;
-            }
-        }
-        let refusal = messages.refusals.pop().map(|refused| refused.refusal);
-        refusal.map_or(Ok(()), |why| Err(located(why, value, activity.context.as_deref(), "")))
+        let (rules, source, mut effects) = (&self.settings.rules, self.place.source(None, ""), Vec::new());
+        let (_, command) = timed_command(command, None, (self.now, &source), rules);
+        let tick = Tick { time: self.now, commands: &[command], events: &[] };
+        entry.apply(tick, rules, &mut effects).expect("it is whole");
+        effects.into_iter().find_map(|one| if let Effect::Refused(own) = one { Some(own.refusal) } else { None })
     }
 
     fn unknown_definition(&self, name: &Text) -> Refusal {
@@ -146,7 +142,7 @@ fn open_activity(settings: &OutcomeSettings, now: Timestamp) -> Activity {
     let Ok(Command::Register(register)) = wire::read_command(command, &Default::default()) else {
         unreachable!("it is a valid registration")
     };
-    let activity = create_activity(&register, None, FIRST_PLACE, now, settings);
+    let activity = create_activity(&register, None, FIRST_PLACE, now, &settings.rules);
     Activity { context: Some(UNKNOWN_CONTEXT.into()), ..activity.expect("it breaks no limit") }
 }
 

@@ -154,12 +154,12 @@ impl<'a> Checker<'a> {
             let trigger = &settings.triggers[usize::from(fired.firing.number)];
             let checked = fired.command.clone().and_then(|command| {
                 // Many events may give one id, and then the first wins.
-                let registered = std::mem::take(&mut self.commands.activities);
+                let registered = std::mem::take(&mut self.commands.entries);
                 let checked = self.check_command(command, b"");
-                self.commands.activities = registered;
+                self.commands.entries = registered;
                 let checked = checked.map_err(|error| trigger.refusal(error.refusal))?;
-                let definition = self.commands.definition(fired.definition());
-                fired.into_queued(definition, settings).1.map_or(Ok(checked), Err)
+                let definition = self.commands.definition(fired.command.as_ref().ok().and_then(Command::definition));
+                fired.into_timed(definition, settings).map(|_| checked)
             });
             match checked {
                 Ok(one) => {
@@ -179,9 +179,7 @@ impl<'a> Checker<'a> {
     ) -> Result<CheckedMessage, ParseError> {
         let register = match command {
             Command::Cancel(cancel) => {
-                if let Some(activity) = self.commands.activities.get_mut(&cancel.activity_id) {
-                    activity.head.cancel(self.now, cancel.reason.as_ref());
-                }
+                self.commands.cancel(&cancel);
                 return Ok(CheckedMessage::Cancel(cancel));
             }
             Command::CancelLabelled(cancel) => return Ok(CheckedMessage::CancelLabelled(cancel)),
@@ -196,7 +194,7 @@ impl<'a> Checker<'a> {
         for warning in activity.head.warnings.iter() {
             self.warnings.push(("", format!("{} [{}]", warning.message(), warning.code())));
         }
-        self.warn_of_lookalikes(activity.slots().map(|(_, slot)| &slot.key));
+        self.warn_of_lookalikes(activity.slots.iter().map(|slot| &slot.key));
         Ok(CheckedMessage::Register(Box::new((register, activity))))
     }
 

@@ -138,7 +138,7 @@ struct CheckedRecord<'a> {
 
 /// The wait records, and those of `cancel_on`.
 fn keys(activity: &Activity) -> (Vec<CheckedRecord<'_>>, Vec<CheckedRecord<'_>>) {
-    let slots = activity.slots().map(|(_, slot)| slot);
+    let slots = activity.slots.iter();
     let mut waits =
         Vec::from_iter(slots.map(|s| CheckedRecord { key: &s.key, filter: activity.filter(s) }));
     let cancels = waits.split_off(activity.condition().cancel_from as usize);
@@ -220,7 +220,7 @@ fn describe_amendment(amend: &Amend) -> (String, Vec<String>) {
 fn describe_registration(register: &Register, activity: &Activity) -> (String, Vec<String>) {
     let head = &activity.head;
     let waits_for = match (head.need, head.total) {
-        _ if head.tree.is_some() => "this condition".to_owned(),
+        _ if head.is_tree => "this condition".to_owned(),
         (_, 0) if register.open => "what amendments add".to_owned(),
         (_, 0) => "nothing, and completes at once".to_owned(),
         (need, total) if need == total => format!("all of {total}"),
@@ -234,7 +234,7 @@ fn describe_registration(register: &Register, activity: &Activity) -> (String, V
         details.extend(tree(&condition, false));
     }
     for (prefix, keys) in
-        [("", waits), ("cancelled by ", cancels)].into_iter().filter(|_| head.tree.is_none())
+        [("", waits), ("cancelled by ", cancels)].into_iter().filter(|_| !head.is_tree)
     {
         details.extend(keys.iter().take(LISTED).map(
             |CheckedRecord { key, filter }| match filter {

@@ -9,7 +9,7 @@ fn refusal(wait: &Wait, rules: &Rules) -> Option<Code> {
 fn equal_wait_records_merge_and_another_filter_makes_another() {
     let wait = all(&["a", "b", "a"]).and_where("a", "true").and_where("a", "false");
     let activity = wait.and_where("b", "true").and_where("a", "true").cancel_on(&["a", "a"]).open();
-    let slots = activity.slots().map(|(_, slot)| (&*slot.key.match_key, activity.filter(slot)));
+    let slots = activity.slots.iter().map(|slot| (&*slot.key.match_key, activity.filter(slot)));
     let (yes, no) = (Some("true"), Some("false"));
     assert_eq!(
         Vec::from_iter(slots),

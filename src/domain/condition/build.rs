@@ -66,12 +66,13 @@ impl Layout {
             builder.members(&register.cancel_on, &register.cancel_on_nested, "cancel_on")?;
         builder.place_quiet_slots(&mut cancels);
 
-        let LayoutBuilder { slots, filters, .. } = builder;
+        let LayoutBuilder { mut slots, filters, .. } = builder;
+        slots.iter_mut().zip(0..).for_each(|(slot, number)| slot.number = number);
         let condition = (!is_flat).then(|| {
             let (top, cancel_on) =
                 (Member::group(waits.need, top), Member::group(Need::Any, cancels));
-            let (cursor, staged) = (register.cursor.clone(), Vec::new());
-            Box::new(Condition { top, cancel_on, cancel_from, cursor, staged })
+            let cursor = register.cursor.clone();
+            Box::new(Condition { top, cancel_on, cancel_from, cursor })
         });
         condition.as_deref().map_or(Ok(()), check_size)?;
         Ok(Self { slots, filters, members, total, condition, has_repeats })
@@ -104,6 +105,7 @@ impl AddedMembers {
         let all = groups.map(|group| &mut group.membership);
         (all.chain(slots.iter_mut().map(|slot| &mut slot.membership)))
             .for_each(|own| *own = Some(Box::new(*membership)));
+        slots.iter_mut().zip(first..).for_each(|(slot, number)| slot.number = number);
         Ok(Self { slots, filters, members })
     }
 }

@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use super::tally::{self, Transition, Transitions};
 use super::tree::{Member, MemberKind};
-use crate::domain::slot::{Mark, Moment, Pages, slot_in};
+use crate::domain::slot::{Mark, Moment, Slots};
 use crate::domain::{Membership, Millis, Need, Timestamp};
 
-/// The marks of an activity whose pages are all loaded.
+/// The marks of an activity whose slots are all loaded.
 #[derive(Clone, Copy)]
 pub struct Evaluation<'a> {
-    pub pages: &'a Pages,
+    pub slots: &'a Slots,
     /// No quiet period begins before the first of these times, or ends after the second.
     pub timers: (Timestamp, Timestamp),
     /// That of the activity, or of the added member that is being looked [`Self::inside`].
@@ -20,7 +20,7 @@ pub struct Evaluation<'a> {
 impl<'a> Evaluation<'a> {
     /// Those of `slot` after `start`, and not after `end`.
     pub(super) fn marks(self, slot: u32, start: Moment, end: Moment) -> &'a [Mark] {
-        let Some(slot) = slot_in(self.pages, slot) else { return &[] };
+        let Some(slot) = self.slots.get(slot) else { return &[] };
         slot.marks.get(slot.marks_through(start)..slot.marks_through(end)).unwrap_or_default()
     }
 
@@ -76,7 +76,7 @@ impl<'a> Evaluation<'a> {
             return self.amend_transitions(&member.membership, start, needed, all, own);
         };
         for number in slots.clone() {
-            let Some(slot) = slot_in(self.pages, number) else { continue };
+            let Some(slot) = self.slots.get(number) else { continue };
             self.amend_transitions(&slot.membership, start, needed, all, |start, all| {
                 tally::transitions(
                     tally,

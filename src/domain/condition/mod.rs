@@ -1,7 +1,7 @@
 //! Conditions: trees of groups, sequences, quiet periods and wait records.
 //!
-//! Events are marked in any order. A slot keeps those that may still matter, and what holds at any
-//! moment is worked out from them afresh. So repeating a mark changes nothing.
+//! A slot keeps the events that may still matter, and what holds at any moment is worked out from them
+//! afresh. So an event that broke the tolerance still counts in its place.
 //!
 //! | file | job |
 //! |---|---|
@@ -10,7 +10,7 @@
 //! | `tally` | what one record makes of its marks |
 //! | `evaluate` | when a member is met |
 //! | `status` | how each member stood at some moment, and by which events |
-//! | `prune` | which marks can go, once the frontier has passed them |
+//! | `prune` | which marks can go, once their time is settled |
 
 mod build;
 mod evaluate;

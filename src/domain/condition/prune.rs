@@ -1,15 +1,14 @@
 //! Dropping the marks that can no longer matter, once every event up to some time has been read.
 //!
-//! Three things hold afterwards. Evaluating gives what it gave before, from that time on. Marking a
-//! dropped event again changes nothing. And a slot that had an event still has one, which tells a
-//! cursor that its key was not empty.
+//! Two things hold afterwards. Evaluating gives what it gave before, from that time on. And a slot that
+//! had an event still has one, which tells a cursor that its key was not empty.
 
 use std::ops::Range;
 
 use super::evaluate::Evaluation;
 use super::tally::{self, SUMMED_EVENTS, newest, unrepeated};
 use super::tree::{Condition, Member, MemberKind};
-use crate::domain::slot::{Moment, Pages, Reading, Slot, slot_in, slot_in_mut};
+use crate::domain::slot::{Moment, Slots, Reading, Slot};
 use crate::domain::{Millis, Tally, Timestamp};
 
 /// The part of time in which a member's events count.
@@ -32,7 +31,7 @@ struct Keep {
 
 /// Returns whether any mark went.
 pub fn prune(
-    pages: &mut Pages,
+    slots: &mut Slots,
     condition: &Condition,
     timers: (Timestamp, Timestamp),
     (since, settled): (Timestamp, Timestamp),
@@ -44,11 +43,11 @@ pub fn prune(
     };
     let mut plan = Vec::new();
     for root in [&condition.top, &condition.cancel_on] {
-        plan_member(Evaluation { pages, timers, since }, root, turn, &mut plan);
+        plan_member(Evaluation { slots, timers, since }, root, turn, &mut plan);
     }
     let mut has_dropped = false;
     for Keep { slot, places, reading } in plan {
-        let Some(Slot { marks, .. }) = slot_in_mut(pages, slot) else { continue };
+        let Some(Slot { marks, .. }) = slots.get_mut(slot) else { continue };
         if let Some((place, reading)) = reading {
             marks[place].reading = reading;
         }
@@ -74,7 +73,7 @@ fn plan_member<'a>(
     let (evaluation, turn) = (evaluation.inside(member, turn.start), own(&member.membership));
     match &member.kind {
         MemberKind::Records { slots, tally } => {
-            let slots = slots.clone().filter_map(|n| Some((n, slot_in(evaluation.pages, n)?)));
+            let slots = slots.clone().filter_map(|n| Some((n, evaluation.slots.get(n)?)));
             plan.extend(
                 slots
                     .filter(|(_, slot)| slot.marks.len() > 1)
@@ -143,7 +142,7 @@ fn plan_quiet(
     let passed =
         last.flatten().map(|(_, mark)| mark.moment()).or(turn.start).unwrap_or(turn.settled);
     let is_over = turn.is_over || end.is_some_and(|end| Moment::after(end) <= turn.settled);
-    for (number, slot) in slots.clone().filter_map(|n| Some((n, slot_in(evaluation.pages, n)?))) {
+    for (number, slot) in slots.clone().filter_map(|n| Some((n, evaluation.slots.get(n)?))) {
         let before = slot.marks_through(passed);
         let from = before.saturating_sub(1);
         plan.push(Keep {

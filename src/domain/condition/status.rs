@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::evaluate::Evaluation;
 use super::tally;
 use super::tree::{Member, MemberKind};
-use crate::domain::slot::{Mark, Moment, slot_in};
+use crate::domain::slot::{Mark, Moment};
 use crate::domain::{Membership, Millis, Need, Tally, Text, Timestamp};
 
 /// A member as it stood at some moment.
@@ -76,7 +76,7 @@ impl<'a> Evaluation<'a> {
         };
         let add = |slot| {
             let own = |own| self.record_status(member, slot, tally, own);
-            self.add_amended(&slot_in(self.pages, slot)?.membership, period, all, own)
+            self.add_amended(&self.slots.get(slot)?.membership, period, all, own)
         };
         slots.clone().filter_map(add).max()
     }

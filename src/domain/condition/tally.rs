@@ -3,10 +3,9 @@
 use bigdecimal::BigDecimal;
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::domain::slot::{Amount, Fold, Mark, Moment, Reading};
-use crate::domain::{Digest, Occurrence, Source, Tally};
+use crate::domain::slot::{Amount, Mark, Moment, Reading};
+use crate::domain::{Digest, Tally};
 
 /// The events of a sum that are reported. Earlier ones live on only in its total.
 pub const SUMMED_EVENTS: usize = 100;
@@ -25,46 +24,21 @@ pub struct Standing<'a> {
     pub sum: Option<BigDecimal>,
 }
 
-/// Of the events that a sum has folded, this many are remembered by their `id`.
-const FOLDED_IDS: usize = 1000;
-
-fn id_hash(event: &Occurrence) -> Option<[u8; 8]> {
-    Some(xxh3_64_with_seed(event.id.as_ref()?.as_bytes(), event.origin.into()).to_le_bytes())
-}
-
-/// The places of the marks that repeat neither an `id` nor a `distinct` value.
+/// The places of the marks that repeat no `distinct` value.
 pub fn unrepeated(marks: &[Mark]) -> impl Iterator<Item = usize> {
-    let mut seen = (marks.len() > 1).then(|| {
-        let folded = marks.iter().filter_map(Mark::fold).flat_map(|fold| fold.ids.clone());
-        (HashSet::from_iter(folded), HashSet::<&Digest>::default())
-    });
-    (0..marks.len()).filter(move |&place| {
-        let Some((ids, values)) = &mut seen else { return true };
-        let mark @ Mark { event, reading } = &marks[place];
-        (id_hash(event).is_none_or(|id| ids.insert(id)) || mark.fold().is_some())
-            && if let Reading::Value(value) = reading { values.insert(value) } else { true }
+    let mut values = HashSet::<&Digest>::default();
+    (0..marks.len()).filter(move |&place| match &marks[place].reading {
+        Reading::Value(value) => values.insert(value),
+        _ => true,
     })
 }
 
 /// A reading for the last of a sum's `marks` that stands for them all.
 pub fn fold(marks: &[Mark]) -> Option<Reading> {
-    let (Standing { marks: counted, seen, sum, .. }, mut fold) = (add_up(marks), Fold::default());
-    for mark in marks {
-        let Source { partition, offset } = &mark.event.source;
-        let earlier = mark.fold().into_iter().flat_map(|fold| &fold.offsets);
-        for (partition, &offset) in earlier.chain([(partition, offset)]) {
-            let last = fold.offsets.entry(partition.clone()).or_insert(offset);
-            *last = offset.max(*last);
-        }
-    }
-    let (last, before) = counted.split_last()?;
-    fold.ids.extend(counted.iter().filter_map(|mark| mark.fold()).flat_map(|fold| &fold.ids));
-    fold.ids.extend(before.iter().filter_map(|mark| id_hash(&mark.event)));
-    fold.ids.drain(..fold.ids.len().saturating_sub(FOLDED_IDS));
-    fold.events = seen - 1;
-    let Reading::Amount(own) = &last.reading else { return None };
+    let Standing { marks: counted, seen, sum, .. } = add_up(marks);
+    let Reading::Amount(own) = &counted.last()?.reading else { return None };
     let (amount, at_least) = (sum?.to_plain_string().into(), own.at_least.clone());
-    Some(Reading::Amount(Box::new(Amount { amount, at_least, fold })))
+    Some(Reading::Amount(Box::new(Amount { amount, at_least, folded: seen - 1 })))
 }
 
 /// The places of each value's newest mark, in order.
@@ -106,7 +80,7 @@ fn add_up(marks: &[Mark]) -> Standing<'_> {
     for mark in unrepeated(marks).map(|place| &marks[place]) {
         let Reading::Amount(amount) = &mark.reading else { continue };
         counted.push(mark);
-        seen += 1 + amount.fold.events;
+        seen += 1 + amount.folded;
         sum += decimal(&amount.amount);
         is_met = sum >= decimal(&amount.at_least);
         if is_met {

@@ -84,7 +84,7 @@ fn ending_of(
 }
 
 fn kept(activity: &Activity) -> usize {
-    activity.slots().map(|(_, slot)| slot.marks.len()).sum()
+    activity.slots.iter().map(|slot| slot.marks.len()).sum()
 }
 
 #[test]
@@ -206,7 +206,7 @@ fn no_form_keeps_more_events_the_more_it_has_seen() {
         }
         assert_eq!(
             activity.head.data_size,
-            activity.slots().map(|(_, slot)| slot.data_size()).sum::<u64>()
+            activity.slots.iter().map(|slot| slot.data_size()).sum::<u64>()
         );
     }
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::domain::{LoopCursor, Membership, Millis, Need, Tally, Text};
 
@@ -15,8 +16,6 @@ pub struct Condition {
     /// The first slot of `cancel_on`. Those of the top's quiet periods come just before it.
     pub cancel_from: u32,
     pub cursor: Option<LoopCursor>,
-    /// What pending amendments add, each member with its amendment's number.
-    pub staged: Vec<(u32, Member)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,15 +57,38 @@ pub enum SlotRole<'a> {
 
 static FIRST: Tally = Tally::FIRST;
 
+/// The role of each slot of a tree, by its number.
+pub struct SlotRoles<'a>(SmallVec<[SlotRole<'a>; 8]>);
+
+impl<'a> SlotRoles<'a> {
+    pub fn of(&self, slot: u32) -> SlotRole<'a> {
+        self.0.get(slot as usize).copied().unwrap_or(SlotRole::PLAIN)
+    }
+
+    fn add(&mut self, member: &'a Member, starts_first: bool) {
+        let (slots, role) = match &member.kind {
+            MemberKind::Records { slots, tally } => (slots, SlotRole::Record { tally, starts_first }),
+            MemberKind::Quiet { length, slots } => (slots, SlotRole::Quiet(*length)),
+            MemberKind::Group { members, .. } => {
+                return members.iter().for_each(|member| self.add(member, starts_first));
+            }
+            MemberKind::Sequence(steps) => {
+                let places = (0..).zip(steps);
+                return places.for_each(|(place, step)| self.add(step, starts_first && place == 0));
+            }
+        };
+        self.0.resize(self.0.len().max(slots.end as usize), SlotRole::PLAIN);
+        self.0[slots.start as usize..slots.end as usize].fill(role);
+    }
+}
+
 impl<'a> SlotRole<'a> {
-    pub fn of(condition: Option<&'a Condition>, slot: u32) -> Self {
-        let role = condition.and_then(|condition| {
-            let roots = [&condition.top, &condition.cancel_on].map(|root| (root, true));
-            // A staged member may yet join a later step of a sequence.
-            let staged = condition.staged.iter().map(|(_, member)| (member, false));
-            roots.into_iter().chain(staged).find_map(|(member, first)| member.role(slot, first))
-        });
-        role.unwrap_or(Self::Record { tally: &FIRST, starts_first: true })
+    const PLAIN: Self = Self::Record { tally: &FIRST, starts_first: true };
+
+    pub fn all(condition: &'a Option<Box<Condition>>) -> SlotRoles<'a> {
+        let mut roles = SlotRoles(SmallVec::new());
+        condition.iter().flat_map(|all| all.members()).for_each(|member| roles.add(member, true));
+        roles
     }
 
     /// How many events the record needs, if only its first ones can be those.
@@ -108,7 +130,7 @@ impl Member {
     }
 
     /// How many members of its parent it stands for.
-    pub(super) fn width(&self) -> u32 {
+    pub(in crate::domain) fn width(&self) -> u32 {
         if let MemberKind::Records { slots, .. } = &self.kind { slots.len() as u32 } else { 1 }
     }
 
@@ -116,23 +138,6 @@ impl Member {
     pub fn visit<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
         visit(self);
         self.members().iter().for_each(|member| member.visit(visit));
-    }
-
-    fn role(&self, slot: u32, starts_first: bool) -> Option<SlotRole<'_>> {
-        match &self.kind {
-            MemberKind::Records { slots, tally } => {
-                slots.contains(&slot).then_some(SlotRole::Record { tally, starts_first })
-            }
-            MemberKind::Quiet { length, slots } => {
-                slots.contains(&slot).then_some(SlotRole::Quiet(*length))
-            }
-            MemberKind::Group { members, .. } => {
-                members.iter().find_map(|member| member.role(slot, starts_first))
-            }
-            MemberKind::Sequence(steps) => (0..)
-                .zip(steps)
-                .find_map(|(place, step)| step.role(slot, starts_first && place == 0)),
-        }
     }
 }
 
@@ -146,14 +151,25 @@ impl Condition {
             top: Member::group(need, plain(0..total).into_iter().chain(plain(added)).collect()),
             cancel_from: total,
             cursor: None,
-            staged: Vec::new(),
         }
     }
 
-    /// The members of the top and of `cancel_on`, and those that are staged.
+    /// The members of the top and of `cancel_on`.
     pub fn members(&self) -> impl Iterator<Item = &Member> {
-        let staged = self.staged.iter().map(|(_, member)| member);
-        self.top.members().iter().chain(self.cancel_on.members()).chain(staged)
+        self.top.members().iter().chain(self.cancel_on.members())
+    }
+
+    /// Whether it needs all its members, and nothing can undo one or end it otherwise.
+    pub(in crate::domain) fn only_accumulates(&self) -> bool {
+        let mut accumulates = self.cursor.is_none() && self.cancel_on.members().is_empty();
+        self.top.visit(&mut |member| {
+            accumulates &= matches!(
+                member.kind,
+                MemberKind::Group { need: Need::All, .. }
+                    | MemberKind::Records { tally: Tally::Count { .. }, .. }
+            );
+        });
+        accumulates
     }
 
     /// About how many bytes it takes in the store.

@@ -2,14 +2,14 @@
 
 use super::session::{ApiError, ApiResult, ApiSession, invalid};
 use crate::domain::wording::quote;
-use crate::domain::{
+use crate::domain::{Effect, Patience, RefusedCommand, View, 
     Activity, Code, Command, Digest, Entry, Labels, MessageKind, Millis, Refusal, Report, Source,
-    State, Timestamp,
+    Timestamp,
 };
 use crate::kafka::{BrokerError, Header, Record, Topic};
-use crate::service::apply::hints::RefusalHint;
+use crate::service::reader::hints::RefusalHint;
 use crate::service::state::Pressure;
-use crate::store::Hint;
+use crate::store::{Detail, Hint};
 use crate::wire;
 use crate::wire::api::{
     Accepted, ActivityStatus, ActivityView, CancelAccepted, LabelCancelQuery, WarningView,
@@ -68,7 +68,17 @@ pub(super) fn as_command(
     Ok(format!("{{{}}}", members.join(",")).into_bytes())
 }
 
+/// Those that pending input would give.
+pub(super) fn refusals_among(effects: &[Effect]) -> impl Iterator<Item = &RefusedCommand> {
+    effects.iter().filter_map(|effect| if let Effect::Refused(refused) = effect { Some(&**refused) } else { None })
+}
+
 impl ApiSession<'_> {
+    pub(super) async fn read(&mut self, activity_id: &str, detail: Detail<'_>) -> Result<View, ApiError> {
+        let rules = &self.service.state.config.rules;
+        Ok(self.store().await?.view(activity_id, detail, rules).await?)
+    }
+
     /// Sends a registration. There is nothing to wait for if the store has it already.
     pub async fn register(
         &mut self,
@@ -92,7 +102,7 @@ impl ApiSession<'_> {
         let store = self.store().await?;
         let (sent_at, full) =
             (store.now(), Pressure::read(store, config).await?.refuses_registrations());
-        let entry = store.heads(&[activity_id]).await?.pop().unwrap_or_default();
+        let entry = store.view(activity_id, Detail::Head, &config.rules).await?.entry;
         if entry.claim(sent_at, &config.rules) == Some(digest) {
             return Ok(None);
         }
@@ -116,10 +126,14 @@ impl ApiSession<'_> {
         pending: &SentRegistration,
     ) -> Result<bool, ApiError> {
         let rules = &self.service.state.config.rules;
-        let entry = self.store().await?.heads(&[activity_id]).await?.pop().unwrap_or_default();
+        let View { entry, effects, is_ending } = self.read(activity_id, Detail::Head).await?;
         if entry.claim(pending.sent_at, rules) == Some(pending.digest) {
-            // Until it is open, an earlier cancel and the held events have not had their effect.
-            return Ok(!matches!(entry, Entry::Activity(a) if a.head.state == State::Opening));
+            // One that an earlier cancel or a held event ends at once is shown as ended.
+            let is_prompt = entry.activity().is_some_and(|one| one.patience() < Patience::Tolerance);
+            return Ok(!(is_ending && is_prompt) || self.now()?.since(pending.sent_at) > rules.tolerance);
+        }
+        if let Some(refused) = refusals_among(&effects).find(|refused| refused.gets_dead_letter() && refused.time >= pending.sent_at) {
+            return Err(refused.refusal.clone().into());
         }
         let mut refusals =
             self.refusals(activity_id, pending.sent_at - rules.tolerance).await?.into_iter();
@@ -140,7 +154,7 @@ impl ApiSession<'_> {
     }
 
     pub async fn activity_status(&mut self, activity_id: &str) -> Result<ActivityStatus, ApiError> {
-        Ok(match self.store().await?.heads(&[activity_id]).await?.pop().unwrap_or_default() {
+        Ok(match self.read(activity_id, Detail::Head).await?.entry {
             Entry::Free | Entry::Early(_) => ActivityStatus::Unknown,
             entry if entry.is_waiting() => ActivityStatus::Waiting,
             _ => ActivityStatus::Completed,
@@ -178,20 +192,14 @@ impl ApiSession<'_> {
         completion_view(members, activity_id, &self.fetch(source)?)
     }
 
-    /// The JSON of an [`ActivityView`], if `entry` has an activity or knows its completion.
+    /// The JSON of an [`ActivityView`], if `entry` has an activity.
     pub(super) fn entry_view(&self, activity_id: &str, entry: &Entry) -> Option<ApiResult> {
-        match entry {
-            Entry::Activity(activity) => Some(self.view(activity_id, activity)),
-            Entry::Restored(restored) => {
-                Some(self.completion_after(COMPLETED, activity_id, &restored.completion))
-            }
-            Entry::Free | Entry::Early(_) => None,
-        }
+        entry.activity().map(|activity| self.view(activity_id, activity))
     }
 
     /// Shows an activity that the store knows.
     pub async fn show(&mut self, activity_id: &str) -> ApiResult {
-        let entry = self.store().await?.entry(activity_id).await?;
+        let entry = self.read(activity_id, Detail::Whole).await?.entry;
         let history = self.service.state.config.rules.history;
         self.entry_view(activity_id, &entry)
             .unwrap_or_else(|| Err(ApiError::NotFound(not_found(activity_id, history))))
@@ -199,7 +207,7 @@ impl ApiSession<'_> {
 
     /// Shows an activity, or else the last completion with its id among Kafka's latest.
     pub async fn look_up(&mut self, activity_id: &str) -> ApiResult {
-        let entry = self.store().await?.entry(activity_id).await?;
+        let entry = self.read(activity_id, Detail::Whole).await?.entry;
         self.entry_view(activity_id, &entry).unwrap_or_else(|| {
             match self.find_completion(activity_id, None)? {
                 Ok(record) => completion_view(COMPLETED, activity_id, &record),

@@ -1,8 +1,9 @@
 //! Sending an amendment, and learning what became of it.
 
-use super::activities::{as_command, command_record, has_field, not_found, other_command};
+use super::activities::{as_command, command_record, has_field, not_found, other_command, refusals_among};
 use super::session::{ApiError, ApiSession};
-use crate::domain::{Command, CommandPlace, Entry, Part, Refusal, Text, amendment_hash, bucket_of};
+use crate::domain::{Command, CommandPlace, Refusal, RefusedCommand, Text, View};
+use crate::store::Detail;
 use crate::kafka::{Header, Topic};
 use crate::wire::{self, json};
 
@@ -14,34 +15,25 @@ pub struct SentAmendment {
     earlier: Vec<CommandPlace>,
 }
 
-/// Whether `entry` has applied the amendment. It is an error if it never will.
-fn is_applied(entry: &Entry, sent: &SentAmendment) -> Result<bool, Refusal> {
-    let Entry::Activity(activity) = entry else {
-        let hash = amendment_hash(&sent.id);
-        let is_listed =
-            matches!(entry, Entry::Restored(one) if one.details.amendments.contains(&hash));
-        return is_listed.then_some(true).ok_or_else(Refusal::already_completed);
-    };
+/// Whether the view has applied the amendment. It is an error if it never will.
+fn is_applied(view: &View, sent: &SentAmendment) -> Result<bool, Refusal> {
+    let Some(activity) = view.entry.activity() else { return Err(Refusal::already_completed()) };
     let own = activity.logged(&sent.id).filter(|record| !sent.earlier.contains(&record.place));
+    let is_own = |one: &&RefusedCommand| one.amendment_id.as_ref() == Some(&sent.id) && !sent.earlier.contains(&one.place);
     match own.map(|record| &record.result).min_by_key(|result| result.is_err()) {
         Some(result) => result.as_ref().map(|_| true).map_err(Refusal::clone),
         None if activity.head.is_closed() => Err(Refusal::already_completed()),
-        None => {
-            let settled = activity.head.amendments.as_ref().filter(|all| all.next.is_none());
-            settled.map_or(Ok(()), |progress| progress.check_room()).map(|()| false)
-        }
+        None if let Some(refused) = refusals_among(&view.effects).find(is_own) => Err(refused.refusal.clone()),
+        None => activity.head.amendments.as_ref().map_or(Ok(()), |all| all.check_room()).map(|()| false),
     }
 }
 
 impl ApiSession<'_> {
-    async fn with_log(&mut self, activity_id: &str, id: &str) -> Result<Entry, ApiError> {
+    async fn with_log(&mut self, activity_id: &str, id: &str) -> Result<View, ApiError> {
         let history = self.service.state.config.rules.history;
-        match self.store().await?.head_with(activity_id, Part::Log(bucket_of(id))).await? {
-            Entry::Free | Entry::Early(_) => {
-                Err(ApiError::NotFound(not_found(activity_id, history)))
-            }
-            entry => Ok(entry),
-        }
+        let view = self.read(activity_id, Detail::Amendment(id)).await?;
+        view.entry.activity().ok_or_else(|| ApiError::NotFound(not_found(activity_id, history)))?;
+        Ok(view)
     }
 
     /// Sends an amendment. There is nothing to wait for if it has been applied already.
@@ -59,14 +51,14 @@ impl ApiSession<'_> {
             Command::Amend(amend) if amend.activity_id == activity_id => amend.id,
             _ => return Err(other_command()),
         };
-        let (entry, mut earlier) = (self.with_log(activity_id, &id).await?, Vec::new());
-        if let Entry::Activity(activity) = &entry {
+        let (view, mut earlier) = (self.with_log(activity_id, &id).await?, Vec::new());
+        if let Some(activity) = view.entry.activity() {
             earlier.extend(
                 activity.logged(&id).filter(|one| one.result.is_err()).map(|one| one.place),
             );
         }
         let sent = SentAmendment { id, earlier };
-        if is_applied(&entry, &sent)? {
+        if is_applied(&view, &sent)? {
             return Ok(None);
         }
         self.send(&Topic::Commands, vec![command_record(activity_id, value, headers)])?;

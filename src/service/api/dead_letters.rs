@@ -180,7 +180,7 @@ impl ApiSession<'_> {
             too_old,
             unsent,
             cursor,
-            ends: OffsetSample { time: now, ranges },
+            ends: OffsetSample { time: now, ranges, known: Default::default() },
         })
     }
 

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use futures_util::FutureExt;
 
-use super::activities::{COMPLETED, completion_view, not_in_kafka};
+use crate::store::Detail;
+use super::activities::{refusals_among, COMPLETED, completion_view, not_in_kafka};
 use super::near_misses::{Miss, filter_failed, misses_among};
 use super::session::{ApiError, ApiResult, ApiSession};
 use crate::domain::wording::quote;
 use crate::domain::{
-    Activity, EarlyCommands, Entry, EventKey, MemberState, MessageKind, Occurrence, Outcome,
-    Report, State, Timestamp, Unsatisfied,
+    Activity, Rank, RefusedCommand, View, Entry, EventKey, MemberState, MessageKind, Occurrence, Outcome,
+    Report, Timestamp, Unsatisfied,
 };
-use crate::service::apply::hints::RefusalHint;
+use crate::service::reader::hints::RefusalHint;
 use crate::wire::api::{ActivityView, ExplainQuery, Explanation, FrontierStatus, RecentRefusal};
 use crate::wire::outgoing::{Shown, to_json};
 
@@ -150,19 +151,18 @@ fn summarize(
     let mut text = match (report.outcome, report.missing.first()) {
         (Some(Outcome::Satisfied), _) => return format!("It was satisfied at {}.", report.time),
         (Some(Outcome::Cancelled), _) => return format!("It was cancelled at {}.", report.time),
-        (Some(Outcome::Deadline), _) if head.tree.is_some() => {
+        (Some(Outcome::Deadline), _) if head.is_tree => {
             format!("Its deadline passed while it waited for {}.", next_members(activity, report))
         }
         (Some(Outcome::Deadline), _) => {
             format!("Its deadline passed with {have} of the {} events it needed.", head.need)
         }
-        _ if head.state == State::Opening => "It is being registered.".to_owned(),
         (None, None) if head.is_open() && may_go_on => "It waits for more to be added.".to_owned(),
-        (None, _) if head.tree.is_some() && report.top.met.is_none() && may_go_on => {
+        (None, _) if head.is_tree && report.top.met.is_none() && may_go_on => {
             format!("It waits for {}.", next_members(activity, report))
         }
         (None, Some(Unsatisfied { key, .. }))
-            if head.tree.is_none() && (have < head.need || head.is_open()) && may_go_on =>
+            if !head.is_tree && (have < head.need || head.is_open()) && may_go_on =>
         {
             match report.missing.len() {
                 1 => format!("It waits for {key}."),
@@ -202,7 +202,7 @@ fn summarize(
 }
 
 fn refused_amendments(activity: &Activity, topic: &str) -> impl Iterator<Item = RefusalHint> {
-    activity.log.values().flatten().filter_map(move |record| {
+    activity.log.values().filter_map(move |record| {
         let refusal = record.result.as_ref().err()?;
         let (at, source) = (record.time, record.place.source(record.firing.as_ref(), topic));
         let message = format!("the amendment {}: {}", quote(&record.id), refusal.message);
@@ -215,8 +215,12 @@ impl ApiSession<'_> {
         let state = &self.service.state;
         let (config, frontier) = (&state.config, state.figures().frontier);
         let mut refused = self.refusals(activity_id, Timestamp::MIN).await?;
-        let store = self.store().await?;
-        let (entry, now) = (store.entry(activity_id).await?, store.now());
+        let (View { entry, effects, .. }, now) = (self.read(activity_id, Detail::Whole).await?, self.now()?);
+        let pending = refusals_among(&effects).filter(|one| one.amendment_id.is_none());
+        refused.extend(pending.map(|RefusedCommand { time, place, firing, refusal, .. }| {
+            let (source, error) = (place.source(firing.as_ref(), &config.commands_topic), refusal.code.as_str().into());
+            RefusalHint { at: *time, source, digest: None, error, message: refusal.message.clone() }
+        }));
         if let Entry::Activity(activity) = &entry {
             refused.extend(refused_amendments(activity, &config.commands_topic));
             refused.sort_by_key(|refusal| refusal.at);
@@ -240,10 +244,7 @@ impl ApiSession<'_> {
                 }
                 summarize(activity, &report, &inquiry, &frontier, now)
             }
-            (Entry::Restored(_), _) => {
-                "It completed before the last rebuild, and only its completion is kept.".to_owned()
-            }
-            (Entry::Early(EarlyCommands { cancels: None, .. }), _) => {
+            (Entry::Early(early), _) if early.iter().all(|one| one.rank() == Rank::Amendment) => {
                 "It is not registered. An amendment for it waits a little longer.".to_owned()
             }
             (Entry::Early(_), _) => {

@@ -1,8 +1,8 @@
 //! Listing activities: by filters, or by the key that they wait on.
 
 use super::session::{ApiResult, ApiSession, duration, page_size};
-use crate::domain::{self, Entry, EventKey, Head, Labels, Text, Timestamp};
-use crate::store::Listed;
+use crate::domain::{View, self, Entry, EventKey, Head, Labels, Text, Timestamp};
+use crate::store::{Detail, Listed};
 use crate::wire::api::{ActivityPage, ActivitySummary, KeyQuery, KeyView, ListQuery, PublicState};
 use crate::wire::outgoing::{Shown, event, labels_view, to_json};
 
@@ -25,7 +25,7 @@ fn summary(activity_id: &str, entry: &Entry) -> ActivitySummary {
             _ => None,
         },
         definition: head.and_then(|head| Some(head.definition.as_ref()?.to_string())),
-        labels: entry.labels().map(labels_view).unwrap_or_default(),
+        labels: head.map(|head| labels_view(&head.labels)).unwrap_or_default(),
         registered_at: head.map(|head| Shown(head.registered_at)),
         deadline: head.and_then(|head| Some(Shown(head.deadline.as_ref()?.at))),
         satisfied: head.map(|head| head.marked.min(head.need)),
@@ -44,6 +44,7 @@ impl ApiSession<'_> {
             Some(PublicState::Completed) => &[Listed::Completed],
             None => &[Listed::Waiting, Listed::Completed],
         };
+        let rules = &self.service.state.config.rules;
         let store = self.store().await?;
         let now = store.now();
         // A file's only definition goes by `stem` and by `stem:id`.
@@ -55,8 +56,8 @@ impl ApiSession<'_> {
         let wanted = |entry: &Entry| {
             let age = head(entry).map(|head| now.since(head.registered_at));
             let definition = head(entry).and_then(|head| head.definition.as_ref());
-            Listed::of(entry).is_some_and(|half| halves.contains(&half))
-                && entry.labels().is_some_and(|own| own.include(&labels))
+            halves.contains(&if entry.is_waiting() { Listed::Waiting } else { Listed::Completed })
+                && head(entry).is_some_and(|head| head.labels.include(&labels))
                 && (names.is_empty() || definition.is_some_and(|name| names.contains(name)))
                 && older.is_none_or(|least| age >= Some(least))
                 && newer.is_none_or(|most| age.is_some_and(|age| age <= most))
@@ -72,7 +73,7 @@ impl ApiSession<'_> {
                 false => store.list_labelled((halves, &labels), prefix, after, each).await?,
             };
             for ids in ids.chunks(AT_ONCE) {
-                for (id, entry) in ids.iter().zip(store.heads(ids).await?) {
+                for (id, View { entry, .. }) in ids.iter().zip(store.views(ids, Detail::Head, rules).await?) {
                     match &mut page.count {
                         _ if !wanted(&entry) => {}
                         Some(count) => *count += 1,
@@ -96,29 +97,27 @@ impl ApiSession<'_> {
         if key.event_class.is_empty() {
             return Err(super::invalid("event_class is empty"));
         }
+        let rules = &self.service.state.config.rules;
         let store = self.store().await?;
         let found = store.look_up(&[&key]).await?.pop().unwrap_or_default();
         let mut subscribers: Vec<_> = found.subscribers().collect::<Result<_, _>>()?;
         subscribers
             .extend(store.more_subscribers(&[(&key, None)], WAITING_SHOWN + 1).await?.concat());
-        let mut subscribers: Vec<_> =
-            subscribers.into_iter().map(|s| (s.activity_id, s.registration)).collect();
+        let mut subscribers = Vec::from_iter(subscribers.into_iter().map(|one| one.activity_id));
         subscribers.sort_unstable();
         subscribers.dedup();
         let more = subscribers.len() > WAITING_SHOWN;
         subscribers.truncate(WAITING_SHOWN);
 
         // A subscription can outlast its activity, and the id be used again.
-        let ids: Vec<_> = subscribers.iter().map(|(id, _)| id).collect();
-        let entries = store.heads(&ids).await?;
-        let waiting =
-            subscribers.iter().zip(entries).filter_map(|((id, registration), mut entry)| {
-                entry.waiting(*registration).is_some().then_some((id, entry))
-            });
-        let waiting: Vec<_> = waiting.collect();
+        let views = store.views(&subscribers, Detail::Key(&key), rules).await?;
+        let waits = |View { entry, .. }: &View| {
+            entry.is_waiting() && entry.activity().is_some_and(|one| !one.slots.with_key(&key).is_empty())
+        };
+        let waiting = Vec::from_iter(subscribers.iter().zip(views).filter(|(_, view)| waits(view)));
         let events = self.held(&key, &found, &[Timestamp::MIN]).await?;
         Ok(to_json(&KeyView {
-            waiting: waiting.iter().map(|(id, entry)| summary(id, entry)).collect(),
+            waiting: waiting.iter().map(|(id, view)| summary(id, &view.entry)).collect(),
             more,
             held: events.iter().map(|occurrence| event((&key, occurrence))).collect(),
         }))

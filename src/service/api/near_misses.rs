@@ -7,10 +7,10 @@ use crate::domain::wording::{nearest, quote, sentence};
 use crate::domain::{
     Activity, EventKey, Millis, Moment, Occurrence, Text, Timestamp, Unsatisfied, evaluate_filter,
 };
-use crate::service::apply::hints::{TYPES, fold, usual_spellings};
-use crate::service::apply::large_data;
+use crate::service::reader::hints::{TYPES, fold, usual_spellings};
+use crate::service::reader::large_data;
 use crate::service::journal::OutcomeSettings;
-use crate::store::{Cursor, Hint, KeyEntries, Store, StoreError};
+use crate::store::{Held, Hint, KeyEntries, Store, StoreError};
 use crate::wire::api::{NearMiss, Reason};
 use crate::wire::outgoing::event;
 
@@ -51,13 +51,13 @@ impl ApiSession<'_> {
         times: &[Timestamp],
     ) -> Result<Vec<Occurrence>, ApiError> {
         let store = self.store().await?;
-        let mut events = store.held(found).await?;
-        if found.has_more() {
-            let cursors: Vec<_> = times.iter().map(|&time| (key, Cursor::From(time))).collect();
-            events.extend(
-                store.more_held(&cursors, SHOWN).await?.into_iter().flat_map(|page| page.events),
-            );
+        let Held { mut events, mut repeats } = store.held(found).await?;
+        for &time in times.iter().filter(|_| found.has_more()) {
+            let mut page = store.more_held(key, (time, &[]), SHOWN).await?.held;
+            events.append(&mut page.events);
+            repeats.append(&mut page.repeats);
         }
+        events.retain(|event| !repeats.iter().any(|repeat| repeat.is_of_event(key, event)));
         let settings = OutcomeSettings::of(&self.service.state.config);
         large_data::load(
             &self.service.kafka,
@@ -186,7 +186,7 @@ pub fn misses_among(
     events: &BTreeMap<&EventKey, Vec<Occurrence>>,
 ) -> Vec<Miss> {
     let of_record = |(place, record): &(usize, Unsatisfied)| {
-        let is_awaited = |key: &EventKey| activity.slots().any(|(_, slot)| slot.key == *key);
+        let is_awaited = |key: &EventKey| activity.slots.iter().any(|slot| slot.key == *key);
         let is_alike =
             |key: &EventKey| key.match_key == record.key.match_key || fold(key) == fold(record.key);
         let others = events
@@ -213,7 +213,7 @@ impl ApiSession<'_> {
         }
         let hints = self.store().await?.read_hints(&Hint::Types, Timestamp::MIN, 8 * TYPES).await?;
         let types: BTreeSet<_> = hints.into_iter().take(8 * TYPES).collect();
-        let awaited: BTreeSet<_> = activity.slots().map(|(_, slot)| &slot.key).collect();
+        let awaited: BTreeSet<_> = activity.slots.iter().map(|slot| &slot.key).collect();
         let since = activity.head.since();
         let times = [Timestamp::MIN, since - Millis::seconds(60), since, activity.head.until()];
         let mut all = Vec::new();

@@ -17,7 +17,7 @@ pub async fn declare_lost(store: &mut Store, why: String) -> ServiceError {
 }
 
 /// Makes sure that the store is not from before a rebuild that `journal` knows of. It may have been
-/// restored since this instance started, and its outbox positions would then mean nothing.
+/// restored since this instance started.
 pub async fn verify_epoch(store: &mut Store, journal: &Journal) -> Result<(), ServiceError> {
     if journal.store.is_some_and(|(epoch, _)| epoch > store.token().epoch) {
         return Err(declare_lost(store, BEFORE_REBUILD.to_owned()).await);
@@ -25,17 +25,12 @@ pub async fn verify_epoch(store: &mut Store, journal: &Journal) -> Result<(), Se
     Ok(())
 }
 
-/// Makes sure that no shard has lost the subscriptions of queued commands.
-pub async fn verify_subscriptions(
-    store: &mut Store,
-    status: &StoreStatus,
-) -> Result<(), ServiceError> {
-    let confirmed = status.confirmed_subscriptions();
+/// Makes sure that no shard has lost subscriptions or held events that another relies on.
+pub async fn verify_shards(store: &mut Store, status: &StoreStatus) -> Result<(), ServiceError> {
+    let relied_on = status.relied_on();
     // The shards are not read at one instant, so only a second look can show that.
-    if !status.has_subscriptions(confirmed)
-        && !store.read_status().await?.has_subscriptions(confirmed)
-    {
-        let why = "some of its shards are from before others, and lack what triggers did";
+    if !status.has_written(relied_on) && !store.read_status().await?.has_written(relied_on) {
+        let why = "some of its shards are from before others";
         return Err(declare_lost(store, why.to_owned()).await);
     }
     Ok(())

@@ -2,9 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{
-    Command, CommandOrigin, QueuedAction, QueuedCommand, Rules, Source, Timestamp,
-};
+use crate::domain::Rules;
 use crate::service::state::Config;
 use crate::wire::Trigger;
 use crate::wire::sources::Sources;
@@ -16,33 +14,12 @@ pub struct OutcomeSettings {
     pub sources: Sources,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub triggers: Vec<Trigger>,
-    /// These stand in for the settings of the release that wrote format 1, which journaled none.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub before_journal: bool,
 }
 
 impl OutcomeSettings {
     pub fn of(config: &Config) -> Self {
         let (sources, triggers) = (config.sources.clone(), config.triggers.clone());
-        Self { rules: config.rules, sources, triggers, before_journal: false }
-    }
-
-    /// What to queue for a record of the commands topic, if it may not be applied at once. Where ids
-    /// have rounds, a cancel or an amendment is for the round that waits at its time.
-    pub fn queued(
-        &self,
-        command: &Command,
-        source: &Source,
-        time: Timestamp,
-    ) -> Option<QueuedCommand> {
-        let (activity_id, action) = match command {
-            _ if !self.triggers.iter().any(|trigger| trigger.rearm) => return None,
-            Command::Amend(amend) => (&amend.activity_id, QueuedAction::Amend(amend.clone())),
-            Command::Cancel(one) => (&one.activity_id, QueuedAction::Cancel(one.reason.clone())),
-            Command::Register(_) | Command::CancelLabelled(_) => return None,
-        };
-        let (activity_id, origin) = (activity_id.clone(), CommandOrigin::Record(source.clone()));
-        Some(QueuedCommand { activity_id, time, origin, rules: self.rules, is_late: false, action })
+        Self { rules: config.rules, sources, triggers }
     }
 
     pub fn to_json(&self) -> String {

@@ -1,23 +1,23 @@
-//! Input for a rebuild's workers, which own every partition and belong to no group.
+//! Input for readers that belong to no group, and stop at given offsets.
 
 use std::collections::BTreeSet;
 
 use crate::domain::{Millis, Offsets, Partition};
 use crate::kafka::{BrokerError, Input, Kafka, OffsetRanges, Reader, Record, ends, starts};
 
-pub struct ReplayInput<'a> {
+pub struct RangeInput<'a> {
     reader: Box<dyn Reader + 'a>,
     ends: Offsets,
 }
 
-impl<'a> ReplayInput<'a> {
+impl<'a> RangeInput<'a> {
     pub fn new(kafka: &'a dyn Kafka, ranges: &OffsetRanges) -> Result<Self, BrokerError> {
         let ends = ends(ranges)?;
         Ok(Self { reader: kafka.reader(&starts(ranges), ends.clone())?, ends })
     }
 }
 
-impl Input for ReplayInput<'_> {
+impl Input for RangeInput<'_> {
     fn committed(&mut self, _: &[Partition]) -> Result<Offsets, BrokerError> {
         Ok(Offsets::new())
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::service::ServiceError;
 use crate::service::journal::Journal;
-use crate::store::{Backend, Document, Mode, Shard, Store, StoreError, StoreToken, Version};
+use crate::store::{Backend, Document, FORMAT, Mode, Shard, Store, StoreError, StoreToken, Version};
 use crate::wire::api::RebuildStatus;
 
 #[derive(Serialize, Deserialize)]
@@ -24,8 +24,8 @@ pub struct Lease {
 /// A store that only the caller may write to.
 pub struct TakenStore {
     pub store: Store,
-    /// The shards that had nothing, not even a token.
-    pub empty: Vec<Shard>,
+    /// Every shard had a token, and no rebuild had begun on it.
+    pub is_intact: bool,
 }
 
 /// Takes the store, unless the token of its first shard is no longer `first`. `shards` is for a
@@ -53,6 +53,7 @@ pub async fn take_store(
         first.filter(|token| !is_outdated(token)).map_or(journaled_shards, |token| token.shards);
     let last = tokens.iter().flatten().map(|token| token.epoch).fold(journaled_epoch, Ord::max);
     let token = StoreToken {
+        format: FORMAT,
         shards,
         epoch: (backend.now().0 as u64).max(last + 1),
         mode: Mode::Rebuilding,
@@ -61,7 +62,7 @@ pub async fn take_store(
 
     clear_outdated(&mut *backend, &mut tokens, is_outdated).await?;
     tokens.truncate(shards.into());
-    let empty = (0..shards).filter(|&shard| tokens[usize::from(shard)].is_none()).collect();
+    let is_intact = tokens.iter().all(|token| token.is_some_and(|own| own.mode != Mode::Rebuilding));
 
     // The first shard decides between those who try at once.
     if token.write(&mut *backend, &tokens[..1]).await? != [Some(token)] {
@@ -78,7 +79,7 @@ pub async fn take_store(
         clear_outdated(&mut *backend, &mut tokens, is_outdated).await?;
         tokens = token.write(&mut *backend, &tokens).await?;
     }
-    Ok(TakenStore { store, empty })
+    Ok(TakenStore { store, is_intact })
 }
 
 /// Clears the shards that hold what another number of shards put there. The first goes last, since
@@ -90,7 +91,7 @@ async fn clear_outdated(
 ) -> Result<(), StoreError> {
     for (shard, found) in tokens.iter_mut().enumerate().rev() {
         if let Some(token) = found.take_if(|token| is_outdated(token)) {
-            StoreToken::clear(backend, &[(shard as Shard, token)]).await?;
+            token.clear(backend, shard as Shard).await?;
         }
     }
     Ok(())
@@ -103,7 +104,7 @@ pub async fn renew_lease(
     status: RebuildStatus,
 ) -> Result<(), StoreError> {
     let lease = Lease { epoch: store.token().epoch, renewals, status };
-    store.write_documents(&[(Document::Lease, Version::ANY, lease)]).await.map(drop)
+    store.write_document(Document::Lease, Version::Any, &lease).await.map(drop)
 }
 
 /// Times a lease by the watcher's own clock, so that no two clocks need agree.

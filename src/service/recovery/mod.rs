@@ -1,21 +1,18 @@
-//! Restoring the store from Kafka after it has lost writes.
+//! Restoring the store from Kafka after it has lost writes, and changing its number of shards.
 
-mod content_time;
 mod gaps;
 mod input;
 mod lease;
+mod membership;
 mod progress;
-mod published;
 mod rebuild;
-mod relay;
-mod replay;
-mod replay_start;
+mod rehold;
 mod reshard;
-mod restore;
 mod resubscribe;
+mod seed;
 
 pub use lease::{Lease, LeaseWatch, TakenStore, renew_lease, take_store};
+pub use membership::Membership;
 pub use progress::RebuildProgress;
 pub use rebuild::{Rebuild, Summary};
-pub use replay_start::journal_replay_start;
-pub use reshard::commit_to_shards;
+pub use reshard::reshard;

@@ -1,120 +1,97 @@
 //! Restoring the store from Kafka, on top of whatever it still has.
 //!
-//! The input is replayed from the store's checkpoints, through the ordinary steps. What keeps that
-//! from publishing anything twice is the output topics themselves: they are read first, and decide
-//! what is left to send. Each step can be repeated, and instances stay out until the last, so a
-//! rebuild may stop anywhere.
+//! The state is loaded from its log, as at any takeover. What the log lacks is then made again from it and
+//! from recent input: the subscriptions, the held events and the inboxes. Nothing is decided or published,
+//! and instances stay out until the last step, so a rebuild may stop anywhere.
 
-use super::gaps::ReplayRanges;
-use super::lease::TakenStore;
-use super::progress::RebuildProgress;
-use super::relay::RebuildRelay;
-use super::replay::InputReplay;
-use super::restore::Restore;
+use tracing::warn;
+
+use super::gaps::{self, Gap};
+use super::rehold::Rehold;
 use super::resubscribe::resubscribe;
-use crate::domain::{Millis, Rules};
-use crate::kafka::{Kafka, ends};
+use super::{Membership, RebuildProgress, TakenStore};
+use crate::domain::Offsets;
+use crate::kafka::Kafka;
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, JournalRecord};
+use crate::service::owner::{Loading, Takeover};
 use crate::service::state::InstanceState;
-use crate::service::workers::save_output_ends;
-use crate::store::{Document, Load, StoreToken, Version};
+use crate::store::{Document, Load, Store, StoreToken, Version};
 
+#[derive(Clone, Copy)]
 pub struct Rebuild<'a> {
-    /// A fresh one, not that of the instance's workers.
     pub state: &'a InstanceState,
     pub kafka: &'a dyn Kafka,
     pub progress: &'a RebuildProgress,
     /// Go on although input that the store needs is gone.
     pub accept_gap: bool,
-    /// How long the instances may take to give up their shards.
-    pub handover: Millis,
 }
 
 pub struct Summary {
     pub waiting: i64,
-    pub published: usize,
-    /// What retention has removed, and what follows from that.
+    /// What Kafka has lost, and what follows from that.
     pub unrecoverable: Vec<String>,
 }
 
 impl Rebuild<'_> {
     /// Leaves the store whole, and still taken. The caller lets the instances in.
-    pub async fn run(&self, taken: &mut TakenStore) -> Result<Summary, ServiceError> {
-        let Self { state, kafka, progress, .. } = *self;
-        let store = &mut taken.store;
+    pub async fn run(&self, taken: &mut TakenStore, membership: &mut Membership<'_>) -> Result<Summary, ServiceError> {
+        let (Self { state, kafka, progress, accept_gap }, store) = (*self, &mut taken.store);
         let StoreToken { shards, epoch, .. } = store.token();
-        // Only now that the workers are stopped does the journal have all that they did.
-        let mut journal = Journal::read(kafka)?;
-
-        // The time first, as for any frontier.
-        let time = store.now();
-        let input = ReplayRanges::find(kafka, store, &journal).await?;
-        let mut unrecoverable: Vec<_> = input.gaps.iter().map(|(gap, _)| gap.clone()).collect();
-        if !unrecoverable.is_empty() && !self.accept_gap {
-            return Err(ServiceError::Gap(unrecoverable.join("; ")));
-        }
-
-        // Nothing goes to Kafka before this, which fails if this is not the namespace's Redis.
-        progress.begin("waiting for the instances to hand over their shards", 0);
-        let mut relay = RebuildRelay::join(&state.config, kafka, store, self.handover).await?;
         progress.set_error(None);
         kafka.sink().send(&[JournalRecord::Store { shards, epoch }.message()])?;
+        // Only now that the instances are stopped does the journal have all that they did.
+        let journal = Journal::read(kafka)?;
         for (name, id) in &journal.names {
             if let Some(definition) = journal.contents.get(id) {
                 store.define(name, definition, Load::Always).await?;
             }
         }
-        // Saving the checkpoints hides from a second try that the subscriptions were needed, and
-        // confirming those hides that the checkpoints had to go back.
-        if input.lacks_subscriptions {
-            progress.begin("subscribing again for what triggers started", 0);
-            resubscribe(store, || relay.keep_membership()).await?;
-        }
-        input.save(kafka, store).await?;
-        if input.lacks_subscriptions {
-            store.confirm_subscriptions().await?;
-        }
-        if self.accept_gap {
-            store.write_documents(&[(Document::GapAccepted, Version::ANY, time)]).await?;
-        }
-        if !input.gaps.is_empty() {
-            journal = Journal::read(kafka)?;
-        }
-        kafka.sink().send(&journal.missing_settings(&input.reached, &state.config))?;
-
-        *state.has_triggers.lock() |= journal.has_triggers(&input.reached);
-        let (rules, longest) =
-            (state.config.rules, journal.longest_periods(state.config.rules, &input.reached));
-        let restore =
-            Restore { kafka, store, relay: &mut relay, rules: &rules, longest: &longest, progress };
-        let published =
-            &restore.run(&journal, &taken.empty, time - rules.history - rules.tolerance).await?;
-        // Events must stay held for as long as any replayed registration may look back.
-        let rules = Rules { event_window: longest.event_window, ..rules };
-        let start = journal.replay_start.as_ref();
-        let replay = InputReplay {
-            state,
-            kafka,
-            store,
-            relay: &mut relay,
-            published,
-            start,
-            rules,
-            progress,
+        // If all shards are from one instant, their keys lack only what came after it.
+        let before = store.read_status().await?;
+        let is_even = taken.is_intact && before.has_written(before.relied_on());
+        let report = |total: Option<i64>, read| match total {
+            Some(total) => progress.begin("loading the state", total),
+            None => progress.advance(read),
         };
-        replay.run(&input, time).await?;
+        let mut loading = Loading { accept_gap, progress: &report, changed: is_even.then(Default::default), gaps: Vec::new() };
+        let ranges = gaps::input_ranges(kafka)?;
+        let load = async |publisher: &mut dyn crate::kafka::Publisher, shards: &[u16]| {
+            let takeover = Takeover { state, kafka, store: store.fork() };
+            let mut tenure = takeover.begin(publisher, shards, Some(&mut loading)).await?;
+            let gaps = gaps::find(kafka, &store.read_status().await?, &gaps::input_ranges(kafka)?)?;
+            self.give_up(store, &gaps).await?;
+            gaps.iter().for_each(|gap| tenure.go_on_from(&gap.from, gap.is_replaced));
+            loading.gaps.extend(gaps.into_iter().map(|gap| gap.message));
+            while !tenure.is_saved() {
+                tenure.commit(publisher).await?;
+            }
+            Ok(store.rewind_inboxes(tenure.number()).await?)
+        };
+        membership.as_owner(load).await?;
+        loading.gaps.sort();
+        loading.gaps.dedup();
 
-        let status = store.read_status().await?;
-        let outputs = ends(&kafka.ranges(&kafka.topics().outputs())?)?;
-        save_output_ends(store, &store.shards().collect::<Vec<_>>(), &outputs).await?;
-        store.make_durable().await?;
-        let (published, withheld) = relay.finish(store, &status).await?;
-        unrecoverable.extend(withheld);
-        Ok(Summary {
-            waiting: status.shards.iter().map(|shard| shard.waiting).sum(),
-            published,
-            unrecoverable,
-        })
+        progress.begin("subscribing again", 0);
+        let publisher = &mut *membership.publisher;
+        resubscribe(store, loading.changed, publisher).await?;
+        let holds = if is_even && loading.gaps.is_empty() { before.pushed } else { Offsets::new() };
+        let rehold = Rehold { state, kafka, journal: &Journal::read(kafka)?, progress };
+        rehold.run(store, (ranges, &holds), publisher).await?;
+        store.make_dependable().await?;
+        Ok(Summary { waiting: store.read_status().await?.waiting(), unrecoverable: loading.gaps })
+    }
+
+    /// Fails unless there are no gaps, or a person has accepted them.
+    async fn give_up(&self, store: &mut Store, gaps: &[Gap]) -> Result<(), ServiceError> {
+        if self.accept_gap {
+            store.write_document(Document::GapAccepted, Version::Any, &store.now()).await?;
+        } else if !gaps.is_empty() {
+            return Err(ServiceError::Gap(Vec::from_iter(gaps.iter().map(|gap| &*gap.message)).join("; ")));
+        }
+        // Said now as well as at the end, since a second try will find no gap to report.
+        gaps.iter().for_each(|gap| warn!("unrecoverable: {}", gap.message));
+        let origin = |gap: &Gap| JournalRecord::Origin { from: gap.from.clone(), replaced: gap.is_replaced }.message();
+        Ok(self.kafka.sink().send(&Vec::from_iter(gaps.iter().map(origin)))?)
     }
 }

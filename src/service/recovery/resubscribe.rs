@@ -1,44 +1,63 @@
-//! Making again the subscriptions of queued commands, which a replay does not repeat.
+//! Making again the subscriptions of timelines that were loaded from the log. One that is there twice does
+//! no harm, and both go together.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::domain::Entry;
+use crate::domain::Text;
+use crate::kafka::Publisher;
 use crate::service::ServiceError;
-use crate::store::{Listed, Store, Subscriber};
+use crate::store::{Key, Store, Subscriber, activity_of_field};
 
-/// Activities that are read from each shard in one round trip.
-const AT_ONCE: usize = 256;
+/// Timelines that are read in one round trip.
+const AT_ONCE: usize = 512;
 
-/// Call it when some shards have gone back further than others. The events that the subscriptions
-/// missed are replayed afterwards.
+/// Those of the `changed` ids, or else of all.
 pub async fn resubscribe(
     store: &mut Store,
-    mut keep_alive: impl FnMut() -> Result<(), ServiceError>,
+    changed: Option<BTreeSet<Text>>,
+    publisher: &mut dyn Publisher,
 ) -> Result<(), ServiceError> {
-    let mut after = None;
-    loop {
-        let (mut ids, has_more) =
-            store.list(&[Listed::Waiting], "", after.as_deref(), AT_ONCE).await?;
-        let mut whole = Vec::new();
-        for (id, entry) in ids.iter().zip(store.heads(&ids).await?) {
-            if let Entry::Activity(activity) = &entry
-                && (activity.head.triggered.is_some() || activity.head.amendments.is_some())
-            {
-                whole.push((id, if activity.is_whole() { entry } else { store.entry(id).await? }));
+    let Some(changed) = changed else {
+        return for_each_page(store, async |store, ids| {
+            subscribe(store, ids).await.and(Ok(publisher.keep_membership()?))
+        })
+        .await;
+    };
+    for ids in Vec::from_iter(changed).chunks(AT_ONCE) {
+        subscribe(store, ids).await?;
+        publisher.keep_membership()?;
+    }
+    Ok(())
+}
+
+/// Visits the ids of all timelines of one shard after another. An id may come twice.
+pub async fn for_each_page(
+    store: &mut Store,
+    mut visit: impl AsyncFnMut(&mut Store, &[Text]) -> Result<(), ServiceError>,
+) -> Result<(), ServiceError> {
+    for shard in store.shards() {
+        let mut cursor = None;
+        loop {
+            let fields;
+            (fields, cursor) = store.scan_fields((shard, Key::STATE), cursor, AT_ONCE).await?;
+            visit(store, &Vec::from_iter(fields.iter().filter_map(|(field, _)| activity_of_field(field)))).await?;
+            if cursor.is_none() {
+                break;
             }
-        }
-        let mut keys = BTreeMap::<_, Vec<_>>::new();
-        for (id, entry) in &whole {
-            let Entry::Activity(activity) = entry else { continue };
-            for (key, subscriber) in Subscriber::all(id, activity) {
-                keys.entry(key).or_default().push(subscriber);
-            }
-        }
-        store.subscribe(&Vec::from_iter(keys)).await?;
-        keep_alive()?;
-        after = ids.pop().or(after);
-        if !has_more {
-            return Ok(store.make_durable().await?);
         }
     }
+    Ok(())
+}
+
+async fn subscribe(store: &mut Store, ids: &[Text]) -> Result<(), ServiceError> {
+    let (drafts, mut keys) = (store.whole_drafts(ids).await?, BTreeMap::<_, Vec<_>>::new());
+    for (id, draft) in ids.iter().zip(&drafts) {
+        for (place, key) in draft.timeline.subscriptions() {
+            keys.entry(key).or_default().push(Subscriber { activity_id: id.clone(), place });
+        }
+    }
+    for keys in Vec::from_iter(keys).chunks(16 * AT_ONCE) {
+        store.subscribe(keys).await?;
+    }
+    Ok(())
 }

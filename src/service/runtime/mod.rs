@@ -2,7 +2,6 @@
 
 mod rebuild;
 mod recover;
-mod replay_risks;
 mod start;
 mod supervise;
 mod threads;

@@ -13,7 +13,7 @@ use crate::kafka::{BrokerError, GroupProtocol, Kafka};
 use crate::service::ServiceError;
 use crate::service::journal::Journal;
 use crate::service::recovery::{
-    Rebuild, RebuildProgress, Summary, TakenStore, commit_to_shards, renew_lease, take_store,
+    Rebuild, RebuildProgress, Summary, TakenStore, Membership, reshard, renew_lease, take_store,
 };
 use crate::service::state::{InstanceState, Obstacle, RECOVERY};
 use crate::store::{Mode, Store, StoreError, StoreToken};
@@ -42,16 +42,11 @@ impl Service {
         options: RebuildOptions,
     ) -> Result<Summary, ServiceError> {
         let mut give_up = Instant::now() + Duration::from(timeout);
-        let mut published = 0;
         loop {
             let slowdown = self.kafka.slowdown();
             match self.rebuild_once(options) {
-                Ok((summary, serves)) => {
-                    published += summary.published;
-                    if serves {
-                        return Ok(Summary { published, ..summary });
-                    }
-                }
+                Ok((summary, true)) => return Ok(summary),
+                Ok((_, false)) => {}
                 // A new process would start with the timeouts that have just proved too short.
                 Err(error @ ServiceError::Kafka(_)) if self.kafka.slowdown() > slowdown => {
                     info!("rebuild: trying again more slowly: {error}");
@@ -74,6 +69,7 @@ impl Service {
         let mut taken = runtime.block_on(async {
             self.connector.inspect().await?;
             self.kafka.ensure_topics(self.creation).await?;
+            self.kafka.require_compaction().await?;
             if options.reshard {
                 self.prepare_to_reshard().await?;
             }
@@ -86,8 +82,6 @@ impl Service {
 
     /// Fails now, and not when the store has been stopped, if a permission is missing.
     async fn prepare_to_reshard(&self) -> Result<(), ServiceError> {
-        let no_such_token = StoreToken::new(1, 0, Mode::Lost);
-        StoreToken::clear(&mut *self.connector.connect().await?, &[(0, no_such_token)]).await?;
         Ok(self.kafka.grow_relay_topic(self.shards, self.creation).await?)
     }
 
@@ -115,19 +109,17 @@ impl Service {
         self.describe_topics().await?;
         self.kafka.ensure_relay_topic(shards, self.creation).await?;
         let (state, kafka) = (&InstanceState::new(self.state.config.clone()), &self.kafka);
-        let rebuild = Rebuild {
-            state,
-            kafka,
-            progress,
-            accept_gap: options.accept_gap,
-            handover: self.handover(),
-        };
-        let summary = rebuild.run(taken).await?;
+        progress.begin("waiting for the instances to hand over their shards", 0);
+        // Nothing goes to Kafka before this, which fails if this is not the namespace's Redis.
+        let mut membership = Membership::join(kafka, &taken.store, self.handover()).await?;
+        let rebuild = Rebuild { state, kafka, progress, accept_gap: options.accept_gap };
+        let summary = rebuild.run(taken, &mut membership).await?;
         let serves = !options.reshard || shards == self.shards;
         if serves {
+            drop(membership);
             taken.store.set_mode(Mode::Serving).await?;
         } else {
-            commit_to_shards(state, kafka, &mut taken.store, self.shards).await?;
+            reshard((state, kafka), &mut taken.store, &mut membership, self.shards).await?;
             info!("rebuild: going from {shards} shards to {}", self.shards);
         }
         Ok((summary, serves))

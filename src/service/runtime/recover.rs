@@ -1,7 +1,7 @@
 //! The recovery thread of an instance.
 //!
 //! When a worker has found that the store lost writes, this rebuilds it, or watches the instance
-//! that does. The rest of the time it keeps the journal's replay start up to date.
+//! that does. The rest of the time it deletes what snapshots have replaced.
 
 use std::time::{Duration, Instant};
 
@@ -16,8 +16,9 @@ use crate::domain::Millis;
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, read_tokens, serving_token};
 use crate::service::recovery::{
-    Lease, LeaseWatch, RebuildProgress, TakenStore, journal_replay_start, take_store,
+    Lease, LeaseWatch, RebuildProgress, TakenStore, take_store,
 };
+use crate::service::log::delete_replaced;
 use crate::service::state::RECOVERY;
 use crate::store::{Document, Mode, Store, StoreError, StoreToken};
 
@@ -39,10 +40,8 @@ struct Attempts {
 impl Service {
     pub(super) fn recover(&self, stop: &CancellationToken) {
         let (runtime, mut attempts) = (runtime(), Attempts::default());
-        // The start trails the present by a history period, so this keeps it nearly as late as can be.
-        let interval = Millis(self.state.config.rules.history.0 / 24)
-            .clamp(Millis::seconds(1), Millis::seconds(3600));
-        let mut start_due = Instant::now() + Duration::from(interval.min(Millis::seconds(60)));
+        let interval = Duration::from(self.state.config.snapshot_interval());
+        let mut tidy_at = Instant::now() + interval.min(Duration::from_secs(60));
         while runtime.block_on(pause(POLL, stop)) {
             if self.state.health.has_seen_loss() {
                 match runtime.block_on(self.take_if_due(&mut attempts)) {
@@ -55,19 +54,10 @@ impl Service {
             }
             attempts = Attempts::default();
             self.show_no_rebuild();
-            if Instant::now() >= start_due
-                && !self.embedded
-                && self.state.health.problems().is_empty()
-            {
-                let updated = runtime.block_on(self.update_replay_start(stop));
-                let updated =
-                    updated.inspect_err(|error| debug!("cannot update the replay start: {error}"));
-                start_due = Instant::now()
-                    + Duration::from(interval).min(if updated.is_ok() {
-                        Duration::MAX
-                    } else {
-                        BLOCKED_RETRY
-                    });
+            if Instant::now() >= tidy_at && !self.embedded && self.state.health.problems().is_empty() {
+                self.tidy_state_topic(stop);
+                // The instances take turns.
+                tidy_at = Instant::now() + interval * self.state.instances(self.shards).max(1) as u32;
             }
         }
     }
@@ -77,12 +67,14 @@ impl Service {
         self.report(RECOVERY, None);
     }
 
-    async fn update_replay_start(&self, stop: &CancellationToken) -> Result<(), ServiceError> {
-        let go_on = async || {
+    fn tidy_state_topic(&self, stop: &CancellationToken) {
+        let go_on = || {
             self.report(RECOVERY, None);
-            pause(POLL, stop).await && !self.state.health.has_seen_loss()
+            !stop.is_cancelled() && !self.state.health.has_seen_loss()
         };
-        journal_replay_start(&self.state, &self.kafka, &mut self.connect().await?, go_on).await
+        if let Err(error) = delete_replaced(&self.kafka, go_on) {
+            debug!("cannot delete old records of the state topic: {error}");
+        }
     }
 
     /// Takes the store if it is lost, and nobody alive is rebuilding it.
@@ -90,7 +82,7 @@ impl Service {
         &self,
         attempts: &mut Attempts,
     ) -> Result<Option<TakenStore>, ServiceError> {
-        let mut backend = self.backend().await?;
+        let mut backend = self.connector.connect().await?;
         let tokens = read_tokens(&mut *backend, self.shards).await?;
         let rebuilding = tokens.iter().flatten().find(|token| token.mode == Mode::Rebuilding);
         if let Some(&token) = rebuilding.filter(|&&token| Some(token) != attempts.failed) {
@@ -147,9 +139,8 @@ impl Service {
                         .unrecoverable
                         .iter()
                         .for_each(|line| tracing::warn!("unrecoverable: {line}"));
-                    let (waiting, published, seconds) =
-                        (summary.waiting, summary.published, began.elapsed().as_secs_f64());
-                    return info!(waiting, published, "rebuilt the store in {seconds:.1} s");
+                    let (waiting, seconds) = (summary.waiting, began.elapsed().as_secs_f64());
+                    return info!(waiting, "rebuilt the store in {seconds:.1} s");
                 }
                 None => return,
             };

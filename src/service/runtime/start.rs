@@ -8,7 +8,7 @@ use crate::curam::Definition;
 use crate::kafka::{Cluster, Creation, Kafka};
 use crate::service::ServiceError;
 use crate::service::journal::{
-    Journal, JournalRecord, load_definitions, open_store, read_tokens, serving_token,
+    Generation, Journal, JournalRecord, load_definitions, open_store, read_tokens, serving_token,
     verify_definitions,
 };
 use crate::service::state::{InstanceState, Obstacle};
@@ -34,20 +34,7 @@ pub struct Service {
 impl Service {
     /// A new connection to the store, if that can serve.
     pub async fn connect(&self) -> Result<Store, ServiceError> {
-        open_store(self.backend().await?, self.epoch.get().copied().unwrap_or(0)).await
-    }
-
-    /// Reading a token upgrades an earlier format, which stops the earlier release for good. So an
-    /// instance must first show that it can reach this store's Kafka.
-    pub(super) async fn backend(&self) -> Result<Box<dyn Backend>, ServiceError> {
-        let mut backend = self.connector.connect().await?;
-        if self.epoch.get().is_none() && StoreToken::needs_upgrade(&mut *backend).await? {
-            let has_journal = self.kafka.has_topic(&self.kafka.topics().journal)?;
-            if !has_journal || Journal::read(&self.kafka)?.store.is_none() {
-                return Err(unknown_to_kafka());
-            }
-        }
-        Ok(backend)
+        open_store(self.connector.connect().await?, self.epoch.get().copied().unwrap_or(0)).await
     }
 
     /// Records that a loop is alive, and what keeps it from working. True if that is news.
@@ -64,15 +51,18 @@ impl Service {
         if !self.embedded {
             self.kafka.learn_message_sizes().await?;
             // Until this succeeds, nothing is left to Kafka to keep.
-            let _ = self.kafka.input_retentions().await.inspect_err(|error| debug!("{error}"));
+            let _ = self.kafka.learn_retentions().await.inspect_err(|error| debug!("{error}"));
         }
         Ok(())
     }
 
     /// Creates what a new namespace lacks, and loads the definitions.
     pub async fn prepare(&self) -> Result<(), ServiceError> {
-        let mut backend = self.backend().await?;
+        let mut backend = self.connector.connect().await?;
         self.ensure_topics_to_serve().await?;
+        if !self.embedded {
+            self.kafka.require_compaction().await?;
+        }
         // The journal first: its record is written after every shard has its token.
         let journal = Journal::read(&self.kafka)?;
         let journaled = journal.store;
@@ -85,15 +75,15 @@ impl Service {
         let mut store = Store::new(backend, token);
         let mut sink = self.kafka.sink();
         if journaled.is_none() {
-            // Workers start after that record, so offsets checkpointed without it are another Kafka's.
-            if !store.read_status().await?.applied.is_empty()
+            // Workers start after that record, so offsets without it are another Kafka's.
+            if !store.read_status().await?.pushed.is_empty()
                 && Journal::read(&self.kafka)?.store.is_none()
             {
                 return Err(unknown_to_kafka());
             }
-            sink.send(&[
-                JournalRecord::Store { shards: token.shards, epoch: token.epoch }.message()
-            ])?;
+            let partitions = self.kafka.ranges(&[&self.kafka.topics().state])?.len() as i32;
+            let generation = Generation { id: token.epoch, shards: token.shards, partitions };
+            sink.send(&[JournalRecord::Generation(generation).message()])?;
         }
         if token.shards != self.shards {
             warn!(
@@ -102,11 +92,6 @@ impl Service {
             );
         }
         self.kafka.ensure_relay_topic(token.shards, self.creation).await?;
-        if journal.last_settings_changes().is_empty() {
-            sink.send(
-                &journal.missing_settings(&store.read_status().await?.applied, &self.state.config),
-            )?;
-        }
         verify_definitions(&mut store, &journal).await?;
         load_definitions(&mut store, &mut *sink, &self.definitions, Load::UnlessReplaced).await?;
         let _ = self.epoch.set(token.epoch);

@@ -1,5 +1,6 @@
 //! The threads of an instance, and starting each worker again after an error.
 
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
@@ -9,17 +10,19 @@ use tracing::{debug, warn};
 
 use super::start::Service;
 use super::threads::{pause, runtime, spawn, spawn_blocking};
-use crate::domain::Millis;
+use crate::domain::{Millis, Timestamp};
 use crate::kafka::{BrokerError, Kafka, Role};
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, verify_definitions, verify_epoch};
 use crate::service::state::{OffsetSample, RECOVERY, SAMPLER, Spans};
-use crate::service::workers::{Ingest, Relay};
+use crate::service::owner::Owner;
+use crate::service::reader::Ingest;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(1);
-/// How often to ask where the output ends. A rebuild reads about this much more of it than was lost.
-const OUTPUT_EVERY: Duration = Duration::from_secs(3);
+/// The least time between samples, however many ends wait for one.
+const SAMPLE_PACE: Duration = Duration::from_millis(2);
+const RETENTIONS_EVERY: Duration = Duration::from_secs(15);
 
 const LACKS_MEMORY: &str = "Redis is near its maxmemory, so input waits in Kafka, and none is lost. \
     Raise maxmemory. If held events fill it, shorten event_window, or set `only` on their source";
@@ -43,12 +46,12 @@ impl Service {
         if !runtime().block_on(self.start(timeout, stop))? {
             return Ok(());
         }
-        // The relay stops last, to publish what the others decided.
-        let stop_relay = &CancellationToken::new();
+        // The owner stops last, to commit what the readers have pushed.
+        let stop_owner = &CancellationToken::new();
         std::thread::scope(|scope| {
             spawn(scope, SAMPLER, || self.restart_on_error(SAMPLER, stop, || self.sample(stop)));
             spawn(scope, "relay", || {
-                self.restart_on_error("relay", stop_relay, || self.relay(stop_relay))
+                self.restart_on_error("relay", stop_owner, || self.own(stop_owner))
             });
             let workers = [Role::Commands, Role::Events].map(|role| {
                 let name = role.as_str();
@@ -57,11 +60,11 @@ impl Service {
                 })
             });
             spawn(scope, "listener", || stop.run_until_cancelled(self.listen()).map(drop));
-            spawn(scope, "replay-risks", || {
-                stop.run_until_cancelled(self.watch_replay_risks()).map(drop)
+            spawn(scope, "retentions", || {
+                stop.run_until_cancelled(self.watch_retentions()).map(drop)
             });
             workers.into_iter().for_each(|worker| drop(worker.join()));
-            stop_relay.cancel();
+            stop_owner.cancel();
         });
         self.state.spans.iter().for_each(Spans::flush);
         Ok(())
@@ -137,29 +140,43 @@ impl Service {
     }
 
     async fn sample(&self, stop: &CancellationToken) -> Result<(), ServiceError> {
-        let (mut sampler, mut output_at) = (self.kafka.input_sampler()?, Instant::now());
+        let (mut sampler, config) = (self.kafka.input_sampler()?, &self.state.config);
+        let (mut time, mut thorough_at) = (Timestamp::MIN, Instant::now());
         loop {
-            if output_at.elapsed() >= OUTPUT_EVERY {
-                let time = self.connector.now();
-                *self.state.output_ends.lock() =
-                    sampler.output_ends().map(|ends| (time, ends)).ok();
-                output_at = Instant::now();
-            }
-            // The time first: all that Kafka held at that time then lies within the offset ranges.
-            let time = self.connector.now();
-            let mut interval = self.state.config.tick();
-            match sampler.sample(&self.state.checkpointed()) {
+            // One that does not look for new topics cannot move the frontier, but can confirm an end.
+            let is_thorough = config.sources.patterns.is_empty() || Instant::now() >= thorough_at;
+            // These first: all that Kafka held at that time then lies within the offset ranges.
+            let (now, known) = (self.connector.now(), self.state.take_known());
+            let mut pace = Duration::from(config.tick());
+            match sampler.sample(&self.state.checkpointed(), is_thorough) {
                 Ok((ranges, unreadable)) => {
                     self.state.warnings.set_unreadable(unreadable);
-                    interval = self.state.config.sample_interval();
-                    self.state.set_sample(OffsetSample { time, ranges });
+                    if is_thorough {
+                        (time, thorough_at) = (now, Instant::now() + Duration::from(config.sample_interval()));
+                    }
+                    self.state.set_sample(OffsetSample { time, ranges, known });
                     self.heartbeat(SAMPLER, true);
+                    pace = SAMPLE_PACE;
                 }
                 Err(error) => self.state.health.fail(SAMPLER, &error.into()),
             }
-            if !pause(interval.into(), stop).await {
+            if !pause(pace, stop).await {
                 return Ok(());
             }
+            let rest = thorough_at.saturating_duration_since(Instant::now());
+            select(pin!(pause(rest, stop)), pin!(self.state.sample_is_wanted())).await;
+        }
+    }
+
+    /// Runs for ever, since the topics' settings may change.
+    async fn watch_retentions(&self) {
+        while !self.embedded {
+            // The first sample finds the topics that patterns match.
+            let has_sample = self.state.sample().is_some();
+            if has_sample && let Err(error) = self.kafka.learn_retentions().await {
+                debug!("{error}");
+            }
+            tokio::time::sleep(if has_sample { RETENTIONS_EVERY } else { FIRST_RETRY }).await;
         }
     }
 
@@ -178,7 +195,7 @@ impl Service {
         }
         self.describe_topics().await?;
         let input = self.kafka.input(role)?;
-        let mut ingest = Ingest::start(role, &self.state, store, &self.kafka, input, None).await?;
+        let mut ingest = Ingest::start(role, &self.state, store, &self.kafka, input).await?;
         while !stop.is_cancelled() {
             self.recording_error(role, ingest.step().await)?;
             if !ingest.lacks_memory() {
@@ -187,32 +204,32 @@ impl Service {
                 warn!("{} paused: {LACKS_MEMORY}", role.as_str());
             }
         }
-        ingest.checkpoint().await
+        ingest.refresh().await
     }
 
-    async fn relay(&self, stop: &CancellationToken) -> Result<(), ServiceError> {
+    async fn own(&self, stop: &CancellationToken) -> Result<(), ServiceError> {
         let store = self.connect().await?;
         self.describe_topics().await?;
-        let mut relay = Relay::start(&self.state, store, &self.kafka)?;
+        let mut owner = Owner::start(&self.state, store, &self.kafka)?;
         while !stop.is_cancelled() {
-            let until = self.recording_error(Role::Relay, relay.step().await)?;
-            self.heartbeat(Role::Relay.as_str(), relay.has_joined());
+            let until = self.recording_error(Role::Relay, owner.step().await)?;
+            self.heartbeat(Role::Relay.as_str(), owner.is_serving());
             let wait = until.since(self.connector.now()).min(self.state.config.tick());
             if wait > Millis(0) {
                 select(
-                    std::pin::pin!(pause(wait.into(), stop)),
-                    std::pin::pin!(self.state.outbox_grew()),
+                    pin!(pause(wait.into(), stop)),
+                    pin!(self.state.owner_is_woken()),
                 )
                 .await;
             }
         }
-        self.recording_error(Role::Relay, relay.finish().await)
+        self.recording_error(Role::Relay, owner.finish().await)
     }
 
-    /// Passes on other instances' news of outboxes.
+    /// Passes on other instances' news of inboxes.
     async fn listen(&self) {
         loop {
-            let error = self.connector.listen(&|shards| self.state.hear(shards)).await;
+            let error = self.connector.listen(&|have_grown| self.state.hear(have_grown)).await;
             debug!("not listening for other instances: {error}");
             tokio::time::sleep(LAST_RETRY).await;
         }

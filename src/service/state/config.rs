@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::schemas::SchemaCache;
-use crate::domain::{Millis, Rules};
+use crate::store::Shard;
+use crate::domain::{Partition, Millis, Rules};
 use crate::wire::Trigger;
 use crate::wire::sources::Sources;
 
@@ -24,52 +25,80 @@ pub struct Config {
 /// and more means more memory. The simulation makes them small, to reach every boundary.
 #[derive(Clone, Copy, Debug)]
 pub struct Batching {
-    /// Records of a batch that go through the store together.
-    pub chunk: usize,
-    /// Activities marked in one update, and subscribers or queued commands read in one round trip.
-    pub activities: usize,
-    /// Subscriptions made in one round trip.
+    /// Records that a reader reads in one step.
+    pub records: usize,
+    /// Subscribers read in one round trip, and subscriptions made in one.
+    pub subscribers: usize,
     pub subscriptions: usize,
-    /// Held events read in one round trip. Each may be as large as a Kafka record.
+    /// Held events read in one round trip, at first. Each may be as large as a Kafka record.
     pub held_events: usize,
-    /// Bytes of outbox that one transaction publishes.
+    /// Bytes in all inboxes together, above which the readers wait.
+    pub inbox_bytes: usize,
+    /// An owner commits once it has this many bytes of timelines in hand, or of messages.
+    pub desk_bytes: usize,
     pub transaction_bytes: usize,
+    /// Timers fired in one step.
+    pub timers: usize,
+    /// Fields of a snapshot in one commit, and the bytes of changes that are never worth a snapshot.
+    pub snapshot_fields: usize,
+    pub snapshot_slack: i64,
     /// Completed activities of a shard whose ids are packed into its index together.
     pub packed_ids: usize,
     /// A partition's watermark is the earliest timestamp among this many of its last records, so
     /// that a few with wrong timestamps do not drag it forward.
     pub watermark_records: usize,
-    /// Records that the partition which is furthest behind may apply at once, whatever their times.
+    /// Records that the partition which is furthest behind may read at once, whatever their times.
     pub catch_up_records: usize,
-    /// Filter steps after which a batch is split. The default takes about a quarter of a second.
+    /// Filter steps after which a step puts the rest off. The default takes about a quarter of a second.
     pub filter_steps: u64,
-    /// Each wait record that a batch visits adds this many. Smaller batches read and write the same
-    /// activities more often, so splitting pays only where filters cost more than that does.
-    pub filter_steps_per_visit: u64,
 }
 
 impl Default for Batching {
     fn default() -> Self {
         Self {
-            chunk: 4096,
-            activities: 4096,
+            records: 8192,
+            subscribers: 4096,
             subscriptions: 8192,
             held_events: 64,
-            transaction_bytes: 1 << 20,
+            inbox_bytes: 8 << 20,
+            desk_bytes: 32 << 20,
+            transaction_bytes: 4 << 20,
+            timers: 4096,
+            snapshot_fields: 1024,
+            snapshot_slack: 64 << 10,
             packed_ids: 512,
             watermark_records: 256,
             catch_up_records: 1024,
             filter_steps: 8_000_000,
-            filter_steps_per_visit: 300,
         }
     }
 }
 
 impl Config {
-    /// How often the frontier moves. Three ticks must fit well within the tolerance, or ordered
-    /// decisions would wait in normal running.
+    /// How often the frontier moves.
     pub fn tick(&self) -> Millis {
         Millis((self.rules.tolerance.0 / 10).min(200))
+    }
+
+    /// How long a partition with unread records may stand still before it counts as stalled.
+    pub fn stalled_after(&self) -> Millis {
+        Millis((self.rules.tolerance.0 * 2).max(3000))
+    }
+
+    /// Whether a record of this partition can give a command.
+    pub fn gives_commands(&self, partition: &Partition) -> bool {
+        !self.triggers.is_empty() || partition.topic == self.commands_topic
+    }
+
+    /// The bytes in one inbox above which the readers wait.
+    pub fn inbox_limit(&self, shards: Shard) -> u64 {
+        self.batching.inbox_bytes.div_ceil(shards.into()) as u64
+    }
+
+    /// The least time between two snapshots of a shard. Healing reads this much of its log, at most,
+    /// besides three times its state.
+    pub fn snapshot_interval(&self) -> Millis {
+        Millis(self.rules.history.0 / 24).min(self.rules.event_window).clamp(Millis::seconds(1), Millis::seconds(3600))
     }
 
     /// With patterns, a sample has to list all of the cluster's topics to cover a new one. That

@@ -1,18 +1,16 @@
-//! The frontier: the latest instant at which everything that Kafka held is applied by now.
+//! Working out the frontier: the latest instant at which all that Kafka held has been read by now.
 //!
-//! Each worker works it out for itself, from samples of where the partitions ended and from the
-//! checkpoints that its own connection finds. So it never claims more than the store holds, and an
-//! idle partition needs no owner to move it. A backlog is older than any sample, and there the
-//! frontier follows the watermarks that are saved with the checkpoints.
-//!
-//! A record whose command is still queued is read, but not applied, and holds the frontier back.
+//! Each thread does so for itself, from samples of where the partitions ended. So an idle partition needs no
+//! reader to move it. A backlog is older than any sample, and there the frontier follows the watermarks that
+//! readers find in the timestamps.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use super::{Config, InstanceState};
 use crate::domain::{Frontier, Millis, Offsets, Partition, Timestamp};
 use crate::kafka::{OffsetRange, OffsetRanges};
-use crate::store::{Marker, StoreStatus};
+use crate::store::StoreStatus;
 
 /// Under a long lag, samples are thinned to this many.
 const KEPT: usize = 128;
@@ -22,6 +20,8 @@ const KEPT: usize = 128;
 pub struct OffsetSample {
     pub time: Timestamp,
     pub ranges: OffsetRanges,
+    /// The records before these offsets were in Kafka before it was taken.
+    pub known: Offsets,
 }
 
 impl OffsetSample {
@@ -44,19 +44,8 @@ fn offsets_left(partition: &Partition, range: &OffsetRange, applied: &Offsets) -
     Some(range.end? - applied.get(partition).map_or(range.start, |&next| next))
 }
 
-/// Where commands come from.
-#[derive(Clone, Copy)]
-pub struct CommandSources<'a> {
-    pub topic: &'a str,
-    /// Any event may give a command too.
-    pub has_triggers: bool,
-    pub tolerance: Millis,
-}
-
 pub struct FrontierTracker {
     pub frontier: Frontier,
-    /// How far the commands topic, and all topics, are read. Without triggers, that is the frontier.
-    pub read: Frontier,
     /// The frontier of each partition alone.
     partitions: BTreeMap<Partition, Timestamp>,
     /// Those after the frontier, oldest first.
@@ -65,45 +54,24 @@ pub struct FrontierTracker {
 
 impl Default for FrontierTracker {
     fn default() -> Self {
-        let (frontier, read) = (Frontier::UNKNOWN, Frontier::UNKNOWN);
-        Self { frontier, read, partitions: BTreeMap::new(), samples: VecDeque::new() }
+        Self { frontier: Frontier::UNKNOWN, partitions: BTreeMap::new(), samples: VecDeque::new() }
     }
 }
 
 impl FrontierTracker {
-    pub fn advance(
-        &mut self,
-        sample: Option<Arc<OffsetSample>>,
-        status: &StoreStatus,
-        commands: CommandSources,
-    ) {
-        self.advance_read(sample, status, commands.topic);
-        // The earliest queued command may have reached Kafka as late as this.
-        let queued = status.first_queued().map_or(Timestamp::MAX, |time| time + commands.tolerance);
-        let read = if commands.has_triggers { self.read.all } else { self.read.commands };
-        self.frontier.commands = read.min(queued).max(self.frontier.commands);
-        self.frontier.all = self.read.all.min(queued).max(self.frontier.all);
-    }
-
-    fn advance_read(
-        &mut self,
-        sample: Option<Arc<OffsetSample>>,
-        status: &StoreStatus,
-        commands_topic: &str,
-    ) {
-        let known = self.samples.back().map_or(self.read.all, |last| last.time);
+    /// `read` is the offsets before which all is read, and the watermarks that go with them.
+    pub fn advance(&mut self, sample: Option<Arc<OffsetSample>>, read: (&Offsets, &Offsets), config: &Config) {
+        let known = self.samples.back().map_or(self.frontier.all, |last| last.time);
         self.samples.extend(sample.filter(|sample| sample.time > known));
         let Some(latest) = self.samples.back() else { return };
-        let partitions = latest.ranges.keys().map(|p| (p.clone(), self.work_out(p, status)));
-        self.partitions = partitions.collect();
+        self.partitions = latest.ranges.keys().map(|p| (p.clone(), self.work_out(p, read))).collect();
         let least = |commands_only: bool| {
-            let included =
-                self.partitions.iter().filter(|(p, _)| !commands_only || p.topic == commands_topic);
+            let included = self.partitions.iter().filter(|(p, _)| !commands_only || config.gives_commands(p));
             included.map(|(_, &time)| time).fold(latest.time, Ord::min)
         };
-        self.read.commands = least(true).max(self.read.commands);
-        self.read.all = least(false).max(self.read.all);
-        self.samples.retain(|sample| sample.time > self.read.all);
+        let Frontier { commands, all } = self.frontier;
+        self.frontier = Frontier { commands: least(true).max(commands), all: least(false).max(all) };
+        self.samples.retain(|sample| sample.time > self.frontier.all);
         if self.samples.len() > KEPT {
             // The oldest stays, so that the frontier moves as soon as it can.
             let mut keep = false;
@@ -114,31 +82,24 @@ impl FrontierTracker {
         }
     }
 
-    /// Advances only if `status` leaves nothing of `sample` unread, as on an idle service. The store
+    /// Advances only if `status` leaves nothing of the latest sample unread, as on an idle service. The store
     /// can then have nothing new to tell.
-    pub fn advance_if_idle(
-        &mut self,
-        sample: Option<Arc<OffsetSample>>,
-        status: &StoreStatus,
-        commands: CommandSources,
-    ) -> bool {
-        let idle = status.first_queued().is_none()
-            && sample
-                .as_ref()
-                .is_some_and(|sample| sample.unread(&status.applied).next().is_none());
-        if idle {
-            self.advance(sample, status, commands);
+    pub fn advance_if_idle(&mut self, state: &InstanceState, status: &StoreStatus) -> bool {
+        let sample = state.sample().filter(|sample| sample.unread(&status.applied).next().is_none());
+        let is_idle = sample.is_some();
+        if is_idle {
+            self.advance(sample, (&status.applied, &status.watermarks), &state.config);
         }
-        idle
+        is_idle
     }
 
     /// The frontier of one partition alone, which is never before the whole one.
     pub fn of(&self, partition: &Partition) -> Timestamp {
-        self.partitions.get(partition).map_or(self.read.all, |&time| time)
+        self.partitions.get(partition).map_or(self.frontier.all, |&time| time)
     }
 
-    fn work_out(&self, partition: &Partition, status: &StoreStatus) -> Timestamp {
-        let last = self.samples.iter().rposition(|s| s.is_applied(partition, &status.applied));
+    fn work_out(&self, partition: &Partition, (applied, watermarks): (&Offsets, &Offsets)) -> Timestamp {
+        let last = self.samples.iter().rposition(|s| s.is_applied(partition, applied));
         let sampled = last.map_or(self.of(partition), |last| self.samples[last].time);
         // A sample that is not yet applied proves that timestamps from its time on ran ahead.
         // One that found no end proves nothing, and counts only until the partition is readable.
@@ -146,10 +107,16 @@ impl FrontierTracker {
         let has_end =
             |s: &&Arc<OffsetSample>| s.ranges.get(partition).is_some_and(|r| r.end.is_some());
         let unread = later.clone().find(has_end).or(later.next());
-        let watermark = status.least[Marker::Watermark].get(partition).zip(unread);
+        let watermark = watermarks.get(partition).zip(unread);
         let watermark =
             watermark.map(|(&time, unread)| Timestamp(time).min(unread.time - Millis(1)));
         watermark.map_or(sampled, |watermark| watermark.max(sampled))
+    }
+
+    /// The frontier of the partitions that are `included`.
+    pub fn least(&self, included: impl Fn(&Partition) -> bool) -> Timestamp {
+        let times = self.partitions.iter().filter(|(partition, _)| included(partition));
+        times.map(|(_, &time)| time).min().unwrap_or(self.frontier.all)
     }
 
     /// The sample that the frontier must pass next.

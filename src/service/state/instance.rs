@@ -1,6 +1,6 @@
 //! What the threads of one instance share.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{VecDeque};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -8,15 +8,15 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::config::Config;
-use super::frontier::{CommandSources, OffsetSample};
+use super::frontier::{OffsetSample};
 use super::health::Health;
 use super::metrics::Metrics;
 use super::skew::Skew;
 use super::spans::Spans;
 use super::warnings::Warnings;
-use crate::domain::{Millis, Offsets, Text, Timestamp};
+use crate::domain::{Offsets, Text, Timestamp};
 use crate::kafka::Checkpointed;
-use crate::store::{Shard, Store, StoreError, StoreStatus, Updated};
+use crate::store::{Shard, Store, StoreError, StoreStatus, raise};
 use crate::wire::api::{Figures, Point, RebuildStatus};
 
 /// Of the history that the status shows.
@@ -35,28 +35,24 @@ pub struct InstanceState {
     pub hot_keys: Mutex<Vec<String>>,
     /// Bytes of held events that no hint reports yet.
     pub unreported_bytes: Mutex<u64>,
-    /// When the workers for commands and for events last found the store whole.
-    pub verified_at: Mutex<[Timestamp; 2]>,
-    /// Where the output topics ended, and a time before they were asked.
-    pub output_ends: Mutex<Option<(Timestamp, Offsets)>>,
-    /// Events may give commands. In a rebuild, that goes by the journal's settings too.
-    pub has_triggers: Mutex<bool>,
     rebuild: Mutex<Option<RebuildStatus>>,
     figures: Mutex<(Figures, VecDeque<Point>)>,
     sample: Mutex<Option<Arc<OffsetSample>>>,
     checkpointed: Mutex<Arc<Checkpointed>>,
-    /// The input topic that keeps records for the shortest time.
-    retention: Mutex<Option<(String, Millis)>>,
-    outboxes: Mutex<Outboxes>,
-    outbox_grew: Notify,
+    /// Offsets that the next sample is to confirm, and so is wanted at once.
+    wanted: Mutex<Option<Offsets>>,
+    sample_wanted: Notify,
+    news: Mutex<News>,
+    owner_woken: Notify,
 }
 
 #[derive(Default)]
-struct Outboxes {
-    owned: Vec<Shard>,
-    grown: BTreeSet<Shard>,
+struct News {
+    /// How many shards this instance has.
+    owned: usize,
+    has_inbox_grown: bool,
     /// Another instance has changed some shard.
-    has_news: bool,
+    has_changed: bool,
 }
 
 impl InstanceState {
@@ -64,7 +60,6 @@ impl InstanceState {
         let metrics = Metrics::default();
         metrics.count_triggers(&config.triggers.iter().map(|t| (t.name.clone(), [0; 4])).collect());
         Self {
-            has_triggers: Mutex::new(!config.triggers.is_empty()),
             skew: Skew::new(&metrics, &config),
             config,
             health: Health::new(&metrics),
@@ -74,21 +69,15 @@ impl InstanceState {
             hinted_types: Mutex::default(),
             hot_keys: Mutex::default(),
             unreported_bytes: Mutex::default(),
-            verified_at: Mutex::new([Timestamp::MIN; 2]),
-            output_ends: Mutex::default(),
             rebuild: Mutex::default(),
             figures: Mutex::default(),
             sample: Mutex::default(),
             checkpointed: Mutex::default(),
-            retention: Mutex::default(),
-            outboxes: Mutex::default(),
-            outbox_grew: Notify::new(),
+            wanted: Mutex::default(),
+            sample_wanted: Notify::new(),
+            news: Mutex::default(),
+            owner_woken: Notify::new(),
         }
-    }
-
-    pub fn command_sources(&self) -> CommandSources<'_> {
-        let (topic, tolerance) = (&self.config.commands_topic, self.config.rules.tolerance);
-        CommandSources { topic, tolerance, has_triggers: *self.has_triggers.lock() }
     }
 
     pub fn sample(&self) -> Option<Arc<OffsetSample>> {
@@ -97,6 +86,27 @@ impl InstanceState {
 
     pub fn set_sample(&self, sample: OffsetSample) {
         *self.sample.lock() = Some(Arc::new(sample));
+        self.owner_woken.notify_one();
+    }
+
+    /// Asks for a sample that is taken after the records before `known` were in Kafka.
+    pub fn want_sample(&self, known: Offsets) {
+        *self.wanted.lock() = Some(known);
+        self.sample_wanted.notify_one();
+    }
+
+    /// Call it before taking a sample. It gives that sample's `known`.
+    pub fn take_known(&self) -> Offsets {
+        let mut known = self.wanted.lock().take().unwrap_or_default();
+        for sample in self.sample().iter() {
+            let ends = sample.ranges.iter().filter_map(|(partition, range)| Some((partition, range.end?)));
+            ends.for_each(|(partition, end)| raise(&mut known, partition, end));
+        }
+        known
+    }
+
+    pub async fn sample_is_wanted(&self) {
+        self.sample_wanted.notified().await;
     }
 
     pub fn rebuild(&self) -> Option<RebuildStatus> {
@@ -135,64 +145,48 @@ impl InstanceState {
             Arc::new(Checkpointed { token, offsets: status.applied.clone() });
     }
 
-    pub fn retention(&self) -> Option<(String, Millis)> {
-        self.retention.lock().clone()
+    pub fn set_owned(&self, shards: usize) {
+        self.news.lock().owned = shards;
     }
 
-    pub fn set_retention(&self, retention: Option<(String, Millis)>) {
-        *self.retention.lock() = retention;
-    }
-
-    pub fn set_owned(&self, shards: &[Shard]) {
-        let outboxes = &mut *self.outboxes.lock();
-        (outboxes.owned, outboxes.grown) = (shards.to_vec(), shards.iter().copied().collect());
+    pub fn owns_all(&self, store: &Store) -> bool {
+        self.news.lock().owned == usize::from(store.token().shards)
     }
 
     /// About how many instances there are, judging by this one's share of `shards`.
     pub fn instances(&self, shards: Shard) -> i64 {
-        i64::from(shards).div_euclid(self.outboxes.lock().owned.len().max(1) as i64)
+        i64::from(shards).div_euclid(self.news.lock().owned.max(1) as i64)
     }
 
     /// Takes in another instance's announcement.
-    pub fn hear(&self, shards: &[Shard]) {
-        self.outboxes.lock().has_news = true;
-        self.wake_relay(shards);
+    pub fn hear(&self, have_inboxes_grown: bool) {
+        self.news.lock().has_changed = true;
+        if have_inboxes_grown {
+            self.wake_owner();
+        }
     }
 
     pub fn take_news(&self) -> bool {
-        std::mem::take(&mut self.outboxes.lock().has_news)
+        std::mem::take(&mut self.news.lock().has_changed)
     }
 
-    /// Wakes this instance's relay for those of `shards` that it owns, and returns the others.
-    /// Waking only saves time: a relay also finds its work at each tick.
-    pub fn wake_relay(&self, shards: &[Shard]) -> Vec<Shard> {
-        let outboxes = &mut *self.outboxes.lock();
-        let (own, others): (BTreeSet<_>, BTreeSet<_>) =
-            shards.iter().partition(|s| outboxes.owned.contains(s));
-        if !own.is_empty() {
-            outboxes.grown.extend(own);
-            self.outbox_grew.notify_one();
-        }
-        others.into_iter().collect()
+    /// Has this instance's owner read its inboxes. That only saves time: it also finds its work at each tick.
+    pub fn wake_owner(&self) {
+        self.news.lock().has_inbox_grown = true;
+        self.owner_woken.notify_one();
     }
 
-    /// Wakes the relays of the outboxes that an update added to, wherever they run.
-    pub async fn wake_relays(
-        &self,
-        store: &mut Store,
-        updated: &Updated,
-    ) -> Result<(), StoreError> {
-        match &self.wake_relay(&updated.outboxes)[..] {
-            [] => Ok(()),
-            others => store.announce(others).await,
-        }
+    /// The same for the owners on all instances.
+    pub async fn wake_owners(&self, store: &mut Store) -> Result<(), StoreError> {
+        self.wake_owner();
+        if self.owns_all(store) { Ok(()) } else { store.announce(true).await }
     }
 
-    pub fn take_grown(&self) -> Vec<Shard> {
-        std::mem::take(&mut self.outboxes.lock().grown).into_iter().collect()
+    pub fn take_grown(&self) -> bool {
+        std::mem::take(&mut self.news.lock().has_inbox_grown)
     }
 
-    pub async fn outbox_grew(&self) {
-        self.outbox_grew.notified().await;
+    pub async fn owner_is_woken(&self) {
+        self.owner_woken.notified().await;
     }
 }

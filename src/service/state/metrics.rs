@@ -67,9 +67,9 @@ metrics! {
     notices: Counters = "Notices published that have no dead letter" from zeros("type", ["reminder", "deadline-passed", "command-refused"]),
     dead_letters: Counters = "Records refused, by error code" from zeros("error", Code::ALL.map(Code::as_str)),
     completion_latency_seconds: Histogram = "From what decided an activity to its completion being committed" from seconds(),
-    batch_seconds: Histogram = "Time to apply one batch of commands or events" from seconds(),
+    batch_seconds: Histogram = "Time to read one batch of commands or events" from seconds(),
     waiting_activities: Gauge = "Activities waiting, in the whole namespace",
-    outbox_depth: Gauge = "Batches of messages decided and not yet published, in the whole namespace",
+    outbox_depth: Gauge = "Batches of input that wait for the shards' owners, in the whole namespace",
     consumer_lag: ByPartition<Gauge> = "Offsets not yet applied",
     frontier_delay_seconds: SecondsGauge = "How far the frontier is behind the store's clock",
     frontier_stalled_seconds: ByPartition<SecondsGauge> = "The frontier's delay, for each partition that has stalled it",
@@ -80,7 +80,6 @@ metrics! {
     rebuilding: Gauge = "1 while the store is being restored from Kafka",
     rebuild_offsets_left: Gauge = "Offsets that the rebuild's present phase has yet to read",
     rebuilds: Counter = "Rebuilds that this instance has finished",
-    beyond_retention: Gauge = "1 if an activity has waited for most of an input topic's retention",
     warnings: WarningGauges = "Warnings in the status, by cause",
 }
 

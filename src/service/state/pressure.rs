@@ -64,6 +64,11 @@ impl Pressure {
         self.pauses_events() && self.is_above_maxmemory() && !self.refuses_registrations()
     }
 
+    /// A rebuild stops here. The store that it restores may itself have been a little above.
+    pub fn is_far_above_maxmemory(&self) -> bool {
+        self.memory.exceeds(110)
+    }
+
     pub fn is_above_maxmemory(&self) -> bool {
         self.memory.exceeds(100)
     }

@@ -13,9 +13,8 @@ use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
 use percent_encoding::percent_decode_str;
 
 use super::exporter::{CollectorClient, LoggingExporter};
-use crate::domain::{Outcome, Timestamp, Trace};
+use crate::domain::{Head, Outcome, Timestamp, Trace};
 use crate::outbound::HttpsClient;
-use crate::store::OutboxMessage;
 
 pub struct Spans {
     provider: SdkTracerProvider,
@@ -68,12 +67,11 @@ impl Spans {
         Ok(Self { tracer: provider.tracer("eventwait"), provider })
     }
 
-    pub fn record(&self, message: &OutboxMessage, outcome: Outcome, completed_at: Timestamp) {
-        let head = &message.activity.head;
+    pub fn record(&self, activity_id: &str, head: &Head, outcome: Outcome, completed_at: Timestamp) {
         let clock =
             |time: Timestamp| SystemTime::UNIX_EPOCH + Duration::from(time.since(Timestamp(0)));
         let attributes = [
-            KeyValue::new("eventwait.activity_id", message.activity_id.to_string()),
+            KeyValue::new("eventwait.activity_id", activity_id.to_owned()),
             KeyValue::new("eventwait.outcome", outcome.as_str()),
             KeyValue::new("eventwait.wait_records", i64::from(head.total)),
         ];

@@ -11,27 +11,18 @@ use crate::kafka::{Unreadable, UnreadableTopics};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Concern {
     UnreadableTopic,
-    Compacted,
-    RetentionBytes,
-    OldSnapshot,
     SchemaRegistry,
 }
 
 impl Concern {
-    const ALL: [Self; 5] = [
+    const ALL: [Self; 2] = [
         Self::UnreadableTopic,
-        Self::Compacted,
-        Self::RetentionBytes,
-        Self::OldSnapshot,
         Self::SchemaRegistry,
     ];
 
     fn as_str(self) -> &'static str {
         match self {
             Self::UnreadableTopic => "unreadable-topic",
-            Self::Compacted => "compacted",
-            Self::RetentionBytes => "retention-bytes",
-            Self::OldSnapshot => "old-snapshot",
             Self::SchemaRegistry => "schema-registry",
         }
     }

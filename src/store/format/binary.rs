@@ -53,6 +53,12 @@ impl ValueEncoder<'_> {
         postcard::serialize_with_flavor(value, Tail(self.0)).expect("a vector can grow");
     }
 
+    /// postcard would write a slice one byte at a time.
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        self.put(&bytes.len());
+        self.0.extend_from_slice(bytes);
+    }
+
     pub fn time(&mut self, time: Timestamp, base: Timestamp) {
         self.put(&time.0.wrapping_sub(base.0));
     }

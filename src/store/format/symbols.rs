@@ -1,6 +1,7 @@
 //! Small numbers that stand for classes with their types, and for topics.
 //!
-//! Each shard has its own table, which only grows. A symbol is used only after the shard has it, so
+//! A table only grows. Each element of an inbox has its own, and each shard has one for its state and
+//! one for its held events. A symbol is used only after the shard has it, so
 //! a snapshot or a replica that has a value also has its symbols. A connection may keep a copy,
 //! because a shard that goes back also ends its connections or changes its token.
 
@@ -27,6 +28,8 @@ pub struct Symbols {
     by_hash: HashMap<u64, u32>,
     /// Names that were written in full, and should get a symbol.
     wanted: Mutex<Vec<Name>>,
+    /// It has one writer, which stores it with the values. So a new name gets its symbol at once.
+    is_growing: bool,
 }
 
 impl Symbols {
@@ -36,6 +39,20 @@ impl Symbols {
             symbols.by_hash.insert(symbols.hash(first, second), number);
         }
         Self { names, ..symbols }
+    }
+
+    pub fn growing(names: Vec<Name>) -> Self {
+        Self { is_growing: true, ..Self::new(names) }
+    }
+
+    pub fn names(&self) -> &[Name] {
+        &self.names
+    }
+
+    /// All the names of a growing table, if it has new ones.
+    pub fn grown(self) -> Option<Vec<Name>> {
+        let new = self.wanted.into_inner();
+        (!new.is_empty()).then(|| [self.names, new].concat())
     }
 
     fn hash(&self, first: &str, second: &str) -> u64 {
@@ -57,10 +74,11 @@ impl Symbols {
         let wanted = &mut *self.wanted.lock();
         let fits =
             self.names.len() + wanted.len() < MOST_SYMBOLS && first.len() + second.len() <= LONGEST;
-        if fits && !wanted.iter().any(is_it) {
-            wanted.push((first.into(), second.into()));
-        }
-        None
+        let place = wanted.iter().position(is_it).or_else(|| {
+            fits.then(|| wanted.push((first.into(), second.into())))?;
+            Some(wanted.len() - 1)
+        });
+        place.filter(|_| self.is_growing).map(|place| (self.names.len() + place) as u32)
     }
 }
 

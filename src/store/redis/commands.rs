@@ -5,13 +5,10 @@ use std::sync::LazyLock;
 use redis::{Cmd, Script, Value};
 
 use super::layout::ShardKeys;
-use crate::domain::{Millis, Partition, Timestamp};
-use crate::store::packed::{PACKED_SIZE, clamped, timed, unpack};
-use crate::store::shared::{count_field, data_field};
-use crate::store::{
-    Bytes, Checkpoint, Legacy, Marker, Op, Queue, Reply, Set, ShardStatus, Share, StoreError, Swap,
-    Table, Write,
-};
+use crate::domain::{Millis, Timestamp};
+use crate::store::backend::INBOX_BYTES;
+use crate::store::packed::{Bytes, PACKED_SIZE, clamped, timed, unpack};
+use crate::store::{Edit, Guard, Key, Op, Queue, Raise, RawStatus, Reply, StoreError};
 
 pub struct Lua {
     pub source: &'static str,
@@ -30,38 +27,23 @@ macro_rules! scripts {
 
 scripts! {
     STATUS = "lua/status.lua";
-    CLEAR = "lua/clear.lua";
-    SWAP = "lua/swap.lua";
+    WRITE = "lua/write.lua";
+    PUSH = "lua/push.lua";
     APPEND = "lua/listing.lua" "lua/append.lua";
     REMOVE = "lua/listing.lua" "lua/prune.lua" "lua/remove.lua";
-    ENQUEUE = "lua/enqueue.lua";
     EXPIRE = "lua/prune.lua" "lua/expire.lua";
     DUE = "lua/due.lua";
-    OUTBOX = "lua/outbox.lua";
-    TRIM = "lua/trim.lua";
-    DRAIN = "lua/drain.lua";
+    ELEMENTS = "lua/elements.lua";
 }
 
 impl Lua {
-    fn call(&self, cmd: &mut Cmd, keys: &ShardKeys, others: &[&String], token: &str) {
+    fn call(&self, cmd: &mut Cmd, keys: &ShardKeys, others: &[Key], token: &str) {
         cmd.arg("EVALSHA").arg(&*self.hash).arg(others.len() + 1);
-        cmd.arg(&keys.meta).arg(others).arg(token);
+        for &key in [&Key::META].into_iter().chain(others) {
+            cmd.arg(keys.name(key));
+        }
+        cmd.arg(token);
     }
-}
-
-/// The first word of a checkpoint's field in the meta hash, for each of [`Marker::ALL`].
-const MARKER_NAMES: [&str; Marker::ALL.len()] =
-    ["offset", "watermark", "decided", "full", "clock", "queued", "subscriptions"];
-
-fn checkpoint_field(marker: Marker, partition: &Partition) -> String {
-    format!("{} {} {}", MARKER_NAMES[marker as usize], partition.number, partition.topic)
-}
-
-fn parse_checkpoint_field(field: &str) -> Option<(Marker, Partition)> {
-    let (name, rest) = field.split_once(' ')?;
-    let (number, topic) = rest.split_once(' ')?;
-    let marker = Marker::ALL[MARKER_NAMES.iter().position(|known| *known == name)?];
-    Some((marker, Partition { topic: topic.into(), number: number.parse().ok()? }))
 }
 
 /// Scores are doubles, which hold whole numbers up to this exactly.
@@ -75,193 +57,135 @@ fn args<'a>(cmd: &mut Cmd, values: impl IntoIterator<Item = &'a Bytes>) {
     }
 }
 
-fn scored(cmd: &mut Cmd, members: &[(Timestamp, Bytes)]) {
-    for (time, member) in members {
-        cmd.arg(score(*time)).arg(member);
+/// How many arguments an operation has, and about how many bytes.
+fn size(op: &Op) -> (usize, usize) {
+    let of = |values: &[Bytes]| (values.len(), values.iter().map(Vec::len).sum());
+    let of_pairs = |pairs: &[(Bytes, Bytes)]| {
+        (2 * pairs.len(), pairs.iter().map(|(field, value)| field.len() + value.len()).sum())
+    };
+    let of_edit = |edit: &Edit| match edit {
+        Edit::Set(_, pairs) => of_pairs(pairs),
+        Edit::Delete(_, values) | Edit::Remove(_, values) => of(values),
+        Edit::Add(_, all) => (2 * all.len(), all.iter().map(|(_, one)| one.len() + 14).sum()),
+        Edit::Consume(..) | Edit::Unlink(_) => (0, 0),
+    };
+    match op {
+        Op::Get { fields, .. } => of(fields),
+        Op::Append { entries, .. } | Op::Remove { entries, .. } => of_pairs(entries),
+        Op::Push { element, .. } => (1, element.len()),
+        Op::Write { edits, .. } => edits.iter().map(of_edit).fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1)),
+        _ => (0, 0),
     }
 }
 
-/// An empty command with about the room that `op` takes, so that a large one is copied only once.
-fn with_room_for(op: &Op) -> Cmd {
-    let (items, bytes) = match op {
-        Op::Get { fields, .. } => (fields.len(), fields.iter().map(Vec::len).sum()),
-        Op::Append { entries, .. } | Op::Remove { entries, .. } => {
-            (2 * entries.len(), entries.iter().map(|(field, new)| field.len() + new.len()).sum())
-        }
-        Op::Swap(Swap { writes, enqueue, dequeue, list, unlist, outbox, .. }) => {
-            let size = |w: &Write| w.expect.len() + w.field.len() + w.value.len();
-            let members = [dequeue, list, unlist, outbox].into_iter().flatten();
-            let (count, bytes) = members.fold((0, 0), |(n, bytes), m| (n + 1, bytes + m.len() + 1));
-            let timers = enqueue.iter().map(|(_, member)| member.len() + 16);
-            (
-                2 * (writes.len() + enqueue.len()) + list.len() + count,
-                writes.iter().map(size).chain(timers).sum::<usize>() + bytes,
-            )
-        }
-        _ => (0, 0),
-    };
-    Cmd::with_capacity(64 + items, 1024 + bytes)
-}
-
 pub fn command(keys: &ShardKeys, token: &str, op: &Op) -> Cmd {
-    let mut cmd = with_room_for(op);
-    write(&mut cmd, keys, token, op);
-    cmd
-}
-
-fn write(cmd: &mut Cmd, keys: &ShardKeys, token: &str, op: &Op) {
+    // With room made first, a large command is copied only once.
+    let (count, bytes) = size(op);
+    let mut command = Cmd::with_capacity(64 + count, 1024 + bytes);
+    let cmd = &mut command;
     match op {
         Op::SetToken { expect, token: new } => {
-            status(cmd, keys, expect.as_deref().unwrap_or(""), new, &[], false)
+            STATUS.call(cmd, keys, &[Key::INBOX], expect.as_deref().unwrap_or(""));
+            cmd.arg(new);
         }
-        Op::Clear { expect } => {
-            let tables =
-                [&keys.activities, &keys.keys, &keys.spill, &keys.index, &keys.outbox, &keys.hours];
-            CLEAR.call(cmd, keys, &Vec::from_iter(tables.into_iter().chain(&keys.queues)), expect);
+        Op::Status { queues } => {
+            let queues = Queue::ALL.into_iter().filter(|_| *queues).map(Queue::key);
+            STATUS.call(cmd, keys, &Vec::from_iter([Key::INBOX].into_iter().chain(queues)), token);
+            cmd.arg("");
         }
-        Op::Status { checkpoints, queues } => status(cmd, keys, token, "", checkpoints, *queues),
-        Op::Get { table, fields } => {
-            cmd.arg("HMGET");
-            cmd.arg(if *table == Table::Keys { &keys.keys } else { &keys.activities });
-            args(cmd, fields);
+        Op::Get { hash, fields } => args(cmd.arg("HMGET").arg(keys.name(*hash)), fields),
+        Op::Fields { hash, cursor, count } => {
+            cmd.arg("HSCAN").arg(keys.name(*hash)).arg(cursor).arg("COUNT").arg(count);
         }
-        Op::Swap(changes) => swap(cmd, keys, token, changes),
+        Op::Scan { set, from, to, limit } => {
+            cmd.arg("ZRANGEBYLEX").arg(keys.name(*set));
+            cmd.arg([b"[", &from[..]].concat()).arg([b"(", &to[..]].concat());
+            cmd.arg("LIMIT").arg(0).arg(limit);
+        }
+        Op::Due { queue, through, limit, budget } => {
+            DUE.call(cmd, keys, &[*queue], token);
+            cmd.arg(score(*through)).arg(limit).arg(budget);
+        }
+        Op::Elements { list, skip, budget } => {
+            ELEMENTS.call(cmd, keys, &[*list], token);
+            cmd.arg(skip).arg(budget);
+        }
+        Op::Write { guard, edits } => write(cmd, keys, token, guard.as_ref(), edits),
+        Op::Push { raises, element } => {
+            PUSH.call(cmd, keys, &[Key::INBOX], token);
+            cmd.arg(element);
+            for Raise { field, least, to } in raises {
+                cmd.arg(field).arg(least).arg(to);
+            }
+        }
         Op::Append { entries, expires } => {
-            let queue = keys.queue(expires.map(|(queue, _)| queue).unwrap_or_default());
-            APPEND.call(cmd, keys, &[&keys.keys, &keys.spill, queue], token);
+            let queue = expires.map_or(Queue::Held, |(queue, _)| queue);
+            APPEND.call(cmd, keys, &[Key::KEYS, Key::SPILL, queue.key()], token);
             match expires {
                 Some((_, time)) => cmd.arg(PACKED_SIZE).arg(clamped(*time)),
                 None => cmd.arg(PACKED_SIZE).arg(""),
             };
             args(cmd, entries.iter().flat_map(|(field, new)| [field, new]));
         }
-        Op::Remove { entries, through, members } => {
-            REMOVE.call(cmd, keys, &[&keys.keys, &keys.spill, keys.queue(Queue::Held)], token);
+        Op::Remove { entries, through } => {
+            REMOVE.call(cmd, keys, &[Key::KEYS, Key::SPILL, Queue::Held.key()], token);
             cmd.arg(score(*through)).arg(entries.len());
             args(cmd, entries.iter().map(|(field, _)| field));
             args(cmd, entries.iter().map(|(_, gone)| gone));
-            args(cmd, members);
-        }
-        Op::Enqueue { queue, time, member } => {
-            ENQUEUE.call(cmd, keys, &[keys.queue(*queue)], token);
-            cmd.arg(score(*time)).arg(member);
         }
         Op::Expire { fields, through, queue, members } => {
-            EXPIRE.call(cmd, keys, &[&keys.keys, &keys.spill, keys.queue(*queue)], token);
+            EXPIRE.call(cmd, keys, &[Key::KEYS, Key::SPILL, queue.key()], token);
             cmd.arg(&timed(*through + Millis(1))[..]).arg(fields.len());
             args(cmd, fields.iter().chain(members));
         }
-        Op::Scan { set, from, to, limit } => {
-            cmd.arg("ZRANGEBYLEX");
-            cmd.arg(if *set == Set::Spill { &keys.spill } else { &keys.index });
-            cmd.arg([b"[", &from[..]].concat()).arg([b"(", &to[..]].concat());
-            cmd.arg("LIMIT").arg(0).arg(limit);
-        }
-        Op::Due { queue, through, limit, budget } => {
-            DUE.call(cmd, keys, &[keys.queue(*queue)], token);
-            cmd.arg(score(*through)).arg(limit).arg(budget);
-        }
-        Op::Outbox { after, budget } => {
-            OUTBOX.call(cmd, keys, &[&keys.outbox], token);
-            cmd.arg(after).arg(budget);
-        }
-        Op::Hours => {
-            cmd.arg("HKEYS");
-            cmd.arg(&keys.hours);
-        }
-        Op::Drain { legacy, cursor, done } => {
-            DRAIN.call(cmd, keys, &[&keys.legacy[*legacy as usize]], token);
-            cmd.arg(if *legacy == Legacy::Keys { "hash" } else { "set" }).arg(cursor);
-            args(cmd, done);
-        }
-        Op::Trim { to, history } => {
-            TRIM.call(cmd, keys, &[&keys.outbox, &keys.queues[2]], token);
-            cmd.arg(to.count).arg(to.digest).arg(to.at.0);
-            scored(cmd, history);
+    }
+    command
+}
+
+fn write(cmd: &mut Cmd, keys: &ShardKeys, token: &str, guard: Option<&Guard>, edits: &[Edit]) {
+    let edits = edits.iter().filter(|edit| match edit {
+        Edit::Set(_, pairs) => !pairs.is_empty(),
+        Edit::Delete(_, values) | Edit::Remove(_, values) => !values.is_empty(),
+        Edit::Add(_, members) => !members.is_empty(),
+        Edit::Consume(count, _) => *count > 0,
+        Edit::Unlink(_) => true,
+    });
+    let mut used = vec![guard.map_or(Key::META, |guard| guard.hash)];
+    for edit in edits.clone() {
+        match edit {
+            Edit::Consume(..) => used.extend([Key::INBOX, Key::META]),
+            Edit::Set(key, _) | Edit::Delete(key, _) | Edit::Unlink(key) => used.push(*key),
+            Edit::Add(key, _) | Edit::Remove(key, _) => used.push(*key),
         }
     }
-}
-
-fn status(
-    cmd: &mut Cmd,
-    keys: &ShardKeys,
-    expect: &str,
-    token: &str,
-    checkpoints: &[Checkpoint],
-    queues: bool,
-) {
-    let [timers, held, history, ids, commands] = &keys.queues;
-    let all = [commands, &keys.outbox, timers, held, history, ids];
-    STATUS.call(cmd, keys, if queues { &all } else { &all[..1] }, expect);
-    cmd.arg(token);
-    for checkpoint in checkpoints {
-        cmd.arg(checkpoint_field(checkpoint.marker, &checkpoint.partition))
-            .arg(checkpoint.seen.unwrap_or(-1));
-        cmd.arg(checkpoint.next).arg(checkpoint.force);
-    }
-}
-
-/// The named arguments of `swap.lua`, which describes each.
-#[derive(serde::Serialize)]
-struct SwapHeader {
-    guards: usize,
-    hours: usize,
-    writes: usize,
-    independent: usize,
-    deletes: usize,
-    enqueues: usize,
-    dequeues: usize,
-    lists: usize,
-    unlists: usize,
-    shares: usize,
-    counts: u8,
-    as_of: Option<u64>,
-    /// As text, since Lua would round a large number when it makes text of it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    queued_at: Option<String>,
-}
-
-fn swap(cmd: &mut Cmd, keys: &ShardKeys, token: &str, swap: &Swap) {
-    let (queue, commands) = (keys.queue(swap.queue), keys.queue(Queue::Commands));
-    let used = [&keys.activities, queue, &keys.outbox, &keys.hours, &keys.index, commands];
-    SWAP.call(cmd, keys, &used, token);
-    let header = SwapHeader {
-        guards: swap.guards.len(),
-        hours: swap.waiting.len(),
-        writes: swap.writes.len(),
-        independent: swap.independent,
-        deletes: swap.writes.iter().filter(|write| write.value.is_empty()).count(),
-        enqueues: swap.enqueue.len(),
-        dequeues: swap.dequeue.len(),
-        lists: swap.list.len(),
-        unlists: swap.unlist.len(),
-        shares: swap.shares.len(),
-        counts: (!swap.uncounted).into(),
-        as_of: swap.as_of,
-        queued_at: swap.queued_at.map(|time| score(time).to_string()),
+    WRITE.call(cmd, keys, &used, token);
+    match guard {
+        Some(Guard { field, start, .. }) => cmd.arg(field).arg(start),
+        None => cmd.arg("").arg(""),
     };
-    cmd.arg(serde_json::to_vec(&header).expect("numbers can be encoded"));
-    cmd.arg(swap.writes.iter().flat_map(|write| write.expect).collect::<Bytes>());
-    for (marker, partition, _) in &swap.guards {
-        cmd.arg(checkpoint_field(*marker, partition));
+    for edit in edits {
+        match edit {
+            Edit::Set(_, pairs) => {
+                cmd.arg("HSET").arg(2 * pairs.len());
+                args(cmd, pairs.iter().flat_map(|(field, value)| [field, value]));
+            }
+            Edit::Delete(_, fields) => args(cmd.arg("HDEL").arg(fields.len()), fields),
+            Edit::Add(_, members) => {
+                cmd.arg("ZADD").arg(2 * members.len());
+                for (time, member) in members {
+                    cmd.arg(score(*time)).arg(member);
+                }
+            }
+            Edit::Remove(_, members) => args(cmd.arg("ZREM").arg(members.len()), members),
+            Edit::Consume(count, bytes) => {
+                cmd.arg("LTRIM").arg(2).arg(count).arg(-1);
+                cmd.arg("HINCRBY").arg(2).arg(INBOX_BYTES).arg(-(*bytes as i64));
+            }
+            Edit::Unlink(_) => {
+ cmd.arg("UNLINK").arg(0);
+}
+        }
     }
-    for (.., offset) in &swap.guards {
-        cmd.arg(offset);
-    }
-    for (hour, change) in &swap.waiting {
-        cmd.arg(hour).arg(change);
-    }
-    args(cmd, swap.writes.iter().flat_map(|write| [&write.field, &write.value]));
-    scored(cmd, &swap.enqueue);
-    args(cmd, &swap.dequeue);
-    for member in &swap.list {
-        cmd.arg(0).arg(member);
-    }
-    args(cmd, &swap.unlist);
-    for Share { digest, change, data } in &swap.shares {
-        cmd.arg(count_field(digest)).arg(change).arg(data_field(digest)).arg(data);
-    }
-    args(cmd, &swap.outbox);
 }
 
 fn parse<T: redis::FromRedisValue>(value: Value) -> Result<T, StoreError> {
@@ -282,28 +206,21 @@ fn split(mut joined: &[u8], count: usize) -> Vec<Option<Bytes>> {
 pub fn reply(op: &Op, value: Value) -> Result<(Reply, Option<Timestamp>), StoreError> {
     let reply = match op {
         Op::SetToken { .. } | Op::Status { .. } => {
-            let (meta, outbox, due, time) = parse(value)?;
-            let status = parse_status(meta, outbox, due)
-                .ok_or(StoreError::Corrupt("a shard's meta hash"))?;
-            return Ok((Reply::Status(status.into()), Some(instant(time))));
+            let (meta, inbox, scores, time): (_, _, Vec<Option<f64>>, _) = parse(value)?;
+            let due = std::array::from_fn(|place| Some(Timestamp((*scores.get(place)?)? as i64)));
+            return Ok((Reply::Status(RawStatus { meta, inbox, due }.into()), Some(instant(time))));
         }
         Op::Append { entries, .. } => Reply::Values(split(&parse::<Bytes>(value)?, entries.len())),
-        Op::Get { .. } | Op::Scan { .. } | Op::Due { .. } | Op::Drain { .. } | Op::Hours => {
+        Op::Get { .. } | Op::Scan { .. } | Op::Due { .. } | Op::Elements { .. } => {
             Reply::Values(parse(value)?)
         }
-        Op::Swap(_) => {
-            let (swaps, stale) = parse(value)?;
-            Reply::Swapped { swaps, stale }
+        Op::Fields { .. } => {
+            let (cursor, page): (Bytes, Vec<Option<Bytes>>) = parse(value)?;
+            Reply::Values([Some(cursor)].into_iter().chain(page).collect())
         }
-        Op::Outbox { .. } => {
-            let (before, elements) = parse(value)?;
-            Reply::Outbox { before, elements }
-        }
-        Op::Clear { .. }
-        | Op::Remove { .. }
-        | Op::Enqueue { .. }
-        | Op::Expire { .. }
-        | Op::Trim { .. } => Reply::Done,
+        Op::Write { .. } if value == Value::Int(0) => Reply::Refused,
+        Op::Push { .. } => Reply::Number(parse(value)?),
+        Op::Write { .. } | Op::Remove { .. } | Op::Expire { .. } => Reply::Done,
     };
     Ok((reply, None))
 }
@@ -313,28 +230,3 @@ pub fn instant((seconds, micros): (i64, i64)) -> Timestamp {
     Timestamp(seconds * 1000 + micros / 1000)
 }
 
-fn parse_status(
-    meta: Vec<(String, String)>,
-    outbox: u64,
-    due: [Option<f64>; 5],
-) -> Option<ShardStatus> {
-    let due = due.map(|score| score.map(|score| Timestamp(score as i64)));
-    let mut status = ShardStatus { outbox, due, ..ShardStatus::default() };
-    for (field, value) in meta {
-        match field.as_str() {
-            // The token's field has this name in every format.
-            "stamp" => status.token = Some(value),
-            "waiting" => status.waiting = value.parse().ok()?,
-            "trimmed" => status.trimmed.count = value.parse().ok()?,
-            "trimmed_digest" => status.trimmed.digest = value.parse().ok()?,
-            "trimmed_at" => status.trimmed.at = Timestamp(value.parse().ok()?),
-            // A later format may add fields, and must still be told by its token.
-            other => {
-                if let Some((marker, partition)) = parse_checkpoint_field(other) {
-                    status.checkpoints[marker].insert(partition, value.parse().ok()?);
-                }
-            }
-        }
-    }
-    Some(status)
-}

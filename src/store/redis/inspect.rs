@@ -5,8 +5,7 @@ use tracing::warn;
 
 use super::RedisOptions;
 use super::node::RedisNode;
-use crate::domain::Timestamp;
-use crate::store::{StoreError, Unsaved};
+use crate::store::StoreError;
 
 pub async fn inspect(node: &mut RedisNode, options: &RedisOptions) -> Result<(), StoreError> {
     let at = node.info.addr().clone();
@@ -44,19 +43,6 @@ pub async fn inspect(node: &mut RedisNode, options: &RedisOptions) -> Result<(),
                 .to_owned(),
         );
     }
-    if !appends && !has_snapshot(&info) {
-        match node.query::<Vec<String>>(redis::cmd("CONFIG").arg("GET").arg("save")).await {
-            Ok(save) if save.get(1).is_some_and(String::is_empty) => warn!(
-                "Redis at {at} persists nothing. After a restart, all input must be replayed, and \
-                 what Kafka no longer retains is lost; turn on snapshots, as with `save 300 1`"
-            ),
-            Ok(save) if save.len() == 2 => {}
-            _ => warn!(
-                "Redis at {at} hides its settings, and has no snapshot yet; make sure that it \
-                 saves snapshots"
-            ),
-        }
-    }
     Ok(())
 }
 
@@ -66,13 +52,9 @@ fn hidden_fields(info: &InfoDict, options: &RedisOptions) -> Vec<(&'static str, 
                     rebuild must then restore from Kafka";
     let memory = "memory_limit has no effect. Nothing is refused or paused as Redis fills; watch \
                   its memory with your provider's metrics";
-    let snapshots = "there can be no old-snapshot warning; make sure that it saves snapshots more \
-                     often than the input topics' retention";
-    let appends = info.get::<u8>("aof_enabled") == Some(1);
     let protections = [
         (options.wait_for_replicas, &["connected_slaves"][..], replicas),
         (true, &["maxmemory", "used_memory"], memory),
-        (!appends, &["rdb_last_save_time", "rdb_changes_since_last_save"], snapshots),
     ];
     let wanted = protections.into_iter().filter(|(is_wanted, ..)| *is_wanted);
     wanted
@@ -80,22 +62,4 @@ fn hidden_fields(info: &InfoDict, options: &RedisOptions) -> Vec<(&'static str, 
             Some((*fields.iter().find(|field| !info.contains_key(field))?, consequence))
         })
         .collect()
-}
-
-/// Whether the server has saved a snapshot, or started from one.
-fn has_snapshot(info: &InfoDict) -> bool {
-    ["rdb_saves", "rdb_last_load_keys_loaded"].iter().any(|count| info.get(count) > Some(0u64))
-}
-
-/// Absent if a restart would bring the node back as it is, or if it does not say.
-pub async fn unsaved(node: &mut RedisNode) -> Result<Option<Unsaved>, StoreError> {
-    let info = node.describe().await?;
-    let appends = info.get::<u8>("aof_enabled") == Some(1);
-    let changed = info.get("rdb_changes_since_last_save") > Some(0u64);
-    let saved_at = info.get::<i64>("rdb_last_save_time").filter(|_| changed && !appends);
-    Ok(saved_at.map(|seconds| Unsaved {
-        node: node.info.addr().to_string(),
-        since: Timestamp(seconds * 1000),
-        has_snapshot: has_snapshot(&info),
-    }))
 }

@@ -1,47 +1,24 @@
 //! The names of a shard's keys. They share a hash tag, and so a cluster slot.
 
-use crate::store::{MAX_SHARDS, Queue, Shard};
+use crate::store::{Key, MAX_SHARDS, Shard};
 
 pub const SLOTS: u16 = 16384;
 
 pub struct ShardKeys {
     pub slot: u16,
-    pub meta: String,
-    pub activities: String,
-    pub keys: String,
-    pub spill: String,
-    pub index: String,
-    pub outbox: String,
-    pub hours: String,
-    pub queues: [String; 5],
-    /// For each [`Legacy`](crate::store::Legacy), the key that format 1 used.
-    pub legacy: [String; 4],
+    /// What comes before each key's own name.
+    prefix: String,
 }
 
 impl ShardKeys {
-    /// The keys of every shard that a store may have.
+    /// Those of every shard that a store may have.
     pub fn of_all_shards(namespace: &str) -> Vec<Self> {
-        let keys = |shard| {
-            let (tag, slot) = tag(shard);
-            let key = |name: &str| format!("{namespace}:{{{tag}}}:{name}");
-            Self {
-                slot,
-                meta: key("meta"),
-                activities: key("activities"),
-                keys: key("keys2"),
-                spill: key("spill2"),
-                index: key("index"),
-                outbox: key("outbox"),
-                hours: key("hours"),
-                queues: ["timers", "held2", "history", "ids2", "commands"].map(key),
-                legacy: ["keys", "spill", "held", "ids"].map(key),
-            }
-        };
-        (0..MAX_SHARDS).map(keys).collect()
+        let keys = |(tag, slot)| Self { slot, prefix: format!("{namespace}:{{{tag}}}:") };
+        (0..MAX_SHARDS).map(tag).map(keys).collect()
     }
 
-    pub fn queue(&self, queue: Queue) -> &String {
-        &self.queues[queue as usize]
+    pub fn name(&self, key: Key) -> String {
+        [&self.prefix, key.0].concat()
     }
 }
 

@@ -30,7 +30,7 @@ pub use options::RedisOptions;
 use self::layout::ShardKeys;
 use self::node::RedisNode;
 use self::replicas::Replicas;
-use super::{Backend, Connector, Memory, Op, Reply, Shard, StoreError, Unsaved};
+use super::{Backend, Connector, Memory, Op, Reply, Shard, StoreError};
 use crate::domain::{Millis, Timestamp};
 
 /// Clones share their clock, and what they know of replicas.
@@ -105,12 +105,7 @@ impl Connector for RedisStore {
         Ok(())
     }
 
-    async fn oldest_unsaved(&self) -> Result<Option<Unsaved>, StoreError> {
-        let nodes = try_join_all(self.open().await?.nodes.iter_mut().map(inspect::unsaved)).await?;
-        Ok(nodes.into_iter().flatten().min_by(|a, b| (a.since, &a.node).cmp(&(b.since, &b.node))))
-    }
-
-    async fn listen(&self, heard: &(dyn for<'a> Fn(&'a [Shard]) + Sync)) -> StoreError {
+    async fn listen(&self, heard: &(dyn Fn(bool) + Sync)) -> StoreError {
         let info = match topology::discover(&self.0.options).await.map(|mut all| all.pop()) {
             Ok(Some(primary)) => primary.info,
             Ok(None) => {
@@ -129,9 +124,7 @@ impl Connector for RedisStore {
             while let Some(push) = pushes.recv().await.filter(|p| p.kind != PushKind::Disconnection)
             {
                 if let Some(message) = Msg::from_push_info(push) {
-                    heard(
-                        &message.get_payload_bytes().iter().map(|&b| b.into()).collect::<Vec<_>>(),
-                    );
+                    heard(message.get_payload_bytes() == b"1");
                 }
             }
             Ok(())
@@ -200,6 +193,10 @@ impl Backend for RedisConnection {
         Box::new(self.clone())
     }
 
+    fn is_split(&self) -> bool {
+        self.nodes.len() > 1
+    }
+
     async fn make_durable(&mut self) -> Result<(), StoreError> {
         let RedisState { options, replicas, .. } = &*self.state;
         let waits = self.nodes.iter_mut().filter(|node| node.written.load(Relaxed)).map(
@@ -220,8 +217,8 @@ impl Backend for RedisConnection {
         Ok(Memory { other_nodes, ..all.into_iter().max_by_key(fullness).unwrap_or_default() })
     }
 
-    async fn announce(&mut self, shards: &[Shard]) -> Result<(), StoreError> {
-        let payload: Vec<u8> = shards.iter().map(|&shard| shard as u8).collect();
+    async fn announce(&mut self, have_inboxes_grown: bool) -> Result<(), StoreError> {
+        let payload = u8::from(have_inboxes_grown);
         let node = &mut self.nodes[self.routes[0]];
         node.query(redis::cmd("PUBLISH").arg(&self.state.channel).arg(payload)).await
     }

@@ -36,8 +36,6 @@ pub struct NodeStatus {
     at: Instant,
     pub memory: Memory,
     pub replicas: u32,
-    /// It has or lately had a replica, or was one.
-    pub replicated: bool,
 }
 
 impl RedisNode {
@@ -92,7 +90,6 @@ impl RedisNode {
                 other_nodes: 0,
             },
             replicas,
-            replicated: info.get("repl_backlog_active") == Some(1),
         })
     }
 
@@ -131,7 +128,7 @@ impl RedisNode {
             while let Value::ServerError(error) = value {
                 match error.code() {
                     "BADTOKEN" => return Err(StoreError::TokenChanged),
-                    "OVERTAKEN" => return Err(StoreError::Overtaken),
+                    "BEHIND" => return Err(StoreError::Behind),
                     "NOSCRIPT" if !loaded => {
                         self.load_scripts().await?;
                         loaded = true;

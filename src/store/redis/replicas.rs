@@ -31,7 +31,7 @@ impl Replicas {
         let mut servers = self.0.lock();
         let expected = servers
             .entry(at.clone())
-            .or_insert(Expected { count: status.replicated.into(), short_since: None });
+            .or_insert(Expected { count: 0, short_since: None });
         if status.replicas < expected.count {
             if expected.short_since.get_or_insert_with(Instant::now).elapsed() < PAUSE {
                 return Err(StoreError::Unavailable(format!(

@@ -49,7 +49,7 @@ impl<'a> ActivityView<'a> {
             }
             Some(Outcome::Satisfied | Outcome::Cancelled) => Vec::new(),
         };
-        let tree = |status| head.tree.map(|_| MemberView::root(activity, status));
+        let tree = |status| head.is_tree.then(|| MemberView::root(activity, status));
         Self {
             state: if head.is_closed() { PublicState::Completed } else { PublicState::Waiting },
             since: Shown(head.since()),

@@ -138,6 +138,8 @@ pub struct Registration {
     labels: Option<BTreeMap<String, Option<LabelValue>>>,
     /// It cannot be satisfied until an amendment seals it.
     open: Option<bool>,
+    /// Its end waits one tolerance, so that every record which keeps to that counts in its place.
+    exact: Option<bool>,
 }
 
 #[derive(JsonSchema)]

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Not;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::Shown;
 use crate::domain::{
-    Activity, AmendmentRecord, ChangedMember, Labels, Report, RestoredDetails, Text, Timestamp,
-    amendment_hash,
+    Activity, AmendmentRecord, ChangedMember, Labels, Report, Timestamp,
+   
 };
 
 pub type LabelsView = BTreeMap<String, String>;
@@ -136,33 +136,5 @@ impl<'a> ReportedAmendment<'a> {
     pub fn drop_members(&mut self) -> bool {
         let lists = [&mut self.added, &mut self.removed, &mut self.waived].map(std::mem::take);
         lists.iter().any(|list| !list.is_empty())
-    }
-}
-
-/// What a rebuild keeps of the JSON of a `completion`.
-pub fn restored_details(completion: &[u8]) -> RestoredDetails {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct PublishedDetails {
-        labels: BTreeMap<Text, Text>,
-        amendments: Vec<PublishedAmendment>,
-        truncated: bool,
-    }
-    #[derive(Deserialize)]
-    struct PublishedAmendment {
-        id: Text,
-    }
-    // Most have none of these, which is much quicker to see than to parse.
-    let has = |name: &&str| memchr::memmem::find(completion, name.as_bytes()).is_some();
-    if ![r#""labels":"#, r#""amendments":"#, r#""truncated":"#].iter().any(has) {
-        return RestoredDetails::default();
-    }
-    let PublishedDetails { labels, amendments, truncated } =
-        serde_json::from_slice(completion).unwrap_or_default();
-    RestoredDetails {
-        labels: Labels::new(Vec::from_iter(labels)).unwrap_or_default(),
-        amendments: amendments.iter().map(|amendment| amendment_hash(&amendment.id)).collect(),
-        is_truncated: truncated,
-        triggered_end: None,
     }
 }

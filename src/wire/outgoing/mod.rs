@@ -2,13 +2,11 @@
 
 mod amendments;
 mod headers;
-mod receipt;
 mod refused;
 mod report;
 mod shown;
 
-pub use amendments::{LabelsView, labels_view, restored_details};
-pub use receipt::{RECEIPT_HEADER, Receipt};
+pub use amendments::{LabelsView, labels_view};
 pub use refused::{
     CommandRefused, OWN_HEADERS, REPLAY_HEADER, SOURCE_HEADER, TRIGGER_HEADER, dead_letter,
     later_refusal_notice, refusal_notice,

@@ -79,7 +79,7 @@ pub fn refusal_notice(
     CommandRefused::new(activity_id, refusal, source, time).content(namespace, time, trace)
 }
 
-/// No dead letter goes with this notice, so it has the header by which a rebuild knows the record.
+/// No dead letter goes with this notice, so it has the headers that name the record.
 pub fn later_refusal_notice(
     namespace: &str,
     commands_topic: &str,

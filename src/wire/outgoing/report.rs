@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::amendments::{LabelsView, ReportedAmendment, Waiver, labels_view};
 use super::headers::Attributes;
-use super::{Content, Receipt, Shown, message_id};
+use super::{Content, Shown, message_id};
 use crate::domain::{
     Data, EventKey, MessageKind, Millis, Occurrence, Report, Source, Timestamp, Unsatisfied,
 };
@@ -281,7 +281,6 @@ impl ReportBody<'_> {
 /// The message for `report`, in at most `limit` bytes, and whether it fits with nothing left out.
 pub fn render(
     report: &Report,
-    receipt: &Receipt,
     namespace: &str,
     limit: usize,
 ) -> (Content, bool) {
@@ -299,7 +298,6 @@ pub fn render(
     if let Some(outcome) = report.outcome {
         content.add_header("outcome", outcome.as_str());
     }
-    content.add_header(super::RECEIPT_HEADER, receipt.encode());
     let room = limit.saturating_sub(content.size());
     content.value = to_json(&body);
     let is_whole = content.value.len() <= room;

@@ -1,8 +1,7 @@
 -- Reads the first members of a queue.
 -- KEYS: meta, queue
 -- ARGV: token, the latest time, the most members, the bytes after which to stop
--- Reply: the members; or the error BADTOKEN
-if token_changed() then return redis.error_reply('BADTOKEN token') end
+-- Reply: the members
 local limit, budget, members = tonumber(ARGV[3]), tonumber(ARGV[4]), {}
 
 -- Members may be large or tiny, so pages start small and double.

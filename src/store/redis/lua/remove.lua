@@ -1,8 +1,8 @@
--- Removes the given entries from keys, and dequeues the members that listed them. An event that
+-- Removes the given entries from keys. An event that
 -- followed a removed subscriber may be in no list: it goes too if it is old, and is listed if not.
 -- KEYS: meta, keys, spill, held
 -- ARGV: token, the latest time that is old, the number of fields, the fields, for each of them the
---   packed entries to remove, members
+--   packed entries to remove
 -- Reply: nothing; or the error BADTOKEN
 if token_changed() then return redis.error_reply('BADTOKEN token') end
 local SUBSCRIBER, TIMED = string.byte('SH', 1, 2)
@@ -50,6 +50,5 @@ local function unspill(i, field)
 end
 
 prune(4, 3 + count, keep, unspill)
-each('ZREM', KEYS[4], ARGV, 4 + 2 * count, #ARGV)
 enqueue_fields(KEYS[4], latest, list)
 return {}

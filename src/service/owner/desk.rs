@@ -1,0 +1,102 @@
+//! The timelines that an owner has in hand: those changed since its last commit, and those whose ends it awaits.
+//!
+//! Nothing else is kept between commits, so memory follows the size of a commit and not of the store.
+
+use foldhash::HashMap;
+
+use crate::domain::{Awaited, Lacking, Text};
+use crate::store::{Draft, Shard, Store, StoreError};
+
+pub struct InHand {
+    pub id: Text,
+    pub shard: Shard,
+    pub draft: Draft,
+    pub awaited: Option<Awaited>,
+    /// The next commit must save it.
+    pub is_changed: bool,
+    /// It is to be advanced in this step.
+    is_touched: bool,
+}
+
+#[derive(Default)]
+pub struct Desk {
+    pub all: Vec<InHand>,
+    places: HashMap<Text, usize>,
+    touched: Vec<usize>,
+    /// The places of those that await an end, and perhaps of others.
+    pub awaiting: Vec<usize>,
+    /// About how many bytes they have taken since the last commit.
+    pub weight: usize,
+}
+
+impl Desk {
+    /// The place of each id's timeline, which is read unless it is in hand, and is then to be advanced.
+    pub async fn take<'i>(
+        &mut self,
+        store: &mut Store,
+        ids: impl Iterator<Item = &'i Text>,
+    ) -> Result<Vec<usize>, StoreError> {
+        let (first, mut new) = (self.all.len(), Vec::new());
+        let place = |id: &'i Text| match self.places.get(id) {
+            Some(&place) => place,
+            None => {
+                self.places.insert(id.clone(), first + new.len());
+                new.push(id);
+                first + new.len() - 1
+            }
+        };
+        let places = Vec::from_iter(ids.map(place));
+        self.all.reserve(new.len());
+        for (&id, draft) in new.iter().zip(store.drafts(&new).await?) {
+            let (id, shard) = (id.clone(), store.shard_of_activity(id));
+            self.weight += draft.weight();
+            self.all.push(InHand { id, shard, draft, awaited: None, is_changed: false, is_touched: false });
+        }
+        let pending = self.all[first..].iter_mut().flat_map(|InHand { shard, draft, .. }| {
+            draft.timeline.events.iter_mut().map(|one| (*shard, &mut one.event))
+        });
+        store.load_large_data(pending).await?.then_some(()).ok_or(StoreError::Overtaken)?;
+        places.iter().for_each(|&place| self.touch(place));
+        Ok(places)
+    }
+
+    pub fn touch(&mut self, place: usize) {
+        if !std::mem::replace(&mut self.all[place].is_touched, true) {
+            self.touched.push(place);
+        }
+    }
+
+    pub fn touched(&self) -> &[usize] {
+        &self.touched
+    }
+
+    pub fn take_touched(&mut self) -> Vec<usize> {
+        self.touched.iter().for_each(|&place| self.all[place].is_touched = false);
+        std::mem::take(&mut self.touched)
+    }
+
+    /// Loads the parts that the timelines at distinct places lack.
+    pub async fn load(&mut self, store: &mut Store, mut lacking: Vec<(usize, Lacking)>) -> Result<(), StoreError> {
+        lacking.sort_unstable_by_key(|(place, _)| *place);
+        let (mut rest, mut next, mut wanted) = (self.all.iter_mut(), 0, Vec::new());
+        for (place, parts) in lacking {
+            let InHand { id, draft, .. } = rest.nth(place - next).expect("it is in hand");
+            next = place + 1;
+            self.weight += parts.weight();
+            wanted.push((id.as_str(), draft, parts));
+        }
+        store.load_parts(&mut wanted).await?.then_some(()).ok_or(StoreError::Overtaken)
+    }
+
+    /// Call it after a commit. It keeps those that await an end, up to `most` bytes of them. The rest have timers.
+    pub fn clear(&mut self, most: usize) {
+        let mut weight = 0;
+        self.all.retain(|one| {
+            weight += one.awaited.as_ref().map_or(0, |_| one.draft.weight());
+            one.awaited.is_some() && weight <= most
+        });
+        self.places.clear();
+        self.places.extend(self.all.iter().map(|one| one.id.clone()).zip(0..));
+        (self.awaiting, self.weight) = (Vec::from_iter(0..self.all.len()), 0);
+    }
+}

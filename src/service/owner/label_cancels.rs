@@ -1,0 +1,97 @@
+//! The cancels by label that one shard has not finished with.
+//!
+//! Each timeline is given those that concern it whenever it is touched. Once the frontier has passed a
+//! cancel, every registration before it is in the index, and the rest are visited through that.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use crate::domain::{Action, CommandPlace, Label, Labels, Repeat, Text, TimedCommand, Timeline, Timestamp};
+use crate::store::{Commit, LabelCancel};
+
+type Name = (Timestamp, CommandPlace);
+
+#[derive(Default)]
+pub struct LabelCancels {
+    open: BTreeMap<Name, LabelCancel>,
+    /// By the names of their labels, and then by the labels. Few sets of names are in use, so a timeline
+    /// finds its own cancels without looking at all that share one label with it.
+    by_labels: BTreeMap<Vec<Text>, HashMap<Vec<Label>, Vec<Name>>>,
+    /// Those to save, and those to drop.
+    changed: BTreeMap<Name, Option<LabelCancel>>,
+}
+
+pub fn labels_of(command: &TimedCommand) -> &Labels {
+    let Action::Cancel { labels, .. } = &command.action else { unreachable!("it is a cancel") };
+    labels
+}
+
+fn names(labels: &Labels) -> Vec<Text> {
+    labels.all().iter().map(|(name, _)| name.clone()).collect()
+}
+
+impl LabelCancels {
+    pub fn new(stored: Vec<LabelCancel>) -> Self {
+        let mut all = Self::default();
+        stored.into_iter().for_each(|cancel| all.add(cancel));
+        Self { changed: BTreeMap::new(), ..all }
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !self.changed.is_empty()
+    }
+
+    pub fn add(&mut self, cancel: LabelCancel) {
+        let (name, labels) = ((cancel.command.time, cancel.command.place()), labels_of(&cancel.command));
+        if !self.open.contains_key(&name) {
+            self.by_labels.entry(names(labels)).or_default().entry(labels.all().to_vec()).or_default().push(name);
+            self.open.insert(name, cancel);
+            self.changed.insert(name, None);
+        }
+    }
+
+    /// Notes the last id that has been visited for a cancel, or that there are no more.
+    pub fn advance(&mut self, name: Name, after: Option<Text>) {
+        if let Some((cancel, after)) = self.open.get_mut(&name).zip(after) {
+            cancel.after = Some(after);
+            self.changed.insert(name, None);
+        } else if let Some(cancel) = self.open.remove(&name) {
+            let labels = labels_of(&cancel.command);
+            let alike = self.by_labels.entry(names(labels)).or_default();
+            let same = alike.remove(labels.all()).into_iter().flatten();
+            let others = Vec::from_iter(same.filter(|other| *other != name));
+            alike.extend((!others.is_empty()).then(|| (labels.all().to_vec(), others)));
+            self.by_labels.retain(|_, alike| !alike.is_empty());
+            self.changed.insert(name, Some(cancel));
+        }
+    }
+
+    pub fn drop_repeat(&mut self, repeat: &Repeat) {
+        let void = self.open.iter().filter(|(_, cancel)| repeat.is_of_command(&cancel.command));
+        Vec::from_iter(void.map(|(name, _)| *name)).into_iter().for_each(|name| self.advance(name, None));
+    }
+
+    /// Those up to the time `through`, the earliest first.
+    pub fn due(&self, through: Timestamp) -> impl Iterator<Item = (Name, &LabelCancel)> {
+        self.open.iter().take_while(move |((time, _), _)| *time <= through).map(|(name, one)| (*name, one))
+    }
+
+    pub fn give_to(&self, timeline: &mut Timeline) {
+        let mut own = Vec::new();
+        for head in timeline.candidates().map(|activity| &activity.head).filter(|_| !self.open.is_empty()) {
+            for (names, alike) in &self.by_labels {
+                let labels = head.labels.all().iter().filter(|(name, _)| names.contains(name));
+                let found = alike.get(&Vec::from_iter(labels.cloned())).into_iter().flatten();
+                own.extend(found.filter(|(time, _)| *time >= head.registered_at));
+            }
+        }
+        own.into_iter().for_each(|name| drop(timeline.receive_command(self.open[name].command.clone())));
+    }
+
+    pub fn save(&mut self, commit: &mut Commit) {
+        for (name, finished) in std::mem::take(&mut self.changed) {
+            commit.save_label_cancel(finished.as_ref().unwrap_or_else(|| &self.open[&name]), finished.is_none());
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The records of one partition that are fetched and not yet applied.
+
+use std::collections::VecDeque;
+
+use crate::domain::Timestamp;
+use crate::kafka::Record;
+use crate::service::state::Batching;
+
+/// A partition with this much waiting, or with half a batch of records, is not fetched.
+const FULL_BYTES: usize = 1 << 20;
+
+#[derive(Default)]
+pub struct PartitionBuffer {
+    records: VecDeque<Record>,
+    bytes: usize,
+    /// The offset after the last record that was added.
+    fetched: i64,
+    /// The timestamps of the last records that were applied.
+    recent: VecDeque<Timestamp>,
+}
+
+impl PartitionBuffer {
+    /// A partition that went and came back is fetched again from its checkpoint, hence the test.
+    pub fn push(&mut self, record: Record) {
+        if record.source.offset >= self.fetched {
+            self.fetched = record.source.offset + 1;
+            self.bytes += record.size();
+            self.records.push_back(record);
+        }
+    }
+
+    pub fn records(&self) -> &VecDeque<Record> {
+        &self.records
+    }
+
+    pub fn is_full(&self, batching: &Batching) -> bool {
+        self.records.len() >= batching.records.div_ceil(2) || self.bytes >= FULL_BYTES
+    }
+
+    /// Every record before this offset is applied.
+    pub fn next_offset(&self) -> i64 {
+        self.records.front().map_or(self.fetched, |record| record.source.offset)
+    }
+
+    /// Removes the records before `offset`.
+    pub fn take_before(&mut self, offset: i64) -> impl Iterator<Item = Record> {
+        let count = self.records.partition_point(|record| record.source.offset < offset);
+        self.bytes -= self.records.range(..count).map(Record::size).sum::<usize>();
+        self.records.drain(..count)
+    }
+
+    /// Remembers the times of the last `count` records, of which `applied` are the latest.
+    pub fn remember(&mut self, applied: &[Record], count: usize) {
+        let last = &applied[applied.len().saturating_sub(count)..];
+        self.recent.extend(last.iter().filter_map(|record| record.time));
+        self.recent.drain(..self.recent.len().saturating_sub(count));
+    }
+
+    /// The earliest timestamp among the last `count` records applied, if there were that many, and
+    /// among those that wait.
+    /// If even one of those was right, no unread record reached Kafka more than the tolerance earlier.
+    pub fn earliest_recent(&self, count: usize) -> Option<Timestamp> {
+        let waiting = self.records.iter().filter_map(|record| record.time);
+        self.recent.iter().copied().chain(waiting).min().filter(|_| self.recent.len() >= count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::{Partition, Source};
+
+    fn record(offset: i64, time: i64) -> Record {
+        let source = Source { partition: Partition { topic: "t".into(), number: 0 }, offset };
+        Record { source, time: Some(Timestamp(time)), key: None, value: None, headers: Vec::new() }
+    }
+
+    #[test]
+    fn one_record_from_the_future_does_not_drag_the_watermark() {
+        let mut buffer = PartitionBuffer::default();
+        let mut after = |time| {
+            buffer.remember(&[record(0, time)], 3);
+            buffer.earliest_recent(3).map(|time| time.0)
+        };
+        assert_eq!(
+            [9000, 10, 20, 9000, 30].map(&mut after),
+            [None, None, Some(10), Some(10), Some(20)]
+        );
+    }
+
+    #[test]
+    fn records_that_are_fetched_twice_are_applied_once_and_in_order() {
+        let mut buffer = PartitionBuffer::default();
+        [5, 7, 5, 7, 9].into_iter().for_each(|offset| buffer.push(record(offset, 0)));
+        let taken: Vec<_> = buffer.take_before(9).map(|record| record.source.offset).collect();
+        assert_eq!((taken, buffer.next_offset()), (vec![5, 7], 9));
+    }
+}
