@@ -40,6 +40,8 @@ pub struct Activity<'a> {
     pub is_tree: bool,
     /// Every event of the input.
     pub events: &'a [Step<'a>],
+    /// The events that one of its wait records or quiet periods had a use for.
+    pub used: Vec<Step<'a>>,
     /// `cancel_on` has had the events before this.
     cancel_on_has: Moment,
     /// It is to be decided once all amendments with this time are applied. Otherwise a `seal` could
@@ -84,6 +86,7 @@ impl<'a> Activity<'a> {
             is_open: json["open"] == true,
             is_tree: !is_flat,
             events,
+            used: Vec::new(),
             cancel_on_has: start,
             amended: None,
             amendments: Vec::new(),
@@ -155,7 +158,9 @@ impl<'a> Activity<'a> {
 
     fn decide(&mut self, now: Moment, event: Option<Step<'a>>, out: &mut Vec<Value>) {
         self.try_cancel_on(now, out);
-        self.top.take(now, event);
+        if self.top.take(now, event) {
+            self.used.extend(event);
+        }
         if self.top.met().is_some() && !self.is_open {
             self.end(now, json!({"outcome": "satisfied"}), out);
         }
@@ -174,7 +179,9 @@ impl<'a> Activity<'a> {
             if event.is_some_and(|event| !self.is_new(event)) {
                 continue;
             }
-            self.cancel_on.take(at, event);
+            if self.cancel_on.take(at, event) {
+                self.used.extend(event);
+            }
             if let Some((_, events)) = self.cancel_on.met() {
                 let last = events.iter().max_by_key(|event| event.at).map(reported);
                 return self.end(at, json!({"outcome": "cancelled", "cancelled_by": last}), out);
@@ -236,10 +243,8 @@ impl<'a> Activity<'a> {
         fields
     }
 
-    /// An activity counts an `id` once, however long ago it saw that.
+    /// Beyond the event window, only the activity can know a repeat, and only of an event that it used.
     pub fn is_new(&self, event: Step) -> bool {
-        let mut seen =
-            self.events.iter().filter(|one| Some(one.at) > self.top.start && one.at < event.at);
-        !seen.any(|first| is_same_event(event.json, first.json))
+        !self.used.iter().any(|first| first.at < event.at && is_same_event(event.json, first.json))
     }
 }

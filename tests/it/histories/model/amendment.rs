@@ -96,18 +96,20 @@ impl<'a> Member<'a> {
         self.waived.is_some() || (!lacks_members && self.members().iter().all(Self::can_be_met))
     }
 
-    /// Gives a new member what has happened since its start.
-    fn catch_up(&mut self, start: Moment, events: &[Step<'a>], now: Moment) {
+    /// Gives a new member what has happened since its start. Returns the events that it used.
+    fn catch_up(&mut self, start: Moment, events: &[Step<'a>], now: Moment) -> Vec<Step<'a>> {
+        let mut used = Vec::new();
         self.begin(start);
         for (at, event) in events.iter().map(|event| (event.at, Some(*event))).chain([(now, None)])
         {
             while let Some(timer) = self.timer().filter(|&timer| timer < at) {
                 self.take(timer, None);
             }
-            if at > start {
-                self.take(at, event);
+            if at > start && self.take(at, event) {
+                used.extend(event);
             }
         }
+        used
     }
 }
 
@@ -191,7 +193,7 @@ impl<'a> Activity<'a> {
             let mut member =
                 Member { changed: Some((now.0, Rank::Cancel, 0)), ..Member::new(json) };
             if let Some(start) = start {
-                member.catch_up(start, events, now);
+                self.used.extend(member.catch_up(start, events, now));
             }
             members.push(member);
             added.push(reference(json));

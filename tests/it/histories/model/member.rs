@@ -38,6 +38,10 @@ fn operand(expression: &Value) -> Option<i64> {
     Some(expression.as_str()?.rsplit(' ').next().unwrap().parse().unwrap())
 }
 
+fn passes(record: &Value, event: &Step) -> bool {
+    operand(&record["where"]).is_none_or(|least| amount(event) >= least)
+}
+
 pub fn is_plain(member: &Value) -> bool {
     ["name", "events", "quiet", "count", "sum", "latest"]
         .iter()
@@ -91,28 +95,40 @@ impl<'a> Member<'a> {
         self.take(start, None);
     }
 
-    /// Time has reached `now`, at which there may be an event.
-    pub fn take(&mut self, now: Moment, event: Option<Step<'a>>) {
-        let Some(start) = self.start.filter(|_| self.waived.is_none()) else { return };
+    /// Time has reached `now`, at which there may be an event. Says whether a wait record or a
+    /// quiet period had a use for that event.
+    pub fn take(&mut self, now: Moment, event: Option<Step<'a>>) -> bool {
+        let Some(start) = self.start.filter(|_| self.waived.is_none()) else { return false };
         let (json, event) = (self.json, event.filter(|event| event.at > start));
         let (is_final, timer) = (self.met().is_some() && json["latest"] != true, self.timer());
+        let mut is_used = false;
         match &mut self.form {
             Form::Record(_) | Form::Quiet { .. } if is_final => {}
-            Form::Record(taken) => taken.extend(event.filter(|event| has_key(json, event.json))),
+            Form::Record(taken) => {
+                let own = event.filter(|event| has_key(json, event.json));
+                is_used = own.is_some_and(|event| json["latest"] == true || passes(json, &event));
+                taken.extend(own);
+            }
             Form::Quiet { last, is_over } => {
                 let is_its = |event: &Step| {
                     items(&json["events"]).iter().any(|one| has_key(one, event.json))
                 };
-                *last = event.filter(is_its).or(*last);
+                let own = event.filter(is_its);
+                is_used = own.is_some();
+                *last = own.or(*last);
                 *is_over = timer.is_some_and(|end| end <= now);
             }
-            Form::Group(_, members) => members.iter_mut().for_each(|one| one.take(now, event)),
+            Form::Group(_, members) => {
+                for member in members {
+                    is_used |= member.take(now, event);
+                }
+            }
             Form::Sequence(ends, steps) => {
                 while let Some(step) = steps.get_mut(ends.len()) {
                     if step.start.is_none() {
                         step.begin(now);
                     }
-                    step.take(now, event);
+                    is_used |= step.take(now, event);
                     if step.met().is_none() {
                         break;
                     }
@@ -120,6 +136,7 @@ impl<'a> Member<'a> {
                 }
             }
         }
+        is_used
     }
 
     fn quiet_end(&self, last: Option<Step>) -> Option<Moment> {
@@ -140,8 +157,7 @@ impl<'a> Member<'a> {
 
     /// Those of a wait record's events that count towards it.
     fn counted(&self, taken: &[Step<'a>]) -> Vec<Step<'a>> {
-        let passes =
-            |event: &Step| operand(&self.json["where"]).is_none_or(|least| amount(event) >= least);
+        let passes = |event: &Step| passes(self.json, event);
         let value =
             |event: &Step| operand(&self.json["distinct"]).map(|modulus| amount(event) % modulus);
         let counts = |&(place, event): &(usize, &Step)| {
