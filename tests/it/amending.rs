@@ -1,24 +1,19 @@
 //! Amendments on Kafka.
 
+use crate::histories::judge::Terms;
+use crate::histories::traffic::{Traffic, seed};
+use crate::histories::{AMENDED, SERVED};
 use crate::support::private_redis::PrivateRedis;
-use crate::support::workload::{self, Sizes, Workload};
 use crate::support::*;
 
 #[test]
-fn a_backlog_of_random_amendments_and_cancels_by_label_ends_as_the_oracle_says() {
+fn a_backlog_of_random_amendments_and_cancels_by_label_ends_as_the_model_says() {
     let ns = Namespace::new();
-    ns.create_input_topics();
-    let sizes = Sizes { waits: 1, keys: 1, amended: 100, ..Sizes::default() };
-    let workload = Workload::sized("", workload::seed(), sizes, now() - 20 * MINUTE, 10 * MINUTE);
-    workload.play(&ns);
+    let traffic = Traffic::backlog(&ns, seed(), AMENDED, 300, PARTITIONS);
     let _instance = ns.start(&[]);
 
-    let (completions, notices) = (ns.all_completions(), ns.notices_so_far());
-    for activity in &workload.amended {
-        let verdict = activity.judge(&workload.events, [&completions, &notices], false);
-        verdict.unwrap_or_else(|broken| panic!("{broken}"));
-    }
-    assert!(completions.iter().any(|completion| completion.json["waived"].is_array()));
+    let published = traffic.assert_allowed(&ns, Terms::backlog(SERVED));
+    assert!(published.messages.iter().any(|message| message["waived"].is_array()));
 }
 
 #[test]

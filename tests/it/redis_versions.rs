@@ -1,40 +1,36 @@
 //! The servers that are supported, and waiting for their append-only file.
 
-use crate::support::namespace::TOLERANCE;
+use crate::histories::judge::Terms;
+use crate::histories::traffic::{Traffic, seed};
+use crate::histories::{EVERYTHING, SERVED, settings};
 use crate::support::private_redis::PrivateRedis;
 use crate::support::process::Process;
-use crate::support::workload::{Workload, seed};
 use crate::support::*;
 
 #[track_caller]
-fn assert_ends_as_the_oracle_says(redis: &PrivateRedis, flags: &[&str]) {
+fn assert_ends_as_the_model_says(redis: &PrivateRedis, flags: &[&str]) {
     let ns = Namespace::new();
-    ns.create_input_topics();
-    let workload = Workload::generate(seed(), 1000, now() - 21 * MINUTE, 20 * MINUTE);
-    workload.play(&ns);
+    ns.configure(&settings(SERVED, EVERYTHING));
+    let traffic = Traffic::backlog(&ns, seed(), EVERYTHING, 200, PARTITIONS);
 
     let _instance = ns.start(&[&["--redis", &redis.url(None)], flags].concat());
 
-    let (completions, notices) = (ns.all_completions(), ns.notices_so_far());
-    let Workload { activities, events, .. } = &workload;
-    let found = oracle::violations(activities, events, 2 * TOLERANCE, &completions, &notices);
-    assert!(found.is_empty(), "{} violations, the first being:\n\n{}", found.len(), found[0]);
-    assert!(!completions.is_empty());
+    traffic.assert_allowed(&ns, Terms::backlog(SERVED));
 }
 
 #[test]
-fn the_default_redis_ends_a_workload_as_the_oracle_says() {
-    assert_ends_as_the_oracle_says(&PrivateRedis::start(&[]), &[]);
+fn the_default_redis_ends_a_workload_as_the_model_says() {
+    assert_ends_as_the_model_says(&PrivateRedis::start(&[]), &[]);
 }
 
 #[test]
-fn redis_8_ends_a_workload_as_the_oracle_says() {
-    assert_ends_as_the_oracle_says(&PrivateRedis::of(&servers::redis_8_program(), &[]), &[]);
+fn redis_8_ends_a_workload_as_the_model_says() {
+    assert_ends_as_the_model_says(&PrivateRedis::of(&servers::redis_8_program(), &[]), &[]);
 }
 
 #[test]
-fn valkey_ends_a_workload_as_the_oracle_says() {
-    assert_ends_as_the_oracle_says(&PrivateRedis::of(&servers::valkey_program(), &[]), &[]);
+fn valkey_ends_a_workload_as_the_model_says() {
+    assert_ends_as_the_model_says(&PrivateRedis::of(&servers::valkey_program(), &[]), &[]);
 }
 
 #[test]
@@ -42,7 +38,7 @@ fn redis_8_and_valkey_can_be_waited_for_until_their_file_is_synced() {
     for program in [servers::redis_8_program(), servers::valkey_program()] {
         let redis = PrivateRedis::of(&program, &["--appendonly", "yes", "--appendfsync", "always"]);
 
-        assert_ends_as_the_oracle_says(&redis, &["--redis-wait-for-aof", "true"]);
+        assert_ends_as_the_model_says(&redis, &["--redis-wait-for-aof", "true"]);
 
         assert!(redis.query::<String>("INFO commandstats").contains("cmdstat_waitaof:"));
     }

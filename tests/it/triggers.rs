@@ -2,11 +2,13 @@
 
 use std::fs;
 
+use crate::histories::judge::Terms;
+use crate::histories::traffic::{Traffic, seed};
+use crate::histories::{SERVED, TRIGGERED_TREES, settings};
 use crate::support::groups::Group;
 use crate::support::output::Output;
 use crate::support::private_redis::PrivateRedis;
 use crate::support::process::{Process, eventwait};
-use crate::support::workload::{self, Sizes, Workload};
 use crate::support::*;
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/triggers/eventwait.toml");
@@ -94,46 +96,17 @@ fn a_mistake_in_a_trigger_is_named_before_the_service_runs() {
     }
 }
 
-/// The settings file for [`workload::triggers::triggers`].
-fn workload_settings(ns: &Namespace) -> String {
-    let table = |trigger: &Value| {
-        let filter = trigger.get("where").map(|filter| format!("where = {filter}"));
-        let (name, on, rearm) = (&trigger["name"], &trigger["on"], &trigger["rearm"]);
-        let (verb, expression) = (&trigger["verb"], &trigger["expression"]);
-        let filter = filter.unwrap_or_default();
-        format!(
-            "[[triggers]]\nname = {name}\non = {on}\nrearm = {rearm}\n{verb} = {expression}\n{filter}\n"
-        )
-    };
-    ns.file(
-        "triggers.toml",
-        String::from_iter(workload::triggers::triggers(true).iter().map(table)),
-    )
-}
-
 #[test]
-fn a_backlog_gives_the_rounds_that_the_oracle_does_through_a_kill_and_healing() {
+fn a_backlog_gives_the_rounds_that_the_model_does_through_a_kill_and_healing() {
     let (ns, redis) = (Namespace::new(), PrivateRedis::start(&[]));
-    ns.create_input_topics();
-    let sizes = Sizes { triggered: 1500, rearms: true, ..Sizes::default() };
-    let workload = Workload::sized("", workload::seed(), sizes, now() - 500 * MINUTE, 300 * MINUTE);
-    workload.play(&ns);
-    let flags = [
-        "--config",
-        &workload_settings(&ns),
-        "--redis",
-        &redis.url(None),
-        "--session-timeout",
-        "3s",
-    ];
+    ns.configure(&settings(SERVED, TRIGGERED_TREES));
+    let traffic = Traffic::backlog(&ns, seed(), TRIGGERED_TREES, 500, PARTITIONS);
+    let flags = ["--redis", &redis.url(None), "--session-timeout", "3s"];
     let [killed, instance] = [(); 2].map(|()| ns.start(&flags));
-    ns.await_completions("triggered-", 1);
+    ns.await_completions("", 1);
     killed.kill();
     let judge = || {
-        let (completions, notices) = (ns.all_completions(), ns.notices_so_far());
-        for case in &workload.triggered {
-            case.judge(&completions, &notices).unwrap();
-        }
+        traffic.assert_allowed(&ns, Terms::backlog(SERVED));
         instance.api().get("/v1/activities?state=waiting&limit=1000")["activities"].clone()
     };
     let waiting = judge();
@@ -141,10 +114,7 @@ fn a_backlog_gives_the_rounds_that_the_oracle_does_through_a_kill_and_healing() 
     redis.run("FLUSHALL");
     instance.await_log(&["rebuilt the store"]);
     assert_eq!(judge(), waiting);
-    assert!(
-        waiting.as_array().unwrap().len() > 50
-            && workload.triggered.iter().any(|case| case.has_tie())
-    );
+    assert!(waiting.as_array().unwrap().len() > 50);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Three instances under load, faults done to them or their servers, and the verdict.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,8 +8,10 @@ use nix::sys::signal::Signal;
 
 use super::load::{self, Round};
 use super::slots::acquire_slot;
+use crate::histories::judge::Terms;
+use crate::histories::model::is_completion;
+use crate::histories::{SERVED, settings, traffic};
 use crate::support::instance::Instance;
-use crate::support::output::Output;
 use crate::support::*;
 
 /// Enough that missing one of the four shards is a one in ten million chance.
@@ -37,6 +39,7 @@ impl FaultTest {
     #[track_caller]
     pub fn of(instances: usize, ns: Namespace, flags: &[&str]) -> Self {
         acquire_slot();
+        ns.configure(&settings(SERVED, load::MIX));
         let mut flags: Vec<_> = flags.iter().map(|&flag| flag.to_owned()).collect();
         if !flags.iter().any(|flag| flag == "--session-timeout") {
             flags.extend(["--session-timeout", "3s"].map(String::from));
@@ -113,49 +116,39 @@ impl FaultTest {
         println!("recovered from {fault} in {:.1} s", since.elapsed().as_secs_f64());
     }
 
-    /// Runs `faults` under continuous load. Then requires that, for a `read_committed` reader,
-    /// every activity has ended as the oracle says, with nothing lost and nothing doubled.
+    /// Runs `faults` under continuous load. Then requires that a `read_committed` reader has just
+    /// the messages that the judge allows, with nothing lost and nothing doubled.
     #[track_caller]
     pub fn under_load(&mut self, faults: impl FnOnce(&mut Self)) {
-        let ns = Arc::clone(&self.ns);
-        let rounds = load::play(&ns, if long() { 1200 } else { 150 }, || faults(self));
+        let (ns, activities) = (Arc::clone(&self.ns), if long() { 1200 } else { 150 });
+        let rounds = load::play_mix(&ns, load::MIX, activities, || faults(self));
         self.judge(&rounds);
     }
 
     #[track_caller]
     fn judge(&self, rounds: &[Round]) {
-        let (mut completions, mut notices) = (self.ns.all_completions(), self.ns.notices_so_far());
-        if self.flags.windows(2).any(|pair| pair == ["--transactions", "false"]) {
-            let repeats = drop_repeats(&mut completions) + drop_repeats(&mut notices);
-            println!("{repeats} messages were repeated under the same id");
-        }
+        let is_at_least_once =
+            self.flags.windows(2).any(|pair| pair == ["--transactions", "false"]);
+        let terms = Terms { is_at_least_once, ..Terms::live(SERVED) };
+        let published = traffic::published(&self.ns);
+        let judged = rounds.iter().flat_map(|round| round.violations_on(terms, &published));
+        let mut found = Vec::from_iter(judged);
 
-        let mut found: Vec<_> =
-            rounds.iter().flat_map(|round| round.violations(&completions, &notices)).collect();
-        // The oracle does not know the probes, nor the activities that a test registers itself.
-        let mut ended = HashSet::new();
-        let doubled = completions.iter().filter(|completion| !ended.insert(completion.activity()));
-        found.extend(doubled.map(|completion| format!("a second completion: {completion:?}")));
-        let first = found[..found.len().min(5)].join("\n\n");
-        assert!(found.is_empty(), "{} violations, the first being:\n\n{first}", found.len());
+        // The judge does not know the probes, nor the activities that a test registers itself.
+        let mut ended = HashMap::new();
+        for completion in published.messages.iter().filter(|message| is_completion(message)) {
+            let id = completion["activity_id"].as_str().unwrap();
+            let Some(first) = ended.insert(id, completion) else { continue };
+            let is_allowed_repeat = is_at_least_once && first == completion;
+            if !id.starts_with(load::PREFIX) && !is_allowed_repeat {
+                found.push(format!("a second completion: {completion}"));
+            }
+        }
+        traffic::assert_none(&found);
 
         for outcome in ["satisfied", "cancelled", "deadline"] {
-            let tried = completions.iter().any(|completion| completion.outcome() == outcome);
+            let tried = published.messages.iter().any(|message| message["outcome"] == outcome);
             assert!(tried, "the load is too thin: nothing ended as {outcome}");
         }
     }
-}
-
-/// Does what a reader must do without transactions: keeps the first message with each `id`.
-/// Gives the number of the others, which must say the same.
-fn drop_repeats(outputs: &mut Vec<Output>) -> usize {
-    let (before, mut firsts) = (outputs.len(), HashMap::new());
-    outputs.retain(|output| {
-        let Some(id) = output.json["id"].as_str() else { return true };
-        let earlier = firsts.insert(id.to_owned(), output.json.clone());
-        earlier
-            .inspect(|earlier| assert_eq!(*earlier, output.json, "one id, two messages"))
-            .is_none()
-    });
-    before - outputs.len()
 }

@@ -1,30 +1,43 @@
 //! Continuous random load, as overlapping rounds that share no activity and no key.
 
+use std::collections::HashSet;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use crate::support::namespace::TOLERANCE;
+use crate::histories::generator::{Mix, TICK};
+use crate::histories::judge::{Published, Terms};
+use crate::histories::traffic::{Traffic, seed};
+use crate::histories::{EVERYTHING, SERVED};
 use crate::support::output::Output;
-use crate::support::time::{Ms, await_clock};
-use crate::support::workload::{Workload, seed};
 use crate::support::*;
 
-/// Long enough that some of an activity's records lie more than twice the tolerance apart.
-const SPAN: Ms = 9 * SECOND;
-/// A round registers during the first two thirds of its span, and then the next takes over.
-const INTERVAL: Duration = Duration::from_millis(SPAN.unsigned_abs() * 2 / 3);
+/// Begins every id and key of the load.
+pub const PREFIX: &str = "round-";
+pub const MIX: Mix = Mix { ticks: 12, ..EVERYTHING };
+/// About how many activities one history of that mix has.
+const ACTIVITIES_IN_A_HISTORY: usize = 4;
+/// A round begins as the one before sends its last records.
+const INTERVAL: Duration = Duration::from_millis((MIX.ticks * TICK).unsigned_abs());
 
 pub struct Round {
-    label: String,
-    workload: Workload,
-    /// The longest that one of its records took to reach Kafka.
-    lateness: Ms,
+    traffic: Traffic,
+    left_out: HashSet<String>,
 }
 
-/// Plays rounds of that many activities while `meanwhile` runs. Returns once the last has been
-/// sent and its deadlines have passed.
+/// As [`play_mix`], but without triggers. So each activity has a command, and each id ends once.
 pub fn play(ns: &Namespace, activities: usize, meanwhile: impl FnOnce()) -> Vec<Round> {
+    play_mix(ns, Mix { has_triggers: false, ..MIX }, activities, meanwhile)
+}
+
+/// Plays rounds of about that many activities while `meanwhile` runs. Returns once the last has
+/// been sent and its timers are due.
+pub fn play_mix(
+    ns: &Namespace,
+    mix: Mix,
+    activities: usize,
+    meanwhile: impl FnOnce(),
+) -> Vec<Round> {
     let seed = seed();
     thread::scope(|scope| {
         // Dropped by a panic too, which would otherwise wait for ever on the load.
@@ -33,7 +46,7 @@ pub fn play(ns: &Namespace, activities: usize, meanwhile: impl FnOnce()) -> Vec<
             let mut players = Vec::new();
             loop {
                 let seed = seed.wrapping_add(players.len() as u64);
-                players.push(scope.spawn(move || Round::play(ns, seed, activities)));
+                players.push(scope.spawn(move || Round::play(ns, seed, mix, activities)));
                 if stopped.recv_timeout(INTERVAL) != Err(RecvTimeoutError::Timeout) {
                     return players;
                 }
@@ -46,36 +59,30 @@ pub fn play(ns: &Namespace, activities: usize, meanwhile: impl FnOnce()) -> Vec<
 }
 
 impl Round {
-    fn play(ns: &Namespace, seed: u64, activities: usize) -> Self {
-        let (label, start) = (format!("round-{:08x}-", fastrand::u32(..)), now());
-        let workload = Workload::labelled(&label, seed, activities, start, SPAN);
-        let lateness = workload.play(ns);
-        await_clock(start + SPAN);
-        Self { label, workload, lateness }
+    fn play(ns: &Namespace, seed: u64, mix: Mix, activities: usize) -> Self {
+        let label = format!("{PREFIX}{:08x}-", fastrand::u32(..));
+        let traffic = Traffic::live(ns, &label, seed, mix, activities / ACTIVITIES_IN_A_HISTORY);
+        traffic.await_timers(SERVED);
+        Self { traffic, left_out: HashSet::new() }
     }
 
     pub fn records(&self) -> &[Record] {
-        self.workload.records()
+        self.traffic.records()
     }
 
-    /// Takes activities away from the oracle, whose output must then be kept from it too.
+    /// Keeps some activities from the verdict.
     pub fn leave_out(&mut self, is_out: impl Fn(&str) -> bool) {
-        self.workload.activities.retain(|activity| !is_out(&activity.id));
+        self.left_out.extend(self.traffic.ids().filter(|id| is_out(id)).map(String::from));
     }
 
-    /// What the oracle finds wrong with this round's share of the output.
+    /// What the judge finds wrong with this round's share of the output, on the default terms.
     pub fn violations(&self, completions: &[Output], notices: &[Output]) -> Vec<String> {
-        let own = |outputs: &[Output]| -> Vec<Output> {
-            outputs
-                .iter()
-                .filter(|output| output.activity().starts_with(&self.label))
-                .cloned()
-                .collect()
-        };
-        // Order is promised only for records that reach Kafka within the tolerance. A round that
-        // met an outage is judged more loosely for it, and the others are not.
-        let slack = 2 * TOLERANCE.max(self.lateness);
-        let Workload { activities, events, .. } = &self.workload;
-        oracle::violations(activities, events, slack, &own(completions), &own(notices))
+        let messages = completions.iter().chain(notices).map(|one| one.json.clone()).collect();
+        self.violations_on(Terms::live(SERVED), &Published { messages, ..Published::default() })
+    }
+
+    pub fn violations_on(&self, terms: Terms, published: &Published) -> Vec<String> {
+        let found = self.traffic.violations(published, terms).into_iter();
+        found.filter(|one| !self.left_out.contains(&one.activity)).map(|one| one.account).collect()
     }
 }

@@ -18,6 +18,10 @@ pub struct Mix {
     pub has_trees: bool,
     pub has_amendments: bool,
     pub has_triggers: bool,
+    /// Whether some registrations have `"exact": true`.
+    pub has_exact: bool,
+    /// Whether an event that was repeated often comes yet again.
+    pub has_echoes: bool,
 }
 
 /// Commands and events, each with its time, in order of time.
@@ -84,6 +88,9 @@ impl Maker<'_> {
     }
 
     fn record(&mut self) -> Value {
+        if let Some(echo) = self.echo() {
+            return echo;
+        }
         let mut record = match self.rng.u8(..20) {
             0 | 1 if !self.sent.is_empty() => self.rng.choice(&self.sent).unwrap().1.clone(),
             0..=4 => {
@@ -96,6 +103,16 @@ impl Maker<'_> {
         };
         drop_nulls(&mut record);
         record
+    }
+
+    /// At times, one of the last events with an id. Its copies make it likelier to be chosen again.
+    fn echo(&mut self) -> Option<Value> {
+        if !self.mix.has_echoes || !self.one_in(8) {
+            return None;
+        }
+        let records = self.sent.iter().rev().map(|(_, json)| json);
+        let events = records.filter(|json| json["command"].is_null() && json["id"].is_string());
+        self.rng.choice(Vec::from_iter(events.take(3))).cloned()
     }
 
     fn event(&mut self) -> Value {
@@ -135,6 +152,7 @@ impl Maker<'_> {
             .with("lookback", self.maybe(3, |maker| duration(maker.span(6)).into()))
             .with("labels", self.maybe(2, Self::labels))
             .with("open", (self.mix.has_amendments && self.one_in(5)).then_some(true))
+            .with("exact", (self.mix.has_exact && self.one_in(4)).then_some(true))
             .with("context", self.sent.len())
     }
 

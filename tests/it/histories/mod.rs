@@ -4,34 +4,49 @@
 
 mod backlog;
 mod comparison;
-mod generator;
-mod model;
+mod coverage;
+pub mod generator;
+pub mod judge;
+pub mod model;
 mod offline;
+pub mod traffic;
 
 use self::generator::{Mix, TICK};
 use self::model::{Periods, TRIGGERS};
+use crate::support::namespace::TOLERANCE;
 use crate::support::{MINUTE, SECOND};
 
-const DEFAULTS: Periods =
+pub const DEFAULTS: Periods =
     Periods { tolerance: 2 * SECOND, event_window: 60 * MINUTE, history: 24 * 60 * MINUTE };
 /// Within one history, events leave the window and ids are forgotten.
-const SHORT: Periods = Periods { event_window: 6 * TICK, history: 8 * TICK, ..DEFAULTS };
+pub const SHORT: Periods = Periods { event_window: 6 * TICK, history: 8 * TICK, ..DEFAULTS };
+/// Those of an instance that a test starts without flags.
+pub const SERVED: Periods = Periods { tolerance: TOLERANCE, ..DEFAULTS };
 
-const FLAT: Mix =
-    Mix { records: 24, ticks: 30, has_trees: false, has_amendments: false, has_triggers: false };
+pub const FLAT: Mix = Mix {
+    records: 24,
+    ticks: 30,
+    has_trees: false,
+    has_amendments: false,
+    has_triggers: false,
+    has_exact: false,
+    has_echoes: false,
+};
 const TREES: Mix = Mix { has_trees: true, ..FLAT };
-const AMENDED: Mix = Mix { has_amendments: true, ..FLAT };
+pub const AMENDED: Mix = Mix { has_amendments: true, ..FLAT };
 const TRIGGERED: Mix = Mix { has_triggers: true, ..FLAT };
-const TRIGGERED_TREES: Mix = Mix { has_triggers: true, ..TREES };
-const EVERYTHING: Mix = Mix { has_amendments: true, ..TRIGGERED_TREES };
-const LONG: Mix = Mix { records: 40, ticks: 60, ..EVERYTHING };
+pub const TRIGGERED_TREES: Mix = Mix { has_triggers: true, ..TREES };
+pub const EVERYTHING: Mix = Mix { has_amendments: true, has_echoes: true, ..TRIGGERED_TREES };
+pub const LONG: Mix = Mix { records: 40, ticks: 60, ..EVERYTHING };
+pub const EXACT: Mix = Mix { has_exact: true, ..EVERYTHING };
 
 /// The seeds are fixed, so a larger number tries the same histories and more.
 fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("EVENTWAIT_TEST_HISTORIES").map_or(500, |text| text.parse().expect("a number"))
 }
 
-fn settings(Periods { tolerance, event_window, history }: Periods, mix: Mix) -> String {
+/// A settings file with these periods, and the triggers that the mix needs.
+pub fn settings(Periods { tolerance, event_window, history }: Periods, mix: Mix) -> String {
     let trigger = |&(name, verb): &(&str, &str)| {
         format!(
             "[[triggers]]\nname = '{name}'\non = 'Step/*'\nwhere = 'has(event.data.{name})'\n\

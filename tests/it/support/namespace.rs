@@ -31,6 +31,8 @@ pub struct Namespace {
     /// `None` if the servers are not the shared ones, and so need no cleaning up.
     shared_redis: Option<String>,
     files: TempDir,
+    /// The path of the settings file for instances whose flags name none.
+    config: OnceLock<String>,
     writer: Writer,
     groups: OnceLock<[Group; 2]>,
     completions: OnceLock<Mutex<Reader>>,
@@ -55,6 +57,7 @@ impl Namespace {
             brokers: brokers.to_owned(),
             shared_redis: None,
             files: TempDir::new().unwrap(),
+            config: OnceLock::new(),
             writer: Writer::new(brokers, name),
             groups: OnceLock::new(),
             completions: OnceLock::new(),
@@ -81,7 +84,15 @@ impl Namespace {
                 command.args([flag, &default]);
             }
         }
+        if let Some(path) = self.config.get().filter(|_| !flags.contains(&"--config")) {
+            command.args(["--config", path]);
+        }
         command
+    }
+
+    /// Gives this settings file to every later instance and rebuild, unless its flags name another.
+    pub fn configure(&self, settings: &str) {
+        self.config.set(self.file("default.toml", settings)).expect("only one settings file");
     }
 
     #[track_caller]

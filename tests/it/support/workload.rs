@@ -1,4 +1,4 @@
-//! Random activities and events from a seed, and sending them at their times.
+//! Random activities and events from a seed.
 
 mod amendments;
 mod trees;
@@ -8,20 +8,12 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::input::{self, With};
-use super::namespace::{Namespace, PARTITIONS};
+use super::namespace::PARTITIONS;
 use super::oracle::amendments::Amended;
 use super::oracle::triggers::Triggered;
 use super::oracle::{Activity, Deadline, Event, Need};
 use super::record::Record;
-use super::time::{self, Ms, rfc3339};
-
-/// `EVENTWAIT_TEST_SEED`, or a random seed. It is printed, which a failed test then shows.
-pub fn seed() -> u64 {
-    let given = std::env::var("EVENTWAIT_TEST_SEED").ok();
-    let seed = given.map_or_else(|| fastrand::u64(..), |text| text.parse().expect("a number"));
-    eprintln!("repeat this workload with EVENTWAIT_TEST_SEED={seed}");
-    seed
-}
+use super::time::{Ms, rfc3339};
 
 /// How large the parts of a workload may be.
 #[derive(Clone, Copy, Debug, Default)]
@@ -53,18 +45,8 @@ pub struct Workload {
 }
 
 impl Workload {
-    /// Every record and deadline falls within `span` of `start`. A span in the past makes a
-    /// backlog, and one that starts now makes continuous load. It must fit the event window.
-    pub fn generate(seed: u64, activities: usize, start: Ms, span: Ms) -> Self {
-        Self::labelled("", seed, activities, start, span)
-    }
-
-    /// Its activity ids and match keys begin with `label`, so that several can share a namespace.
-    pub fn labelled(label: &str, seed: u64, activities: usize, start: Ms, span: Ms) -> Self {
-        let sizes = Sizes { activities, waits: 4, keys: 4 * activities, ..Sizes::default() };
-        Self::sized(label, seed, sizes, start, span)
-    }
-
+    /// Every record and deadline falls within `span` of `start`. Its activity ids and match keys
+    /// begin with `label`.
     pub fn sized(label: &str, seed: u64, sizes: Sizes, start: Ms, span: Ms) -> Self {
         let mut generator = Generator {
             label: label.to_owned(),
@@ -96,22 +78,6 @@ impl Workload {
 
     pub fn records(&self) -> &[Record] {
         &self.records
-    }
-
-    /// Sends each record when its time comes, or at once if that has passed. Gives the longest
-    /// that one took to reach Kafka, counted from its timestamp.
-    pub fn play(&self, namespace: &Namespace) -> Ms {
-        let mut rest = self.records.as_slice();
-        let mut lateness = 0;
-        while let Some(first) = rest.first().and_then(|record| record.time) {
-            time::await_clock(first);
-            let now = time::now();
-            let (due, later) = rest.split_at(rest.partition_point(|r| r.time <= Some(now)));
-            namespace.send_all(due.iter().cloned());
-            lateness = lateness.max(time::now() - first);
-            rest = later;
-        }
-        lateness
     }
 }
 

@@ -34,7 +34,7 @@ pub struct Activity<'a> {
     pub registration: Step<'a>,
     pub since: Moment,
     pub top: Member<'a>,
-    cancel_on: Member<'a>,
+    pub cancel_on: Member<'a>,
     pub deadline: Option<Deadline>,
     pub is_open: bool,
     pub is_tree: bool,
@@ -47,6 +47,8 @@ pub struct Activity<'a> {
     /// It is to be decided once all amendments with this time are applied. Otherwise a `seal` could
     /// overtake an `add`.
     pub amended: Option<Ms>,
+    /// Where each amendment took effect.
+    pub amended_at: Vec<Moment>,
     /// Each as the messages have it.
     pub amendments: Vec<Value>,
     pub ended: Option<Moment>,
@@ -89,6 +91,7 @@ impl<'a> Activity<'a> {
             used: Vec::new(),
             cancel_on_has: start,
             amended: None,
+            amended_at: Vec::new(),
             amendments: Vec::new(),
             ended: None,
         }

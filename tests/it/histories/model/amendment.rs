@@ -125,6 +125,7 @@ impl<'a> Activity<'a> {
         let earlier = self.events.iter().filter(|event| event.at < now && self.is_new(**event));
         let mut changed = self.clone();
         changed.amended = Some(now.0);
+        changed.amended_at.push(now);
         let is_with_registration = now.0 == self.registration.at.0;
         match changed.apply(command.json, now, &Vec::from_iter(earlier.copied())) {
             Ok(()) => {

@@ -1,10 +1,12 @@
 //! The rules, written a second time: sort the input, apply it, and give every message whole.
 //!
-//! It has no slack and knows nothing of arrival. It reads the JSON that users send, but understands
-//! only the few expressions that the generator writes.
+//! It has no slack. Of arrival it knows only what the judge tells it: that some records reached an
+//! activity after its end. It reads the JSON that users send, but understands only the few
+//! expressions that the generator writes.
 
 mod activity;
 mod amendment;
+mod ending;
 mod member;
 
 use std::collections::BTreeMap;
@@ -12,6 +14,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use self::activity::Activity;
+pub use self::ending::{Ending, Sureness};
 use crate::support::time::Ms;
 
 /// Each trigger's name, and the field of an event's data that has its command.
@@ -33,6 +36,28 @@ pub struct Input {
     pub partition: i32,
     pub offset: i64,
     pub json: Value,
+}
+
+impl Input {
+    /// The order of records. Among those with one time, a step's rank comes before this.
+    pub fn order(&self) -> (Ms, &str, i32, i64) {
+        (self.time, &self.topic, self.partition, self.offset)
+    }
+
+    pub fn source(&self) -> Value {
+        json!({"topic": self.topic, "partition": self.partition, "offset": self.offset})
+    }
+
+    /// The record itself if it is a command, or else what triggers make of it.
+    pub fn commands(&self) -> impl Iterator<Item = &Value> {
+        let own = self.json.get("command").map(|_| &self.json);
+        own.into_iter().chain(TRIGGERS.iter().filter_map(|(name, _)| self.json["data"].get(name)))
+    }
+}
+
+/// Whether a command names this activity, or is a cancel by label and so might reach it.
+pub fn may_concern(command: &Value, id: &str) -> bool {
+    command.get("activity_id").is_none_or(|named| named == id)
 }
 
 /// What comes first among things with one time.
@@ -63,8 +88,7 @@ impl Step<'_> {
     }
 
     fn source(&self) -> Value {
-        let Input { topic, partition, offset, .. } = self.input;
-        json!({"topic": topic, "partition": partition, "offset": offset})
+        self.input.source()
     }
 
     /// A cancel by label reaches a registration of its own millisecond only from behind it in its partition.
@@ -81,7 +105,7 @@ impl Step<'_> {
     }
 }
 
-fn has_key(record: &Value, other: &Value) -> bool {
+pub fn has_key(record: &Value, other: &Value) -> bool {
     ["event_class", "event_type", "match_key"].iter().all(|part| record[part] == other[part])
 }
 
@@ -93,12 +117,12 @@ fn millis(duration: &Value) -> Option<Ms> {
     Some(duration.as_str()?.strip_suffix("ms").unwrap().parse().unwrap())
 }
 
-fn items(list: &Value) -> &[Value] {
+pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// Without repeated events, and with the commands of triggers.
-fn steps<'a>(sorted: &[&'a Input], window: Ms) -> Vec<Step<'a>> {
+/// Without the `unread` places and repeated events, and with the commands of triggers.
+fn steps<'a>(sorted: &[&'a Input], unread: &[usize], window: Ms) -> Vec<Step<'a>> {
     let rank = |verb: Option<&str>| match verb {
         Some("cancel") => Rank::Cancel,
         Some("register") => Rank::Register,
@@ -106,7 +130,9 @@ fn steps<'a>(sorted: &[&'a Input], window: Ms) -> Vec<Step<'a>> {
         _ => Rank::Event,
     };
     let mut steps = Vec::new();
-    for (place, &input) in sorted.iter().enumerate() {
+    let read = Vec::from_iter((0..sorted.len()).filter(|place| !unread.contains(place)));
+    for (count, &place) in read.iter().enumerate() {
+        let input = sorted[place];
         let step = |verb, json, trigger| Step {
             at: (input.time, rank(verb), place),
             json,
@@ -114,8 +140,8 @@ fn steps<'a>(sorted: &[&'a Input], window: Ms) -> Vec<Step<'a>> {
             trigger,
         };
         let verb = input.json["command"].as_str();
-        let mut recent =
-            sorted[..place].iter().rev().take_while(|one| input.time - one.time <= window);
+        let earlier = read[..count].iter().rev().map(|&place| sorted[place]);
+        let mut recent = earlier.take_while(|one| input.time - one.time <= window);
         if verb.is_none() && recent.any(|earlier| is_same_event(&input.json, &earlier.json)) {
             continue;
         }
@@ -129,33 +155,67 @@ fn steps<'a>(sorted: &[&'a Input], window: Ms) -> Vec<Step<'a>> {
     steps
 }
 
+/// The steps that an activity knows of.
+struct View<'a> {
+    steps: Vec<Step<'a>>,
+    events: Vec<Step<'a>>,
+}
+
+impl<'a> View<'a> {
+    fn new(steps: Vec<Step<'a>>) -> Self {
+        let events = steps.iter().copied().filter(|step| step.at.1 == Rank::Event).collect();
+        Self { steps, events }
+    }
+}
+
+/// An `end` that is after every timer.
+pub const NEVER: Ms = Ms::MAX / 2;
+
+pub fn is_completion(message: &Value) -> bool {
+    message["type"] == "activity-completed"
+}
+
 /// Every completion and notice up to the time `end`, each activity's in their order. They lack
 /// the fields that are opaque: `id`, `next_cursor` and `message`.
-pub fn messages(inputs: &[Input], periods: Periods, end: Ms) -> Vec<Value> {
+pub fn messages<'a>(
+    inputs: impl IntoIterator<Item = &'a Input>,
+    periods: Periods,
+    end: Ms,
+) -> Vec<Value> {
     let mut sorted = Vec::from_iter(inputs);
-    sorted.sort_by_key(|one| (one.time, &one.topic, one.partition, one.offset));
-    let steps = steps(&sorted, periods.event_window);
-    let events = Vec::from_iter(steps.iter().copied().filter(|step| step.at.1 == Rank::Event));
-    let mut model = Model {
-        periods,
-        steps: &steps,
-        events: &events,
-        activities: BTreeMap::new(),
-        early: vec![],
-        messages: vec![],
+    sorted.sort_by_key(|one| one.order());
+    let view = View::new(steps(&sorted, &[], periods.event_window));
+    Model::new(&view, periods).finish(None, end)
+}
+
+/// Every message about `id`, if the records at the places `unread[n]` of `sorted` arrive just after
+/// the end of the `n`th activity with that id. Also tells how the last of those activities ended.
+pub fn messages_without(
+    sorted: &[&Input],
+    id: &str,
+    unread: &[Vec<usize>],
+    periods: Periods,
+) -> (Vec<Value>, Option<Ending>) {
+    let view = |unread: &[usize]| {
+        let mut steps = steps(sorted, unread, periods.event_window);
+        steps.retain(|step| step.at.1 == Rank::Event || may_concern(step.json, id));
+        View::new(steps)
     };
-    for &step in &steps {
-        model.advance(step.at);
-        match step.at.1 {
-            Rank::Cancel => model.cancel(step),
-            Rank::Register => model.register(step, step.at),
-            Rank::Amend => model.amend(step),
-            Rank::Event | Rank::Timer => model.raise(step),
+    let (whole, partial) = (view(&[]), Vec::from_iter(unread.iter().map(|places| view(places))));
+    let mut model = Model::new(&whole, periods);
+    let (mut done, mut ending) = (None, None);
+    for (view, unread) in partial.iter().zip(unread) {
+        let from = done;
+        model.view = view;
+        ending = model.run_to_ending(&mut done);
+        model.view = &whole;
+        let passed =
+            whole.steps.iter().filter(|step| Some(step.at) > from && Some(step.at) <= done);
+        for &step in passed.filter(|step| unread.contains(&step.at.2)) {
+            model.apply(step);
         }
     }
-    model.advance((end + 1, Rank::Cancel, 0));
-    model.messages.iter_mut().for_each(drop_nulls);
-    model.messages
+    (model.finish(done, NEVER), ending)
 }
 
 pub fn drop_nulls(value: &mut Value) {
@@ -171,8 +231,7 @@ pub fn drop_nulls(value: &mut Value) {
 
 struct Model<'a> {
     periods: Periods,
-    steps: &'a [Step<'a>],
-    events: &'a [Step<'a>],
+    view: &'a View<'a>,
     /// Those that wait, and those that are remembered.
     activities: BTreeMap<String, Activity<'a>>,
     /// Cancels and amendments whose id no activity had.
@@ -181,6 +240,53 @@ struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
+    fn new(view: &'a View<'a>, periods: Periods) -> Self {
+        Self { periods, view, activities: BTreeMap::new(), early: vec![], messages: vec![] }
+    }
+
+    fn apply(&mut self, step: Step<'a>) {
+        match step.at.1 {
+            Rank::Cancel => self.cancel(step),
+            Rank::Register => self.register(step, step.at),
+            Rank::Amend => self.amend(step),
+            Rank::Event | Rank::Timer => self.raise(step),
+        }
+    }
+
+    /// Applies the steps after `done`, and then lets time pass until `end`.
+    fn finish(mut self, done: Option<Moment>, end: Ms) -> Vec<Value> {
+        for &step in self.view.steps.iter().filter(|step| Some(step.at) > done) {
+            self.advance(step.at);
+            self.apply(step);
+        }
+        self.advance((end + 1, Rank::Cancel, 0));
+        self.messages.iter_mut().for_each(drop_nulls);
+        self.messages
+    }
+
+    /// Applies the steps after `done` until one more activity has ended, and moves `done` along.
+    /// The view must have the commands of one id only.
+    fn run_to_ending(&mut self, done: &mut Option<Moment>) -> Option<Ending> {
+        let (from, known) = (*done, self.messages.len());
+        for &step in self.view.steps.iter().filter(|step| Some(step.at) > from) {
+            if let Some(ending) = self.advance_to_ending(step.at, known) {
+                return Some(ending);
+            }
+            self.advance(step.at);
+            self.apply(step);
+            *done = Some(step.at);
+        }
+        self.advance_to_ending((NEVER, Rank::Cancel, 0), known)
+    }
+
+    /// Looks for a completion after the first `known` messages. Unlike `advance`, it forgets nothing.
+    fn advance_to_ending(&mut self, to: Moment, known: usize) -> Option<Ending> {
+        let activity = self.activities.values_mut().next()?;
+        activity.advance(to, &mut self.messages);
+        let completion = self.messages[known..].iter().find(|one| is_completion(one))?;
+        Some(activity.ending(completion))
+    }
+
     fn advance(&mut self, to: Moment) {
         for activity in self.activities.values_mut() {
             activity.advance(to, &mut self.messages);
@@ -213,14 +319,14 @@ impl<'a> Model<'a> {
                 return;
             }
         }
-        let mut activity = Activity::new(command, after, self.events);
+        let mut activity = Activity::new(command, after, &self.view.events);
         let early = Vec::from_iter(self.early.extract_if(.., |one| one.id() == command.id()));
         let within = |rank, span| {
             early
                 .iter()
                 .filter(move |one| !is_round && one.at.1 == rank && now.0 - one.at.0 <= span)
         };
-        let by_label = self.steps.iter().filter(|step| {
+        let by_label = self.view.steps.iter().filter(|step| {
             step.json["labels"].is_object()
                 && step.is_cancel_behind(command)
                 && activity.is_named_by(**step)
@@ -245,14 +351,14 @@ impl<'a> Model<'a> {
                 && soon.contains(&step.at.0)
                 && step.id() == command.id()
         };
-        if !self.steps.iter().any(is_its_registration) {
+        if !self.view.steps.iter().any(is_its_registration) {
             self.messages.push(command.refusal("not-found"));
         }
     }
 
     fn raise(&mut self, event: Step<'a>) {
         let own = |step: &&Step| step.at.2 == event.at.2 && step.trigger == Some("rounds");
-        if let Some(&round) = self.steps.iter().find(own) {
+        if let Some(&round) = self.view.steps.iter().find(own) {
             self.register(round, event.at);
         }
         for activity in self.activities.values_mut() {
