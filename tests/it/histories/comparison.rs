@@ -49,6 +49,10 @@ pub fn difference(found: Vec<Value>, expected: Vec<Value>) -> Option<String> {
     let mut names =
         BTreeSet::from_iter(pair.iter().flat_map(|one| one.as_object().unwrap().keys()));
     names.retain(|name| pair[0][name] != pair[1][name]);
+    if names.iter().any(|name| *name == "type") {
+        // They are different messages, and the other fields would only hide that.
+        names.retain(|name| *name == "type");
+    }
     let lines = names
         .iter()
         .map(|name| format!("  {name}: {}\n    model: {}\n", pair[0][name], pair[1][name]));
