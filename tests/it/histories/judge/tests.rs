@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{Delivery, Published, Terms, violations};
+use crate::histories::generator::{Mix, generate};
 use crate::histories::model::{self, Input, NEVER, Periods};
-use crate::histories::{DEFAULTS, SHORT};
+use crate::histories::{DEFAULTS, LONG, SHORT};
 use crate::support::time::Ms;
 use crate::support::{With, amend, cancel, event, register};
 
@@ -175,5 +176,43 @@ fn a_wrong_event_a_shared_id_and_a_message_about_a_stranger_are_violations() {
         assert!(allows(&history, &messages, LIVE));
         doctor(&mut messages);
         assert!(!allows(&history, &messages, LIVE));
+    }
+}
+
+/// A generated history on three partitions of each topic, in which the records of one tick race.
+fn crowded(seed: u64) -> Vec<Delivery> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let records = generate(seed, Mix { has_exact: true, ..LONG }, "", 0);
+    let mut history = history(&Vec::from_iter(records.into_iter().map(|(at, json)| (at, 5, json))));
+    for (offset, one) in (0..).zip(&mut history) {
+        (one.input.partition, one.input.offset) = (rng.i32(0..3), offset);
+    }
+    history
+}
+
+#[test]
+fn the_search_for_races_begins_from_the_messages_of_the_strict_model() {
+    for history in (0..100).map(crowded) {
+        let mut sorted = Vec::from_iter(history.iter().map(|one| &one.input));
+        sorted.sort_by_key(|input| input.order());
+        let strict = output(&history, &[], SHORT);
+        for id in ["a", "b", "c", "once", "rounds"] {
+            let own = Vec::from_iter(strict.iter().filter(|one| one["activity_id"] == id).cloned());
+            let unread =
+                vec![Vec::new(); own.iter().filter(|one| model::is_completion(one)).count()];
+            assert_eq!(model::messages_without(&sorted, id, &unread, SHORT).0, own);
+        }
+    }
+}
+
+#[test]
+fn no_race_explains_a_lost_message_in_a_crowded_history() {
+    for (seed, history) in (0..12).map(crowded).enumerate() {
+        let messages = output(&history, &[], SHORT);
+        assert!(allows(&history, &messages, Terms::live(SHORT)));
+        for place in 0..messages.len() {
+            let lost = [&messages[..place], &messages[place + 1..]].concat();
+            assert!(!allows(&history, &lost, Terms::live(SHORT)), "{seed}: {}", messages[place]);
+        }
     }
 }
