@@ -37,6 +37,7 @@ mod lookback;
 mod matching;
 mod near_misses;
 mod operations;
+mod order;
 mod ordering;
 mod races;
 mod random_workloads;
