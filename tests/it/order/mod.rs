@@ -2,6 +2,7 @@
 
 mod amendments;
 mod overtaking;
+mod promptness;
 mod repeats;
 
 use crate::support::output::Output;
