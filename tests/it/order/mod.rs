@@ -1,6 +1,7 @@
 //! An activity's inputs take effect in one order: live, in a backlog, and after a loss.
 
 mod amendments;
+mod loss;
 mod overtaking;
 mod promptness;
 mod repeats;
