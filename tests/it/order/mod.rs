@@ -1,6 +1,9 @@
 //! An activity's inputs take effect in one order: live, in a backlog, and after a loss.
 
+mod cost;
+
 mod amendments;
+mod growth;
 mod loss;
 mod overtaking;
 mod promptness;
