@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::error::CliError;
 use super::{dev, logging};
-use crate::domain::{Activity, Entry, Rules, View, Timestamp};
+use crate::domain::{Activity, Entry, Rules, Timestamp, View};
 use crate::kafka::{Kafka, Message, Topic};
 use crate::service::Service;
 use crate::settings::Settings;
@@ -102,15 +102,18 @@ async fn until<T>(
 /// The activity, once the service has marked `count` of its wait records.
 async fn marked(store: &mut Store, count: u32) -> anyhow::Result<Activity> {
     let view = async || match store.view(ID, Detail::Whole, &Rules::default()).await? {
-        View { entry: Entry::Activity(one), is_ending: false, .. } if one.head.marked == count => Ok(Some(*one)),
+        View { entry: Entry::Activity(one), is_ending: false, .. } if one.head.marked == count => {
+            Ok(Some(*one))
+        }
         _ => Ok(None),
     };
     until("the service to act", view).await
 }
 
 fn progress(activity: &Activity) -> String {
-    let slots = activity.slots.iter().map(|slot| {
-        format!("[{}] {}", if slot.marks.is_empty() { ' ' } else { 'x' }, slot.key)
-    });
+    let slots = activity
+        .slots
+        .iter()
+        .map(|slot| format!("[{}] {}", if slot.marks.is_empty() { ' ' } else { 'x' }, slot.key));
     slots.collect::<Vec<_>>().join("  ")
 }

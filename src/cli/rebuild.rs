@@ -19,9 +19,7 @@ pub fn run(settings: &Settings, options: RebuildOptions) -> Result<(), CliError>
     let Summary { waiting, unrecoverable } = rebuilt.map_err(|error| {
         anyhow!("{error}\nThe rebuild is not finished; it is safe to run it again.")
     })?;
-    println!(
-        "Rebuilt: {waiting} activities are waiting."
-    );
+    println!("Rebuilt: {waiting} activities are waiting.");
     if unrecoverable.is_empty() {
         println!("Nothing was unrecoverable.");
     }

@@ -179,7 +179,11 @@ impl Activity {
     }
 
     /// Lets the millisecond `time` go by, once it has had its input.
-    pub(super) fn pass(&mut self, time: Timestamp, effects: &mut Vec<Effect>) -> Result<(), Lacking> {
+    pub(super) fn pass(
+        &mut self,
+        time: Timestamp,
+        effects: &mut Vec<Effect>,
+    ) -> Result<(), Lacking> {
         if !self.head.is_closed() {
             self.end_if_due(time, effects)?;
         }

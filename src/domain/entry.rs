@@ -9,8 +9,8 @@ mod tests;
 
 use super::wording::quote;
 use super::{
-    Action, Activity, Code, Digest, Effect, KeyedEvent, LARGE_DATA, Labels, Lacking, Millis, Moment,
-    Rank, Refusal, Rules, TimedCommand, Timestamp, TriggerResult,
+    Action, Activity, Code, Digest, Effect, KeyedEvent, LARGE_DATA, Labels, Lacking, Millis,
+    Moment, Rank, Refusal, Rules, TimedCommand, Timestamp, TriggerResult,
 };
 
 /// Of the cancels that found no registration, this many are kept: the earliest, and the latest.
@@ -202,7 +202,8 @@ impl Step<'_, '_> {
     fn start(&mut self, mut activity: Box<Activity>, own: &TimedCommand) -> Result<(), Lacking> {
         let (tick, early) = (self.tick, self.entry.vacate()?);
         // A cancel or an amendment is only for the round that waits at its time.
-        let (early, unwanted) = if activity.head.rearms() { (vec![], early) } else { (early, vec![]) };
+        let (early, unwanted) =
+            if activity.head.rearms() { (vec![], early) } else { (early, vec![]) };
         unwanted.iter().for_each(|command| self.lapse(command));
         // Within a millisecond, a cancel by label follows a registration only in its own partition.
         let is_behind = |other: &&TimedCommand| {
@@ -288,7 +289,8 @@ impl Step<'_, '_> {
         match self.entry {
             Entry::Activity(activity) => activity.pass(time, self.effects)?,
             Entry::Early(early) => {
-                let lapsed = Vec::from_iter(early.extract_if(.., |one| lapses_at(one, rules) <= time));
+                let lapsed =
+                    Vec::from_iter(early.extract_if(.., |one| lapses_at(one, rules) <= time));
                 if early.is_empty() {
                     *self.entry = Entry::Free;
                 }

@@ -203,7 +203,11 @@ impl Event {
         let hash = |origin: &Text| xxhash_rust::xxh3::xxh3_64(origin.as_bytes()) as u32;
         let origin = self.origin.as_ref().map_or(0, hash);
         let Self { key, id, raised_by, item, .. } = self;
-        (key, Occurrence { time, source, item, id, origin, raised_by, data, is_sole: false }, self.origin)
+        (
+            key,
+            Occurrence { time, source, item, id, origin, raised_by, data, is_sole: false },
+            self.origin,
+        )
     }
 }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Activity, Amend, CommandPlace, Data, Digest, EventKey, Firing, Labels, Moment, Occurrence,
-    OwnedMoment, RefusedCommand, Refusal, Rules, Source, Text, Timestamp,
+    OwnedMoment, Refusal, RefusedCommand, Rules, Source, Text, Timestamp,
 };
 
 /// A command from the commands topic or from a trigger.
@@ -20,7 +20,10 @@ pub struct TimedCommand {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     /// Without labels, it is a cancel by id.
-    Cancel { reason: Option<Text>, labels: Labels },
+    Cancel {
+        reason: Option<Text>,
+        labels: Labels,
+    },
     Register(Box<Activity>),
     Unfit(Box<UnfitRegistration>),
     Amend(Box<Amend>),
@@ -81,7 +84,9 @@ impl TimedCommand {
     }
 
     pub fn place(&self) -> CommandPlace {
-        self.firing.as_deref().map_or_else(|| CommandPlace::of(&self.source), CommandPlace::of_firing)
+        self.firing
+            .as_deref()
+            .map_or_else(|| CommandPlace::of(&self.source), CommandPlace::of_firing)
     }
 
     pub fn activity(&self) -> Option<&Activity> {

@@ -83,7 +83,8 @@ impl Activity {
             return false;
         }
         let Self { head, slots, filters, context, condition, ids, .. } = self;
-        let (events, roles) = (KeyEvents::new(key, slice::from_ref(event)), SlotRole::all(condition));
+        let (events, roles) =
+            (KeyEvents::new(key, slice::from_ref(event)), SlotRole::all(condition));
         let cursor = condition.as_ref().and_then(|condition| condition.cursor.as_ref());
         if cursor.is_some_and(|cursor| !cursor.admits(key)(event)) {
             return false;
@@ -107,7 +108,8 @@ impl Activity {
             }
             let was_met = slot.is_met();
             let mut keeper = MarkKeeper { slot, role, data_size: &mut head.data_size };
-            let kept = reader.read(0).map_or(Ok(false), |reading| keeper.keep(event, reading, rules));
+            let kept =
+                reader.read(0).map_or(Ok(false), |reading| keeper.keep(event, reading, rules));
             if let Some(message) = reader.error().map(|(_, why)| why).or(kept.clone().err()) {
                 effects.push(Effect::FilterFailed(event.source.clone()));
                 keeper.keep_error(event, message);
@@ -201,7 +203,8 @@ impl MarkKeeper<'_> {
             place = kept;
         }
         let (size, limits) = (event.data.size(), &rules.limits);
-        let fits = size <= limits.event_data_size && *self.data_size <= limits.activity_data_size as u64;
+        let fits =
+            size <= limits.event_data_size && *self.data_size <= limits.activity_data_size as u64;
         if size > 0 && !(needs_data && fits) {
             self.slot.marks[place].event.data = Data::Omitted;
             *self.data_size -= size as u64;

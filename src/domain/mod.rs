@@ -34,11 +34,13 @@ mod warning;
 pub mod wording;
 
 pub use activity::{Activity, Cancellation, Deadline, Head, Outcome, State, Trace};
-pub use amendment::{AmendmentLog, AmendmentProgress, AmendmentRecord, AppliedChanges, ChangedMember, amendment_hash};
+pub use amendment::{
+    AmendmentLog, AmendmentProgress, AmendmentRecord, AppliedChanges, ChangedMember, amendment_hash,
+};
 pub use command::{
-    Amend, Cancel, CancelLabelled, Command, CommandPlace, DeadlineSpec, Due, 
-    MemberForm, MemberSpec, Need, Register, RegistrationId, Reminder, Since, Tally, Target,
-    Template, WaitRecord, Waits,
+    Amend, Cancel, CancelLabelled, Command, CommandPlace, DeadlineSpec, Due, MemberForm,
+    MemberSpec, Need, Register, RegistrationId, Reminder, Since, Tally, Target, Template,
+    WaitRecord, Waits,
 };
 pub use condition::{
     Condition, MAX_COUNT, MAX_DEPTH, MAX_TREE_SIZE, Member, MemberKind, MemberState, MemberStatus,
@@ -47,7 +49,8 @@ pub use cursor::{LoopCursor, key_hash};
 pub use effect::{Effect, RefusedCommand, TriggerResult};
 pub use entry::{Entry, Tick};
 pub use event::{
-    Data, Digest, Event, EventKey, LARGE_DATA, LargeData, Occurrence, Offsets, Partition, Source, secure_hash,
+    Data, Digest, Event, EventKey, LARGE_DATA, LargeData, Occurrence, Offsets, Partition, Source,
+    secure_hash,
 };
 pub use filter::{
     Filter, KeyEvents, MAX_FILTER_SIZE, MAX_FILTERS, STACK_SIZE, UNKNOWN_CONTEXT, check_filter,
@@ -55,12 +58,12 @@ pub use filter::{
     vet_filter, vet_value,
 };
 pub use firing::{Firing, Firings, MAX_TRIGGERS, Triggered};
+pub use input::{Action, KeyedEvent, Rank, Repeat, TimedCommand, UnfitRegistration};
 pub use labels::{Label, Labels, MAX_LABELS};
 pub use limits::{Limits, Rules};
 pub use mark::{MAX_REMEMBERED_IDS, event_hash};
 pub use membership::{Addition, Membership};
 pub use parts::{Lacking, PAGE, Paging, Part, Parts};
-pub use input::{Action, KeyedEvent, Rank, Repeat, TimedCommand, UnfitRegistration};
 pub use refusal::{Code, Refusal};
 pub use report::{MessageKind, Report, Unsatisfied};
 pub use secret::Secret;

@@ -73,7 +73,8 @@ impl Paging {
     /// Whether its pages have come to hold twice what they should.
     pub fn is_outgrown_by(self, head: &Head) -> bool {
         let has_outgrown = |pages: u32, items: u32| items > 2 * PAGE * pages.max(1);
-        has_outgrown(self.slot_pages, head.slots) || has_outgrown(self.memory_pages, head.remembered)
+        has_outgrown(self.slot_pages, head.slots)
+            || has_outgrown(self.memory_pages, head.remembered)
     }
 }
 
@@ -109,7 +110,9 @@ impl Activity {
     }
 
     pub fn require_amendment(&self, id: &str) -> Result<(), Lacking> {
-        self.require(self.parts.as_ref().and_then(|own| own.paging.page_of_memory(amendment_hash(id))))
+        self.require(
+            self.parts.as_ref().and_then(|own| own.paging.page_of_memory(amendment_hash(id))),
+        )
     }
 
     /// Asks for what these inputs touch, all at once. Only an end or a notice needs more.

@@ -5,10 +5,10 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
+use super::Patience;
 use super::condition::{Evaluation, MAX_TREE_SIZE};
 use super::cursor::KeyUses;
 use super::slot::{FilterError, Mark, Moment};
-use super::Patience;
 use super::{
     Activity, AmendmentRecord, AppliedChanges, EventKey, Head, Json, LoopCursor, MemberState,
     MemberStatus, Millis, Occurrence, Outcome, Reminder, State, Tally, Text, Timestamp,

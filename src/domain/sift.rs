@@ -39,12 +39,14 @@ impl Activity {
             if let Some(near) = early.checked_sub(1).filter(|_| slot.marks.is_empty()) {
                 keep[near] |= since.since(sorted[near].time) < rules.tolerance;
             }
-            let is_needed = |event: &_| slot.last_needed(role).is_none_or(|l| Moment::of(event) < l);
+            let is_needed =
+                |event: &_| slot.last_needed(role).is_none_or(|l| Moment::of(event) < l);
             let end = sorted.partition_point(is_needed).max(early);
             // Only a filter can rule an event out, and only the first few can be enough.
             let filter = slot.filter.map(|place| Text::as_str(&self.filters[usize::from(place)]));
             let mut room = role.first_few().unwrap_or(usize::MAX);
-            let may_drop = (filter.is_some() || room < end - early) && keep[early..end].contains(&false);
+            let may_drop =
+                (filter.is_some() || room < end - early) && keep[early..end].contains(&false);
             let mut reader = EventReader::new(filter, role, self.context.as_deref(), events);
             for (place, event) in sorted.iter().enumerate().take(end).skip(early) {
                 if !may_drop {
@@ -55,7 +57,8 @@ impl Activity {
                     && let Some(reading) = reader.read(place)
                 {
                     keep[place] = true;
-                    let is_sure = reading == Reading::Counts && (event.id.is_none() || counts_any_id);
+                    let is_sure =
+                        reading == Reading::Counts && (event.id.is_none() || counts_any_id);
                     // Identical events of one record count once.
                     let is_twin = place > 0 && sorted[place - 1].order() == event.order();
                     room -= usize::from(is_sure && !is_twin);

@@ -254,7 +254,8 @@ impl Slots {
         }
         let index = self.index.get_or_init(|| {
             let mut index = HashMap::<_, SlotNumbers>::default();
-            self.iter().for_each(|one| index.entry(key_hash(&one.key)).or_default().push(one.number));
+            self.iter()
+                .for_each(|one| index.entry(key_hash(&one.key)).or_default().push(one.number));
             index
         });
         let alike = index.get(&key_hash(key)).into_iter().flatten().copied();

@@ -167,15 +167,26 @@ impl Cluster {
     /// Asks how large a message each topic takes, for the producers made from now on.
     pub async fn learn_message_sizes(&self) -> Result<(), BrokerError> {
         let topics = &self.options.topics;
-        let names = [&topics.completions, &topics.notices, &topics.dead_letters, &topics.events[0], &topics.state]
-            .map(String::as_str);
+        let names = [
+            &topics.completions,
+            &topics.notices,
+            &topics.dead_letters,
+            &topics.events[0],
+            &topics.state,
+        ]
+        .map(String::as_str);
         let described = self.describe(&names).await.inspect_err(|error| debug!("{error}"));
         let limits = described.iter().flatten().map(|topic| limit(topic, "max.message.bytes"));
         let sizes = &mut *self.sizes.lock();
-        for (size, limit) in
-            [&mut sizes.completions, &mut sizes.notices, &mut sizes.dead_letters, &mut sizes.events, &mut sizes.state]
-                .into_iter()
-                .zip(limits)
+        for (size, limit) in [
+            &mut sizes.completions,
+            &mut sizes.notices,
+            &mut sizes.dead_letters,
+            &mut sizes.events,
+            &mut sizes.state,
+        ]
+        .into_iter()
+        .zip(limits)
         {
             if let Some(limit) = limit {
                 *size = (limit as usize).saturating_sub(FRAMING);
@@ -187,7 +198,9 @@ impl Cluster {
     /// Where the broker does not tell its limit, this finds it by trial.
     pub fn halve_message_sizes(&self) {
         let sizes = &mut *self.sizes.lock();
-        for size in [&mut sizes.completions, &mut sizes.notices, &mut sizes.dead_letters, &mut sizes.state] {
+        for size in
+            [&mut sizes.completions, &mut sizes.notices, &mut sizes.dead_letters, &mut sizes.state]
+        {
             *size = (*size / 2).max(4096).min(*size);
         }
     }
@@ -195,9 +208,12 @@ impl Cluster {
     /// Renews what [`Kafka::sure_retention`](super::Kafka::sure_retention) says.
     pub async fn learn_retentions(&self) -> Result<(), BrokerError> {
         let events = self.event_topics();
-        let names = Vec::from_iter([&self.options.topics.completions].into_iter().chain(&events).map(String::as_str));
+        let names = Vec::from_iter(
+            [&self.options.topics.completions].into_iter().chain(&events).map(String::as_str),
+        );
         let described = self.describe(&names).await?;
-        let sure = names.iter().map(|&name| name.to_owned()).zip(described.iter().map(sure_retention));
+        let sure =
+            names.iter().map(|&name| name.to_owned()).zip(described.iter().map(sure_retention));
         *self.sure_retentions.lock() = sure.collect();
         Ok(())
     }
@@ -205,9 +221,12 @@ impl Cluster {
     /// Refuses a journal or a state topic that would drop old records. One that cannot be described passes.
     pub async fn require_compaction(&self) -> Result<(), BrokerError> {
         let names = [&self.options.topics.journal, &self.options.topics.state].map(String::as_str);
-        let described = self.describe(&names).await.inspect_err(|error| debug!("{error}")).unwrap_or_default();
+        let described =
+            self.describe(&names).await.inspect_err(|error| debug!("{error}")).unwrap_or_default();
         for (name, topic) in names.iter().zip(&described) {
-            if let Some(policy) = setting(topic, "cleanup.policy").filter(|policy| policy.trim() != "compact") {
+            if let Some(policy) =
+                setting(topic, "cleanup.policy").filter(|policy| policy.trim() != "compact")
+            {
                 return Err(BrokerError::Misconfigured(format!(
                     "the topic {name} has cleanup.policy={policy}, so Kafka would delete what waiting activities \
                      need; set cleanup.policy to compact, and nothing else"

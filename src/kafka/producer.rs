@@ -15,7 +15,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _,
 use super::cluster::TIMEOUT;
 use super::context::Context;
 use super::sign_in::Signed;
-use super::{Topic, BrokerError, Cluster, Message, MessageSizes, Sink, ends};
+use super::{BrokerError, Cluster, Message, MessageSizes, Sink, Topic, ends};
 use crate::domain::{Partition, Source};
 
 /// A crashed relay's open transaction holds up readers for this long. Each message has as long.

@@ -17,8 +17,8 @@ use super::input::GroupMember;
 use super::producer::Producer;
 use super::sign_in::Signed;
 use super::transactional_id::TransactionalId;
-use super::{BrokerError, Cluster, Message, MessageSizes, StateRecords, Publisher, Role};
-use crate::domain::{Source};
+use super::{BrokerError, Cluster, Message, MessageSizes, Publisher, Role, StateRecords};
+use crate::domain::Source;
 
 pub struct GroupPublisher<'a> {
     cluster: &'a Cluster,
@@ -117,7 +117,9 @@ fn transact(
     let mut records = messages.is_empty().then(|| state(&[]));
     let prepared = match producer.enqueue(records.as_deref().unwrap_or(messages)) {
         Ok(()) => producer.send_offsets(offsets, membership).ok_or_else(|| {
-            BrokerError::Unavailable("the coordinator of the relay's group does not answer".to_owned())
+            BrokerError::Unavailable(
+                "the coordinator of the relay's group does not answer".to_owned(),
+            )
         })?,
         failed => failed,
     };
@@ -187,7 +189,9 @@ impl Publisher for GroupPublisher<'_> {
         let found =
             self.consumer.committed_offsets(query, Duration::from_secs(1)).map_err(waiting)?;
         found.elements().iter().try_for_each(|element| element.error()).map_err(waiting)?;
-        let text = |&shard: &u16| found.find_partition(topic, shard.into()).map(|one| one.metadata().to_owned());
+        let text = |&shard: &u16| {
+            found.find_partition(topic, shard.into()).map(|one| one.metadata().to_owned())
+        };
         Ok(shards.iter().map(|shard| text(shard).unwrap_or_default()).collect())
     }
 
@@ -204,7 +208,9 @@ impl Publisher for GroupPublisher<'_> {
         let membership = self.id.as_ref().map(|_| self.membership()).transpose()?;
         if let Some((id, membership)) = self.id.as_mut().zip(membership) {
             let mut sources = Vec::new();
-            let send = || transact(producer, (messages, state), offsets, membership).map(|all| sources = all);
+            let send = || {
+                transact(producer, (messages, state), offsets, membership).map(|all| sources = all)
+            };
             return id.transact(|| producer.timed(messages, send)).map(|()| sources);
         }
         producer.send(messages)?;

@@ -152,7 +152,10 @@ impl InputSampler<'_> {
         (!fit.holds(id, was_read(topic, applied), short)).then_some(Unreadable::Replaced)
     }
 
-    fn list_with_ranges(&mut self, is_thorough: bool) -> Result<(Listing, OffsetRanges), BrokerError> {
+    fn list_with_ranges(
+        &mut self,
+        is_thorough: bool,
+    ) -> Result<(Listing, OffsetRanges), BrokerError> {
         if self.starts_at.elapsed() >= REFRESH {
             self.reader.forget_starts();
             self.starts_at = Instant::now();

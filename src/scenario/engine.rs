@@ -5,8 +5,8 @@ use std::slice;
 
 use crate::curam::Definition;
 use crate::domain::{
-    Certainty, Command, Effect, EventKey, KeyEvents, Occurrence, Offsets, Refusal, RefusedCommand, Text, TimedCommand,
-    Timeline, Timestamp,
+    Certainty, Command, Effect, EventKey, KeyEvents, Occurrence, Offsets, Refusal, RefusedCommand,
+    Text, TimedCommand, Timeline, Timestamp,
 };
 use crate::kafka::{Record, Topics};
 use crate::service::api::explain_offline;
@@ -52,24 +52,32 @@ pub struct Engine<'a> {
 
 impl<'a> Engine<'a> {
     pub fn new(environment: &'a Environment) -> Self {
-        let (timelines, events, commands, unsorted, received, messages, refused) = Default::default();
+        let (timelines, events, commands, unsorted, received, messages, refused) =
+            Default::default();
         Self { environment, timelines, events, commands, unsorted, received, messages, refused }
     }
 
     /// Decides all that can be, given that there is no more input up to `time`.
     pub fn advance(&mut self, time: Timestamp) {
-        let Environment { namespace, topics, settings: OutcomeSettings { rules, .. }, .. } = self.environment;
+        let Environment { namespace, topics, settings: OutcomeSettings { rules, .. }, .. } =
+            self.environment;
         self.deliver();
         let certainty = Certainty::through(time);
         for (id, timeline) in &mut self.timelines {
             let mut effects = Vec::new();
             timeline.tidy(rules);
-            timeline.advance((&certainty, &self.received), rules, &mut effects).expect("it is whole");
+            timeline
+                .advance((&certainty, &self.received), rules, &mut effects)
+                .expect("it is whole");
             for effect in effects {
                 match effect {
-                    Effect::Message(kind, one) => self.messages.push(to_json(&body(&one.report(id, &kind), namespace))),
+                    Effect::Message(kind, one) => {
+                        self.messages.push(to_json(&body(&one.report(id, &kind), namespace)))
+                    }
                     Effect::Refused(refused) => {
-                        self.messages.push(later_refusal_notice(namespace, &topics.commands, id, &refused).value);
+                        self.messages.push(
+                            later_refusal_notice(namespace, &topics.commands, id, &refused).value,
+                        );
                         self.refused.push((self.messages.len() - 1, *refused));
                     }
                     _ => {}
@@ -87,7 +95,8 @@ impl<'a> Engine<'a> {
             let known = self.events.entry(key.clone()).or_default();
             let is_repeat = event.id.is_some()
                 && known.iter().any(|(other, its_origin, _)| {
-                    let is_close = other.order() < event.order() && other.time + rules.event_window >= event.time;
+                    let is_close = other.order() < event.order()
+                        && other.time + rules.event_window >= event.time;
                     is_close && (&other.id, its_origin) == (&event.id, &origin)
                 });
             known.push((event.clone(), origin, is_repeat));
@@ -105,14 +114,17 @@ impl<'a> Engine<'a> {
         self.commands.sort_by_key(|(id, _)| id.is_none());
         for (id, command) in std::mem::take(&mut self.commands) {
             let Some(id) = id else {
-                self.timelines.values_mut().for_each(|timeline| drop(timeline.receive_command(command.clone())));
+                for timeline in self.timelines.values_mut() {
+                    timeline.receive_command(command.clone());
+                }
                 continue;
             };
             let keys = Vec::from_iter(command.keys().into_iter().cloned());
             let timeline = self.timelines.entry(id).or_default();
             timeline.receive_command(command);
             for key in &keys {
-                let firsts = self.events.get(key).into_iter().flatten().filter(|(.., is_repeat)| !is_repeat);
+                let firsts =
+                    self.events.get(key).into_iter().flatten().filter(|(.., is_repeat)| !is_repeat);
                 let mut held = Vec::from_iter(firsts.map(|(event, ..)| event.clone()));
                 held.sort_by(|a, b| a.order().cmp(&b.order()));
                 timeline.receive_events(&KeyEvents::new(key, &held), Some(&self.received), rules);
@@ -121,20 +133,35 @@ impl<'a> Engine<'a> {
     }
 
     /// The refusal of a command that cannot be read also gives a notice, if it has an `activity_id`.
-    pub fn apply(&mut self, record: &Record, trial: &Trial, time: Timestamp) -> Result<(), Refusal> {
+    pub fn apply(
+        &mut self,
+        record: &Record,
+        trial: &Trial,
+        time: Timestamp,
+    ) -> Result<(), Refusal> {
         let Environment { namespace, topics, settings, .. } = self.environment;
         self.received.insert(record.source.partition.clone(), record.source.offset + 1);
         if record.source.partition.topic != topics.commands {
             return self.raise(record, trial, time);
         }
-        match wire::read_command(record.value.as_deref().unwrap_or_default(), &settings.rules.limits) {
+        match wire::read_command(
+            record.value.as_deref().unwrap_or_default(),
+            &settings.rules.limits,
+        ) {
             Ok(command) => {
                 let definition = self.environment.definition(&command);
-                self.commands.push(timed_command(command, definition, (time, &record.source), &settings.rules));
+                self.commands.push(timed_command(
+                    command,
+                    definition,
+                    (time, &record.source),
+                    &settings.rules,
+                ));
                 Ok(())
             }
             Err(error) => {
-                let notice = |id| refusal_notice(namespace, None, id, &error.refusal, &record.source, record.time);
+                let notice = |id| {
+                    refusal_notice(namespace, None, id, &error.refusal, &record.source, record.time)
+                };
                 self.messages.extend(error.activity_id.as_deref().map(|id| notice(id).value));
                 Err(error.refusal)
             }
@@ -148,8 +175,10 @@ impl<'a> Engine<'a> {
         for (number, event) in found.into_iter().enumerate() {
             let mut commands = Vec::new();
             for given in fire(settings, record, (number, &event)) {
-                let definition = given.command.as_ref().ok().and_then(|one| self.environment.definition(one));
-                result = result.and(given.into_timed(definition, settings).map(|timed| commands.push(timed)));
+                let definition =
+                    given.command.as_ref().ok().and_then(|one| self.environment.definition(one));
+                result = result
+                    .and(given.into_timed(definition, settings).map(|timed| commands.push(timed)));
             }
             self.unsorted.push((event, commands));
         }
@@ -158,10 +187,19 @@ impl<'a> Engine<'a> {
 
     /// The explanation of each activity that still waits at `time`.
     pub fn explanations(&self, time: Timestamp) -> Vec<Vec<u8>> {
-        let occurrences = |all: &[(Occurrence, _, _)]| Vec::from_iter(all.iter().map(|(event, ..)| event.clone()));
-        let held = BTreeMap::from_iter(self.events.iter().map(|(key, all)| (key, occurrences(all))));
+        let occurrences = |all: &[(Occurrence, _, _)]| {
+            Vec::from_iter(all.iter().map(|(event, ..)| event.clone()))
+        };
+        let held =
+            BTreeMap::from_iter(self.events.iter().map(|(key, all)| (key, occurrences(all))));
         let explain = |(id, timeline): (&Text, &Timeline)| {
-            Some(explain_offline(id, timeline.waiting_activity()?, &held, time, &self.environment.namespace))
+            Some(explain_offline(
+                id,
+                timeline.waiting_activity()?,
+                &held,
+                time,
+                &self.environment.namespace,
+            ))
         };
         self.timelines.iter().filter_map(explain).collect()
     }

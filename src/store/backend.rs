@@ -102,7 +102,8 @@ impl Key {
     pub const INBOX: Self = Self("inbox");
 
     pub fn all() -> impl Iterator<Item = Self> {
-        let others = [Self::META, Self::STATE, Self::DOCUMENTS, Self::KEYS, Self::SPILL, Self::INDEX];
+        let others =
+            [Self::META, Self::STATE, Self::DOCUMENTS, Self::KEYS, Self::SPILL, Self::INDEX];
         others.into_iter().chain([Self::INBOX]).chain(Queue::ALL.map(Queue::key))
     }
 }
@@ -138,7 +139,14 @@ impl Queue {
 
     pub fn key(self) -> Key {
         let names = [
-            "timers3", "prompt", "lookups", "cancels", "history3", "removals", "held3", "ids3",
+            "timers3",
+            "prompt",
+            "lookups",
+            "cancels",
+            "history3",
+            "removals",
+            "held3",
+            "ids3",
             "leftovers",
         ];
         Key(names[self as usize])
@@ -149,34 +157,77 @@ impl Queue {
 #[derive(Clone, Debug)]
 pub enum Op {
     /// Sets the token if it is `expect`, and returns the status.
-    SetToken { expect: Option<String>, token: String },
+    SetToken {
+        expect: Option<String>,
+        token: String,
+    },
     /// Without `queues`, they are reported as empty.
-    Status { queues: bool },
-    Get { hash: Key, fields: Vec<Bytes> },
+    Status {
+        queues: bool,
+    },
+    Get {
+        hash: Key,
+        fields: Vec<Bytes>,
+    },
     /// Returns a cursor and about `count` fields, each followed by its value. The cursor is `0` at the
     /// start, and again at the end.
-    Fields { hash: Key, cursor: Bytes, count: usize },
+    Fields {
+        hash: Key,
+        cursor: Bytes,
+        count: usize,
+    },
     /// Members from `from` up to but without `to`.
-    Scan { set: Key, from: Bytes, to: Bytes, limit: usize },
+    Scan {
+        set: Key,
+        from: Bytes,
+        to: Bytes,
+        limit: usize,
+    },
     /// The first members due by `through`: at most `limit`, and no more once `budget` bytes are met.
-    Due { queue: Key, through: Timestamp, limit: usize, budget: usize },
+    Due {
+        queue: Key,
+        through: Timestamp,
+        limit: usize,
+        budget: usize,
+    },
     /// The elements after the first `skip`, until `budget` bytes are met.
-    Elements { list: Key, skip: usize, budget: usize },
+    Elements {
+        list: Key,
+        skip: usize,
+        budget: usize,
+    },
     /// Makes all the edits, unless the guard fails.
-    Write { guard: Option<Guard>, edits: Vec<Edit> },
+    Write {
+        guard: Option<Guard>,
+        edits: Vec<Edit>,
+    },
     /// Raises fields of [`Key::META`] and adds any element to [`Key::INBOX`]. Returns the inbox's bytes.
-    Push { raises: Vec<Raise>, element: Bytes },
+    Push {
+        raises: Vec<Raise>,
+        element: Bytes,
+    },
     /// Adds packed entries to distinct fields of [`Key::KEYS`], and returns what each held. With
     /// `expires`, it queues the fields as [`listing`](super::packed::listing) does, except for one
     /// whose only entry was a subscriber and which now has one more.
-    Append { entries: Vec<(Bytes, Bytes)>, expires: Option<(Queue, Timestamp)> },
+    Append {
+        entries: Vec<(Bytes, Bytes)>,
+        expires: Option<(Queue, Timestamp)>,
+    },
     /// Removes packed entries from distinct fields. If a field began with a subscriber and now begins
     /// with a timed entry, that is removed too if its time is up to `through`, and else is queued in
     /// [`Queue::Held`].
-    Remove { entries: Vec<(Bytes, Bytes)>, through: Timestamp },
+    Remove {
+        entries: Vec<(Bytes, Bytes)>,
+        through: Timestamp,
+    },
     /// Removes from distinct fields the entries that are the byte `H` and a 6-byte big-endian
     /// time up to `through`, and dequeues `members`.
-    Expire { fields: Vec<Bytes>, through: Timestamp, queue: Queue, members: Vec<Bytes> },
+    Expire {
+        fields: Vec<Bytes>,
+        through: Timestamp,
+        queue: Queue,
+        members: Vec<Bytes>,
+    },
 }
 
 /// A field whose value must begin with these bytes, or be absent if there are none.

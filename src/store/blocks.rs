@@ -118,7 +118,9 @@ impl Store {
         let [from, to] = [0, 1].map(|step| vec![Listed::Completed as u8 + step]);
         let scan = Op::Scan { set: Key::INDEX, from, to, limit };
         let mut all = Vec::new();
-        for reply in self.call(&Vec::from_iter(shards.iter().map(|&one| (one, scan.clone())))).await? {
+        for reply in
+            self.call(&Vec::from_iter(shards.iter().map(|&one| (one, scan.clone())))).await?
+        {
             all.push(Refiling { unlist: reply.members()?, ..Refiling::default() });
         }
         self.edit_blocks(shards.iter().copied().zip(&mut all), true).await?;

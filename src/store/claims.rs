@@ -40,7 +40,10 @@ impl Claim {
     }
 }
 
-fn read<'a>(entries: impl Iterator<Item = &'a [u8]>, symbols: &Symbols) -> Result<Vec<Claim>, StoreError> {
+fn read<'a>(
+    entries: impl Iterator<Item = &'a [u8]>,
+    symbols: &Symbols,
+) -> Result<Vec<Claim>, StoreError> {
     let claim = |(time, rest)| {
         let mut decoder = ValueDecoder(rest);
         let (source, item) = (decoder.source(symbols)?, decoder.take()?);
@@ -57,7 +60,8 @@ impl Store {
         window: Millis,
     ) -> Result<Vec<Vec<Claim>>, StoreError> {
         // No encoded key begins so, as a class is never empty.
-        let locate = |store: &Self, identity: &Identity| store.locate_subject(codec::encode(&[0], identity));
+        let locate =
+            |store: &Self, identity: &Identity| store.locate_subject(codec::encode(&[0], identity));
         let item = |(identity, own): &(Identity, Vec<Claim>)| {
             let ((shard, field), mut packed) = (locate(self, identity), Vec::with_capacity(32));
             let symbols = self.symbols.of(shard);

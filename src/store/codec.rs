@@ -12,6 +12,9 @@ pub fn encode<T: Serialize + ?Sized>(prefix: &[u8], value: &T) -> Bytes {
     bytes
 }
 
-pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8], what: &'static str) -> Result<T, StoreError> {
+pub fn decode<'a, T: Deserialize<'a>>(
+    bytes: &'a [u8],
+    what: &'static str,
+) -> Result<T, StoreError> {
     postcard::from_bytes(bytes).map_err(|_| StoreError::Corrupt(what))
 }

@@ -50,7 +50,10 @@ impl Changes {
         let mut encoder = ValueEncoder(&mut bytes);
         encoder.put(&(self.totals, &self.applied));
         encoder.bytes(&self.removals);
-        self.fields.iter().flat_map(|(field, value)| [field, value]).for_each(|one| encoder.bytes(one));
+        self.fields
+            .iter()
+            .flat_map(|(field, value)| [field, value])
+            .for_each(|one| encoder.bytes(one));
         bytes
     }
 
@@ -93,7 +96,8 @@ impl Commit {
     /// For a shard with these totals and symbols.
     pub fn new(totals: Totals, symbols: Vec<Name>) -> Self {
         let (refiling, watermarks, consumed, shares) = Default::default();
-        let (changes, symbols) = (Changes { totals, ..Changes::default() }, Symbols::growing(symbols));
+        let (changes, symbols) =
+            (Changes { totals, ..Changes::default() }, Symbols::growing(symbols));
         Self { changes, refiling, watermarks, consumed, copied: 0, symbols, shares }
     }
 
@@ -148,8 +152,11 @@ impl Commit {
         let known = symbols.names().to_vec();
         let grown = symbols.grown();
         grown.iter().for_each(|names| self.set(SYMBOLS, names));
-        let own = self.changes.fields[self.copied..].iter().map(|(field, value)| field.len() + value.len());
-        self.changes.totals.logged += (COMMIT_BYTES + self.changes.removals.len() + own.sum::<usize>()) as i64;
+        let own = self.changes.fields[self.copied..]
+            .iter()
+            .map(|(field, value)| field.len() + value.len());
+        self.changes.totals.logged +=
+            (COMMIT_BYTES + self.changes.removals.len() + own.sum::<usize>()) as i64;
         grown.unwrap_or(known)
     }
 
@@ -189,7 +196,8 @@ impl Store {
         drafts: impl Iterator<Item = &'d mut Draft>,
     ) -> Result<(), StoreError> {
         for draft in drafts {
-            let all = large_data(&mut draft.timeline).into_iter().chain(draft.shares.iter().cloned());
+            let all =
+                large_data(&mut draft.timeline).into_iter().chain(draft.shares.iter().cloned());
             commit.shares.extend(all.map(|data| (data.digest, Default::default())));
         }
         let fields = commit.shares.keys().map(|digest| (shard, count_field(digest)));
@@ -204,7 +212,8 @@ impl Store {
         edits: impl IntoIterator<Item = (Shard, u64, Vec<Edit>)>,
     ) -> Result<(), StoreError> {
         let op = |(shard, owner, edits)| (shard, Op::Write { guard: owner_guard(owner), edits });
-        match self.call(&Vec::from_iter(edits.into_iter().map(op))).await?.contains(&Reply::Refused) {
+        match self.call(&Vec::from_iter(edits.into_iter().map(op))).await?.contains(&Reply::Refused)
+        {
             true => Err(StoreError::Overtaken),
             false => Ok(()),
         }
@@ -216,7 +225,11 @@ impl Store {
         let known = statuses.iter().flat_map(|status| [status.owner, status.position.owner]);
         let owner = (known.fold(least, Ord::max) + 1).max(self.now().0 as u64);
         let take = |(&shard, status): (&Shard, &ShardStatus)| {
-            (shard, status.owner, vec![Edit::Set(Key::META, vec![meta(OWNER, format!("{owner} "))])])
+            (
+                shard,
+                status.owner,
+                vec![Edit::Set(Key::META, vec![meta(OWNER, format!("{owner} "))])],
+            )
         };
         self.edit_as_owner(shards.iter().zip(&statuses).map(take)).await.map(|()| owner)
     }
@@ -227,7 +240,9 @@ impl Store {
         owner: u64,
         numbers: impl Iterator<Item = (Shard, u64)>,
     ) -> Result<(), StoreError> {
-        let edit = |(shard, number)| (shard, owner, vec![Edit::Set(Key::META, vec![meta(INTENT, number)])]);
+        let edit = |(shard, number)| {
+            (shard, owner, vec![Edit::Set(Key::META, vec![meta(INTENT, number)])])
+        };
         self.edit_as_owner(numbers.map(edit)).await
     }
 
@@ -238,12 +253,16 @@ impl Store {
         mut commits: Vec<(Shard, LogPosition, Commit)>,
     ) -> Result<(), StoreError> {
         let (mut all, mut symbols) = (Vec::new(), Vec::new());
-        self.unlist_from_blocks(commits.iter_mut().map(|(s, _, one)| (*s, &mut one.refiling))).await?;
-        for (shard, position, Commit { changes, refiling, watermarks, consumed, copied, .. }) in commits {
+        self.unlist_from_blocks(commits.iter_mut().map(|(s, _, one)| (*s, &mut one.refiling)))
+            .await?;
+        for (shard, position, Commit { changes, refiling, watermarks, consumed, copied, .. }) in
+            commits
+        {
             let Refiling { mut list, mut unlist, enqueue, dequeue, ended, .. } = refiling;
             let mut numbers = vec![(POSITION.into(), codec::encode(b"", &position))];
             for (word, offsets) in [(APPLIED, &changes.applied), (WATERMARK, &watermarks)] {
-                numbers.extend(offsets.iter().map(|(p, next)| meta(partition_field(word, p), next)));
+                numbers
+                    .extend(offsets.iter().map(|(p, next)| meta(partition_field(word, p), next)));
             }
             let (deleted, set): (Vec<_>, Vec<_>) =
                 changes.fields.into_iter().skip(copied).partition(|(_, value)| value.is_empty());
@@ -272,22 +291,32 @@ impl Store {
     }
 
     /// The commit that gives Redis these changes from the log.
-    pub async fn commit_of(&mut self, shard: Shard, mut changes: Changes) -> Result<Commit, StoreError> {
+    pub async fn commit_of(
+        &mut self,
+        shard: Shard,
+        mut changes: Changes,
+    ) -> Result<Commit, StoreError> {
         changes.fields = BTreeMap::from_iter(changes.fields).into_iter().collect();
         let stored = self.get(Key::STATE, [(shard, SYMBOLS.to_vec())]).await?.pop().flatten();
         let new = changes.fields.iter().find(|(field, _)| field == SYMBOLS).map(|(_, names)| names);
-        let names = new.or(stored.as_ref()).map(|names| codec::decode(names, "symbols")).transpose()?;
+        let names =
+            new.or(stored.as_ref()).map(|names| codec::decode(names, "symbols")).transpose()?;
         let symbols = &Symbols::new(names.unwrap_or_default());
-        let timelines = changes.fields.iter().filter_map(|(f, new)| Some((activity_of_field(f)?, f, new)));
+        let timelines =
+            changes.fields.iter().filter_map(|(f, new)| Some((activity_of_field(f)?, f, new)));
         let timelines = Vec::from_iter(timelines);
-        let olds = self.get(Key::STATE, timelines.iter().map(|&(_, f, _)| (shard, f.clone()))).await?;
+        let olds =
+            self.get(Key::STATE, timelines.iter().map(|&(_, f, _)| (shard, f.clone()))).await?;
         let mut refiling = Refiling::default();
         for ((id, _, new), old) in timelines.into_iter().zip(olds) {
-            let [before, after] =
-                [old.unwrap_or_default(), new.clone()].map(|mut one| Draft::decode(&mut one, symbols));
+            let [before, after] = [old.unwrap_or_default(), new.clone()]
+                .map(|mut one| Draft::decode(&mut one, symbols));
             refiling.add(&id, &before?.filing, &after?.filing);
         }
-        changes.fields.iter().try_for_each(|(f, value)| label_cancels::refile(&mut refiling, f, value))?;
+        changes
+            .fields
+            .iter()
+            .try_for_each(|(f, value)| label_cancels::refile(&mut refiling, f, value))?;
         Ok(Commit { changes, refiling, ..Commit::new(Totals::default(), Vec::new()) })
     }
 
@@ -311,7 +340,11 @@ impl Store {
             let old = pushed.chain(status.watermarks.keys().map(|p| field(WATERMARK, p))).collect();
             let new = status.applied.iter().map(|(p, next)| meta(partition_field(PUSHED, p), next));
             let consume = Edit::Consume(status.inbox as usize, status.inbox_bytes as usize);
-            (shard, owner, vec![Edit::Delete(Key::META, old), Edit::Set(Key::META, new.collect()), consume])
+            (
+                shard,
+                owner,
+                vec![Edit::Delete(Key::META, old), Edit::Set(Key::META, new.collect()), consume],
+            )
         };
         self.edit_as_owner(self.shards().zip(statuses).map(rewind)).await
     }

@@ -1,7 +1,7 @@
 //! A connection to the store, and sending operations to the shards that they concern.
 
 use super::format::SymbolCache;
-use super::{Backend, Key, Bytes, Memory, Mode, Op, Reply, Shard, StoreError, StoreToken};
+use super::{Backend, Bytes, Key, Memory, Mode, Op, Reply, Shard, StoreError, StoreToken};
 use crate::domain::Timestamp;
 
 /// One connection to the store, bound to the token that it found there.

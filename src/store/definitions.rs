@@ -70,7 +70,10 @@ impl Store {
     }
 
     /// Every content that each name has had, the one in force last.
-    pub async fn definition_versions(&mut self, names: &[&str]) -> Result<Vec<Versions>, StoreError> {
+    pub async fn definition_versions(
+        &mut self,
+        names: &[&str],
+    ) -> Result<Vec<Versions>, StoreError> {
         let documents = Vec::from_iter(names.iter().map(|name| Document::DefinitionVersions(name)));
         let found = self.read_documents(&documents).await?;
         Ok(found.into_iter().map(|(_, versions)| versions.unwrap_or_default()).collect())
@@ -85,6 +88,9 @@ impl Store {
     }
 
     pub async fn definition(&mut self, id: DefinitionId) -> Result<Definition, StoreError> {
-        self.read_document(Document::Definition(id)).await?.1.ok_or(StoreError::Corrupt("a definition"))
+        self.read_document(Document::Definition(id))
+            .await?
+            .1
+            .ok_or(StoreError::Corrupt("a definition"))
     }
 }

@@ -65,7 +65,11 @@ impl Store {
         value: &impl Serialize,
     ) -> Result<bool, StoreError> {
         let (field, body) = (encode(b"", &document), encode(b"", value));
-        let guard = |start: &[u8]| Guard { hash: Key::DOCUMENTS, field: field.clone(), start: start.into() };
+        let guard = |start: &[u8]| Guard {
+            hash: Key::DOCUMENTS,
+            field: field.clone(),
+            start: start.into(),
+        };
         let guard = match expect {
             Version::Any => None,
             Version::Absent => Some(guard(&[])),

@@ -71,7 +71,8 @@ fn base(timeline: &Timeline) -> Timestamp {
 
 /// The loaded marks and the pending events.
 pub fn occurrences(timeline: &mut Timeline) -> impl Iterator<Item = &mut Occurrence> {
-    let activity = if let Entry::Activity(activity) = &mut timeline.entry { Some(activity) } else { None };
+    let activity =
+        if let Entry::Activity(activity) = &mut timeline.entry { Some(activity) } else { None };
     let marks = activity.into_iter().flat_map(|activity| activity.slots.marks_mut());
     marks.map(|mark| &mut mark.event).chain(timeline.events.iter_mut().map(|one| &mut one.event))
 }
@@ -93,7 +94,8 @@ fn paging_for(activity: &Activity, had: Paging) -> Paging {
     };
     let texts = context.iter().chain(filters).map(|text| text.len());
     Paging {
-        has_context: texts.chain(condition.iter().map(|own| own.size())).sum::<usize>() > INLINE_CONTEXT,
+        has_context: texts.chain(condition.iter().map(|own| own.size())).sum::<usize>()
+            > INLINE_CONTEXT,
         slot_pages: pages(had.slot_pages, head.slots),
         memory_pages: pages(had.memory_pages, head.remembered),
     }
@@ -121,10 +123,14 @@ fn encode_parts(
         let mut encoder = ValueEncoder(&mut bytes);
         match part {
             Part::Context => encoder.context(activity),
-            Part::Slots(_) => encoder.slots(slots.remove(own).unwrap_or_default().into_iter(), base, symbols),
-            Part::Memory(_) => {
-                encoder.memory(&log.remove(own).unwrap_or_default(), &ids.remove(own).unwrap_or_default(), base)
+            Part::Slots(_) => {
+                encoder.slots(slots.remove(own).unwrap_or_default().into_iter(), base, symbols)
             }
+            Part::Memory(_) => encoder.memory(
+                &log.remove(own).unwrap_or_default(),
+                &ids.remove(own).unwrap_or_default(),
+                base,
+            ),
         }
         (part, bytes)
     };
@@ -141,7 +147,9 @@ impl Draft {
         let flags: u32 = decoder.take()?;
         let (has, mut timeline) = (|flag: u32| flags & flag != 0, Timeline::default());
         let commands = |decoder: &mut ValueDecoder| {
-            (0..decoder.take::<usize>()?).map(|_| decoder.command(symbols)).collect::<Result<_, _>>()
+            (0..decoder.take::<usize>()?)
+                .map(|_| decoder.command(symbols))
+                .collect::<Result<_, _>>()
         };
         if has(ACTIVITY) {
             timeline.entry = Entry::Activity(decoder.activity(symbols)?);
@@ -203,21 +211,30 @@ impl Draft {
     }
 
     /// Gives its activity some of its parts.
-    pub(super) fn load(&mut self, parts: &[(Part, Bytes)], symbols: &Symbols) -> Result<(), StoreError> {
+    pub(super) fn load(
+        &mut self,
+        parts: &[(Part, Bytes)],
+        symbols: &Symbols,
+    ) -> Result<(), StoreError> {
         let Entry::Activity(activity) = &mut self.timeline.entry else { return Ok(()) };
         let mut slots = Vec::new();
         for (part, bytes) in parts {
             let mut decoder = ValueDecoder(bytes);
             match part {
                 Part::Context => decoder.context(activity)?,
-                Part::Slots(_) => decoder.slots(&mut slots, activity.head.registered_at, symbols)?,
+                Part::Slots(_) => {
+                    decoder.slots(&mut slots, activity.head.registered_at, symbols)?
+                }
                 Part::Memory(_) => decoder.memory(activity)?,
             }
         }
         let marks = slots.iter().flat_map(|slot| &slot.marks);
         self.shares.extend(marks.filter_map(|mark| mark.event.data.large().cloned()));
         activity.slots.extend(slots);
-        activity.parts.iter_mut().for_each(|own| own.loaded.extend(parts.iter().map(|(part, _)| *part)));
+        activity
+            .parts
+            .iter_mut()
+            .for_each(|own| own.loaded.extend(parts.iter().map(|(part, _)| *part)));
         self.parts.extend(parts.iter().cloned());
         Ok(())
     }
@@ -230,8 +247,11 @@ impl Draft {
     /// About how many bytes it takes in memory.
     pub fn weight(&self) -> usize {
         let pending = self.timeline.commands.iter().filter_map(TimedCommand::activity);
-        let own: usize = self.timeline.entry.activity().into_iter().chain(pending).map(Activity::weight).sum();
-        own + size_of::<Self>() + self.value.len() + self.timeline.events.len() * size_of::<Occurrence>()
+        let own: usize =
+            self.timeline.entry.activity().into_iter().chain(pending).map(Activity::weight).sum();
+        own + size_of::<Self>()
+            + self.value.len()
+            + self.timeline.events.len() * size_of::<Occurrence>()
     }
 
     /// Keeps only what tells a repeat from a conflict and what a listing shows, if the activity that
@@ -245,7 +265,8 @@ impl Draft {
             && !matches!(head.state, State::Closed { outcome: Outcome::Deadline, .. });
         if head.registration == ended.registration && is_shown {
             let completion = Some(completion.into());
-            let mut head = Head { completion, cancellation: None, data_size: 0, trace: None, ..head.clone() };
+            let mut head =
+                Head { completion, cancellation: None, data_size: 0, trace: None, ..head.clone() };
             head.deadline.iter_mut().for_each(|deadline| deadline.reminders.clear());
             **activity = Activity::of_head(head);
         }
@@ -261,7 +282,9 @@ impl Draft {
             (None, None) => Paging::default(),
         };
         let parts = match (activity, partial) {
-            (Some(one), Some(parts)) => encode_parts(one, paging, parts.loaded.iter().copied(), symbols),
+            (Some(one), Some(parts)) => {
+                encode_parts(one, paging, parts.loaded.iter().copied(), symbols)
+            }
             (Some(one), None) if paging != Paging::default() => {
                 encode_parts(one, paging, paging.parts(), symbols)
             }

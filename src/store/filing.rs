@@ -18,7 +18,8 @@ pub struct Filing {
 impl Filing {
     pub fn of(timeline: &Timeline, timer: Option<Timer>, is_waiting: bool) -> Self {
         let state = timeline.entry.activity().map(|activity| activity.head.state);
-        let listed = if is_waiting { Some(Listed::Waiting) } else { state.map(|_| Listed::Completed) };
+        let listed =
+            if is_waiting { Some(Listed::Waiting) } else { state.map(|_| Listed::Completed) };
         let each = timeline.labels().flat_map(|labels| labels.all());
         let mut labels = Vec::from_iter(each.filter_map(|label| Some(listed?.under(label))));
         labels.sort_unstable();
@@ -28,7 +29,11 @@ impl Filing {
             listed,
             labels,
             queued: lookup.or(timer.map(|timer| (timer.queue(), timer.time))),
-            forget_at: if let Some(State::Closed { forget_at, .. }) = state { forget_at } else { None },
+            forget_at: if let Some(State::Closed { forget_at, .. }) = state {
+                forget_at
+            } else {
+                None
+            },
         }
     }
 }
@@ -55,8 +60,11 @@ impl Refiling {
             let waits = |filing: &Filing| i64::from(filing.listed == Some(Listed::Waiting));
             self.waiting += waits(after) - waits(before);
         }
-        for (members, own, other) in [(&mut self.unlist, before, after), (&mut self.list, after, before)] {
-            let changed = own.labels.iter().filter(|start| other.labels.binary_search(start).is_err());
+        for (members, own, other) in
+            [(&mut self.unlist, before, after), (&mut self.list, after, before)]
+        {
+            let changed =
+                own.labels.iter().filter(|start| other.labels.binary_search(start).is_err());
             members.extend(changed.map(|start| [start, id].concat()));
         }
         self.requeue(id, before.queued, after.queued);
@@ -71,7 +79,9 @@ impl Refiling {
         before: Option<(Queue, Timestamp)>,
         after: Option<(Queue, Timestamp)>,
     ) {
-        if let Some((queue, _)) = before.filter(|(queue, _)| after.is_none_or(|(new, _)| new != *queue)) {
+        if let Some((queue, _)) =
+            before.filter(|(queue, _)| after.is_none_or(|(new, _)| new != *queue))
+        {
             self.dequeue.entry(queue).or_default().push(member.into());
         }
         if let Some((queue, time)) = after.filter(|_| before != after) {

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use super::codec::{self, decode};
 use super::format::ValueEncoder;
 use super::packed::{pack, timed, unpack};
-use super::{Bytes, Op, Queue, Key, Shard, Store, StoreError};
+use super::{Bytes, Key, Op, Queue, Shard, Store, StoreError};
 use crate::domain::{EventKey, Timestamp};
 
 #[derive(Serialize)]

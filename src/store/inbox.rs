@@ -75,7 +75,11 @@ pub struct Parcels {
 
 impl Parcels {
     pub fn new(shards: Shard) -> Self {
-        Self { bodies: vec![Bytes::new(); shards.into()], symbols: Symbols::growing(Vec::new()), ids: 0 }
+        Self {
+            bodies: vec![Bytes::new(); shards.into()],
+            symbols: Symbols::growing(Vec::new()),
+            ids: 0,
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -107,7 +111,8 @@ impl Parcels {
         ids: impl IntoIterator<Item = &'i Text>,
         is_held: bool,
     ) {
-        let mut ids = SmallVec::<[_; 2]>::from_iter(ids.into_iter().map(|id| (self.shard_of(id), id)));
+        let mut ids =
+            SmallVec::<[_; 2]>::from_iter(ids.into_iter().map(|id| (self.shard_of(id), id)));
         ids.sort_unstable();
         ids.dedup();
         for own in ids.chunk_by(|a, b| a.0 == b.0) {
@@ -174,7 +179,8 @@ impl Store {
             least: offsets.start,
             to: offsets.end,
         }));
-        let bodies = self.shards().zip(bodies).filter(|(_, body)| !body.is_empty() || !spans.is_empty());
+        let bodies =
+            self.shards().zip(bodies).filter(|(_, body)| !body.is_empty() || !spans.is_empty());
         let ops = Vec::from_iter(bodies.map(|(shard, body)| {
             (shard, Op::Push { raises: raises.clone(), element: [&start[..], &body].concat() })
         }));

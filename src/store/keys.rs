@@ -28,7 +28,11 @@ pub(super) fn write_subscriber(bytes: &mut Bytes, activity_id: &str, place: Comm
 
 fn subscriber(entry: &[u8]) -> Option<Result<Subscriber, StoreError>> {
     let mut decoder = ValueDecoder(entry.strip_prefix(&[SUBSCRIBER])?);
-    Some(decoder.text().and_then(|activity_id| Ok(Subscriber { activity_id, place: decoder.take()? })))
+    Some(
+        decoder
+            .text()
+            .and_then(|activity_id| Ok(Subscriber { activity_id, place: decoder.take()? })),
+    )
 }
 
 /// The time of the latest of some packed entries, their field, and the entries.
@@ -127,7 +131,8 @@ impl Store {
             }
             (shard, (field, packed))
         };
-        self.find(keys.iter().map(item).collect(), |entries| Op::Append { entries, expires: None }).await
+        self.find(keys.iter().map(item).collect(), |entries| Op::Append { entries, expires: None })
+            .await
     }
 
     /// Holds events under distinct keys. Each key's events are sorted, and it has at least one.
@@ -184,7 +189,11 @@ impl Store {
     ) -> Result<Vec<KeyEntries>, StoreError> {
         let shards = Vec::from_iter(items.iter().map(|(shard, _)| *shard));
         let values = self.scatter(items, op).await?.into_iter().map(Option::unwrap_or_default);
-        Ok(shards.into_iter().zip(values).map(|(shard, packed)| KeyEntries { shard, packed }).collect())
+        Ok(shards
+            .into_iter()
+            .zip(values)
+            .map(|(shard, packed)| KeyEntries { shard, packed })
+            .collect())
     }
 
     /// Reads keys without adding to them.
@@ -209,7 +218,10 @@ impl Store {
             (self.locate(key), from)
         };
         let pages = self.scan_spilled(keys.iter().map(range).collect(), limit).await?;
-        pages.iter().map(|page| page.iter().filter_map(|entry| subscriber(entry)).collect()).collect()
+        pages
+            .iter()
+            .map(|page| page.iter().filter_map(|entry| subscriber(entry)).collect())
+            .collect()
     }
 
     /// The first `limit` spilled events of `key` from a time on, or after the `last` of another page.
@@ -241,7 +253,9 @@ impl Store {
         let mut pages = Vec::with_capacity(ranges.len());
         for reply in self.call(&Vec::from_iter(ranges.into_iter().map(op))).await? {
             let mut members = reply.members()?;
-            members.iter_mut().for_each(|member| drop(member.drain(..FIELD_SIZE.min(member.len()))));
+            members
+                .iter_mut()
+                .for_each(|member| drop(member.drain(..FIELD_SIZE.min(member.len()))));
             pages.push(members);
         }
         Ok(pages)

@@ -19,7 +19,11 @@ fn field(command: &TimedCommand) -> Bytes {
 }
 
 /// Keeps [`Queue::Cancels`] in step with a change of the state, if that is of such a cancel.
-pub(super) fn refile(refiling: &mut Refiling, field: &[u8], value: &[u8]) -> Result<(), StoreError> {
+pub(super) fn refile(
+    refiling: &mut Refiling,
+    field: &[u8],
+    value: &[u8],
+) -> Result<(), StoreError> {
     if let Some(rest) = field.strip_prefix(&[LABEL_CANCEL]) {
         let queued = Some((Queue::Cancels, ValueDecoder(rest).take()?));
         let (before, after) = if value.is_empty() { (queued, None) } else { (None, queued) };
@@ -30,7 +34,11 @@ pub(super) fn refile(refiling: &mut Refiling, field: &[u8], value: &[u8]) -> Res
 
 impl Commit {
     /// Saves one, or drops it unless it `is_open`.
-    pub fn save_label_cancel(&mut self, LabelCancel { command, after }: &LabelCancel, is_open: bool) {
+    pub fn save_label_cancel(
+        &mut self,
+        LabelCancel { command, after }: &LabelCancel,
+        is_open: bool,
+    ) {
         let (field, mut value) = (field(command), Bytes::new());
         if is_open {
             ValueEncoder(&mut value).put(after);
@@ -48,7 +56,10 @@ impl Store {
         let fields = self.call(&[(shard, op)]).await?.pop().ok_or(Reply::UNEXPECTED)?.members()?;
         let read = |value: Option<Bytes>| {
             let mut decoder = ValueDecoder(value.as_deref().unwrap_or_default());
-            Ok(LabelCancel { after: decoder.take()?, command: decoder.command(&Symbols::default())? })
+            Ok(LabelCancel {
+                after: decoder.take()?,
+                command: decoder.command(&Symbols::default())?,
+            })
         };
         let values = self.get(Key::STATE, fields.into_iter().map(|field| (shard, field))).await?;
         values.into_iter().map(read).collect()

@@ -1,6 +1,6 @@
 //! Finding activities by their labels.
 
-use super::{Bytes, Listed, Op, Key, Shard, Store, StoreError};
+use super::{Bytes, Key, Listed, Op, Shard, Store, StoreError};
 use crate::domain::{Labels, Text};
 
 /// A question to one half of one shard's index. It has at least one label.

@@ -51,8 +51,15 @@ impl Window {
 
     /// The shard has `received` events up to the time `latest`, and needs none up to the time `old`.
     /// Returns whether it has changed.
-    pub fn advance(&mut self, received: &Offsets, latest: Timestamp, old: Timestamp, length: Millis) -> bool {
-        let is_due = self.stamps.last().is_none_or(|(last, _)| latest.since(*last).0 > length.0 / 8);
+    pub fn advance(
+        &mut self,
+        received: &Offsets,
+        latest: Timestamp,
+        old: Timestamp,
+        length: Millis,
+    ) -> bool {
+        let is_due =
+            self.stamps.last().is_none_or(|(last, _)| latest.since(*last).0 > length.0 / 8);
         if is_due {
             self.stamps.push((latest, received.clone()));
         }
@@ -65,7 +72,8 @@ impl Window {
         if has_passed_more {
             self.stamps.drain(..passed - 1);
             let first = &self.stamps[0].1;
-            self.refused.retain(|(partition, offsets, _)| first.get(partition) < Some(&offsets.end));
+            self.refused
+                .retain(|(partition, offsets, _)| first.get(partition) < Some(&offsets.end));
             self.is_cut = true;
         }
         is_due || has_passed_more
@@ -101,7 +109,10 @@ impl Commit {
 }
 
 impl Store {
-    pub async fn trigger_counts(&mut self, shards: &[Shard]) -> Result<Vec<TriggerCounts>, StoreError> {
+    pub async fn trigger_counts(
+        &mut self,
+        shards: &[Shard],
+    ) -> Result<Vec<TriggerCounts>, StoreError> {
         self.read_state(shards.iter().map(|&shard| (shard, TRIGGER_COUNTS.into()))).await
     }
 

@@ -23,7 +23,9 @@ const CORRUPT: StoreError = StoreError::Corrupt("a list of removals");
 /// The members of [`Queue::Leftovers`] for one commit.
 pub(super) fn leftovers(ended: &[(Timestamp, Text)], removals: &[u8]) -> Vec<(Timestamp, Bytes)> {
     let is_empty = ended.is_empty() && removals.is_empty();
-    Vec::from_iter((!is_empty).then(|| (Timestamp(0), [&codec::encode(b"", ended), removals].concat())))
+    Vec::from_iter(
+        (!is_empty).then(|| (Timestamp(0), [&codec::encode(b"", ended), removals].concat())),
+    )
 }
 
 /// Splits a removal into the time of the event that it may wait for, its shard, its field and its entry.
@@ -54,7 +56,8 @@ impl Store {
     /// The same for every subscription of an activity that is whole.
     pub fn release_all(&self, removals: &mut Bytes, activity_id: &str, activity: &Activity) {
         for (place, key) in activity.subscriptions() {
-            let slot = activity.slots.with_key(key).first().and_then(|&number| activity.slot(number));
+            let slot =
+                activity.slots.with_key(key).first().and_then(|&number| activity.slot(number));
             let event = slot.and_then(|slot| slot.marks.first()).map(|mark| &mark.event);
             let sole_event = event.filter(|event| event.is_sole).map(|event| event.time);
             self.release(removals, (activity_id, place), (key, sole_event));
@@ -97,7 +100,8 @@ impl Store {
     ) -> Result<Vec<(Shard, usize)>, StoreError> {
         let (mut now, mut all, mut counts) = (Vec::new(), Vec::new(), Vec::new());
         for (shard, members) in &due {
-            let (mut ended, mut later) = (Vec::<(Timestamp, Text)>::new(), Vec::<(_, Bytes)>::new());
+            let (mut ended, mut later) =
+                (Vec::<(Timestamp, Text)>::new(), Vec::<(_, Bytes)>::new());
             for mut decoder in members.iter().map(|member| ValueDecoder(member)) {
                 ended.extend(decoder.take::<Vec<_>>()?);
                 for removal in unpack(decoder.0) {
@@ -118,7 +122,8 @@ impl Store {
             let history = ended.chunks(LISTED_IDS).map(|list| {
                 // The time tells apart two lists of the same ids.
                 let (time, mut bytes) = (list[list.len() - 1].0, Bytes::new());
-                ValueEncoder(&mut bytes).put(&(time, Vec::from_iter(list.iter().map(|(_, id)| id))));
+                ValueEncoder(&mut bytes)
+                    .put(&(time, Vec::from_iter(list.iter().map(|(_, id)| id))));
                 (time, bytes)
             });
             let edits = vec![

@@ -33,13 +33,18 @@ impl Store {
         &mut self,
         fields: impl IntoIterator<Item = (Shard, Bytes)>,
     ) -> Result<Vec<T>, StoreError> {
-        let read = |value: Option<Bytes>| value.map_or(Ok(T::default()), |v| codec::decode(&v, "a value"));
+        let read =
+            |value: Option<Bytes>| value.map_or(Ok(T::default()), |v| codec::decode(&v, "a value"));
         self.get(Key::STATE, fields).await?.into_iter().map(read).collect()
     }
 
     pub async fn refresh_symbols(&mut self, shards: &[Shard]) -> Result<(), StoreError> {
-        let names = self.read_state::<Vec<Name>>(shards.iter().map(|&shard| (shard, SYMBOLS.into())));
-        shards.iter().zip(names.await?).for_each(|(&shard, names)| self.state_symbols.set(shard, names));
+        let names =
+            self.read_state::<Vec<Name>>(shards.iter().map(|&shard| (shard, SYMBOLS.into())));
+        shards
+            .iter()
+            .zip(names.await?)
+            .for_each(|(&shard, names)| self.state_symbols.set(shard, names));
         Ok(())
     }
 
@@ -50,7 +55,9 @@ impl Store {
         mut decode: impl FnMut(&Symbols) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         match decode(&self.state_symbols.of(shard)) {
-            Err(error) if error == UNKNOWN_SYMBOL => Box::pin(self.refresh_symbols(&[shard])).await?,
+            Err(error) if error == UNKNOWN_SYMBOL => {
+                Box::pin(self.refresh_symbols(&[shard])).await?
+            }
             decoded => return decoded,
         }
         decode(&self.state_symbols.of(shard))
@@ -59,10 +66,14 @@ impl Store {
     /// Without their parts.
     pub async fn drafts(&mut self, ids: &[impl AsRef<str>]) -> Result<Vec<Draft>, StoreError> {
         let shards = Vec::from_iter(ids.iter().map(|id| self.shard_of_activity(id.as_ref())));
-        let fields = shards.iter().zip(ids).map(|(&shard, id)| (shard, timeline_field(id.as_ref())));
-        let (values, mut drafts) = (self.get(Key::STATE, fields).await?, Vec::with_capacity(ids.len()));
+        let fields =
+            shards.iter().zip(ids).map(|(&shard, id)| (shard, timeline_field(id.as_ref())));
+        let (values, mut drafts) =
+            (self.get(Key::STATE, fields).await?, Vec::with_capacity(ids.len()));
         let symbols = Vec::from_iter(self.shards().map(|shard| self.state_symbols.of(shard)));
-        for (shard, mut value) in shards.into_iter().zip(values.into_iter().map(Option::unwrap_or_default)) {
+        for (shard, mut value) in
+            shards.into_iter().zip(values.into_iter().map(Option::unwrap_or_default))
+        {
             drafts.push(match Draft::decode(&mut value, &symbols[usize::from(shard)]) {
                 Ok(draft) => draft,
                 Err(_) => self.decode_state(shard, |all| Draft::decode(&mut value, all)).await?,
@@ -78,10 +89,12 @@ impl Store {
     ) -> Result<bool, StoreError> {
         let mut fields = Vec::new();
         for (id, _, Lacking(parts)) in &*wanted {
-            let own = [timeline_field(id)].into_iter().chain(parts.iter().map(|&p| part_field(id, p)));
+            let own =
+                [timeline_field(id)].into_iter().chain(parts.iter().map(|&p| part_field(id, p)));
             fields.extend(own.map(|field| (self.shard_of_activity(id), field)));
         }
-        let mut values = self.get(Key::STATE, fields).await?.into_iter().map(Option::unwrap_or_default);
+        let mut values =
+            self.get(Key::STATE, fields).await?.into_iter().map(Option::unwrap_or_default);
         for (id, draft, Lacking(parts)) in wanted {
             if !values.next().is_some_and(|value| draft.has_value(&value)) {
                 return Ok(false);
@@ -97,17 +110,24 @@ impl Store {
         &mut self,
         events: impl IntoIterator<Item = (Shard, &'e mut Occurrence)>,
     ) -> Result<bool, StoreError> {
-        let events = Vec::from_iter(events.into_iter().filter(|(_, one)| one.data.unloaded().is_some()));
+        let events =
+            Vec::from_iter(events.into_iter().filter(|(_, one)| one.data.unloaded().is_some()));
         let digest = |event: &Occurrence| event.data.large().map(|large| large.digest);
-        let shards = BTreeMap::from_iter(events.iter().filter_map(|(s, one)| Some((digest(one)?, *s))));
+        let shards =
+            BTreeMap::from_iter(events.iter().filter_map(|(s, one)| Some((digest(one)?, *s))));
         let fields = shards.iter().map(|(digest, &shard)| (shard, data_field(digest)));
         let mut loaded = BTreeMap::new();
         for (&digest, value) in shards.keys().zip(self.get(Key::STATE, fields).await?) {
             let Some(value) = value else { return Ok(false) };
             let json = Text::from_utf8(value).or(Err(StoreError::Corrupt("an event's data")))?;
-            loaded.insert(Some(digest), Arc::new(LargeData { digest, size: json.len(), json: Some(json) }));
+            loaded.insert(
+                Some(digest),
+                Arc::new(LargeData { digest, size: json.len(), json: Some(json) }),
+            );
         }
-        events.into_iter().for_each(|(_, one)| one.data = Data::Large(loaded[&digest(one)].clone()));
+        events
+            .into_iter()
+            .for_each(|(_, one)| one.data = Data::Large(loaded[&digest(one)].clone()));
         Ok(true)
     }
 
@@ -125,7 +145,12 @@ impl Store {
         Ok(views)
     }
 
-    pub async fn view(&mut self, id: &str, detail: Detail<'_>, rules: &Rules) -> Result<View, StoreError> {
+    pub async fn view(
+        &mut self,
+        id: &str,
+        detail: Detail<'_>,
+        rules: &Rules,
+    ) -> Result<View, StoreError> {
         Ok(self.views(&[id], detail, rules).await?.pop().unwrap_or_default())
     }
 
@@ -154,8 +179,10 @@ impl Store {
     /// Reads a timeline together with those of `parts` that it has, at one instant.
     async fn draft_with(&mut self, id: &str, parts: &BTreeSet<Part>) -> Result<Draft, StoreError> {
         let shard = self.shard_of_activity(id);
-        let fields = [timeline_field(id)].into_iter().chain(parts.iter().map(|&p| part_field(id, p)));
-        let mut values = self.get(Key::STATE, fields.map(|field| (shard, field))).await?.into_iter();
+        let fields =
+            [timeline_field(id)].into_iter().chain(parts.iter().map(|&p| part_field(id, p)));
+        let mut values =
+            self.get(Key::STATE, fields.map(|field| (shard, field))).await?.into_iter();
         let mut value = values.next().flatten().unwrap_or_default();
         let mut draft = self.decode_state(shard, |all| Draft::decode(&mut value, all)).await?;
         let found = parts.iter().zip(values).filter_map(|(&part, value)| Some((part, value?)));

@@ -188,8 +188,10 @@ impl MemoryShard {
             Op::Fields { hash, cursor, count } => {
                 let mut rest = self.hash(*hash).range(cursor[1..].to_vec()..);
                 let page = Vec::from_iter(rest.by_ref().take(*count));
-                let cursor = rest.next().map_or(b"0".to_vec(), |(next, _)| [b"1", &next[..]].concat());
-                let page = page.into_iter().flat_map(|(field, value)| [field.clone(), value.clone()]);
+                let cursor =
+                    rest.next().map_or(b"0".to_vec(), |(next, _)| [b"1", &next[..]].concat());
+                let page =
+                    page.into_iter().flat_map(|(field, value)| [field.clone(), value.clone()]);
                 values([cursor].into_iter().chain(page))
             }
             Op::Scan { set, from, to, limit } => {
@@ -261,7 +263,9 @@ impl MemoryShard {
         match edit {
             Edit::Set(key, pairs) => self.hash(*key).extend(pairs.iter().cloned()),
             Edit::Delete(key, all) => all.iter().for_each(|one| drop(self.hash(*key).remove(one))),
-            Edit::Add(key, all) => all.iter().for_each(|(time, one)| self.set(*key).add(*time, one)),
+            Edit::Add(key, all) => {
+                all.iter().for_each(|(time, one)| self.set(*key).add(*time, one))
+            }
             Edit::Remove(key, all) => all.iter().for_each(|one| self.set(*key).remove(one)),
             Edit::Consume(0, _) => {}
             Edit::Consume(count, bytes) => {
@@ -306,7 +310,6 @@ impl MemoryShard {
         if value.len() + new.len() <= PACKED_SIZE {
             value.extend(new);
         } else {
-            
             if !value.starts_with(&SPILLED) {
                 value.splice(..0, SPILLED);
             }
@@ -326,7 +329,9 @@ impl MemoryShard {
     /// Returns the time of an entry that must now be listed.
     fn remove(&mut self, field: &Bytes, gone: &[u8], through: Timestamp) -> Option<Timestamp> {
         let first = |state: &Self| {
-            unpack(state.hashes.get(&Key::KEYS)?.get(field)?).find(|entry| !entry.is_empty()).map(<[u8]>::to_vec)
+            unpack(state.hashes.get(&Key::KEYS)?.get(field)?)
+                .find(|entry| !entry.is_empty())
+                .map(<[u8]>::to_vec)
         };
         let before = first(self);
         for entry in unpack(gone) {
@@ -344,8 +349,7 @@ impl MemoryShard {
 
     /// Drops a field's packed entries that are `gone`, and its flag if nothing is spilled.
     fn prune(&mut self, field: &Bytes, mut gone: impl FnMut(&[u8]) -> bool) {
-        let spilled =
-            self.set(Key::SPILL).from(field).next().is_some_and(|m| m.starts_with(field));
+        let spilled = self.set(Key::SPILL).from(field).next().is_some_and(|m| m.starts_with(field));
         let mut kept = Vec::new();
         for entry in unpack(&self.hash(Key::KEYS).remove(field).unwrap_or_default()) {
             if if entry.is_empty() { spilled } else { !gone(entry) } {

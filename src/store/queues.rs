@@ -20,9 +20,13 @@ impl Store {
         (members, bytes): (usize, usize),
     ) -> Result<Vec<(Shard, Vec<Bytes>)>, StoreError> {
         let (queue, share) = (queue.key(), |total: usize| total.div_ceil(shards.len()));
-        let op = |&shard| (shard, Op::Due { queue, through, limit: share(members), budget: share(bytes) });
+        let op = |&shard| {
+            (shard, Op::Due { queue, through, limit: share(members), budget: share(bytes) })
+        };
         let mut due = Vec::new();
-        for (&shard, reply) in shards.iter().zip(self.call(&Vec::from_iter(shards.iter().map(op))).await?) {
+        for (&shard, reply) in
+            shards.iter().zip(self.call(&Vec::from_iter(shards.iter().map(op))).await?)
+        {
             let members = reply.members()?;
             due.extend((!members.is_empty()).then_some((shard, members)));
         }
@@ -30,13 +34,18 @@ impl Store {
     }
 
     /// Drops the held events, or the ids, that members of their queue list.
-    pub async fn expire(&mut self, queue: Queue, due: Vec<(Shard, Vec<Bytes>)>) -> Result<(), StoreError> {
+    pub async fn expire(
+        &mut self,
+        queue: Queue,
+        due: Vec<(Shard, Vec<Bytes>)>,
+    ) -> Result<(), StoreError> {
         let mut ops = Vec::new();
         for (shard, members) in due {
             // Stopping at these lists' own time bounds what goes from a hot key in one step.
             let (mut through, mut fields) = (Timestamp::MIN, Vec::new());
             for member in &members {
-                let (time, list) = untimed(member).ok_or(StoreError::Corrupt("a list of held events"))?;
+                let (time, list) =
+                    untimed(member).ok_or(StoreError::Corrupt("a list of held events"))?;
                 through = through.max(time);
                 fields.extend(list.chunks(FIELD_SIZE).map(<[u8]>::to_vec));
             }

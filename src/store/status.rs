@@ -117,7 +117,9 @@ pub struct StoreStatus {
 pub fn least<'a>(mut all: impl Iterator<Item = &'a Offsets>) -> Offsets {
     let mut least = all.next().cloned().unwrap_or_default();
     for other in all {
-        least.retain(|partition, own| other.get(partition).map(|&its| *own = its.min(*own)).is_some());
+        least.retain(|partition, own| {
+            other.get(partition).map(|&its| *own = its.min(*own)).is_some()
+        });
     }
     least
 }

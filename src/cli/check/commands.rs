@@ -5,7 +5,10 @@ use std::collections::HashMap;
 use super::places;
 use crate::curam::Definition;
 use crate::domain::wording::{quote, suggestion};
-use crate::domain::{Activity, Amend, Cancel, Code, Command, CommandPlace, Effect, Entry, Refusal, Register, Since, Text, Tick, Timestamp, UNKNOWN_CONTEXT, vet_filter};
+use crate::domain::{
+    Activity, Amend, Cancel, Code, Command, CommandPlace, Effect, Entry, Refusal, Register, Since,
+    Text, Tick, Timestamp, UNKNOWN_CONTEXT, vet_filter,
+};
 use crate::service::{OutcomeSettings, create_activity, timed_command};
 use crate::store::DefinitionId;
 use crate::wire::{self, ParseError};
@@ -114,11 +117,14 @@ impl<'a> CommandChecker<'a> {
     /// Gives its refusal, if any.
     fn apply(&mut self, entry: &mut Entry, command: Command) -> Option<Refusal> {
         self.place.offset += 1;
-        let (rules, source, mut effects) = (&self.settings.rules, self.place.source(None, ""), Vec::new());
+        let (rules, source, mut effects) =
+            (&self.settings.rules, self.place.source(None, ""), Vec::new());
         let (_, command) = timed_command(command, None, (self.now, &source), rules);
         let tick = Tick { time: self.now, commands: &[command], events: &[] };
         entry.apply(tick, rules, &mut effects).expect("it is whole");
-        effects.into_iter().find_map(|one| if let Effect::Refused(own) = one { Some(own.refusal) } else { None })
+        effects
+            .into_iter()
+            .find_map(|one| if let Effect::Refused(own) = one { Some(own.refusal) } else { None })
     }
 
     fn unknown_definition(&self, name: &Text) -> Refusal {

@@ -158,7 +158,9 @@ impl<'a> Checker<'a> {
                 let checked = self.check_command(command, b"");
                 self.commands.entries = registered;
                 let checked = checked.map_err(|error| trigger.refusal(error.refusal))?;
-                let definition = self.commands.definition(fired.command.as_ref().ok().and_then(Command::definition));
+                let definition = self
+                    .commands
+                    .definition(fired.command.as_ref().ok().and_then(Command::definition));
                 fired.into_timed(definition, settings).map(|_| checked)
             });
             match checked {

@@ -15,7 +15,8 @@ const REFUSALS_KEPT: u32 = 1000;
 impl Activity {
     /// The applied and the refused amendments with this id. Their page must be loaded.
     pub fn logged<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a AmendmentRecord> {
-        let (hash, first) = (amendment_hash(id), CommandPlace { partition: i32::MIN, offset: i64::MIN });
+        let (hash, first) =
+            (amendment_hash(id), CommandPlace { partition: i32::MIN, offset: i64::MIN });
         let alike = self.log.range((hash, first)..).take_while(move |((own, _), _)| *own == hash);
         alike.map(|(_, record)| record).filter(move |record| record.id == id)
     }
@@ -31,7 +32,9 @@ impl Activity {
             Some(condition) => condition.top.members().iter().map(Member::width).sum(),
             None => head.total,
         };
-        head.amendments.as_deref().map_or(AmendmentProgress::new(head.slots, members, false), |own| *own)
+        head.amendments
+            .as_deref()
+            .map_or(AmendmentProgress::new(head.slots, members, false), |own| *own)
     }
 
     /// A refusal changes nothing but the log.
@@ -59,7 +62,8 @@ impl Activity {
         if outcome.is_ok() || progress.refused <= REFUSALS_KEPT {
             let Amend { id, by, reason, firing, .. } = amend.clone();
             let slots = first..self.head.slots;
-            let record = AmendmentRecord { number, id, by, reason, time, place, firing, slots, result };
+            let record =
+                AmendmentRecord { number, id, by, reason, time, place, firing, slots, result };
             self.log.insert(record.key(), record);
             self.head.remembered += 1;
             self.head.amendments = Some(Box::new(progress));
@@ -68,7 +72,12 @@ impl Activity {
             if self.head.slots > first {
                 let from = time - amend.lookback - rules.tolerance;
                 let earlier = tick.between(from..tick.time + Millis(1));
-                self.take_all(earlier.iter().chain(tick.overtaking_events()), first, rules, effects);
+                self.take_all(
+                    earlier.iter().chain(tick.overtaking_events()),
+                    first,
+                    rules,
+                    effects,
+                );
             }
             self.head.ends_at = None;
             self.review(time);
@@ -106,7 +115,8 @@ impl Activity {
         let Edit { condition, slots, .. } = edit;
         let head = &mut self.head;
         self.condition = is_tree.then(|| Box::new(condition));
-        (head.is_tree, head.filtered) = (is_tree, head.filtered || is_tree || !self.filters.is_empty());
+        (head.is_tree, head.filtered) =
+            (is_tree, head.filtered || is_tree || !self.filters.is_empty());
         for (number, membership) in slots {
             let slot = self.slots.get_mut(number).expect("the edit found it");
             let was_met = slot.is_met();
@@ -141,7 +151,8 @@ impl Activity {
         if !amend.adds() {
             return Ok(Vec::new());
         }
-        let since = time - lookback(Some(Since::Lookback(amend.lookback)), time, rules, "amendment")?;
+        let since =
+            time - lookback(Some(Since::Lookback(amend.lookback)), time, rules, "amendment")?;
         let added = Some(Addition { amendment: progress.count, since, joined: None });
         let membership = Membership { added, ..Membership::default() };
         let AddedMembers { slots, filters, members } =

@@ -6,8 +6,8 @@ use std::ops::Range;
 use super::ChangedMember;
 use crate::domain::wording::quote;
 use crate::domain::{
-    Activity, Code, Condition, MAX_DEPTH, Member, MemberKind, MemberState, MemberStatus, Membership,
-    Moment, Need, Refusal, Slot, Tally, Target, Text, Timestamp, WaitRecord,
+    Activity, Code, Condition, MAX_DEPTH, Member, MemberKind, MemberState, MemberStatus,
+    Membership, Moment, Need, Refusal, Slot, Tally, Target, Text, Timestamp, WaitRecord,
 };
 
 pub struct Edit<'a> {
@@ -41,7 +41,12 @@ fn is_over(status: &MemberStatus, name: &str, in_met_step: bool) -> bool {
 }
 
 impl<'a> Edit<'a> {
-    pub fn new(activity: &'a Activity, condition: Condition, members: u32, time: Timestamp) -> Self {
+    pub fn new(
+        activity: &'a Activity,
+        condition: Condition,
+        members: u32,
+        time: Timestamp,
+    ) -> Self {
         Self { activity, time, members, condition, slots: BTreeMap::new() }
     }
 
@@ -76,7 +81,13 @@ impl<'a> Edit<'a> {
                         records.iter().any(|(_, slots)| slots.contains(slot))
                             && self.activity.slot(*slot).is_some_and(has_filter)
                     };
-                    self.activity.slots.with_key(key).into_iter().filter(is_it).filter(was_present).collect()
+                    self.activity
+                        .slots
+                        .with_key(key)
+                        .into_iter()
+                        .filter(is_it)
+                        .filter(was_present)
+                        .collect()
                 }
                 Target::Named(name) => {
                     visit_present(&mut self.condition.top, 0, &mut |member, _| {
@@ -165,15 +176,15 @@ impl<'a> Edit<'a> {
             }
         }
         let is_plain = |slot: u32| plain.iter().any(|slots| slots.contains(&slot));
-        for (number, slot) in
-            new_slots.filter_map(|n| Some((n, self.activity.slot(n)?)))
-        {
+        for (number, slot) in new_slots.filter_map(|n| Some((n, self.activity.slot(n)?))) {
             let is_equal = |other: u32| {
                 is_plain(other)
                     && self.membership(other).is_present()
                     && self.activity.slot(other).is_some_and(|other| other.filter == slot.filter)
             };
-            if !(is_plain(number) && self.activity.slots.with_key(&slot.key).into_iter().any(is_equal)) {
+            if !(is_plain(number)
+                && self.activity.slots.with_key(&slot.key).into_iter().any(is_equal))
+            {
                 let mut membership = self.membership(number);
                 // One inside a new group has been in that group all along.
                 let is_inner = inner.iter().any(|slots| slots.contains(&number));
@@ -242,4 +253,3 @@ impl<'a> Edit<'a> {
         member.members().iter().try_for_each(|inner| self.check_group(inner, depth + 1, is_open))
     }
 }
-

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::evaluate::Evaluation;
 use super::tally::{self, SUMMED_EVENTS, newest, unrepeated};
 use super::tree::{Condition, Member, MemberKind};
-use crate::domain::slot::{Moment, Slots, Reading, Slot};
+use crate::domain::slot::{Moment, Reading, Slot, Slots};
 use crate::domain::{Millis, Tally, Timestamp};
 
 /// The part of time in which a member's events count.

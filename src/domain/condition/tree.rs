@@ -67,7 +67,9 @@ impl<'a> SlotRoles<'a> {
 
     fn add(&mut self, member: &'a Member, starts_first: bool) {
         let (slots, role) = match &member.kind {
-            MemberKind::Records { slots, tally } => (slots, SlotRole::Record { tally, starts_first }),
+            MemberKind::Records { slots, tally } => {
+                (slots, SlotRole::Record { tally, starts_first })
+            }
             MemberKind::Quiet { length, slots } => (slots, SlotRole::Quiet(*length)),
             MemberKind::Group { members, .. } => {
                 return members.iter().for_each(|member| self.add(member, starts_first));

@@ -77,7 +77,8 @@ impl<'a> Run<'a> {
         let own = &own[..own.partition_point(|one| one.time <= time)];
         self.entry.apply(Tick { time, commands: own, events }, self.rules, &mut self.effects)?;
         self.commands += own.len();
-        self.events += events[self.events..].iter().take_while(|one| one.event.time <= time).count();
+        self.events +=
+            events[self.events..].iter().take_while(|one| one.event.time <= time).count();
         Ok(Some(time))
     }
 

@@ -18,7 +18,8 @@ pub use advance::{Advanced, Awaited, Timer, View};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Activity, CommandPlace, Entry, EventKey, KeyedEvent, Labels, Repeat, Rules, TimedCommand, Timestamp,
+    Activity, CommandPlace, Entry, EventKey, KeyedEvent, Labels, Repeat, Rules, TimedCommand,
+    Timestamp,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -2,9 +2,9 @@
 
 use super::session::{ApiError, ApiResult, ApiSession, invalid};
 use crate::domain::wording::quote;
-use crate::domain::{Effect, Patience, RefusedCommand, View, 
-    Activity, Code, Command, Digest, Entry, Labels, MessageKind, Millis, Refusal, Report, Source,
-    Timestamp,
+use crate::domain::{
+    Activity, Code, Command, Digest, Effect, Entry, Labels, MessageKind, Millis, Patience, Refusal,
+    RefusedCommand, Report, Source, Timestamp, View,
 };
 use crate::kafka::{BrokerError, Header, Record, Topic};
 use crate::service::reader::hints::RefusalHint;
@@ -70,11 +70,17 @@ pub(super) fn as_command(
 
 /// Those that pending input would give.
 pub(super) fn refusals_among(effects: &[Effect]) -> impl Iterator<Item = &RefusedCommand> {
-    effects.iter().filter_map(|effect| if let Effect::Refused(refused) = effect { Some(&**refused) } else { None })
+    effects.iter().filter_map(|effect| {
+        if let Effect::Refused(refused) = effect { Some(&**refused) } else { None }
+    })
 }
 
 impl ApiSession<'_> {
-    pub(super) async fn read(&mut self, activity_id: &str, detail: Detail<'_>) -> Result<View, ApiError> {
+    pub(super) async fn read(
+        &mut self,
+        activity_id: &str,
+        detail: Detail<'_>,
+    ) -> Result<View, ApiError> {
         let rules = &self.service.state.config.rules;
         Ok(self.store().await?.view(activity_id, detail, rules).await?)
     }
@@ -129,10 +135,15 @@ impl ApiSession<'_> {
         let View { entry, effects, is_ending } = self.read(activity_id, Detail::Head).await?;
         if entry.claim(pending.sent_at, rules) == Some(pending.digest) {
             // One that an earlier cancel or a held event ends at once is shown as ended.
-            let is_prompt = entry.activity().is_some_and(|one| one.patience() < Patience::Tolerance);
-            return Ok(!(is_ending && is_prompt) || self.now()?.since(pending.sent_at) > rules.tolerance);
+            let is_prompt =
+                entry.activity().is_some_and(|one| one.patience() < Patience::Tolerance);
+            return Ok(
+                !(is_ending && is_prompt) || self.now()?.since(pending.sent_at) > rules.tolerance
+            );
         }
-        if let Some(refused) = refusals_among(&effects).find(|refused| refused.gets_dead_letter() && refused.time >= pending.sent_at) {
+        if let Some(refused) = refusals_among(&effects)
+            .find(|refused| refused.gets_dead_letter() && refused.time >= pending.sent_at)
+        {
             return Err(refused.refusal.clone().into());
         }
         let mut refusals =

@@ -1,10 +1,12 @@
 //! Sending an amendment, and learning what became of it.
 
-use super::activities::{as_command, command_record, has_field, not_found, other_command, refusals_among};
+use super::activities::{
+    as_command, command_record, has_field, not_found, other_command, refusals_among,
+};
 use super::session::{ApiError, ApiSession};
 use crate::domain::{Command, CommandPlace, Refusal, RefusedCommand, Text, View};
-use crate::store::Detail;
 use crate::kafka::{Header, Topic};
+use crate::store::Detail;
 use crate::wire::{self, json};
 
 /// An amendment that Kafka has, and the service may not have applied yet.
@@ -19,12 +21,18 @@ pub struct SentAmendment {
 fn is_applied(view: &View, sent: &SentAmendment) -> Result<bool, Refusal> {
     let Some(activity) = view.entry.activity() else { return Err(Refusal::already_completed()) };
     let own = activity.logged(&sent.id).filter(|record| !sent.earlier.contains(&record.place));
-    let is_own = |one: &&RefusedCommand| one.amendment_id.as_ref() == Some(&sent.id) && !sent.earlier.contains(&one.place);
+    let is_own = |one: &&RefusedCommand| {
+        one.amendment_id.as_ref() == Some(&sent.id) && !sent.earlier.contains(&one.place)
+    };
     match own.map(|record| &record.result).min_by_key(|result| result.is_err()) {
         Some(result) => result.as_ref().map(|_| true).map_err(Refusal::clone),
         None if activity.head.is_closed() => Err(Refusal::already_completed()),
-        None if let Some(refused) = refusals_among(&view.effects).find(is_own) => Err(refused.refusal.clone()),
-        None => activity.head.amendments.as_ref().map_or(Ok(()), |all| all.check_room()).map(|()| false),
+        None if let Some(refused) = refusals_among(&view.effects).find(is_own) => {
+            Err(refused.refusal.clone())
+        }
+        None => {
+            activity.head.amendments.as_ref().map_or(Ok(()), |all| all.check_room()).map(|()| false)
+        }
     }
 }
 

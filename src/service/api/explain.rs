@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use futures_util::FutureExt;
 
-use crate::store::Detail;
-use super::activities::{refusals_among, COMPLETED, completion_view, not_in_kafka};
+use super::activities::{COMPLETED, completion_view, not_in_kafka, refusals_among};
 use super::near_misses::{Miss, filter_failed, misses_among};
 use super::session::{ApiError, ApiResult, ApiSession};
 use crate::domain::wording::quote;
 use crate::domain::{
-    Activity, Rank, RefusedCommand, View, Entry, EventKey, MemberState, MessageKind, Occurrence, Outcome,
-    Report, Timestamp, Unsatisfied,
+    Activity, Entry, EventKey, MemberState, MessageKind, Occurrence, Outcome, Rank, RefusedCommand,
+    Report, Timestamp, Unsatisfied, View,
 };
 use crate::service::reader::hints::RefusalHint;
+use crate::store::Detail;
 use crate::wire::api::{ActivityView, ExplainQuery, Explanation, FrontierStatus, RecentRefusal};
 use crate::wire::outgoing::{Shown, to_json};
 
@@ -215,10 +215,14 @@ impl ApiSession<'_> {
         let state = &self.service.state;
         let (config, frontier) = (&state.config, state.figures().frontier);
         let mut refused = self.refusals(activity_id, Timestamp::MIN).await?;
-        let (View { entry, effects, .. }, now) = (self.read(activity_id, Detail::Whole).await?, self.now()?);
+        let (View { entry, effects, .. }, now) =
+            (self.read(activity_id, Detail::Whole).await?, self.now()?);
         let pending = refusals_among(&effects).filter(|one| one.amendment_id.is_none());
         refused.extend(pending.map(|RefusedCommand { time, place, firing, refusal, .. }| {
-            let (source, error) = (place.source(firing.as_ref(), &config.commands_topic), refusal.code.as_str().into());
+            let (source, error) = (
+                place.source(firing.as_ref(), &config.commands_topic),
+                refusal.code.as_str().into(),
+            );
             RefusalHint { at: *time, source, digest: None, error, message: refusal.message.clone() }
         }));
         if let Entry::Activity(activity) = &entry {

@@ -1,7 +1,7 @@
 //! Listing activities: by filters, or by the key that they wait on.
 
 use super::session::{ApiResult, ApiSession, duration, page_size};
-use crate::domain::{View, self, Entry, EventKey, Head, Labels, Text, Timestamp};
+use crate::domain::{self, Entry, EventKey, Head, Labels, Text, Timestamp, View};
 use crate::store::{Detail, Listed};
 use crate::wire::api::{ActivityPage, ActivitySummary, KeyQuery, KeyView, ListQuery, PublicState};
 use crate::wire::outgoing::{Shown, event, labels_view, to_json};
@@ -73,7 +73,9 @@ impl ApiSession<'_> {
                 false => store.list_labelled((halves, &labels), prefix, after, each).await?,
             };
             for ids in ids.chunks(AT_ONCE) {
-                for (id, View { entry, .. }) in ids.iter().zip(store.views(ids, Detail::Head, rules).await?) {
+                for (id, View { entry, .. }) in
+                    ids.iter().zip(store.views(ids, Detail::Head, rules).await?)
+                {
                     match &mut page.count {
                         _ if !wanted(&entry) => {}
                         Some(count) => *count += 1,
@@ -112,7 +114,8 @@ impl ApiSession<'_> {
         // A subscription can outlast its activity, and the id be used again.
         let views = store.views(&subscribers, Detail::Key(&key), rules).await?;
         let waits = |View { entry, .. }: &View| {
-            entry.is_waiting() && entry.activity().is_some_and(|one| !one.slots.with_key(&key).is_empty())
+            entry.is_waiting()
+                && entry.activity().is_some_and(|one| !one.slots.with_key(&key).is_empty())
         };
         let waiting = Vec::from_iter(subscribers.iter().zip(views).filter(|(_, view)| waits(view)));
         let events = self.held(&key, &found, &[Timestamp::MIN]).await?;

@@ -7,9 +7,9 @@ use crate::domain::wording::{nearest, quote, sentence};
 use crate::domain::{
     Activity, EventKey, Millis, Moment, Occurrence, Text, Timestamp, Unsatisfied, evaluate_filter,
 };
+use crate::service::journal::OutcomeSettings;
 use crate::service::reader::hints::{TYPES, fold, usual_spellings};
 use crate::service::reader::large_data;
-use crate::service::journal::OutcomeSettings;
 use crate::store::{Held, Hint, KeyEntries, Store, StoreError};
 use crate::wire::api::{NearMiss, Reason};
 use crate::wire::outgoing::event;

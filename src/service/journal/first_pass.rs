@@ -60,11 +60,16 @@ impl<'a> FirstPass<'a> {
             let is_own = |(settings, until): &(Arc<OutcomeSettings>, i64)| {
                 *until == i64::MAX && settings.to_json() == json
             };
-            for (from, _) in changing.iter().filter(|(_, earlier)| !earlier.as_ref().is_some_and(is_own)) {
+            for (from, _) in
+                changing.iter().filter(|(_, earlier)| !earlier.as_ref().is_some_and(is_own))
+            {
                 let (id, from) = (settings_id(&json), Source::clone(from));
                 records.push(JournalRecord::SettingsUsed { id, from }.message());
             }
-            records.splice(..0, (!records.is_empty()).then(|| JournalRecord::Settings(json).message()));
+            records.splice(
+                ..0,
+                (!records.is_empty()).then(|| JournalRecord::Settings(json).message()),
+            );
             sink.send(&records)?;
             self.journaled.extend(changing.into_iter().map(|(from, _)| from.partition.clone()));
         }

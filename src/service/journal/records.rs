@@ -178,7 +178,9 @@ impl Journal {
                 let known = self.snapshots.entry((start.generation, shard)).or_insert(start);
                 *known = std::cmp::max_by_key(*known, start, |one| one.number);
             }
-            JournalRecord::Deleted { before } => drop(self.deleted.insert(before.partition, before.offset)),
+            JournalRecord::Deleted { before } => {
+                drop(self.deleted.insert(before.partition, before.offset))
+            }
         }
     }
 

@@ -18,12 +18,19 @@ pub struct Follower {
 
 impl Follower {
     pub fn new(position: LogPosition) -> Self {
-        Self { position, changes: None, owner: position.owner, has_gap: false, parts: Default::default() }
+        Self {
+            position,
+            changes: None,
+            owner: position.owner,
+            has_gap: false,
+            parts: Default::default(),
+        }
     }
 
     /// Takes in the next record of its shard.
     pub fn read(&mut self, header: Header, offset: i64, value: &[u8]) -> Result<(), StoreError> {
-        let is_known = header.generation != self.position.generation || offset < self.position.offset;
+        let is_known =
+            header.generation != self.position.generation || offset < self.position.offset;
         if is_known || header.owner < self.owner {
             return Ok(());
         }
@@ -42,7 +49,8 @@ impl Follower {
             changes.add(bytes)?;
             self.has_gap |= header.number != self.position.number + 1;
             let (number, owner, totals) = (header.number, header.owner, changes.totals);
-            self.position = LogPosition { number, owner, totals, offset: offset + 1, ..self.position };
+            self.position =
+                LogPosition { number, owner, totals, offset: offset + 1, ..self.position };
         }
         Ok(())
     }

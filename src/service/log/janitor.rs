@@ -10,7 +10,10 @@ use crate::service::ServiceError;
 use crate::service::journal::{Journal, JournalRecord};
 
 /// Writes a tombstone for each, for as long as `go_on` says so. It may stop anywhere.
-pub fn delete_replaced(kafka: &dyn Kafka, mut go_on: impl FnMut() -> bool) -> Result<(), ServiceError> {
+pub fn delete_replaced(
+    kafka: &dyn Kafka,
+    mut go_on: impl FnMut() -> bool,
+) -> Result<(), ServiceError> {
     let (journal, topic) = (Journal::read(kafka)?, &kafka.topics().state);
     let (Some(generation), mut sink) = (journal.generation, kafka.sink()) else { return Ok(()) };
     for (partition, range) in kafka.ranges(&[topic])? {
@@ -28,19 +31,22 @@ pub fn delete_replaced(kafka: &dyn Kafka, mut go_on: impl FnMut() -> bool) -> Re
         let mut reader = kafka.reader(&from, to)?;
         while !reader.unfinished().is_empty() {
             let records = reader.next_batch(4096)?.into_iter();
-            let tombstones = records.filter(|record| Header::of(record).is_some()).map(|record| Message {
-                topic: Topic::State(number),
-                key: record.key,
-                value: Vec::new(),
-                headers: Vec::new(),
-                time: None,
-            });
+            let tombstones =
+                records.filter(|record| Header::of(record).is_some()).map(|record| Message {
+                    topic: Topic::State(number),
+                    key: record.key,
+                    value: Vec::new(),
+                    headers: Vec::new(),
+                    time: None,
+                });
             sink.send(&Vec::from_iter(tombstones))?;
             if !go_on() {
                 return Ok(());
             }
         }
-        sink.send(&[JournalRecord::Deleted { before: Source { partition, offset: end } }.message()])?;
+        sink.send(&[
+            JournalRecord::Deleted { before: Source { partition, offset: end } }.message()
+        ])?;
     }
     Ok(())
 }

@@ -41,9 +41,16 @@ pub fn records(
     let pieces = changes.chunks(limit.min(LARGEST).saturating_sub(OVERHEAD).max(OVERHEAD));
     let (format, parts) = (FORMAT, pieces.len());
     pieces.enumerate().map(move |(part, piece)| {
-        let header = Header { format, generation: generation.id, shard, owner, number, part, parts };
+        let header =
+            Header { format, generation: generation.id, shard, owner, number, part, parts };
         let key = Some(postcard::to_stdvec(&header).expect("numbers can be encoded"));
-        Message { topic: generation.topic(shard), key, value: piece.into(), headers: Vec::new(), time: None }
+        Message {
+            topic: generation.topic(shard),
+            key,
+            value: piece.into(),
+            headers: Vec::new(),
+            time: None,
+        }
     })
 }
 

@@ -34,7 +34,9 @@ impl Tenure<'_> {
                 let mut effects = Vec::new();
                 for &place in chunk {
                     match self.advance_one(place, &mut effects) {
-                        Err(_) if wanted > self.state.config.batching.desk_bytes => self.put_off(place),
+                        Err(_) if wanted > self.state.config.batching.desk_bytes => {
+                            self.put_off(place)
+                        }
                         Err(parts) => wanted += lacking.push_mut((place, parts)).1.weight(),
                         Ok(()) => {}
                     }
@@ -51,12 +53,14 @@ impl Tenure<'_> {
 
     /// A step may go well past what calls for a commit, since putting a timeline off costs a write.
     fn is_overfull(&self) -> bool {
-        self.outgoing.bytes >= 2 * self.state.config.batching.transaction_bytes / self.kafka.slowdown()
+        self.outgoing.bytes
+            >= 2 * self.state.config.batching.transaction_bytes / self.kafka.slowdown()
     }
 
     fn advance_one(&mut self, place: usize, all: &mut Vec<(usize, Effect)>) -> Result<(), Lacking> {
         let InHand { shard, draft, awaited, .. } = &mut self.desk.all[place];
-        let (known, mut effects) = ((&self.horizon.certainty, &self.shards[shard].received), Vec::new());
+        let (known, mut effects) =
+            ((&self.horizon.certainty, &self.shards[shard].received), Vec::new());
         let advanced = draft.timeline.advance(known, &self.state.config.rules, &mut effects);
         all.extend(effects.into_iter().map(|effect| (place, effect)));
         let Advanced { timer, awaited: new } = advanced?;
@@ -77,7 +81,9 @@ impl Tenure<'_> {
         let mut awaiting = std::mem::take(&mut self.desk.awaiting);
         awaiting.retain(|&place| {
             let awaited = &mut self.desk.all[place].awaited;
-            let is_allowed = |one: &mut Awaited| self.horizon.certainty.allows(one.patience, one.time, &one.source);
+            let is_allowed = |one: &mut Awaited| {
+                self.horizon.certainty.allows(one.patience, one.time, &one.source)
+            };
             if awaited.take_if(is_allowed).is_some() {
                 self.desk.touch(place);
             }
@@ -88,9 +94,15 @@ impl Tenure<'_> {
 
     /// One sample serves every end that waits for it.
     fn ask_for_sample(&self) {
-        let mut awaited = self.desk.awaiting.iter().rev().filter_map(|&place| self.desk.all[place].awaited.as_ref());
+        let mut awaited = self
+            .desk
+            .awaiting
+            .iter()
+            .rev()
+            .filter_map(|&place| self.desk.all[place].awaited.as_ref());
         let sample = self.state.sample();
-        let is_unknown = |one: &Awaited| !sample.as_ref().is_some_and(|s| is_before(&one.source, &s.known));
+        let is_unknown =
+            |one: &Awaited| !sample.as_ref().is_some_and(|s| is_before(&one.source, &s.known));
         if awaited.any(is_unknown) {
             self.state.want_sample(greatest(self.shards.values().map(|shard| &shard.received)));
         }
@@ -98,8 +110,12 @@ impl Tenure<'_> {
 
     async fn carry_out(&mut self, mut effects: Vec<(usize, Effect)>) -> Result<(), StoreError> {
         let marks = effects.iter_mut().flat_map(|(place, effect)| {
-            let activity = if let Effect::Message(_, activity) = effect { Some(activity) } else { None };
-            let marks = activity.filter(|one| one.head.data_size > 0).into_iter().flat_map(|one| one.slots.marks_mut());
+            let activity =
+                if let Effect::Message(_, activity) = effect { Some(activity) } else { None };
+            let marks = activity
+                .filter(|one| one.head.data_size > 0)
+                .into_iter()
+                .flat_map(|one| one.slots.marks_mut());
             let shard = self.desk.all[*place].shard;
             marks.map(move |mark| (shard, &mut mark.event))
         });
@@ -116,10 +132,14 @@ impl Tenure<'_> {
                 }
                 Effect::Refused(refused) => self.outgoing.add_refusal(id, *refused),
                 Effect::Released(command, keys) => {
-                    let release = |key| self.store.release(&mut uncommitted.removals, (id, command), (key, None));
+                    let release = |key| {
+                        self.store.release(&mut uncommitted.removals, (id, command), (key, None))
+                    };
                     keys.iter().for_each(release);
                 }
-                Effect::Triggered(trigger, result) => uncommitted.counts.entry(trigger).or_default()[result as usize] += 1,
+                Effect::Triggered(trigger, result) => {
+                    uncommitted.counts.entry(trigger).or_default()[result as usize] += 1
+                }
                 Effect::NearMiss(source, gap) => self.outgoing.near_misses.push((source, gap)),
                 Effect::FilterFailed(source) => self.outgoing.filter_errors.push(source),
             }

@@ -33,14 +33,18 @@ impl Tenure<'_> {
         let sizes = publisher.sizes();
         let mut outgoing = std::mem::replace(&mut self.outgoing, Outgoing::new(sizes));
         outgoing.finish(self.kafka, config, now)?;
-        let numbers = Vec::from_iter(commits.keys().map(|shard| (*shard, self.shards[shard].position.number + 1)));
+        let numbers = Vec::from_iter(
+            commits.keys().map(|shard| (*shard, self.shards[shard].position.number + 1)),
+        );
         self.store.intend(self.number, numbers.iter().copied()).await?;
         match std::mem::take(&mut self.has_subscribed) {
             true => self.store.make_dependable().await?,
             // A failover that took back the intent would be taken for a loss.
             false => self.store.make_durable().await?,
         }
-        let marks = Vec::from_iter(numbers.iter().map(|&(shard, n)| (shard, metadata(self.generation.id, n))));
+        let marks = Vec::from_iter(
+            numbers.iter().map(|&(shard, n)| (shard, metadata(self.generation.id, n))),
+        );
         let mut owners = Vec::new();
         let sources = publisher.publish(&marks, &outgoing.messages, &mut |sources| {
             self.shorten(&outgoing, sources);
@@ -48,7 +52,9 @@ impl Tenure<'_> {
             (owners, records) = self.finish_commits(&mut commits, sizes.state);
             records
         })?;
-        let ends = BTreeMap::from_iter(owners.into_iter().zip(sources).filter_map(|(s, at)| Some((s, at?.offset + 1))));
+        let ends = BTreeMap::from_iter(
+            owners.into_iter().zip(sources).filter_map(|(s, at)| Some((s, at?.offset + 1))),
+        );
         let written = commits.into_iter().map(|(shard, commit)| {
             let position = &mut self.shards.get_mut(&shard).expect("it is owned").position;
             let offset = ends.get(&shard).map_or(position.offset, |&end| end);
@@ -63,13 +69,17 @@ impl Tenure<'_> {
         let hints = outgoing.hints.iter().map(|(id, hint)| (Hint::Refusals(id), now, hint));
         self.store.add_hints(&Vec::from_iter(hints)).await?;
         outgoing.count(self.state, self.store.now());
-        let snapshots = finished.into_iter().map(|(shard, start)| JournalRecord::Snapshot { shard, start }.message());
+        let snapshots = finished
+            .into_iter()
+            .map(|(shard, start)| JournalRecord::Snapshot { shard, start }.message());
         Ok(self.sink.send(&Vec::from_iter(snapshots))?)
     }
 
     /// A commit for each shard that has changed, with all but its timelines. Also returns where each snapshot
     /// began that these finish.
-    async fn begin_commits(&mut self) -> Result<(BTreeMap<Shard, Commit>, Vec<(Shard, LogPosition)>), ServiceError> {
+    async fn begin_commits(
+        &mut self,
+    ) -> Result<(BTreeMap<Shard, Commit>, Vec<(Shard, LogPosition)>), ServiceError> {
         let mut is_changed = vec![false; self.store.token().shards.into()];
         self.desk.all.iter().for_each(|one| is_changed[usize::from(one.shard)] |= one.is_changed);
         let (config, expired) = (&self.state.config, self.expired_through());
@@ -87,14 +97,20 @@ impl Tenure<'_> {
                 }
                 let count = config.batching.snapshot_fields.div_ceil(self.kafka.slowdown());
                 let fields;
-                (fields, *cursor) = self.store.scan_fields((shard, Key::STATE), cursor.take(), count).await?;
+                (fields, *cursor) =
+                    self.store.scan_fields((shard, Key::STATE), cursor.take(), count).await?;
                 commit.copy(fields);
-                finished.extend(own.snapshot.take_if(|own| own.cursor.is_none()).and_then(|own| Some((shard, own.start?))));
+                finished.extend(
+                    own.snapshot
+                        .take_if(|own| own.cursor.is_none())
+                        .and_then(|own| Some((shard, own.start?))),
+                );
             }
             commits.insert(shard, commit);
         }
         for (&shard, commit) in &mut commits {
-            let changed = self.desk.all.iter_mut().filter(|one| one.shard == shard && one.is_changed);
+            let changed =
+                self.desk.all.iter_mut().filter(|one| one.shard == shard && one.is_changed);
             self.store.count_shares(shard, commit, changed.map(|one| &mut one.draft)).await?;
         }
         Ok((commits, finished))
@@ -103,29 +119,40 @@ impl Tenure<'_> {
     /// Leaves to Kafka the activities whose completions it has at `sources`, if it is sure to keep those.
     fn shorten(&mut self, outgoing: &Outgoing, sources: &[Option<Source>]) {
         let retention = self.kafka.sure_retention(&self.kafka.topics().completions);
-        let is_kept = retention.0.saturating_sub(RETENTION_MARGIN.0) >= self.state.config.rules.history.0;
+        let is_kept =
+            retention.0.saturating_sub(RETENTION_MARGIN.0) >= self.state.config.rules.history.0;
         for (reported, source) in outgoing.reported.iter().zip(sources).filter(|_| is_kept) {
-            if let (MessageKind::Completion, true, Some(source)) = (&reported.kind, reported.is_whole, source) {
+            if let (MessageKind::Completion, true, Some(source)) =
+                (&reported.kind, reported.is_whole, source)
+            {
                 self.desk.all[reported.place].draft.shorten(&reported.head, source.clone());
             }
         }
     }
 
     /// Adds the timelines, and returns the records for the log with the shard of each.
-    fn finish_commits(&mut self, commits: &mut BTreeMap<Shard, Commit>, limit: usize) -> (Vec<Shard>, Vec<Message>) {
+    fn finish_commits(
+        &mut self,
+        commits: &mut BTreeMap<Shard, Commit>,
+        limit: usize,
+    ) -> (Vec<Shard>, Vec<Message>) {
         for one in self.desk.all.iter_mut().filter(|one| one.is_changed) {
             let commit = commits.get_mut(&one.shard).expect("its shard has changed");
             commit.save(&one.id, &mut one.draft, &self.state.config.rules);
             one.is_changed = false;
             if !one.draft.timeline.lookups.is_empty() {
-                self.shards.entry(one.shard).or_default().due[Queue::Lookups as usize] = Some(Timestamp::MIN);
+                self.shards.entry(one.shard).or_default().due[Queue::Lookups as usize] =
+                    Some(Timestamp::MIN);
             }
         }
         let mut all = (Vec::new(), Vec::new());
         for (&shard, commit) in commits {
             commit.finish();
             let name = (shard, self.number, self.shards[&shard].position.number + 1);
-            all.extend(log::records(self.generation, name, &commit.changes.encode(), limit).map(|one| (shard, one)));
+            all.extend(
+                log::records(self.generation, name, &commit.changes.encode(), limit)
+                    .map(|one| (shard, one)),
+            );
         }
         all
     }
@@ -148,7 +175,8 @@ impl OwnedShard {
         let (totals, length) = (&mut commit.changes.totals, state.config.rules.event_window);
         totals.expired_through = totals.expired_through.max(expired.0);
         // Whether a held event is a repeat depends on the window before it.
-        let (latest, old) = (Timestamp(totals.latest_event), Timestamp(totals.expired_through) - length);
+        let (latest, old) =
+            (Timestamp(totals.latest_event), Timestamp(totals.expired_through) - length);
         if self.window.advance(&self.received, latest, old, length) || has_window {
             commit.save_window(&self.window);
         }

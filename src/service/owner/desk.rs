@@ -50,7 +50,14 @@ impl Desk {
         for (&id, draft) in new.iter().zip(store.drafts(&new).await?) {
             let (id, shard) = (id.clone(), store.shard_of_activity(id));
             self.weight += draft.weight();
-            self.all.push(InHand { id, shard, draft, awaited: None, is_changed: false, is_touched: false });
+            self.all.push(InHand {
+                id,
+                shard,
+                draft,
+                awaited: None,
+                is_changed: false,
+                is_touched: false,
+            });
         }
         let pending = self.all[first..].iter_mut().flat_map(|InHand { shard, draft, .. }| {
             draft.timeline.events.iter_mut().map(|one| (*shard, &mut one.event))
@@ -76,7 +83,11 @@ impl Desk {
     }
 
     /// Loads the parts that the timelines at distinct places lack.
-    pub async fn load(&mut self, store: &mut Store, mut lacking: Vec<(usize, Lacking)>) -> Result<(), StoreError> {
+    pub async fn load(
+        &mut self,
+        store: &mut Store,
+        mut lacking: Vec<(usize, Lacking)>,
+    ) -> Result<(), StoreError> {
         lacking.sort_unstable_by_key(|(place, _)| *place);
         let (mut rest, mut next, mut wanted) = (self.all.iter_mut(), 0, Vec::new());
         for (place, parts) in lacking {

@@ -1,6 +1,5 @@
 //! Showing how the namespace is doing: in metrics, in the status, and in the log.
 
-
 use super::stall::StallLog;
 use crate::domain::{Millis, Partition, Timestamp};
 use crate::service::state::{FrontierTracker, InstanceState, Metrics};
@@ -33,7 +32,11 @@ impl Gauges {
         }
     }
 
-    pub async fn count_triggers(&mut self, state: &InstanceState, store: &mut Store) -> Result<(), StoreError> {
+    pub async fn count_triggers(
+        &mut self,
+        state: &InstanceState,
+        store: &mut Store,
+    ) -> Result<(), StoreError> {
         if !state.config.triggers.is_empty() {
             let counts = store.trigger_counts(&Vec::from_iter(store.shards())).await?;
             self.trigger_counts.clear();

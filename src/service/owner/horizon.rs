@@ -79,7 +79,8 @@ fn confirm(
     received: &Offsets,
     matter: impl Fn(&Partition) -> bool,
 ) -> Option<usize> {
-    let place = samples.iter().rposition(|sample| !sample.unread(received).any(|(p, _)| matter(p)))?;
+    let place =
+        samples.iter().rposition(|sample| !sample.unread(received).any(|(p, _)| matter(p)))?;
     samples[place].known.iter().for_each(|(p, &next)| raise(&mut assurance.confirmed, p, next));
     Some(place)
 }

@@ -55,10 +55,17 @@ impl Budget {
 }
 
 /// A hot key always leaves timelines with events to look through, so otherwise nobody need ask.
-pub async fn refresh(state: &InstanceState, store: &mut Store, status: &StoreStatus) -> Result<(), StoreError> {
+pub async fn refresh(
+    state: &InstanceState,
+    store: &mut Store,
+    status: &StoreStatus,
+) -> Result<(), StoreError> {
     if status.first_due(Queue::Lookups).is_some() || !state.hot_keys.lock().is_empty() {
-        let keys = store.read_hints::<EventKey>(&Hint::HotKeys, store.now() - SHOWN_FOR, 4 * SHOWN).await?;
-        *state.hot_keys.lock() = BTreeSet::from_iter(keys).iter().take(SHOWN).map(ToString::to_string).collect();
+        let keys = store
+            .read_hints::<EventKey>(&Hint::HotKeys, store.now() - SHOWN_FOR, 4 * SHOWN)
+            .await?;
+        *state.hot_keys.lock() =
+            BTreeSet::from_iter(keys).iter().take(SHOWN).map(ToString::to_string).collect();
     }
     Ok(())
 }

@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use crate::domain::{Action, CommandPlace, Label, Labels, Repeat, Text, TimedCommand, Timeline, Timestamp};
+use crate::domain::{
+    Action, CommandPlace, Label, Labels, Repeat, Text, TimedCommand, Timeline, Timestamp,
+};
 use crate::store::{Commit, LabelCancel};
 
 type Name = (Timestamp, CommandPlace);
@@ -43,9 +45,15 @@ impl LabelCancels {
     }
 
     pub fn add(&mut self, cancel: LabelCancel) {
-        let (name, labels) = ((cancel.command.time, cancel.command.place()), labels_of(&cancel.command));
+        let (name, labels) =
+            ((cancel.command.time, cancel.command.place()), labels_of(&cancel.command));
         if !self.open.contains_key(&name) {
-            self.by_labels.entry(names(labels)).or_default().entry(labels.all().to_vec()).or_default().push(name);
+            self.by_labels
+                .entry(names(labels))
+                .or_default()
+                .entry(labels.all().to_vec())
+                .or_default()
+                .push(name);
             self.open.insert(name, cancel);
             self.changed.insert(name, None);
         }
@@ -69,29 +77,41 @@ impl LabelCancels {
 
     pub fn drop_repeat(&mut self, repeat: &Repeat) {
         let void = self.open.iter().filter(|(_, cancel)| repeat.is_of_command(&cancel.command));
-        Vec::from_iter(void.map(|(name, _)| *name)).into_iter().for_each(|name| self.advance(name, None));
+        Vec::from_iter(void.map(|(name, _)| *name))
+            .into_iter()
+            .for_each(|name| self.advance(name, None));
     }
 
     /// Those up to the time `through`, the earliest first.
     pub fn due(&self, through: Timestamp) -> impl Iterator<Item = (Name, &LabelCancel)> {
-        self.open.iter().take_while(move |((time, _), _)| *time <= through).map(|(name, one)| (*name, one))
+        self.open
+            .iter()
+            .take_while(move |((time, _), _)| *time <= through)
+            .map(|(name, one)| (*name, one))
     }
 
     pub fn give_to(&self, timeline: &mut Timeline) {
         let mut own = Vec::new();
-        for head in timeline.candidates().map(|activity| &activity.head).filter(|_| !self.open.is_empty()) {
+        for head in
+            timeline.candidates().map(|activity| &activity.head).filter(|_| !self.open.is_empty())
+        {
             for (names, alike) in &self.by_labels {
                 let labels = head.labels.all().iter().filter(|(name, _)| names.contains(name));
                 let found = alike.get(&Vec::from_iter(labels.cloned())).into_iter().flatten();
                 own.extend(found.filter(|(time, _)| *time >= head.registered_at));
             }
         }
-        own.into_iter().for_each(|name| drop(timeline.receive_command(self.open[name].command.clone())));
+        for name in own {
+            timeline.receive_command(self.open[name].command.clone());
+        }
     }
 
     pub fn save(&mut self, commit: &mut Commit) {
         for (name, finished) in std::mem::take(&mut self.changed) {
-            commit.save_label_cancel(finished.as_ref().unwrap_or_else(|| &self.open[&name]), finished.is_none());
+            commit.save_label_cancel(
+                finished.as_ref().unwrap_or_else(|| &self.open[&name]),
+                finished.is_none(),
+            );
         }
     }
 }

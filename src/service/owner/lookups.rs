@@ -22,8 +22,16 @@ type Looker = (Timestamp, Vec<u8>, usize);
 
 impl Tenure<'_> {
     /// Returns the time of the earliest that was among the timeline's events.
-    pub(super) fn receive_repeats(&mut self, place: usize, repeats: &[Repeat]) -> Option<Timestamp> {
-        repeats.iter().filter(|&repeat| self.receive_repeat(place, repeat.clone())).map(|repeat| repeat.time).min()
+    pub(super) fn receive_repeats(
+        &mut self,
+        place: usize,
+        repeats: &[Repeat],
+    ) -> Option<Timestamp> {
+        repeats
+            .iter()
+            .filter(|&repeat| self.receive_repeat(place, repeat.clone()))
+            .map(|repeat| repeat.time)
+            .min()
     }
 
     /// Returns whether a later event could still matter.
@@ -41,7 +49,11 @@ impl Tenure<'_> {
         let mut keys = BTreeMap::<EventKey, Vec<Looker>>::new();
         for &place in self.desk.touched() {
             for lookup in &self.desk.all[place].draft.timeline.lookups {
-                keys.entry(lookup.key.clone()).or_default().push((lookup.from, lookup.after.clone(), place));
+                keys.entry(lookup.key.clone()).or_default().push((
+                    lookup.from,
+                    lookup.after.clone(),
+                    place,
+                ));
             }
         }
         if keys.is_empty() {
@@ -49,25 +61,30 @@ impl Tenure<'_> {
         }
         // Deliveries may have spent the step's budget, and these must get on all the same.
         self.budget.renew(self.state.config.batching.filter_steps);
-        let wanted = keys.iter().flat_map(|(key, all)| all.iter().map(move |(.., place)| (*place, key)));
+        let wanted =
+            keys.iter().flat_map(|(key, all)| all.iter().map(move |(.., place)| (*place, key)));
         self.load_keys(wanted).await?;
         let mut keys = Vec::from_iter(keys);
         keys.iter_mut().for_each(|(_, lookers)| lookers.sort_unstable());
         keys.sort_by_key(|(_, lookers)| lookers[0].0);
         let mut has_looked = false;
         for chunk in keys.chunks_mut(self.state.config.batching.held_events) {
-            let found = self.store.look_up(&Vec::from_iter(chunk.iter().map(|(key, _)| key))).await?;
+            let found =
+                self.store.look_up(&Vec::from_iter(chunk.iter().map(|(key, _)| key))).await?;
             let mut packed = Vec::new();
             for ((_, lookers), found) in chunk.iter().zip(&found) {
                 let mut held = self.store.held(found).await?;
                 held.events.retain(|event| event.time >= lookers[0].0);
                 packed.push(held);
             }
-            self.load_from_kafka(packed.iter_mut().flat_map(|held| &mut held.events).collect()).await?;
+            self.load_from_kafka(packed.iter_mut().flat_map(|held| &mut held.events).collect())
+                .await?;
             for (((key, lookers), held), found) in chunk.iter_mut().zip(packed).zip(found) {
                 // Many timelines with filters can spend the budget on one page.
                 for some in lookers.chunks(self.state.config.batching.held_events) {
-                    if std::mem::replace(&mut has_looked, true) && (self.budget.is_spent() || self.is_full()) {
+                    if std::mem::replace(&mut has_looked, true)
+                        && (self.budget.is_spent() || self.is_full())
+                    {
                         return Ok(());
                     }
                     self.look_through(key, some.to_vec(), &held, found.has_more()).await?;
@@ -118,7 +135,9 @@ impl Tenure<'_> {
             let bytes: usize = events.iter().map(|event| 128 + event.data.size()).sum();
             limit *= if bytes < 1 << 20 { 2 } else { 1 };
         }
-        finished.into_iter().for_each(|(.., place)| self.desk.all[place].draft.timeline.move_lookup(key, None));
+        finished
+            .into_iter()
+            .for_each(|(.., place)| self.desk.all[place].draft.timeline.move_lookup(key, None));
         for (from, after, place) in lookers {
             self.desk.all[place].draft.timeline.move_lookup(key, Some((from, after)));
         }
@@ -130,13 +149,15 @@ impl Tenure<'_> {
     }
 
     async fn load_from_kafka(&mut self, events: Vec<&mut Occurrence>) -> Result<(), ServiceError> {
-        let bytes: usize = events.iter().filter_map(|event| Some(event.data.unloaded()?.size)).sum();
+        let bytes: usize =
+            events.iter().filter_map(|event| Some(event.data.unloaded()?.size)).sum();
         if bytes == 0 {
             return Ok(());
         }
         self.desk.weight += bytes;
         let config = &self.state.config;
-        let gone = large_data::load(self.kafka, &config.schemas, &OutcomeSettings::of(config), events)?;
+        let gone =
+            large_data::load(self.kafka, &config.schemas, &OutcomeSettings::of(config), events)?;
         let Some((time, source)) = gone else { return Ok(()) };
         let (_, accepted_at) = self.store.read_document::<Timestamp>(Document::GapAccepted).await?;
         if accepted_at < Some(time) {

@@ -29,11 +29,28 @@ pub struct Owner<'a> {
 }
 
 impl<'a> Owner<'a> {
-    pub fn start(state: &'a InstanceState, store: Store, kafka: &'a dyn Kafka) -> Result<Self, ServiceError> {
-        let (publisher, gauges) = (kafka.publisher(store.token().shards)?, Gauges::new(store.now()));
+    pub fn start(
+        state: &'a InstanceState,
+        store: Store,
+        kafka: &'a dyn Kafka,
+    ) -> Result<Self, ServiceError> {
+        let (publisher, gauges) =
+            (kafka.publisher(store.token().shards)?, Gauges::new(store.now()));
         let (owned, tenure, tracker, status, idle) = Default::default();
         let checked_at = Timestamp::MIN;
-        Ok(Self { state, store, kafka, publisher, owned, tenure, tracker, gauges, status, idle, checked_at })
+        Ok(Self {
+            state,
+            store,
+            kafka,
+            publisher,
+            owned,
+            tenure,
+            tracker,
+            gauges,
+            status,
+            idle,
+            checked_at,
+        })
     }
 
     /// Whether it has joined the group, and has taken over its shards.
@@ -52,7 +69,10 @@ impl<'a> Owner<'a> {
             self.find_work().await?;
         }
         let until = match self.work().await {
-            Err(error @ (ServiceError::Kafka(BrokerError::Aborted(_)) | ServiceError::Store(StoreError::Overtaken))) => {
+            Err(
+                error @ (ServiceError::Kafka(BrokerError::Aborted(_))
+                | ServiceError::Store(StoreError::Overtaken)),
+            ) => {
                 debug!("the owner will take over again: {error}");
                 self.tenure = None;
                 now + Millis(tick.0 / 10)
@@ -66,7 +86,8 @@ impl<'a> Owner<'a> {
         let tenure = match (&mut self.tenure, &self.owned) {
             (Some(tenure), _) => tenure,
             (tenure, Some(owned)) if !owned.is_empty() => {
-                let takeover = Takeover { state: self.state, kafka: self.kafka, store: self.store.fork() };
+                let takeover =
+                    Takeover { state: self.state, kafka: self.kafka, store: self.store.fork() };
                 self.state.wake_owner();
                 tenure.insert(takeover.begin(&mut *self.publisher, owned, None).await?)
             }
@@ -74,7 +95,10 @@ impl<'a> Owner<'a> {
         };
         let commits = tenure.commits();
         let until = tenure.step(&mut *self.publisher, self.state.take_grown()).await?;
-        if tenure.commits() != commits && self.status.take().is_some() && !self.state.owns_all(&self.store) {
+        if tenure.commits() != commits
+            && self.status.take().is_some()
+            && !self.state.owns_all(&self.store)
+        {
             // A timer may have caused it, and idle instances would not see their figures change.
             self.store.announce(false).await?;
         }
@@ -89,7 +113,10 @@ impl<'a> Owner<'a> {
             tenure.commit(&mut *self.publisher).await
         };
         match finish.await {
-            Err(ServiceError::Kafka(BrokerError::Aborted(_)) | ServiceError::Store(StoreError::Overtaken)) => Ok(()),
+            Err(
+                ServiceError::Kafka(BrokerError::Aborted(_))
+                | ServiceError::Store(StoreError::Overtaken),
+            ) => Ok(()),
             other => other,
         }
     }
@@ -98,15 +125,22 @@ impl<'a> Owner<'a> {
     async fn find_work(&mut self) -> Result<(), ServiceError> {
         let has_news = self.state.take_news();
         let current = self.status.take().filter(|status| {
-            !has_news && self.idle.is_current(self.state, &self.store) && self.tracker.advance_if_idle(self.state, status)
+            !has_news
+                && self.idle.is_current(self.state, &self.store)
+                && self.tracker.advance_if_idle(self.state, status)
         });
         let status = match current {
             Some(status) => self.idle.probe(self.state, &mut self.store).await.map(|()| status)?,
             None => {
                 self.idle.has_read(self.store.now());
-                let (sample, status) = (self.state.sample(), self.store.read_status_with_queues().await?);
+                let (sample, status) =
+                    (self.state.sample(), self.store.read_status_with_queues().await?);
                 verify_shards(&mut self.store, &status).await?;
-                self.tracker.advance(sample, (&status.applied, &status.watermarks), &self.state.config);
+                self.tracker.advance(
+                    sample,
+                    (&status.applied, &status.watermarks),
+                    &self.state.config,
+                );
                 self.gauges.count_triggers(self.state, &mut self.store).await?;
                 status
             }

@@ -64,7 +64,13 @@ impl Outgoing {
         self.bytes == 0
     }
 
-    pub fn add_report(&mut self, (place, id): (usize, &Text), kind: MessageKind, activity: Activity, config: &Config) {
+    pub fn add_report(
+        &mut self,
+        (place, id): (usize, &Text),
+        kind: MessageKind,
+        activity: Activity,
+        config: &Config,
+    ) {
         let (message, is_whole) = compose((id, &activity), &kind, &config.namespace, self.sizes);
         self.bytes += message.value.len();
         self.messages.push(message);
@@ -77,15 +83,22 @@ impl Outgoing {
     }
 
     /// Adds the messages about refusals. A dead letter has its whole record, which only Kafka has kept.
-    pub fn finish(&mut self, kafka: &dyn Kafka, config: &Config, now: Timestamp) -> Result<(), BrokerError> {
+    pub fn finish(
+        &mut self,
+        kafka: &dyn Kafka,
+        config: &Config,
+        now: Timestamp,
+    ) -> Result<(), BrokerError> {
         let source = |refused: &RefusedCommand| refused.place.source(None, &config.commands_topic);
         let lettered = self.refused.iter().filter(|(_, refused)| refused.gets_dead_letter());
         let sources = BTreeSet::from_iter(lettered.map(|(_, refused)| source(refused)));
         let records = if sources.is_empty() { Vec::new() } else { kafka.fetch(&sources)? };
         let places = BTreeMap::from_iter(records.iter().map(|record| &record.source).zip(0..));
         for (id, refused) in std::mem::take(&mut self.refused) {
-            let Some(&place) = places.get(&source(&refused)).filter(|_| refused.gets_dead_letter()) else {
-                let notice = later_refusal_notice(&config.namespace, &config.commands_topic, &id, &refused);
+            let Some(&place) = places.get(&source(&refused)).filter(|_| refused.gets_dead_letter())
+            else {
+                let notice =
+                    later_refusal_notice(&config.namespace, &config.commands_topic, &id, &refused);
                 self.messages.push(to_message(Topic::Notices, notice));
                 continue;
             };
@@ -96,7 +109,10 @@ impl Outgoing {
             }
         }
         // A hint would take yet more of a store that is full.
-        let hints = self.letters.hints(&records, now).filter(|(_, hint)| hint.error != Code::StoreFull.as_str());
+        let hints = self
+            .letters
+            .hints(&records, now)
+            .filter(|(_, hint)| hint.error != Code::StoreFull.as_str());
         self.hints = hints.map(|(id, hint)| (id.clone(), hint)).collect();
         self.messages.extend(self.letters.compose(&records, self.sizes, &config.namespace));
         Ok(())
@@ -111,16 +127,22 @@ impl Outgoing {
         self.letters.count(state);
         let mut outcomes = BTreeMap::<_, usize>::new();
         for Reported { id, kind, head, .. } in &self.reported {
-            let (MessageKind::Completion, State::Closed { outcome, decided_at, .. }) = (kind, head.state) else {
+            let (MessageKind::Completion, State::Closed { outcome, decided_at, .. }) =
+                (kind, head.state)
+            else {
                 Metrics::add(&metrics.notices, "type", message_type(kind), 1);
                 continue;
             };
             let completed_at = decided_at.max(head.registered_at);
-            metrics.completion_latency_seconds.observe(now.since(completed_at).0.max(0) as f64 / 1000.0);
+            metrics
+                .completion_latency_seconds
+                .observe(now.since(completed_at).0.max(0) as f64 / 1000.0);
             state.spans.iter().for_each(|spans| spans.record(id, head, outcome, completed_at));
             *outcomes.entry(outcome.as_str()).or_default() += 1;
         }
-        outcomes.into_iter().for_each(|(name, count)| Metrics::add(&metrics.completions, "outcome", name, count));
+        outcomes
+            .into_iter()
+            .for_each(|(name, count)| Metrics::add(&metrics.completions, "outcome", name, count));
         if let [(source, gap), others @ ..] = &self.near_misses[..] {
             metrics.near_misses.inc_by(self.near_misses.len() as u64);
             info!(

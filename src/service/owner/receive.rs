@@ -6,7 +6,8 @@ use smallvec::SmallVec;
 use super::desk::InHand;
 use super::tenure::Tenure;
 use crate::domain::{
-    CommandPlace, EventKey, KeyEvents, Lacking, Refusal, Repeat, Source, Text, TimedCommand, Timestamp, is_before,
+    CommandPlace, EventKey, KeyEvents, Lacking, Refusal, Repeat, Source, Text, TimedCommand,
+    Timestamp, is_before,
 };
 use crate::service::ServiceError;
 use crate::service::state::Pressure;
@@ -27,10 +28,15 @@ impl Tenure<'_> {
         let skipped = self.shards.iter().map(|(&shard, own)| (shard, own.uncommitted.consumed.0));
         let inboxes = self.store.read_inboxes(skipped, budget).await?;
         let (mut arrivals, mut has_more) = (Arrivals::default(), false);
-        for (shard, elements) in Vec::from_iter(self.shards.keys().copied()).into_iter().zip(inboxes) {
+        for (shard, elements) in
+            Vec::from_iter(self.shards.keys().copied()).into_iter().zip(inboxes)
+        {
             has_more |= elements.iter().map(|element| element.size).sum::<usize>() >= budget;
             for element in elements {
-                element.items.into_iter().for_each(|item| self.sort_item(shard, item, &mut arrivals));
+                element
+                    .items
+                    .into_iter()
+                    .for_each(|item| self.sort_item(shard, item, &mut arrivals));
                 let own = self.shard(shard);
                 element.spans.iter().try_for_each(|span| own.pass(span))?;
                 let (count, bytes) = &mut own.uncommitted.consumed;
@@ -43,8 +49,8 @@ impl Tenure<'_> {
         for (repeat, ids) in repeats {
             let places = self.desk.take(&mut self.store, ids.iter()).await?;
             for place in places {
- self.receive_repeat(place, repeat.clone());
-}
+                self.receive_repeat(place, repeat.clone());
+            }
         }
         self.receive_events(&deliveries).await?;
         for chunk in subscriptions.chunks(self.state.config.batching.subscriptions) {
@@ -58,7 +64,9 @@ impl Tenure<'_> {
         let own = self.shard(shard);
         let is_new = |source: &Source| !is_before(source, &own.received);
         match item {
-            Item::Command(id, command) if is_new(&command.source) => arrivals.commands.push((id, command)),
+            Item::Command(id, command) if is_new(&command.source) => {
+                arrivals.commands.push((id, command))
+            }
             Item::LabelCancel(command) if is_new(&command.source) => {
                 own.cancels.add(LabelCancel { command, after: None });
             }
@@ -78,7 +86,10 @@ impl Tenure<'_> {
     }
 
     /// Returns the subscriptions that they call for.
-    async fn receive_commands(&mut self, commands: Vec<(Text, TimedCommand)>) -> Result<Vec<Subscription>, StoreError> {
+    async fn receive_commands(
+        &mut self,
+        commands: Vec<(Text, TimedCommand)>,
+    ) -> Result<Vec<Subscription>, StoreError> {
         let config = &self.state.config;
         let is_full = commands.iter().any(|(_, command)| command.activity().is_some())
             && Pressure::read(&mut self.store, config).await?.refuses_registrations();
@@ -94,8 +105,15 @@ impl Tenure<'_> {
             // A round has no events from before the one that it follows.
             let earliest = last_start.map_or(Timestamp::MIN, |last| last.head.registered_at);
             let Some(command) = timeline.receive_command(command) else { continue };
-            let Some(from) = command.reach(&config.rules).map(|reach| reach.max(earliest)) else { continue };
-            let own = |key: &EventKey| Subscription { key: key.clone(), place, command: command.place(), from };
+            let Some(from) = command.reach(&config.rules).map(|reach| reach.max(earliest)) else {
+                continue;
+            };
+            let own = |key: &EventKey| Subscription {
+                key: key.clone(),
+                place,
+                command: command.place(),
+                from,
+            };
             subscriptions.extend(command.keys().into_iter().map(own));
         }
         Ok(subscriptions)
@@ -116,7 +134,8 @@ impl Tenure<'_> {
     async fn receive_events(&mut self, deliveries: &[Delivery]) -> Result<(), StoreError> {
         let ids = deliveries.iter().flat_map(|delivery| &delivery.activity_ids);
         let places = self.desk.take(&mut self.store, ids).await?;
-        let each = deliveries.iter().flat_map(|one| std::iter::repeat_n(one, one.activity_ids.len()));
+        let each =
+            deliveries.iter().flat_map(|one| std::iter::repeat_n(one, one.activity_ids.len()));
         let several = each.zip(&places).filter(|(delivery, _)| delivery.events.len() > 1);
         self.load_keys(several.map(|(delivery, &place)| (place, &delivery.key))).await?;
         let mut places = places.into_iter();
@@ -132,7 +151,10 @@ impl Tenure<'_> {
                     && !timeline.entry.activity().is_some_and(|one| one.head.has_passed(first));
                 match may_wait {
                     true => timeline.look_up(key, first),
-                    false => self.budget.spend(key, timeline.receive_events(&shared, None, &self.state.config.rules).cost),
+                    false => self.budget.spend(
+                        key,
+                        timeline.receive_events(&shared, None, &self.state.config.rules).cost,
+                    ),
                 }
             }
         }
@@ -140,7 +162,10 @@ impl Tenure<'_> {
     }
 
     /// Loads what the timelines at these places need, to tell which events of a key matter.
-    pub(super) async fn load_keys<'k>(&mut self, keys: impl Iterator<Item = (usize, &'k EventKey)>) -> Result<(), StoreError> {
+    pub(super) async fn load_keys<'k>(
+        &mut self,
+        keys: impl Iterator<Item = (usize, &'k EventKey)>,
+    ) -> Result<(), StoreError> {
         let mut lacking = HashMap::<usize, Lacking>::new();
         for (place, key) in keys {
             let activity = self.desk.all[place].draft.timeline.waiting_activity();
@@ -154,26 +179,34 @@ impl Tenure<'_> {
     /// Subscribes, and gives each timeline the events that its keys already held.
     async fn subscribe(&mut self, subscriptions: &[Subscription]) -> Result<(), StoreError> {
         let mut groups = HashMap::with_capacity(subscriptions.len());
-        let mut keys = Vec::<(&EventKey, SmallVec<[Subscriber; 1]>)>::with_capacity(subscriptions.len());
-        let mut takers = Vec::<SmallVec<[(usize, Timestamp); 1]>>::with_capacity(subscriptions.len());
+        let mut keys =
+            Vec::<(&EventKey, SmallVec<[Subscriber; 1]>)>::with_capacity(subscriptions.len());
+        let mut takers =
+            Vec::<SmallVec<[(usize, Timestamp); 1]>>::with_capacity(subscriptions.len());
         for Subscription { key, place, command, from } in subscriptions {
             let group = *groups.entry(key).or_insert_with(|| {
                 keys.push((key, SmallVec::new()));
                 takers.push(SmallVec::new());
                 keys.len() - 1
             });
-            keys[group].1.push(Subscriber { activity_id: self.desk.all[*place].id.clone(), place: *command });
+            keys[group].1.push(Subscriber {
+                activity_id: self.desk.all[*place].id.clone(),
+                place: *command,
+            });
             takers[group].push((*place, *from));
         }
         self.has_subscribed = true;
-        for (((key, _), mut takers), found) in keys.iter().zip(takers).zip(self.store.subscribe(&keys).await?) {
+        for (((key, _), mut takers), found) in
+            keys.iter().zip(takers).zip(self.store.subscribe(&keys).await?)
+        {
             if !found.has_more() && !found.has_events() {
                 continue;
             }
             takers.sort_unstable();
             takers.dedup_by_key(|(place, _)| *place);
             let held = self.store.held(&found).await?;
-            let is_slow = found.has_more() || held.events.iter().any(|event| event.data.unloaded().is_some());
+            let is_slow =
+                found.has_more() || held.events.iter().any(|event| event.data.unloaded().is_some());
             let shared = KeyEvents::new(key, &held.events);
             for (place, from) in takers {
                 if is_slow || self.budget.is_spent() {

@@ -64,13 +64,16 @@ impl OwnedShard {
             return Err(StoreError::Overtaken);
         }
         let totals = &mut self.position.totals;
-        totals.latest_event = latest.map_or(totals.latest_event, |time| time.0.max(totals.latest_event));
+        totals.latest_event =
+            latest.map_or(totals.latest_event, |time| time.0.max(totals.latest_event));
         if received < Some(offsets.end) {
             self.received.insert(partition.clone(), offsets.end);
             self.uncommitted.applied.insert(partition.clone(), offsets.end);
-            self.uncommitted.has_window |= self.window.note_refusals(span, Timestamp(totals.latest_event));
+            self.uncommitted.has_window |=
+                self.window.note_refusals(span, Timestamp(totals.latest_event));
         }
-        if let Some(time) = watermark.filter(|time| self.watermarks.get(partition) < Some(&time.0)) {
+        if let Some(time) = watermark.filter(|time| self.watermarks.get(partition) < Some(&time.0))
+        {
             self.watermarks.insert(partition.clone(), time.0);
             self.uncommitted.watermarks.insert(partition.clone(), time.0);
         }

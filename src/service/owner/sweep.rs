@@ -4,7 +4,9 @@ use super::label_cancels::labels_of;
 use super::shard::Snapshot;
 use super::tenure::Tenure;
 use crate::domain::{Frontier, Millis, Patience, Text, Timestamp};
-use crate::store::{Bytes, LabelScan, Listed, Queue, Shard, StoreError, StoreStatus, ids_to_forget};
+use crate::store::{
+    Bytes, LabelScan, Listed, Queue, Shard, StoreError, StoreStatus, ids_to_forget,
+};
 
 /// Bytes that one step takes from one queue of all shards together.
 const BYTES: usize = 64 << 10;
@@ -16,18 +18,26 @@ const CANCELS: usize = 64;
 impl Tenure<'_> {
     /// Takes in a status with the queues, and the `frontier` that it gives.
     pub fn plan(&mut self, status: &StoreStatus, frontier: Frontier) {
-        (self.frontier, self.first_lookup) = (frontier, status.first_due(Queue::Lookups).unwrap_or(Timestamp::MAX));
+        (self.frontier, self.first_lookup) =
+            (frontier, status.first_due(Queue::Lookups).unwrap_or(Timestamp::MAX));
         let (now, config) = (self.store.now(), &self.state.config);
-        self.shards.iter_mut().for_each(|(&shard, own)| own.due = status.shards[usize::from(shard)].due);
+        self.shards
+            .iter_mut()
+            .for_each(|(&shard, own)| own.due = status.shards[usize::from(shard)].due);
         // One at a time. A snapshot also takes out of Kafka what has been forgotten.
         if self.shards.values().all(|own| own.snapshot.is_none()) {
             let is_due = |own: &&mut super::shard::OwnedShard| {
                 let (totals, history) = (own.position.totals, config.rules.history);
                 let age = now.since(Timestamp(totals.snapshot_at));
                 let is_bloated = totals.logged > 2 * totals.live + config.batching.snapshot_slack;
-                (is_bloated && age >= config.snapshot_interval()) || (totals.logged > 0 && age >= history.max(Millis::seconds(60)))
+                (is_bloated && age >= config.snapshot_interval())
+                    || (totals.logged > 0 && age >= history.max(Millis::seconds(60)))
             };
-            self.shards.values_mut().filter(is_due).take(1).for_each(|own| own.snapshot = Some(Snapshot::default()));
+            self.shards
+                .values_mut()
+                .filter(is_due)
+                .take(1)
+                .for_each(|own| own.snapshot = Some(Snapshot::default()));
         }
     }
 
@@ -52,7 +62,11 @@ impl Tenure<'_> {
 
     /// The first members of `queue` up to the time `through`. A shard that has none is not asked again until
     /// the next plan.
-    async fn due(&mut self, queue: Queue, through: Timestamp) -> Result<Vec<(Shard, Vec<Bytes>)>, StoreError> {
+    async fn due(
+        &mut self,
+        queue: Queue,
+        through: Timestamp,
+    ) -> Result<Vec<(Shard, Vec<Bytes>)>, StoreError> {
         let mut shards = Vec::new();
         for (&shard, own) in &mut self.shards {
             shards.extend(own.due[queue as usize].take_if(|time| *time <= through).map(|_| shard));
@@ -62,7 +76,8 @@ impl Tenure<'_> {
     }
 
     fn ask_again(&mut self, queue: Queue, due: &[(Shard, Vec<Bytes>)]) {
-        due.iter().for_each(|(shard, _)| self.shard(*shard).due[queue as usize] = Some(Timestamp::MIN));
+        due.iter()
+            .for_each(|(shard, _)| self.shard(*shard).due[queue as usize] = Some(Timestamp::MIN));
     }
 
     /// Touches the timelines that are due. They stay queued until a commit, which must follow if this is true.
@@ -71,15 +86,21 @@ impl Tenure<'_> {
         let (read, prompt) = (certainty.all.through, certainty.allows_through(Patience::Commands));
         let mut ids = self.visit_label_cancels(read).await?;
         let mut has_fired = !ids.is_empty();
-        for (queue, through) in [(Queue::Timers, read), (Queue::Prompt, prompt), (Queue::Lookups, Timestamp::MAX)] {
+        for (queue, through) in
+            [(Queue::Timers, read), (Queue::Prompt, prompt), (Queue::Lookups, Timestamp::MAX)]
+        {
             let due = self.due(queue, through).await?;
             let members = due.iter().flat_map(|(_, members)| members);
             let own: Result<Vec<_>, _> = members.map(Text::from_utf8).collect();
-            let places = self.desk.take(&mut self.store, own.or(Err(StoreError::Corrupt("a timer")))?.iter()).await?;
+            let places = self
+                .desk
+                .take(&mut self.store, own.or(Err(StoreError::Corrupt("a timer")))?.iter())
+                .await?;
             // One whose input is not all received stays due, and must not keep the owner busy.
             let may_go_on = |&place: &usize| {
                 let one = &self.desk.all[place];
-                one.draft.timeline.first_unreceived(&self.shards[&one.shard].received).is_none() || queue == Queue::Lookups
+                one.draft.timeline.first_unreceived(&self.shards[&one.shard].received).is_none()
+                    || queue == Queue::Lookups
             };
             if places.iter().any(may_go_on) {
                 has_fired = true;
@@ -89,7 +110,9 @@ impl Tenure<'_> {
         let due = self.due(Queue::History, read).await?;
         self.ask_again(Queue::History, &due);
         for (shard, members) in due {
-            members.iter().try_for_each(|member| ids_to_forget(member).map(|more| ids.extend(more)))?;
+            members
+                .iter()
+                .try_for_each(|member| ids_to_forget(member).map(|more| ids.extend(more)))?;
             self.shard(shard).uncommitted.dequeued.push((Queue::History, members));
             has_fired = true;
         }
@@ -100,7 +123,10 @@ impl Tenure<'_> {
     /// The next ids to visit for the cancels by label up to the time `through`.
     async fn visit_label_cancels(&mut self, through: Timestamp) -> Result<Vec<Text>, StoreError> {
         let due = self.shards.iter().flat_map(|(&shard, own)| {
-            own.cancels.due(through).take(CANCELS).map(move |(name, cancel)| (shard, name, cancel.clone()))
+            own.cancels
+                .due(through)
+                .take(CANCELS)
+                .map(move |(name, cancel)| (shard, name, cancel.clone()))
         });
         let due = Vec::from_iter(due);
         if due.is_empty() {
@@ -139,7 +165,9 @@ impl Tenure<'_> {
         // An id must outlast the unread events that may repeat it.
         let ids = config.rules.outside_window(self.frontier.all);
         let mut has_swept = false;
-        for (queue, through) in [(Queue::Held, expired), (Queue::Ids, ids), (Queue::Removals, expired)] {
+        for (queue, through) in
+            [(Queue::Held, expired), (Queue::Ids, ids), (Queue::Removals, expired)]
+        {
             let due = self.due(queue, through).await?;
             self.ask_again(queue, &due);
             has_swept |= !due.is_empty();
@@ -152,8 +180,13 @@ impl Tenure<'_> {
         let due = self.due(Queue::Leftovers, Timestamp::MAX).await?;
         let size = |(_, members): &(_, Vec<Bytes>)| members.iter().map(Vec::len).sum::<usize>();
         let share = LEFTOVER_BYTES.div_ceil(self.shards.len());
-        let is_full = |one: &&(_, Vec<_>)| size(one) >= share || one.1.len() >= config.batching.timers / self.shards.len();
-        self.ask_again(Queue::Leftovers, &Vec::from_iter(due.iter().filter(is_full).map(|one| (one.0, Vec::new()))));
+        let is_full = |one: &&(_, Vec<_>)| {
+            size(one) >= share || one.1.len() >= config.batching.timers / self.shards.len()
+        };
+        self.ask_again(
+            Queue::Leftovers,
+            &Vec::from_iter(due.iter().filter(is_full).map(|one| (one.0, Vec::new()))),
+        );
         let (mut shards, mut most) = (Vec::new(), 0);
         for (shard, ended) in self.store.sort_leftovers(self.number, due, expired).await? {
             let unpacked = &mut self.shard(shard).unpacked;
@@ -165,6 +198,10 @@ impl Tenure<'_> {
         }
         // Twice as many, to catch up on those that an earlier owner left.
         self.store.pack_index(self.number, &shards, 2 * most).await?;
-        Ok(has_swept || self.shards.values().any(|own| own.cancels.due(self.horizon.certainty.all.through).next().is_some()))
+        Ok(has_swept
+            || self
+                .shards
+                .values()
+                .any(|own| own.cancels.due(self.horizon.certainty.all.through).next().is_some()))
     }
 }

@@ -55,7 +55,8 @@ impl<'a> Takeover<'a> {
         let generation = journal.generation.ok_or(StoreError::TokenChanged)?;
         let number = self.store.take_shards(shards, 0).await?;
         let marks = Vec::from_iter(shards.iter().copied().zip(marks));
-        let claims = || shards.iter().flat_map(|&shard| log::claim(generation, shard, number)).collect();
+        let claims =
+            || shards.iter().flat_map(|&shard| log::claim(generation, shard, number)).collect();
         publisher.publish(&marks, &[], &mut |_| claims())?;
         let ranges = self.kafka.ranges(&[&self.kafka.topics().state])?;
 
@@ -63,7 +64,9 @@ impl<'a> Takeover<'a> {
         let (mut followers, mut unlogged) = (BTreeMap::new(), BTreeSet::new());
         for ((&shard, status), (_, mark)) in shards.iter().zip(&statuses).zip(&marks) {
             let (start, mut own) = (journal.log_start(shard), status.position);
-            let range = ranges.get(&generation.source(shard, self.kafka)).ok_or_else(|| no_partition(self.kafka))?;
+            let range = ranges
+                .get(&generation.source(shard, self.kafka))
+                .ok_or_else(|| no_partition(self.kafka))?;
             own.generation = if own.number == 0 { generation.id } else { own.generation };
             if own.generation != generation.id || own.number < start.number {
                 let Some(loading) = &mut loading else { return Err(self.lost(shard).await) };
@@ -73,7 +76,9 @@ impl<'a> Takeover<'a> {
             } else if own.number == 0 {
                 own = start;
             } else if range.end <= Some(own.offset) || range.start > start.offset {
-                warn!("the state topic has lost records of shard {shard}, which Redis has; writing them again");
+                warn!(
+                    "the state topic has lost records of shard {shard}, which Redis has; writing them again"
+                );
                 own.offset = own.offset.min(range.start);
                 unlogged.insert(shard);
             }
@@ -86,12 +91,17 @@ impl<'a> Takeover<'a> {
         for shard in load.check_ends().await? {
             unlogged.insert(shard);
         }
-        let positions = Vec::from_iter(load.followers.into_values().map(|(follower, ..)| follower.position));
+        let positions =
+            Vec::from_iter(load.followers.into_values().map(|(follower, ..)| follower.position));
         self.tenure((generation, number), shards, positions, &unlogged, publisher).await
     }
 
     async fn lost(&mut self, shard: Shard) -> ServiceError {
-        declare_lost(&mut self.store, format!("the state topic has commits of shard {shard} that it lacks")).await
+        declare_lost(
+            &mut self.store,
+            format!("the state topic has commits of shard {shard} that it lacks"),
+        )
+        .await
     }
 
     async fn tenure(
@@ -105,9 +115,12 @@ impl<'a> Takeover<'a> {
         let Self { state, kafka, mut store } = self;
         store.refresh_symbols(shards).await?;
         let statuses = store.shard_statuses(shards.iter().copied(), true).await?;
-        let ledgers = store.trigger_counts(shards).await?.into_iter().zip(store.windows(shards).await?);
+        let ledgers =
+            store.trigger_counts(shards).await?.into_iter().zip(store.windows(shards).await?);
         let mut owned = BTreeMap::new();
-        for (((&shard, mut position), status), (counts, window)) in shards.iter().zip(positions).zip(statuses).zip(ledgers) {
+        for (((&shard, mut position), status), (counts, window)) in
+            shards.iter().zip(positions).zip(statuses).zip(ledgers)
+        {
             if position.totals.snapshot_at == 0 {
                 position.totals.snapshot_at = store.now().0;
             }
@@ -148,7 +161,9 @@ impl<'a> Takeover<'a> {
 
 fn no_partition(kafka: &dyn Kafka) -> BrokerError {
     let topic = &kafka.topics().state;
-    BrokerError::Misconfigured(format!("the topic {topic} has fewer partitions than it had; add some"))
+    BrokerError::Misconfigured(format!(
+        "the topic {topic} has fewer partitions than it had; add some"
+    ))
 }
 
 /// Reading the logs of the shards that are being taken over.
@@ -162,7 +177,11 @@ struct Load<'a, 't, 'l, 'p> {
 }
 
 impl Load<'_, '_, '_, '_> {
-    async fn read(&mut self, publisher: &mut dyn Publisher, ranges: &OffsetRanges) -> Result<(), ServiceError> {
+    async fn read(
+        &mut self,
+        publisher: &mut dyn Publisher,
+        ranges: &OffsetRanges,
+    ) -> Result<(), ServiceError> {
         let (kafka, mut from) = (self.takeover.kafka, Offsets::new());
         for (&shard, (follower, ..)) in &self.followers {
             let partition: Partition = self.generation.source(shard, kafka);
@@ -175,7 +194,9 @@ impl Load<'_, '_, '_, '_> {
             let records = reader.next_batch(4096)?;
             self.loading.iter().for_each(|loading| (loading.progress)(None, records.len() as i64));
             for record in records {
-                let (Some(header), Some(value)) = (Header::of(&record), &record.value) else { continue };
+                let (Some(header), Some(value)) = (Header::of(&record), &record.value) else {
+                    continue;
+                };
                 if let Some((follower, ..)) = self.followers.get_mut(&header.shard) {
                     follower.read(header, record.source.offset, value)?;
                     bytes += value.len();
@@ -199,18 +220,30 @@ impl Load<'_, '_, '_, '_> {
                     return Err(self.takeover.lost(shard).await);
                 }
                 None => {}
-                Some(loading) if follower.has_gap && !loading.accept_gap => return Err(ServiceError::Gap(gap(shard))),
+                Some(loading) if follower.has_gap && !loading.accept_gap => {
+                    return Err(ServiceError::Gap(gap(shard)));
+                }
                 Some(Loading { changed: Some(changed), .. }) => {
-                    changed.extend(changes.fields.iter().filter_map(|(field, _)| activity_of_field(field)));
+                    changed.extend(
+                        changes.fields.iter().filter_map(|(field, _)| activity_of_field(field)),
+                    );
                 }
                 // A shard that was empty has no subscriptions to remove, unless the others have kept theirs.
                 Some(_) => changes.removals.clear(),
             }
-            commits.push((shard, follower.position, self.takeover.store.commit_of(shard, changes).await?));
+            commits.push((
+                shard,
+                follower.position,
+                self.takeover.store.commit_of(shard, changes).await?,
+            ));
         }
         let Takeover { state, store, .. } = &mut *self.takeover;
-        if self.loading.is_some() && Pressure::read(store, &state.config).await?.is_far_above_maxmemory() {
-            return Err(StoreError::Misconfigured("Redis is full; raise its maxmemory".to_owned()).into());
+        if self.loading.is_some()
+            && Pressure::read(store, &state.config).await?.is_far_above_maxmemory()
+        {
+            return Err(
+                StoreError::Misconfigured("Redis is full; raise its maxmemory".to_owned()).into()
+            );
         }
         Ok(store.write_commits(self.number, commits).await?)
     }
@@ -218,7 +251,8 @@ impl Load<'_, '_, '_, '_> {
     /// Returns the shards whose logs have lost commits, and must be written again.
     async fn check_ends(&mut self) -> Result<Vec<Shard>, ServiceError> {
         let (shards, mut broken) = (Vec::from_iter(self.followers.keys().copied()), Vec::new());
-        let highest = self.followers.values().map(|(follower, ..)| follower.owner).max().unwrap_or(0);
+        let highest =
+            self.followers.values().map(|(follower, ..)| follower.owner).max().unwrap_or(0);
         if highest > self.number {
             // Another Redis had a later clock, or another owner has come since.
             self.takeover.store.take_shards(&shards, highest).await?;
@@ -240,5 +274,7 @@ impl Load<'_, '_, '_, '_> {
 }
 
 fn gap(shard: Shard) -> String {
-    format!("the state topic has lost commits of shard {shard}, so its activities may be lost or end again")
+    format!(
+        "the state topic has lost commits of shard {shard}, so its activities may be lost or end again"
+    )
 }

@@ -44,7 +44,11 @@ pub struct Tenure<'a> {
 impl Tenure<'_> {
     /// Does a bounded share of each kind of work, reading the inboxes only if they `have_grown`. Returns
     /// the time until which there is no more to do, unless an inbox grows or a sample comes.
-    pub async fn step(&mut self, publisher: &mut dyn Publisher, have_grown: bool) -> Result<Timestamp, ServiceError> {
+    pub async fn step(
+        &mut self,
+        publisher: &mut dyn Publisher,
+        have_grown: bool,
+    ) -> Result<Timestamp, ServiceError> {
         self.budget.renew(self.state.config.batching.filter_steps);
         let has_more = have_grown && self.receive().await?;
         if has_more {
@@ -72,9 +76,11 @@ impl Tenure<'_> {
     fn commit_at(&self, has_more: bool) -> Timestamp {
         let (config, now) = (&self.state.config, self.store.now());
         let limit = config.inbox_limit(self.store.token().shards) as usize / 2;
-        let has_full_inbox = self.shards.values().any(|shard| shard.uncommitted.consumed.1 >= limit);
+        let has_full_inbox =
+            self.shards.values().any(|shard| shard.uncommitted.consumed.1 >= limit);
         let has_snapshot = self.shards.values().any(|shard| shard.snapshot.is_some());
-        let is_live = !has_more && now.since(self.horizon.certainty.flowing.through) <= Millis(3 * config.tick().0);
+        let is_live = !has_more
+            && now.since(self.horizon.certainty.flowing.through) <= Millis(3 * config.tick().0);
         let wait = match (is_live, self.outgoing.is_empty()) {
             _ if self.is_full() || has_full_inbox || has_snapshot => return Timestamp::MIN,
             (true, false) => Millis(0),
@@ -82,7 +88,8 @@ impl Tenure<'_> {
             (false, _) => Millis(config.tick().0 / 2),
         };
         // Redis's clock may be set back, which must not put a commit off.
-        let after = |since: Option<Timestamp>, wait| since.map(|at| if at > now { now } else { at + wait });
+        let after =
+            |since: Option<Timestamp>, wait| since.map(|at| if at > now { now } else { at + wait });
         let progress = after(self.unsaved_since, if is_live { config.tick() } else { wait });
         after(self.changed_since, wait).into_iter().chain(progress).min().unwrap_or(Timestamp::MAX)
     }
@@ -109,7 +116,11 @@ impl Tenure<'_> {
 
     /// Gives up the input before `from`, or all that it has had of a partition which `is_replaced`.
     pub fn go_on_from(&mut self, Source { partition, offset }: &Source, is_replaced: bool) {
-        for own in self.shards.values_mut().filter(|own| is_replaced || own.received.get(partition) < Some(offset)) {
+        for own in self
+            .shards
+            .values_mut()
+            .filter(|own| is_replaced || own.received.get(partition) < Some(offset))
+        {
             own.received.insert(partition.clone(), *offset);
             own.uncommitted.applied.insert(partition.clone(), *offset);
             if is_replaced {

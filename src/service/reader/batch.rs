@@ -67,7 +67,9 @@ impl BatchContext<'_> {
             Some(known) => *known = choose(*known, time),
             None => drop(times.insert(record.source.partition.clone(), time)),
         }
-        checked?.into_iter().for_each(|all| self.count_skew(&record.source, all, self.frontier.all));
+        checked?
+            .into_iter()
+            .for_each(|all| self.count_skew(&record.source, all, self.frontier.all));
         Ok(())
     }
 

@@ -25,7 +25,8 @@ impl Catalog {
         names.sort_unstable();
         names.dedup();
         for (&name, id) in names.iter().zip(store.definition_ids(&names).await?) {
-            if let Some(id) = id.filter(|id| self.0.get(name).is_none_or(|(known, _)| known != id)) {
+            if let Some(id) = id.filter(|id| self.0.get(name).is_none_or(|(known, _)| known != id))
+            {
                 self.0.insert(name.into(), (id, store.definition(id).await?));
             }
         }

@@ -4,8 +4,8 @@ use super::batch::BatchContext;
 use super::catalog::NamedDefinition;
 use super::hints;
 use crate::domain::{
-    Action, Activity, Code, Command, CommandPlace, Labels, Refusal, Register, Rules, Source, Template,
-    Text, TimedCommand, Timestamp, UnfitRegistration,
+    Action, Activity, Code, Command, CommandPlace, Labels, Refusal, Register, Rules, Source,
+    Template, Text, TimedCommand, Timestamp, UnfitRegistration,
 };
 use crate::kafka::Record;
 use crate::service::ServiceError;
@@ -23,15 +23,20 @@ pub async fn read(batch: &mut BatchContext<'_>, records: &[Record]) -> Result<()
             let Some(value) = &record.value else { continue };
             match (wire::read_command(value, &rules.limits), batch.check_time(record)) {
                 (Ok(command), Ok(time)) => parsed.push((record, time, command)),
-                (Ok(command), Err(refusal)) => batch.found.refusals.add_command(place, refusal, &command),
-                (Err(error), _) => batch.found.refusals.add(place, error.refusal, error.activity_id),
+                (Ok(command), Err(refusal)) => {
+                    batch.found.refusals.add_command(place, refusal, &command)
+                }
+                (Err(error), _) => {
+                    batch.found.refusals.add(place, error.refusal, error.activity_id)
+                }
             }
         }
         batch.catalog.refresh(batch.store, parsed.iter().map(|(.., command)| command)).await?;
         count += parsed.len();
         for (record, time, command) in parsed {
             let definition = batch.catalog.definition_for(&command);
-            let (id, mut command) = timed_command(command, definition, (time, &record.source), rules);
+            let (id, mut command) =
+                timed_command(command, definition, (time, &record.source), rules);
             let is_large = command.activity().is_some_and(|activity| activity.head.slots > 1000);
             add(batch, id.as_ref(), &mut command, record);
             if is_large {
@@ -45,7 +50,12 @@ pub async fn read(batch: &mut BatchContext<'_>, records: &[Record]) -> Result<()
 }
 
 /// Gives a command to its id, or else to every shard.
-pub(super) fn add(batch: &mut BatchContext, id: Option<&Text>, command: &mut TimedCommand, record: &Record) {
+pub(super) fn add(
+    batch: &mut BatchContext,
+    id: Option<&Text>,
+    command: &mut TimedCommand,
+    record: &Record,
+) {
     if let Action::Register(activity) = &mut command.action {
         activity.head.trace = wire::read_trace(|name| record.header(name));
     }
@@ -74,15 +84,23 @@ pub(super) fn action(
     rules: &Rules,
 ) -> Action {
     match command {
-        Command::Register(register) => match create_activity(&register, definition, place, time, rules) {
-            Ok(activity) => Action::Register(Box::new(activity)),
-            Err(refusal) => {
-                Action::Unfit(Box::new(UnfitRegistration { digest: register.digest, refusal, round: None }))
+        Command::Register(register) => {
+            match create_activity(&register, definition, place, time, rules) {
+                Ok(activity) => Action::Register(Box::new(activity)),
+                Err(refusal) => Action::Unfit(Box::new(UnfitRegistration {
+                    digest: register.digest,
+                    refusal,
+                    round: None,
+                })),
             }
-        },
+        }
         Command::Amend(amend) => Action::Amend(amend),
-        Command::Cancel(cancel) => Action::Cancel { reason: cancel.reason, labels: Labels::default() },
-        Command::CancelLabelled(cancel) => Action::Cancel { reason: cancel.reason, labels: cancel.labels },
+        Command::Cancel(cancel) => {
+            Action::Cancel { reason: cancel.reason, labels: Labels::default() }
+        }
+        Command::CancelLabelled(cancel) => {
+            Action::Cancel { reason: cancel.reason, labels: cancel.labels }
+        }
     }
 }
 

@@ -54,19 +54,28 @@ pub async fn read(batch: &mut BatchContext<'_>, records: &[Record]) -> Result<()
     deliver(batch, records, chunk).await
 }
 
-async fn deliver(batch: &mut BatchContext<'_>, records: &[Record], chunk: Chunk) -> Result<(), ServiceError> {
+async fn deliver(
+    batch: &mut BatchContext<'_>,
+    records: &[Record],
+    chunk: Chunk,
+) -> Result<(), ServiceError> {
     let (state, settings, rules) = (batch.state, batch.settings, &batch.settings.rules);
     // Even an event that is far too late may follow the trigger that is read just before it.
     let old = settings.triggers.is_empty().then(|| rules.outside_window(batch.frontier.commands));
     let holder = Holder { state, kafka: batch.kafka, settings, old, pressure: batch.pressure };
-    let Holding { is_repeat, mut groups, overtaken } = holder.hold(batch.store, chunk.events).await?;
-    let is_wanted = |event: &Option<usize>| event.and_then(|event| is_repeat.get(event)) != Some(&true);
-    let commands = Vec::from_iter(chunk.commands.into_iter().filter(|(_, event, _)| is_wanted(event)));
+    let Holding { is_repeat, mut groups, overtaken } =
+        holder.hold(batch.store, chunk.events).await?;
+    let is_wanted =
+        |event: &Option<usize>| event.and_then(|event| is_repeat.get(event)) != Some(&true);
+    let commands =
+        Vec::from_iter(chunk.commands.into_iter().filter(|(_, event, _)| is_wanted(event)));
     add_commands(batch, records, commands).await?;
     for (repeat, fired, found) in overtaken {
         let mut ids = fired.activity_ids;
         let mut subscribers = Subscribers::new(&repeat.key, &found);
-        while let Some(more) = subscribers.next(batch.store, state.config.batching.subscribers).await? {
+        while let Some(more) =
+            subscribers.next(batch.store, state.config.batching.subscribers).await?
+        {
             ids.extend(more);
         }
         batch.found.parcels.add_repeat(&repeat, &ids, fired.cancels_by_label);
@@ -82,14 +91,17 @@ async fn deliver(batch: &mut BatchContext<'_>, records: &[Record], chunk: Chunk)
         }
         matched += group.events.len();
         let mut subscribers = Subscribers::new(&group.key, &group.found);
-        while let Some(ids) = subscribers.next(batch.store, state.config.batching.subscribers).await? {
+        while let Some(ids) =
+            subscribers.next(batch.store, state.config.batching.subscribers).await?
+        {
             batch.found.parcels.add_events((&group.key, &group.events), &ids, group.is_held);
             if !is_sole {
                 batch.push_if_full().await?;
             }
         }
     }
-    let (repeated, count) = (is_repeat.iter().filter(|&&is| is), unmatched.iter().map(|g| g.events.len()));
+    let (repeated, count) =
+        (is_repeat.iter().filter(|&&is| is), unmatched.iter().map(|g| g.events.len()));
     Metrics::add(&state.metrics.events, "result", "matched", matched);
     Metrics::add(&state.metrics.events, "result", "unmatched", count.sum());
     Metrics::add(&state.metrics.events, "result", "repeated", repeated.count());
@@ -107,7 +119,8 @@ async fn add_commands(
     batch.catalog.refresh(batch.store, given).await?;
     for (place, _, command) in commands {
         let (record, firing) = (&records[place], command.firing.clone());
-        let definition = command.command.as_ref().ok().and_then(|one| batch.catalog.definition_for(one));
+        let definition =
+            command.command.as_ref().ok().and_then(|one| batch.catalog.definition_for(one));
         let result = match command.into_timed(definition, batch.settings) {
             Ok((id, mut command)) => {
                 commands::add(batch, id.as_ref(), &mut command, record);
@@ -119,7 +132,9 @@ async fn add_commands(
                 Some(TriggerResult::Refused)
             }
         };
-        result.into_iter().for_each(|one| batch.found.parcels.add_count(&firing.trigger, one, &firing.source));
+        result
+            .into_iter()
+            .for_each(|one| batch.found.parcels.add_count(&firing.trigger, one, &firing.source));
     }
     Ok(())
 }
@@ -138,7 +153,11 @@ impl<'a> Subscribers<'a> {
         Self { key, packed: Some(found), spilled: found.has_more().then_some(None) }
     }
 
-    async fn next(&mut self, store: &mut Store, limit: usize) -> Result<Option<SmallVec<[Text; 1]>>, StoreError> {
+    async fn next(
+        &mut self,
+        store: &mut Store,
+        limit: usize,
+    ) -> Result<Option<SmallVec<[Text; 1]>>, StoreError> {
         let mut ids = SmallVec::new();
         if self.packed.is_none() && self.spilled.is_none() {
             return Ok(None);
@@ -147,7 +166,8 @@ impl<'a> Subscribers<'a> {
             ids.push(subscriber?.activity_id);
         }
         if let Some(after) = self.spilled.take() {
-            let page = Box::pin(store.more_subscribers(&[(self.key, after)], limit)).await?.concat();
+            let page =
+                Box::pin(store.more_subscribers(&[(self.key, after)], limit)).await?.concat();
             self.spilled = page.get(limit - 1).cloned().map(Some);
             ids.extend(page.into_iter().map(|subscriber| subscriber.activity_id));
         }

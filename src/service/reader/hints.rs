@@ -40,7 +40,10 @@ pub fn usual_spellings(folded: &EventKey) -> [Text; 2] {
 }
 
 /// Leaves a hint of each class and type now and then.
-pub async fn hint_at_types(batch: &mut BatchContext<'_>, groups: &[Group]) -> Result<(), StoreError> {
+pub async fn hint_at_types(
+    batch: &mut BatchContext<'_>,
+    groups: &[Group],
+) -> Result<(), StoreError> {
     let (rules, now) = (&batch.settings.rules, batch.now);
     let until = now + Millis(rules.event_window.0 / 4);
     let mut types = Vec::new();
@@ -48,8 +51,8 @@ pub async fn hint_at_types(batch: &mut BatchContext<'_>, groups: &[Group]) -> Re
         let mut hinted = batch.state.hinted_types.lock();
         hinted.retain(|_, until| *until > now);
         let same_type = |a: &Group, b: &Group| {
-(&a.key.event_class, &a.key.event_type) == (&b.key.event_class, &b.key.event_type)
-};
+            (&a.key.event_class, &a.key.event_type) == (&b.key.event_class, &b.key.event_type)
+        };
         for Group { key, .. } in groups.chunk_by(same_type).map(|run| &run[0]) {
             let name = (key.event_class.clone(), key.event_type.clone());
             if hinted.len() < TYPES && !hinted.contains_key(&name) {
@@ -62,7 +65,10 @@ pub async fn hint_at_types(batch: &mut BatchContext<'_>, groups: &[Group]) -> Re
 }
 
 /// Leaves a hint of the unusual spellings that matched nobody.
-pub async fn hint_at_spellings(batch: &mut BatchContext<'_>, unmatched: &[&Group]) -> Result<(), StoreError> {
+pub async fn hint_at_spellings(
+    batch: &mut BatchContext<'_>,
+    unmatched: &[&Group],
+) -> Result<(), StoreError> {
     let outside = batch.settings.rules.outside_window(batch.frontier.commands);
     let spellings = unmatched.iter().filter_map(|Group { key, events, .. }| {
         // Most keys are their own folding, which is quicker to see than to make.
@@ -82,7 +88,11 @@ pub async fn hint_at_refusals(
     records: &[Record],
 ) -> Result<(), ServiceError> {
     // A hint would take yet more of a store that is full.
-    let hints = batch.found.refusals.hints(records, batch.now).filter(|_| !batch.pressure.refuses_registrations());
+    let hints = batch
+        .found
+        .refusals
+        .hints(records, batch.now)
+        .filter(|_| !batch.pressure.refuses_registrations());
     let hints = Vec::from_iter(hints.map(|(id, hint)| (Hint::Refusals(id), hint.at, hint)));
     Ok(batch.store.add_hints(&hints).await?)
 }

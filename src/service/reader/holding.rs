@@ -42,7 +42,11 @@ pub struct Holder<'a> {
 }
 
 impl Holder<'_> {
-    pub async fn hold(&self, store: &mut Store, events: Vec<ReadEvent>) -> Result<Holding, StoreError> {
+    pub async fn hold(
+        &self,
+        store: &mut Store,
+        events: Vec<ReadEvent>,
+    ) -> Result<Holding, StoreError> {
         let (rules, old) = (&self.settings.rules, self.old.unwrap_or(Timestamp::MIN));
         let (is_repeat, repeats) = find_repeats(store, &events, old, rules).await?;
         let mut overtaken = Vec::new();
@@ -50,7 +54,8 @@ impl Holder<'_> {
             let found = store.hold_repeat(&repeat).await?;
             overtaken.push((repeat, fired, found));
         }
-        let firsts = events.into_iter().zip(0..).filter(|(_, place)| is_repeat.get(*place) != Some(&true));
+        let firsts =
+            events.into_iter().zip(0..).filter(|(_, place)| is_repeat.get(*place) != Some(&true));
         let mut groups = group(firsts.map(|(read, _)| read.event));
         let is_in_kafka = |now| {
             move |event: &Occurrence| {
@@ -58,19 +63,26 @@ impl Holder<'_> {
                     && !self.settings.sources.decoder(&event.source.partition.topic).reads_time()
             }
         };
-        groups.iter_mut().for_each(|group| group.is_held = group.events.iter().any(|one| one.time > old));
+        groups
+            .iter_mut()
+            .for_each(|group| group.is_held = group.events.iter().any(|one| one.time > old));
         // Those who wait need the old events with ids too, in case the first turns out to be a repeat.
         let mut unheld = Vec::from_iter(groups.iter_mut().filter(|group| !group.is_held));
         let found = store.look_up(&Vec::from_iter(unheld.iter().map(|group| &group.key))).await?;
         for (group, found) in unheld.iter_mut().zip(found) {
-            group.is_held = found.may_have_subscribers() && group.events.iter().any(|one| one.id.is_some());
+            group.is_held =
+                found.may_have_subscribers() && group.events.iter().any(|one| one.id.is_some());
             group.found = found;
         }
         let held = groups.iter().filter(|group| group.is_held);
         let held = Vec::from_iter(held.map(|group| (&group.key, &group.events[..])));
         hints::hint_at_held_bytes(self, store, &held, is_in_kafka(store.now())).await?;
         let found = store.hold(&held, is_in_kafka(store.now())).await?;
-        groups.iter_mut().filter(|group| group.is_held).zip(found).for_each(|(own, found)| own.found = found);
+        groups
+            .iter_mut()
+            .filter(|group| group.is_held)
+            .zip(found)
+            .for_each(|(own, found)| own.found = found);
         Ok(Holding { is_repeat, groups, overtaken })
     }
 }

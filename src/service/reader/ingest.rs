@@ -122,16 +122,20 @@ impl<'a> Ingest<'a> {
             self.progress.read(&mut self.store, &mut *self.input, false).await?;
         }
         for (partition, buffer) in &mut self.buffers {
-            buffer.take_before(self.progress.pushed.get(partition).map_or(0, |&next| next)).for_each(drop);
+            buffer
+                .take_before(self.progress.pushed.get(partition).map_or(0, |&next| next))
+                .for_each(drop);
         }
-        let has_room = self.progress.inbox_bytes < self.state.config.inbox_limit(self.store.token().shards);
+        let has_room =
+            self.progress.inbox_bytes < self.state.config.inbox_limit(self.store.token().shards);
         let has_read = self.is_waiting() && has_room && self.read_what_is_ready().await?;
         if !has_read && has_room {
             // Markers of transactions move a partition on, and so may a sample.
             self.push(&[], Findings::new(&self.store)).await?;
         }
         self.has_more = has_read && self.is_waiting();
-        let full = self.buffers.iter().filter(|(_, buffer)| buffer.is_full(&self.state.config.batching));
+        let full =
+            self.buffers.iter().filter(|(_, buffer)| buffer.is_full(&self.state.config.batching));
         self.input.pause(&full.map(|(partition, _)| partition.clone()).collect())?;
         Ok(has_read)
     }
@@ -152,7 +156,8 @@ impl<'a> Ingest<'a> {
         let mut fetched = fetched.into_iter().peekable();
         while let Some(partition) = fetched.peek().map(|record| record.source.partition.clone()) {
             let buffer = self.buffers.entry(partition.clone()).or_default();
-            while let Some(record) = fetched.next_if(|record| record.source.partition == partition) {
+            while let Some(record) = fetched.next_if(|record| record.source.partition == partition)
+            {
                 buffer.push(record);
             }
         }
@@ -165,7 +170,8 @@ impl<'a> Ingest<'a> {
         let settings = match self.role {
             Role::Commands => vec![(self.first_pass.settings.clone(), i64::MAX); starts.len()],
             _ => {
-                let pushed = greatest(self.progress.status.shards.iter().map(|shard| &shard.pushed));
+                let pushed =
+                    greatest(self.progress.status.shards.iter().map(|shard| &shard.pushed));
                 self.first_pass.begin(&mut *self.sink, &starts, &pushed)?
             }
         };
@@ -180,7 +186,9 @@ impl<'a> Ingest<'a> {
         for alike in plans.chunk_by(|a, b| Arc::ptr_eq(&a.1, &b.1)) {
             let mut records = Vec::new();
             for (partition, _, end) in alike {
-                records.extend(self.buffers.get_mut(partition).into_iter().flat_map(|b| b.take_before(*end)));
+                records.extend(
+                    self.buffers.get_mut(partition).into_iter().flat_map(|b| b.take_before(*end)),
+                );
             }
             if !records.is_empty() {
                 has_read = true;
@@ -194,9 +202,13 @@ impl<'a> Ingest<'a> {
     fn find_schemas(&mut self, plans: &mut [Plan]) -> Result<(), ServiceError> {
         self.schemas.forget_missing();
         let mut failure = None;
-        for (partition, settings, end) in plans.iter_mut().filter(|plan| plan.1.sources.registry.is_some()) {
+        for (partition, settings, end) in
+            plans.iter_mut().filter(|plan| plan.1.sources.registry.is_some())
+        {
             let until = *end;
-            for record in self.buffers[partition].records().iter().take_while(|r| r.source.offset < until) {
+            for record in
+                self.buffers[partition].records().iter().take_while(|r| r.source.offset < until)
+            {
                 match self.schemas.find(settings, record) {
                     Err(ServiceError::Registry(why)) => {
                         (*end, failure) = (record.source.offset, Some(why));
@@ -218,11 +230,14 @@ impl<'a> Ingest<'a> {
         let Progress { tracker, status, .. } = &self.progress;
         let gate = match self.role {
             _ if !self.has_gates => Gate::OPEN,
-            Role::Commands => self.throttle.gate(tracker.frontier, status, self.pressure, &config.rules, now),
+            Role::Commands => {
+                self.throttle.gate(tracker.frontier, status, self.pressure, &config.rules, now)
+            }
             _ if !config.triggers.is_empty() => Gate::for_triggers(tracker, self.pressure, config),
             _ => Gate::for_events(tracker.frontier, self.pressure, &config.rules),
         };
-        let waiting = Vec::from_iter(self.buffers.iter().filter(|(_, buffer)| !buffer.records().is_empty()));
+        let waiting =
+            Vec::from_iter(self.buffers.iter().filter(|(_, buffer)| !buffer.records().is_empty()));
         let mut ranges = Vec::new();
         for &(partition, buffer) in &waiting {
             // Whether it still lags shows only once what it has pushed is applied.
@@ -230,11 +245,13 @@ impl<'a> Ingest<'a> {
             let lags = tracker.of(partition) < gate.lagging_before && is_applied;
             let catch_up = if lags { config.batching.catch_up_records } else { 0 };
             let (mut room, mut last) = ((self.pressure.step_bytes() / waiting.len()).max(1), None);
-            for (place, record) in buffer.records().iter().enumerate().take(config.batching.records) {
+            for (place, record) in buffer.records().iter().enumerate().take(config.batching.records)
+            {
                 if room == 0 {
                     break;
                 } else if place >= catch_up && !gate.admits(record.time, now) {
-                    self.lacked_memory_at = if gate.lacks_memory { now } else { self.lacked_memory_at };
+                    self.lacked_memory_at =
+                        if gate.lacks_memory { now } else { self.lacked_memory_at };
                     break;
                 }
                 (room, last) = (room.saturating_sub(record.size()), Some(record.source.offset));
@@ -244,7 +261,11 @@ impl<'a> Ingest<'a> {
         ranges
     }
 
-    async fn read(&mut self, settings: &OutcomeSettings, records: &[Record]) -> Result<(), ServiceError> {
+    async fn read(
+        &mut self,
+        settings: &OutcomeSettings,
+        records: &[Record],
+    ) -> Result<(), ServiceError> {
         let (started, now) = (Instant::now(), self.store.now());
         // The ids that these events repeat are swept once another reader has applied them.
         if now.since(self.refreshed_at) > settings.rules.tolerance {
@@ -292,29 +313,45 @@ impl<'a> Ingest<'a> {
             let buffer = self.buffers.entry(run[0].source.partition.clone()).or_default();
             buffer.remember(run, config.batching.watermark_records);
         }
-        let (positions, is_waiting, mut spans) = (self.input.positions(), self.is_waiting(), Vec::new());
-        let owned = self.owned.iter().flatten().filter(|partition| !self.buffers.contains_key(partition));
+        let (positions, is_waiting, mut spans) =
+            (self.input.positions(), self.is_waiting(), Vec::new());
+        let owned =
+            self.owned.iter().flatten().filter(|partition| !self.buffers.contains_key(partition));
         for partition in self.buffers.keys().chain(owned) {
-            let (buffer, pushed) = (self.buffers.get(partition), self.progress.pushed.get(partition).copied());
-            let first = sample.as_ref().and_then(|sample| Some(sample.ranges.get(partition)?.start));
-            let position = positions.get(partition).filter(|_| buffer.is_none_or(|b| b.records().is_empty()));
+            let (buffer, pushed) =
+                (self.buffers.get(partition), self.progress.pushed.get(partition).copied());
+            let first =
+                sample.as_ref().and_then(|sample| Some(sample.ranges.get(partition)?.start));
+            let position =
+                positions.get(partition).filter(|_| buffer.is_none_or(|b| b.records().is_empty()));
             let next = buffer.map(PartitionBuffer::next_offset).max(position.copied());
             let Some(end) = next.max(pushed).or(first) else { continue };
             // The timestamps show how far a backlog has got. While the reader keeps up, samples are ahead.
             let sampled = self.progress.tracker.of(partition);
-            let saved = self.progress.status.watermarks.get(partition).map_or(Timestamp(0), |&t| Timestamp(t));
-            let earliest = buffer.and_then(|b| b.earliest_recent(config.batching.watermark_records));
+            let saved = self
+                .progress
+                .status
+                .watermarks
+                .get(partition)
+                .map_or(Timestamp(0), |&t| Timestamp(t));
+            let earliest =
+                buffer.and_then(|b| b.earliest_recent(config.batching.watermark_records));
             let earliest = earliest.filter(|&time| time <= now);
-            let stamped = earliest.map(|time| time - config.rules.tolerance).filter(|&time| time > sampled);
+            let stamped =
+                earliest.map(|time| time - config.rules.tolerance).filter(|&time| time > sampled);
             // A reader that started later lacks this one's older samples, and each could wait for the other.
-            let is_behind = is_waiting && sample.as_ref().is_some_and(|latest| sampled < latest.time);
+            let is_behind =
+                is_waiting && sample.as_ref().is_some_and(|latest| sampled < latest.time);
             let is_applied = self.progress.status.applied.get(partition) == Some(&end);
-            let tells_sample = is_behind && is_applied && sampled > saved && self.progress.inbox_bytes == 0;
+            let tells_sample =
+                is_behind && is_applied && sampled > saved && self.progress.inbox_bytes == 0;
             if pushed != Some(end) || tells_sample {
                 spans.push(Span {
                     partition: partition.clone(),
                     offsets: pushed.unwrap_or(0)..end,
-                    watermark: stamped.or(is_behind.then_some(sampled)).filter(|&time| time > saved),
+                    watermark: stamped
+                        .or(is_behind.then_some(sampled))
+                        .filter(|&time| time > saved),
                     passed: earliest,
                     latest: found.latest.get(partition).copied(),
                     too_far_ahead: found.too_far_ahead.get(partition).copied(),
@@ -323,7 +360,9 @@ impl<'a> Ingest<'a> {
         }
         if !spans.is_empty() {
             self.progress.inbox_bytes = self.store.push(&mut found.parcels, &spans).await?;
-            self.progress.pushed.extend(spans.into_iter().map(|span| (span.partition, span.offsets.end)));
+            self.progress
+                .pushed
+                .extend(spans.into_iter().map(|span| (span.partition, span.offsets.end)));
             self.state.wake_owners(&mut self.store).await?;
         }
         Ok(())

@@ -29,7 +29,12 @@ impl<'a> Progress<'a> {
     }
 
     /// Like [`Self::read`], but asks the store little while there is no input.
-    pub async fn refresh(&mut self, store: &mut Store, input: &mut dyn Input, queues: bool) -> Result<(), ServiceError> {
+    pub async fn refresh(
+        &mut self,
+        store: &mut Store,
+        input: &mut dyn Input,
+        queues: bool,
+    ) -> Result<(), ServiceError> {
         let is_idle = self.idle.is_current(self.state, store)
             && self.pushed == self.status.applied
             && self.tracker.advance_if_idle(self.state, &self.status);
@@ -42,18 +47,32 @@ impl<'a> Progress<'a> {
     }
 
     /// Reads the status, with the `queues` or without, and checks that nothing was lost.
-    pub async fn read(&mut self, store: &mut Store, input: &mut dyn Input, queues: bool) -> Result<(), ServiceError> {
+    pub async fn read(
+        &mut self,
+        store: &mut Store,
+        input: &mut dyn Input,
+        queues: bool,
+    ) -> Result<(), ServiceError> {
         let sample = self.state.sample();
-        let status = if queues { store.read_status_with_queues().await? } else { store.read_status().await? };
+        let status = if queues {
+            store.read_status_with_queues().await?
+        } else {
+            store.read_status().await?
+        };
         verify_shards(store, &status).await?;
         for (partition, range) in sample.iter().flat_map(|sample| &sample.ranges) {
             if let Some(next) = status.pushed.get(partition).filter(|&&next| next < range.start) {
                 let last = range.start - 1;
-                return Err(ServiceError::Gap(format!("retention removed offsets {next} to {last} of {partition}")));
+                return Err(ServiceError::Gap(format!(
+                    "retention removed offsets {next} to {last} of {partition}"
+                )));
             }
         }
         self.tracker.advance(sample, (&status.applied, &status.watermarks), &self.state.config);
-        status.pushed.iter().for_each(|(partition, &next)| raise(&mut self.pushed, partition, next));
+        status
+            .pushed
+            .iter()
+            .for_each(|(partition, &next)| raise(&mut self.pushed, partition, next));
         input.resume_from(&self.pushed);
         self.inbox_bytes = status.shards.iter().map(|shard| shard.inbox_bytes).max().unwrap_or(0);
         self.status = status;
@@ -64,7 +83,9 @@ impl<'a> Progress<'a> {
     /// The group's offsets are only for lag monitors. A rebalance may refuse a commit unseen, so it is
     /// repeated now and then.
     fn commit(&mut self, input: &mut dyn Input, now: Timestamp) {
-        let applied = |partition: Partition| self.status.applied.get(&partition).map(|&next| (partition, next));
+        let applied = |partition: Partition| {
+            self.status.applied.get(&partition).map(|&next| (partition, next))
+        };
         let offsets = Offsets::from_iter(input.owned().into_iter().flatten().filter_map(applied));
         let (known, at) = &self.committed;
         if !offsets.is_empty() && (offsets != *known || !(*at..*at + RECOMMIT).contains(&now)) {

@@ -2,10 +2,10 @@
 
 use tracing::warn;
 
-use crate::domain::{Source, Code, Command, Digest, Firing, Firings, Refusal, Text, Timestamp};
-use crate::kafka::{MessageSizes, BrokerError, Message, Record, Sink, Topic};
-use crate::service::state::{InstanceState, Metrics};
 use super::hints::RefusalHint;
+use crate::domain::{Code, Command, Digest, Firing, Firings, Refusal, Source, Text, Timestamp};
+use crate::kafka::{BrokerError, Message, MessageSizes, Record, Sink, Topic};
+use crate::service::state::{InstanceState, Metrics};
 use crate::wire::outgoing::{Content, dead_letter, refusal_notice};
 use crate::wire::read_trace;
 
@@ -70,39 +70,51 @@ impl Refusals {
     }
 
     /// For those of commands whose id could be read.
-    pub fn hints<'a>(&'a self, records: &'a [Record], at: Timestamp) -> impl Iterator<Item = (&'a Text, RefusalHint)> {
-        self.all.iter().filter_map(move |RefusedRecord { place, refusal, activity_id, digest, .. }| {
-            let (error, message) = (refusal.code.as_str().into(), refusal.message.clone());
-            let source = records[*place].source.clone();
-            Some((activity_id.as_ref()?, RefusalHint { at, source, digest: *digest, error, message }))
-        })
+    pub fn hints<'a>(
+        &'a self,
+        records: &'a [Record],
+        at: Timestamp,
+    ) -> impl Iterator<Item = (&'a Text, RefusalHint)> {
+        self.all.iter().filter_map(
+            move |RefusedRecord { place, refusal, activity_id, digest, .. }| {
+                let (error, message) = (refusal.code.as_str().into(), refusal.message.clone());
+                let source = records[*place].source.clone();
+                Some((
+                    activity_id.as_ref()?,
+                    RefusalHint { at, source, digest: *digest, error, message },
+                ))
+            },
+        )
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &RefusedRecord> {
         self.all.iter()
     }
 
-    pub fn send(mut self, records: &[Record], sink: &mut dyn Sink, state: &InstanceState) -> Result<(), BrokerError> {
+    pub fn send(
+        mut self,
+        records: &[Record],
+        sink: &mut dyn Sink,
+        state: &InstanceState,
+    ) -> Result<(), BrokerError> {
         let messages = self.compose(records, sink.sizes(), &state.config.namespace);
         sink.send(&messages).map(|()| self.count(state))
     }
 
     /// The dead letters, each after its notice if it has one.
-    pub fn compose(&mut self, records: &[Record], sizes: MessageSizes, namespace: &str) -> Vec<Message> {
+    pub fn compose(
+        &mut self,
+        records: &[Record],
+        sizes: MessageSizes,
+        namespace: &str,
+    ) -> Vec<Message> {
         self.all.sort_by_key(|refused| refused.place);
         let mut messages = Vec::new();
         for RefusedRecord { place, refusal, activity_id, firings, .. } in &self.all {
             let Record { source, time, key, value, headers } = records[*place].clone();
             if let Some(id) = activity_id {
                 let trace = read_trace(|name| records[*place].header(name));
-                let notice = refusal_notice(
-                    namespace,
-                    trace.as_ref(),
-                    id,
-                    refusal,
-                    &source,
-                    time,
-                );
+                let notice = refusal_notice(namespace, trace.as_ref(), id, refusal, &source, time);
                 messages.push(to_message(Topic::Notices, notice));
             }
             let content = Content { key, value: value.unwrap_or_default(), headers };
@@ -111,14 +123,20 @@ impl Refusals {
             messages.push(to_message(Topic::DeadLetters, letter));
         }
         let logged = self.all.iter().take(LOGGED);
-        self.to_log = logged.map(|refused| (records[refused.place].source.clone(), refused.refusal.code)).collect();
+        self.to_log = logged
+            .map(|refused| (records[refused.place].source.clone(), refused.refusal.code))
+            .collect();
         messages
     }
 
     /// Call it once Kafka has the dead letters.
     pub fn count(&self, state: &InstanceState) {
-        self.all.iter().for_each(|one| Metrics::add(&state.metrics.dead_letters, "error", one.refusal.code.as_str(), 1));
+        self.all.iter().for_each(|one| {
+            Metrics::add(&state.metrics.dead_letters, "error", one.refusal.code.as_str(), 1)
+        });
         // The message may quote the record, so only the dead letter has it.
-        self.to_log.iter().for_each(|(source, code)| warn!("refused {source}: {code}; its dead letter says why"));
+        self.to_log
+            .iter()
+            .for_each(|(source, code)| warn!("refused {source}: {code}; its dead letter says why"));
     }
 }

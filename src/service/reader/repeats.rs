@@ -43,10 +43,14 @@ pub async fn find_repeats(
     claims.sort_unstable_by_key(|(identity, _)| *identity);
     // Of a backlog, only the ids that some activity could care about are worth their memory. A
     // repeat may come a window later, and a registration look back to it from a window after that.
-    let is_old = |(_, own): &(_, Vec<Claim>)| own.iter().all(|one| one.time <= old - rules.event_window);
-    let keys = Vec::from_iter(claims.iter().filter(|one| is_old(one)).map(|(identity, _)| identity.key));
+    let is_old =
+        |(_, own): &(_, Vec<Claim>)| own.iter().all(|one| one.time <= old - rules.event_window);
+    let keys =
+        Vec::from_iter(claims.iter().filter(|one| is_old(one)).map(|(identity, _)| identity.key));
     let mut found = store.look_up(&keys).await?.into_iter();
-    claims.retain(|one| !is_old(one) || found.next().is_some_and(|found| found.may_have_subscribers()));
+    claims.retain(|one| {
+        !is_old(one) || found.next().is_some_and(|found| found.may_have_subscribers())
+    });
 
     let (mut known, mut overtaken) = (HashMap::default(), Vec::new());
     let earlier = store.claim(&claims, rules.event_window).await?;
@@ -55,8 +59,11 @@ pub async fn find_repeats(
         // Records that are read again must give their news again, so their own claims do not count.
         earlier.retain(|one| all.binary_search_by(|own| own.order().cmp(&one.order())).is_err());
         earlier.dedup();
-        for claim in earlier.iter().filter(|one| repeats(one, &all, rules) && !repeats(one, &earlier, rules)) {
-            let (time, source, fired) = (claim.time, claim.source.clone(), claim.fired.clone().unwrap_or_default());
+        for claim in
+            earlier.iter().filter(|one| repeats(one, &all, rules) && !repeats(one, &earlier, rules))
+        {
+            let (time, source, fired) =
+                (claim.time, claim.source.clone(), claim.fired.clone().unwrap_or_default());
             let (key, id) = (identity.key.clone(), identity.id.into());
             let number = claim.fired.as_ref().map_or(u16::MAX, |fired| fired.number);
             overtaken.push((Repeat { time, source, number, key, id }, fired));

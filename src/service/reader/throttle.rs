@@ -145,6 +145,8 @@ fn overdue_by(status: &StoreStatus, frontier: Frontier, rules: &Rules, is_full: 
         (Queue::Ids, rules.outside_window(frontier.all)),
         (Queue::Leftovers, if is_full { read } else { Timestamp::MIN }),
     ];
-    let overdue = due.into_iter().filter_map(|(queue, through)| Some(through.since(status.first_due(queue)?)));
+    let overdue = due
+        .into_iter()
+        .filter_map(|(queue, through)| Some(through.since(status.first_due(queue)?)));
     overdue.fold(Millis(0), Ord::max)
 }

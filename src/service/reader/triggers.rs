@@ -6,7 +6,8 @@ use super::DecodedEvent;
 use super::catalog::NamedDefinition;
 use super::commands::action;
 use crate::domain::{
-    Action, Command, CommandPlace, Firing, Firings, KeyEvents, Refusal, Slot, Template, Text, TimedCommand, Timestamp,
+    Action, Command, CommandPlace, Firing, Firings, KeyEvents, Refusal, Slot, Template, Text,
+    TimedCommand, Timestamp,
 };
 use crate::kafka::Record;
 use crate::service::journal::OutcomeSettings;
@@ -76,7 +77,11 @@ impl TriggerCommand {
             Ok(Command::Amend(amend)) => amend.add.len() + amend.add_nested.len(),
             _ => 0,
         };
-        let context = if let Ok(Command::Register(one)) = &self.command { one.context.as_deref() } else { None };
+        let context = if let Ok(Command::Register(one)) = &self.command {
+            one.context.as_deref()
+        } else {
+            None
+        };
         512 + records * size_of::<Slot>() / 2 + context.map_or(0, str::len)
     }
 
@@ -89,13 +94,24 @@ impl TriggerCommand {
         let Self { firing, time, item, command } = self;
         let (command, trigger) = (command?, &settings.triggers[usize::from(firing.number)]);
         let id = command.activity_id().cloned();
-        let mut action = action(command, definition, (time, CommandPlace::of_firing(&firing)), &settings.rules);
+        let mut action =
+            action(command, definition, (time, CommandPlace::of_firing(&firing)), &settings.rules);
         let is_fit = match &mut action {
-            Action::Register(activity) => activity.set_trigger((firing.clone(), item), trigger.rearm, &settings.rules),
+            Action::Register(activity) => {
+                activity.set_trigger((firing.clone(), item), trigger.rearm, &settings.rules)
+            }
             Action::Unfit(unfit) => Err(unfit.refusal.clone()),
             Action::Cancel { .. } | Action::Amend(_) => Ok(()),
         };
         is_fit.map_err(|why| trigger.refusal(why))?;
-        Ok((id, TimedCommand { time, source: firing.source.clone(), firing: Some(Box::new(firing)), action }))
+        Ok((
+            id,
+            TimedCommand {
+                time,
+                source: firing.source.clone(),
+                firing: Some(Box::new(firing)),
+                action,
+            },
+        ))
     }
 }

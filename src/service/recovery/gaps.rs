@@ -13,13 +13,21 @@ pub struct Gap {
     pub is_replaced: bool,
 }
 
-pub fn find(kafka: &dyn Kafka, status: &StoreStatus, ranges: &OffsetRanges) -> Result<Vec<Gap>, BrokerError> {
+pub fn find(
+    kafka: &dyn Kafka,
+    status: &StoreStatus,
+    ranges: &OffsetRanges,
+) -> Result<Vec<Gap>, BrokerError> {
     let most: Offsets = greatest(status.shards.iter().map(|shard| &shard.applied));
     let mut gaps = Vec::new();
     for (partition, end) in ends(ranges)? {
         let Some(&had) = most.get(&partition) else { continue };
         let start = ranges[&partition].start;
-        let next = status.shards.iter().filter_map(|shard| shard.applied.get(&partition)).fold(had, |a, &b| a.min(b));
+        let next = status
+            .shards
+            .iter()
+            .filter_map(|shard| shard.applied.get(&partition))
+            .fold(had, |a, &b| a.min(b));
         let loss = match partition.topic == kafka.topics().commands {
             true => "any activity registered there must be registered again",
             false => "any activity still waiting for an event there needs it raised again",
@@ -28,10 +36,17 @@ pub fn find(kafka: &dyn Kafka, status: &StoreStatus, ranges: &OffsetRanges) -> R
             () if had > end => format!(
                 "{partition} is not the partition of which {had} offsets were applied, and is read from its start"
             ),
-            () if next < start => format!("retention removed offsets {next} to {} of {partition}, so {loss}", start - 1),
+            () if next < start => format!(
+                "retention removed offsets {next} to {} of {partition}, so {loss}",
+                start - 1
+            ),
             () => continue,
         };
-        gaps.push(Gap { message, from: Source { partition, offset: start }, is_replaced: had > end });
+        gaps.push(Gap {
+            message,
+            from: Source { partition, offset: start },
+            is_replaced: had > end,
+        });
     }
     Ok(gaps)
 }

@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::service::ServiceError;
 use crate::service::journal::Journal;
-use crate::store::{Backend, Document, FORMAT, Mode, Shard, Store, StoreError, StoreToken, Version};
+use crate::store::{
+    Backend, Document, FORMAT, Mode, Shard, Store, StoreError, StoreToken, Version,
+};
 use crate::wire::api::RebuildStatus;
 
 #[derive(Serialize, Deserialize)]
@@ -62,7 +64,8 @@ pub async fn take_store(
 
     clear_outdated(&mut *backend, &mut tokens, is_outdated).await?;
     tokens.truncate(shards.into());
-    let is_intact = tokens.iter().all(|token| token.is_some_and(|own| own.mode != Mode::Rebuilding));
+    let is_intact =
+        tokens.iter().all(|token| token.is_some_and(|own| own.mode != Mode::Rebuilding));
 
     // The first shard decides between those who try at once.
     if token.write(&mut *backend, &tokens[..1]).await? != [Some(token)] {

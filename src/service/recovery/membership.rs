@@ -16,10 +16,17 @@ pub struct Membership<'a> {
 
 impl<'a> Membership<'a> {
     /// Returns once no instance can commit any more.
-    pub async fn join(kafka: &'a dyn Kafka, store: &Store, handover: Millis) -> Result<Self, ServiceError> {
-        let (publisher, shards) = (kafka.publisher(store.token().shards)?, store.shards().collect());
+    pub async fn join(
+        kafka: &'a dyn Kafka,
+        store: &Store,
+        handover: Millis,
+    ) -> Result<Self, ServiceError> {
+        let (publisher, shards) =
+            (kafka.publisher(store.token().shards)?, store.shards().collect());
         let mut membership = Self { publisher, shards, store: store.fork(), handover, owned: 0 };
-        membership.as_owner(async |publisher, shards| Ok(publisher.metadata(shards).map(drop)?)).await?;
+        membership
+            .as_owner(async |publisher, shards| Ok(publisher.metadata(shards).map(drop)?))
+            .await?;
         Ok(membership)
     }
 
@@ -35,7 +42,10 @@ impl<'a> Membership<'a> {
             self.store.read_status().await?;
             if self.owned == self.shards.len() {
                 match act(&mut *self.publisher, &self.shards).await {
-                    Err(ServiceError::Kafka(BrokerError::Aborted(_)) | ServiceError::Store(StoreError::Overtaken)) => {}
+                    Err(
+                        ServiceError::Kafka(BrokerError::Aborted(_))
+                        | ServiceError::Store(StoreError::Overtaken),
+                    ) => {}
                     done => return done,
                 }
                 give_up = self.store.now() + self.handover;

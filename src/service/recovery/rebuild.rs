@@ -35,7 +35,11 @@ pub struct Summary {
 
 impl Rebuild<'_> {
     /// Leaves the store whole, and still taken. The caller lets the instances in.
-    pub async fn run(&self, taken: &mut TakenStore, membership: &mut Membership<'_>) -> Result<Summary, ServiceError> {
+    pub async fn run(
+        &self,
+        taken: &mut TakenStore,
+        membership: &mut Membership<'_>,
+    ) -> Result<Summary, ServiceError> {
         let (Self { state, kafka, progress, accept_gap }, store) = (*self, &mut taken.store);
         let StoreToken { shards, epoch, .. } = store.token();
         progress.set_error(None);
@@ -54,7 +58,12 @@ impl Rebuild<'_> {
             Some(total) => progress.begin("loading the state", total),
             None => progress.advance(read),
         };
-        let mut loading = Loading { accept_gap, progress: &report, changed: is_even.then(Default::default), gaps: Vec::new() };
+        let mut loading = Loading {
+            accept_gap,
+            progress: &report,
+            changed: is_even.then(Default::default),
+            gaps: Vec::new(),
+        };
         let ranges = gaps::input_ranges(kafka)?;
         let load = async |publisher: &mut dyn crate::kafka::Publisher, shards: &[u16]| {
             let takeover = Takeover { state, kafka, store: store.fork() };
@@ -87,11 +96,15 @@ impl Rebuild<'_> {
         if self.accept_gap {
             store.write_document(Document::GapAccepted, Version::Any, &store.now()).await?;
         } else if !gaps.is_empty() {
-            return Err(ServiceError::Gap(Vec::from_iter(gaps.iter().map(|gap| &*gap.message)).join("; ")));
+            return Err(ServiceError::Gap(
+                Vec::from_iter(gaps.iter().map(|gap| &*gap.message)).join("; "),
+            ));
         }
         // Said now as well as at the end, since a second try will find no gap to report.
         gaps.iter().for_each(|gap| warn!("unrecoverable: {}", gap.message));
-        let origin = |gap: &Gap| JournalRecord::Origin { from: gap.from.clone(), replaced: gap.is_replaced }.message();
+        let origin = |gap: &Gap| {
+            JournalRecord::Origin { from: gap.from.clone(), replaced: gap.is_replaced }.message()
+        };
         Ok(self.kafka.sink().send(&Vec::from_iter(gaps.iter().map(origin)))?)
     }
 }

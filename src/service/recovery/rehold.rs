@@ -35,7 +35,11 @@ impl Rehold<'_> {
         let Self { state, kafka, journal, progress } = *self;
         let (status, shards) = (store.read_status().await?, Vec::from_iter(store.shards()));
         let windows = store.windows(&shards).await?;
-        let old = status.shards.iter().map(|shard| Timestamp(shard.position.totals.expired_through)).min();
+        let old = status
+            .shards
+            .iter()
+            .map(|shard| Timestamp(shard.position.totals.expired_through))
+            .min();
         let mut ends = greatest(status.shards.iter().map(|shard| &shard.applied));
         ends.retain(|partition, _| partition.topic != state.config.commands_topic);
         let mut from = Offsets::new();
@@ -44,27 +48,35 @@ impl Rehold<'_> {
             let first = first.max(holds.get(partition).map_or(0, |&next| next));
             // The events of a topic that was taken out of the settings are held like any other.
             let topic = partition.topic.to_string();
-            if first < *end && !ranges.contains_key(partition) && kafka.has_topic(&topic).unwrap_or(false) {
+            if first < *end
+                && !ranges.contains_key(partition)
+                && kafka.has_topic(&topic).unwrap_or(false)
+            {
                 ranges.extend(kafka.ranges(&[&topic])?);
             }
             let Some(range) = ranges.get(partition) else { continue };
             *end = range.end.unwrap_or(0).min(*end);
             from.insert(partition.clone(), first.max(range.start));
         }
-        let (mut reader, mut schemas) = (kafka.reader(&from, ends)?, SchemaFinder::new(kafka, &state.config.schemas));
+        let (mut reader, mut schemas) =
+            (kafka.reader(&from, ends)?, SchemaFinder::new(kafka, &state.config.schemas));
         progress.begin("holding recent events again", reader.total());
         let (mut settings, mut found) = (Arc::new(OutcomeSettings::of(&state.config)), Vec::new());
         let hold = async |store: &mut Store, settings: &OutcomeSettings, events| {
             let pressure = Pressure::read(store, &state.config).await?;
             if pressure.is_far_above_maxmemory() {
-                return Err(StoreError::Misconfigured("Redis is full; raise its maxmemory".to_owned()));
+                return Err(StoreError::Misconfigured(
+                    "Redis is full; raise its maxmemory".to_owned(),
+                ));
             }
             Holder { state, kafka, settings, old, pressure }.hold(store, events).await.map(drop)
         };
         while !reader.unfinished().is_empty() {
-            let (records, mut events, mut bytes) = (reader.next_batch(state.config.batching.records)?, Vec::new(), 0);
+            let (records, mut events, mut bytes) =
+                (reader.next_batch(state.config.batching.records)?, Vec::new(), 0);
             for record in records.iter().filter(|record| replayed_firing(record).is_none()) {
-                let own = journal.settings_at(&record.source)?.map_or(settings.clone(), |(own, _)| own);
+                let own =
+                    journal.settings_at(&record.source)?.map_or(settings.clone(), |(own, _)| own);
                 if !Arc::ptr_eq(&own, &settings) || bytes > BYTES_AT_ONCE {
                     hold(store, &settings, std::mem::take(&mut events)).await?;
                     (settings, bytes) = (own, 0);
@@ -72,11 +84,18 @@ impl Rehold<'_> {
                 schemas.find(&settings, record)?;
                 // A record that is partly faulty still gives its other events.
                 let _ = decode(&settings, &schemas.found, record, &mut found);
-                let latest = found.iter().filter_map(|event| event.time).max().unwrap_or(Timestamp::MIN);
+                let latest =
+                    found.iter().filter_map(|event| event.time).max().unwrap_or(Timestamp::MIN);
                 let source: &Source = &record.source;
                 if !windows.iter().any(|window| window.was_refused(source, latest)) {
-                    bytes += found.iter().map(|event| event.data.as_ref().map_or(0, |data| data.len())).sum::<usize>();
-                    events.extend(occurred(std::mem::take(&mut found), record).map(|event| ReadEvent { event, fired: None }));
+                    bytes += found
+                        .iter()
+                        .map(|event| event.data.as_ref().map_or(0, |data| data.len()))
+                        .sum::<usize>();
+                    events.extend(
+                        occurred(std::mem::take(&mut found), record)
+                            .map(|event| ReadEvent { event, fired: None }),
+                    );
                 }
             }
             hold(store, &settings, events).await?;

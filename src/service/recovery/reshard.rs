@@ -12,7 +12,9 @@ use crate::service::ServiceError;
 use crate::service::owner::Takeover;
 use crate::service::reader::Ingest;
 use crate::service::state::{InstanceState, OffsetSample};
-use crate::store::{LabelCancel, Shard, Store, StoreError, TriggerCounts, add_counts, greatest, occurrences};
+use crate::store::{
+    LabelCancel, Shard, Store, StoreError, TriggerCounts, add_counts, greatest, occurrences,
+};
 
 /// `store` has just been rebuilt. Whoever takes it next empties it, so a crash from here on leaves an
 /// ordinary rebuild to finish the change. `state` is a fresh one, and not that of the instance.
@@ -22,7 +24,9 @@ pub async fn reshard(
     membership: &mut Membership<'_>,
     shards: Shard,
 ) -> Result<(), ServiceError> {
-    membership.as_owner(async |publisher, own| level((state, kafka), store, publisher, own).await).await?;
+    membership
+        .as_owner(async |publisher, own| level((state, kafka), store, publisher, own).await)
+        .await?;
     let mut seed = Seed::new(kafka, (store.token().epoch + 1, shards), state.config.rules)?;
     let mut seen = BTreeSet::new();
     for_each_page(store, async |store, ids| {
@@ -30,14 +34,21 @@ pub async fn reshard(
         for (id, mut draft) in ids.iter().zip(store.whole_drafts(&ids).await?) {
             let shard = store.shard_of_activity(id);
             let events = occurrences(&mut draft.timeline).map(|event| (shard, event));
-            store.load_large_data(events).await?.then_some(()).ok_or(StoreError::Corrupt("an event's data"))?;
+            store
+                .load_large_data(events)
+                .await?
+                .then_some(())
+                .ok_or(StoreError::Corrupt("an event's data"))?;
             seed.add(id, draft.timeline, draft.timer)?;
         }
         Ok(membership.publisher.keep_membership()?)
     })
     .await?;
     let (ledger, counts) = ledger(store).await?;
-    let of_shard = |shard| Ledger { counts: if shard == 0 { counts.clone() } else { Default::default() }, ..ledger.clone() };
+    let of_shard = |shard| Ledger {
+        counts: if shard == 0 { counts.clone() } else { Default::default() },
+        ..ledger.clone()
+    };
     seed.finish(of_shard, store.now())
 }
 
@@ -50,7 +61,9 @@ async fn level(
 ) -> Result<(), ServiceError> {
     let (status, known) = (store.read_status().await?, gaps::input_ranges(kafka)?);
     let mut most = greatest(status.shards.iter().map(|shard| &shard.applied));
-    most.retain(|partition, next| known.contains_key(partition) && status.applied.get(partition) != Some(next));
+    most.retain(|partition, next| {
+        known.contains_key(partition) && status.applied.get(partition) != Some(next)
+    });
     if most.is_empty() {
         return Ok(());
     }
@@ -59,15 +72,22 @@ async fn level(
         (partition.clone(), OffsetRange { start, end: Some(end) })
     };
     // This sample is never reached, so nothing is decided that an instance would not have decided.
-    let ends = known.keys().map(|partition| (partition.clone(), OffsetRange { start: 0, end: Some(i64::MAX) }));
-    state.set_sample(OffsetSample { time: Timestamp(0), ranges: ends.collect(), known: Offsets::new() });
+    let ends = known
+        .keys()
+        .map(|partition| (partition.clone(), OffsetRange { start: 0, end: Some(i64::MAX) }));
+    state.set_sample(OffsetSample {
+        time: Timestamp(0),
+        ranges: ends.collect(),
+        known: Offsets::new(),
+    });
     let mut readers = Vec::new();
     for role in [Role::Commands, Role::Events] {
         let own = most.iter().filter(|(partition, _)| role.reads(partition, kafka.topics()));
         let input = Box::new(RangeInput::new(kafka, &OffsetRanges::from_iter(own.map(range)))?);
         readers.push(Ingest::start(role, state, store.fork(), kafka, input).await?.without_gates());
     }
-    let mut tenure = Takeover { state, kafka, store: store.fork() }.begin(publisher, shards, None).await?;
+    let mut tenure =
+        Takeover { state, kafka, store: store.fork() }.begin(publisher, shards, None).await?;
     loop {
         for reader in &mut readers {
             reader.step().await?;
@@ -87,13 +107,33 @@ async fn ledger(store: &mut Store) -> Result<(Ledger, TriggerCounts), StoreError
     let (status, shards) = (store.read_status().await?, Vec::from_iter(store.shards()));
     let (mut cancels, mut counts) = (Vec::new(), TriggerCounts::new());
     for &shard in &shards {
-        cancels.extend(store.label_cancels(shard).await?.into_iter().map(|one| LabelCancel { after: None, ..one }));
+        cancels.extend(
+            store
+                .label_cancels(shard)
+                .await?
+                .into_iter()
+                .map(|one| LabelCancel { after: None, ..one }),
+        );
     }
     store.trigger_counts(&shards).await?.iter().for_each(|own| add_counts(&mut counts, own));
     let totals = status.shards.iter().map(|shard| shard.position.totals);
-    let behind = totals.clone().zip(store.windows(&shards).await?).min_by_key(|(totals, _)| totals.expired_through);
-    let (expired_through, window) = behind.map(|(totals, window)| (totals.expired_through, window)).unwrap_or_default();
+    let behind = totals
+        .clone()
+        .zip(store.windows(&shards).await?)
+        .min_by_key(|(totals, _)| totals.expired_through);
+    let (expired_through, window) =
+        behind.map(|(totals, window)| (totals.expired_through, window)).unwrap_or_default();
     let latest_event = totals.map(|totals| totals.latest_event).max().unwrap_or(0);
     let applied = greatest(status.shards.iter().map(|shard| &shard.applied));
-    Ok((Ledger { applied, cancels, counts: TriggerCounts::new(), window, latest_event, expired_through }, counts))
+    Ok((
+        Ledger {
+            applied,
+            cancels,
+            counts: TriggerCounts::new(),
+            window,
+            latest_event,
+            expired_through,
+        },
+        counts,
+    ))
 }

@@ -40,7 +40,11 @@ pub async fn for_each_page(
         loop {
             let fields;
             (fields, cursor) = store.scan_fields((shard, Key::STATE), cursor, AT_ONCE).await?;
-            visit(store, &Vec::from_iter(fields.iter().filter_map(|(field, _)| activity_of_field(field)))).await?;
+            visit(
+                store,
+                &Vec::from_iter(fields.iter().filter_map(|(field, _)| activity_of_field(field))),
+            )
+            .await?;
             if cursor.is_none() {
                 break;
             }

@@ -9,7 +9,9 @@ use crate::domain::{Offsets, Rules, Timeline, Timer, Timestamp};
 use crate::kafka::{Kafka, ends};
 use crate::service::journal::{Generation, JournalRecord};
 use crate::service::{ServiceError, log};
-use crate::store::{Commit, Draft, LabelCancel, LogPosition, Shard, Totals, TriggerCounts, Window, shard_of};
+use crate::store::{
+    Commit, Draft, LabelCancel, LogPosition, Shard, Totals, TriggerCounts, Window, shard_of,
+};
 
 /// Bytes of one shard's changes that make a commit.
 const AT_ONCE: usize = 256 << 10;
@@ -40,21 +42,34 @@ pub struct Ledger {
 
 impl<'a> Seed<'a> {
     /// `id` must be above every epoch so far.
-    pub fn new(kafka: &'a dyn Kafka, (id, shards): (u64, Shard), rules: Rules) -> Result<Self, ServiceError> {
+    pub fn new(
+        kafka: &'a dyn Kafka,
+        (id, shards): (u64, Shard),
+        rules: Rules,
+    ) -> Result<Self, ServiceError> {
         let starts = ends(&kafka.ranges(&[&kafka.topics().state])?)?;
         let generation = Generation { id, shards, partitions: starts.len() as i32 };
-        let commits = (0..shards).map(|shard| (shard, (Commit::new(Totals::default(), Vec::new()), 0))).collect();
+        let commits = (0..shards)
+            .map(|shard| (shard, (Commit::new(Totals::default(), Vec::new()), 0)))
+            .collect();
         Ok(Self { kafka, sink: kafka.sink(), rules, generation, starts, commits })
     }
 
     /// Adds an id, once. Its activity must be whole, with its large data.
-    pub fn add(&mut self, activity_id: &str, timeline: Timeline, timer: Option<Timer>) -> Result<(), ServiceError> {
+    pub fn add(
+        &mut self,
+        activity_id: &str,
+        timeline: Timeline,
+        timer: Option<Timer>,
+    ) -> Result<(), ServiceError> {
         let (shard, mut draft) = (shard_of(activity_id, self.generation.shards), Draft::default());
         (draft.timeline, draft.timer) = (timeline, timer);
         let (commit, _) = self.commits.get_mut(&shard).expect("each shard has one");
         commit.save(activity_id, &mut draft, &self.rules);
         // Adding up its size each time would take longer than saving does.
-        if commit.changes.fields.len() % 16 == 0 && commit.changes.size() >= AT_ONCE || draft.weight() >= AT_ONCE {
+        if commit.changes.fields.len() % 16 == 0 && commit.changes.size() >= AT_ONCE
+            || draft.weight() >= AT_ONCE
+        {
             self.send(shard)?;
         }
         Ok(())
@@ -64,25 +79,41 @@ impl<'a> Seed<'a> {
         let (mut commit, before) = self.commits.remove(&shard).expect("each shard has one");
         let (symbols, limit) = (commit.finish(), self.sink.sizes().state);
         let changes = commit.changes.encode();
-        self.sink.send(&Vec::from_iter(log::records(self.generation, (shard, 0, before + 1), &changes, limit)))?;
+        self.sink.send(&Vec::from_iter(log::records(
+            self.generation,
+            (shard, 0, before + 1),
+            &changes,
+            limit,
+        )))?;
         self.commits.insert(shard, (commit.next(symbols), before + 1));
         Ok(())
     }
 
     /// Makes the generation the namespace's own.
-    pub fn finish(mut self, ledger: impl Fn(Shard) -> Ledger, now: Timestamp) -> Result<(), ServiceError> {
+    pub fn finish(
+        mut self,
+        ledger: impl Fn(Shard) -> Ledger,
+        now: Timestamp,
+    ) -> Result<(), ServiceError> {
         let mut records = Vec::new();
         for shard in 0..self.generation.shards {
-            let Ledger { applied, cancels, counts, window, latest_event, expired_through } = ledger(shard);
+            let Ledger { applied, cancels, counts, window, latest_event, expired_through } =
+                ledger(shard);
             let (commit, _) = self.commits.get_mut(&shard).expect("each shard has one");
-            let totals = Totals { latest_event, expired_through, snapshot_at: now.0, ..commit.changes.totals };
+            let totals = Totals {
+                latest_event,
+                expired_through,
+                snapshot_at: now.0,
+                ..commit.changes.totals
+            };
             (commit.changes.applied, commit.changes.totals) = (applied, totals);
             cancels.iter().for_each(|cancel| commit.save_label_cancel(cancel, true));
             commit.save_trigger_counts(&counts);
             commit.save_window(&window);
             self.send(shard)?;
             let offset = self.starts[&self.generation.source(shard, self.kafka)];
-            let start = LogPosition { generation: self.generation.id, offset, ..LogPosition::default() };
+            let start =
+                LogPosition { generation: self.generation.id, offset, ..LogPosition::default() };
             records.push(JournalRecord::Snapshot { shard, start }.message());
         }
         self.sink.send(&records)?;

@@ -13,7 +13,7 @@ use crate::kafka::{BrokerError, GroupProtocol, Kafka};
 use crate::service::ServiceError;
 use crate::service::journal::Journal;
 use crate::service::recovery::{
-    Rebuild, RebuildProgress, Summary, TakenStore, Membership, reshard, renew_lease, take_store,
+    Membership, Rebuild, RebuildProgress, Summary, TakenStore, renew_lease, reshard, take_store,
 };
 use crate::service::state::{InstanceState, Obstacle, RECOVERY};
 use crate::store::{Mode, Store, StoreError, StoreToken};

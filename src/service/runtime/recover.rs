@@ -15,10 +15,8 @@ use super::threads::{pause, runtime};
 use crate::domain::Millis;
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, read_tokens, serving_token};
-use crate::service::recovery::{
-    Lease, LeaseWatch, RebuildProgress, TakenStore, take_store,
-};
 use crate::service::log::delete_replaced;
+use crate::service::recovery::{Lease, LeaseWatch, RebuildProgress, TakenStore, take_store};
 use crate::service::state::RECOVERY;
 use crate::store::{Document, Mode, Store, StoreError, StoreToken};
 
@@ -54,10 +52,14 @@ impl Service {
             }
             attempts = Attempts::default();
             self.show_no_rebuild();
-            if Instant::now() >= tidy_at && !self.embedded && self.state.health.problems().is_empty() {
+            if Instant::now() >= tidy_at
+                && !self.embedded
+                && self.state.health.problems().is_empty()
+            {
                 self.tidy_state_topic(stop);
                 // The instances take turns.
-                tidy_at = Instant::now() + interval * self.state.instances(self.shards).max(1) as u32;
+                tidy_at =
+                    Instant::now() + interval * self.state.instances(self.shards).max(1) as u32;
             }
         }
     }

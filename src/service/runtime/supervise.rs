@@ -14,9 +14,9 @@ use crate::domain::{Millis, Timestamp};
 use crate::kafka::{BrokerError, Kafka, Role};
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, verify_definitions, verify_epoch};
-use crate::service::state::{OffsetSample, RECOVERY, SAMPLER, Spans};
 use crate::service::owner::Owner;
 use crate::service::reader::Ingest;
+use crate::service::state::{OffsetSample, RECOVERY, SAMPLER, Spans};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(1);
@@ -152,7 +152,8 @@ impl Service {
                 Ok((ranges, unreadable)) => {
                     self.state.warnings.set_unreadable(unreadable);
                     if is_thorough {
-                        (time, thorough_at) = (now, Instant::now() + Duration::from(config.sample_interval()));
+                        (time, thorough_at) =
+                            (now, Instant::now() + Duration::from(config.sample_interval()));
                     }
                     self.state.set_sample(OffsetSample { time, ranges, known });
                     self.heartbeat(SAMPLER, true);
@@ -216,11 +217,7 @@ impl Service {
             self.heartbeat(Role::Relay.as_str(), owner.is_serving());
             let wait = until.since(self.connector.now()).min(self.state.config.tick());
             if wait > Millis(0) {
-                select(
-                    pin!(pause(wait.into(), stop)),
-                    pin!(self.state.owner_is_woken()),
-                )
-                .await;
+                select(pin!(pause(wait.into(), stop)), pin!(self.state.owner_is_woken())).await;
             }
         }
         self.recording_error(Role::Relay, owner.finish().await)

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::schemas::SchemaCache;
+use crate::domain::{Millis, Partition, Rules};
 use crate::store::Shard;
-use crate::domain::{Partition, Millis, Rules};
 use crate::wire::Trigger;
 use crate::wire::sources::Sources;
 
@@ -98,7 +98,9 @@ impl Config {
     /// The least time between two snapshots of a shard. Healing reads this much of its log, at most,
     /// besides three times its state.
     pub fn snapshot_interval(&self) -> Millis {
-        Millis(self.rules.history.0 / 24).min(self.rules.event_window).clamp(Millis::seconds(1), Millis::seconds(3600))
+        Millis(self.rules.history.0 / 24)
+            .min(self.rules.event_window)
+            .clamp(Millis::seconds(1), Millis::seconds(3600))
     }
 
     /// With patterns, a sample has to list all of the cluster's topics to cover a new one. That

@@ -60,17 +60,25 @@ impl Default for FrontierTracker {
 
 impl FrontierTracker {
     /// `read` is the offsets before which all is read, and the watermarks that go with them.
-    pub fn advance(&mut self, sample: Option<Arc<OffsetSample>>, read: (&Offsets, &Offsets), config: &Config) {
+    pub fn advance(
+        &mut self,
+        sample: Option<Arc<OffsetSample>>,
+        read: (&Offsets, &Offsets),
+        config: &Config,
+    ) {
         let known = self.samples.back().map_or(self.frontier.all, |last| last.time);
         self.samples.extend(sample.filter(|sample| sample.time > known));
         let Some(latest) = self.samples.back() else { return };
-        self.partitions = latest.ranges.keys().map(|p| (p.clone(), self.work_out(p, read))).collect();
+        self.partitions =
+            latest.ranges.keys().map(|p| (p.clone(), self.work_out(p, read))).collect();
         let least = |commands_only: bool| {
-            let included = self.partitions.iter().filter(|(p, _)| !commands_only || config.gives_commands(p));
+            let included =
+                self.partitions.iter().filter(|(p, _)| !commands_only || config.gives_commands(p));
             included.map(|(_, &time)| time).fold(latest.time, Ord::min)
         };
         let Frontier { commands, all } = self.frontier;
-        self.frontier = Frontier { commands: least(true).max(commands), all: least(false).max(all) };
+        self.frontier =
+            Frontier { commands: least(true).max(commands), all: least(false).max(all) };
         self.samples.retain(|sample| sample.time > self.frontier.all);
         if self.samples.len() > KEPT {
             // The oldest stays, so that the frontier moves as soon as it can.
@@ -85,7 +93,8 @@ impl FrontierTracker {
     /// Advances only if `status` leaves nothing of the latest sample unread, as on an idle service. The store
     /// can then have nothing new to tell.
     pub fn advance_if_idle(&mut self, state: &InstanceState, status: &StoreStatus) -> bool {
-        let sample = state.sample().filter(|sample| sample.unread(&status.applied).next().is_none());
+        let sample =
+            state.sample().filter(|sample| sample.unread(&status.applied).next().is_none());
         let is_idle = sample.is_some();
         if is_idle {
             self.advance(sample, (&status.applied, &status.watermarks), &state.config);
@@ -98,7 +107,11 @@ impl FrontierTracker {
         self.partitions.get(partition).map_or(self.frontier.all, |&time| time)
     }
 
-    fn work_out(&self, partition: &Partition, (applied, watermarks): (&Offsets, &Offsets)) -> Timestamp {
+    fn work_out(
+        &self,
+        partition: &Partition,
+        (applied, watermarks): (&Offsets, &Offsets),
+    ) -> Timestamp {
         let last = self.samples.iter().rposition(|s| s.is_applied(partition, applied));
         let sampled = last.map_or(self.of(partition), |last| self.samples[last].time);
         // A sample that is not yet applied proves that timestamps from its time on ran ahead.

@@ -4,8 +4,8 @@
 //! first, each second. The second takes every shard, so the instances take turns: with ten of them,
 //! each reads all shards a tenth as often, and the namespace makes no more calls than one would.
 
-use crate::domain::{Millis, Timestamp};
 use super::InstanceState;
+use crate::domain::{Millis, Timestamp};
 use crate::store::{Shard, Store, StoreError};
 
 pub struct IdleCheck {

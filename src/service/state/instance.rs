@@ -1,6 +1,6 @@
 //! What the threads of one instance share.
 
-use std::collections::{VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::config::Config;
-use super::frontier::{OffsetSample};
+use super::frontier::OffsetSample;
 use super::health::Health;
 use super::metrics::Metrics;
 use super::skew::Skew;
@@ -99,7 +99,8 @@ impl InstanceState {
     pub fn take_known(&self) -> Offsets {
         let mut known = self.wanted.lock().take().unwrap_or_default();
         for sample in self.sample().iter() {
-            let ends = sample.ranges.iter().filter_map(|(partition, range)| Some((partition, range.end?)));
+            let ends =
+                sample.ranges.iter().filter_map(|(partition, range)| Some((partition, range.end?)));
             ends.for_each(|(partition, end)| raise(&mut known, partition, end));
         }
         known

@@ -67,7 +67,13 @@ impl Spans {
         Ok(Self { tracer: provider.tracer("eventwait"), provider })
     }
 
-    pub fn record(&self, activity_id: &str, head: &Head, outcome: Outcome, completed_at: Timestamp) {
+    pub fn record(
+        &self,
+        activity_id: &str,
+        head: &Head,
+        outcome: Outcome,
+        completed_at: Timestamp,
+    ) {
         let clock =
             |time: Timestamp| SystemTime::UNIX_EPOCH + Duration::from(time.since(Timestamp(0)));
         let attributes = [

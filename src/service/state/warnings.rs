@@ -15,10 +15,7 @@ pub enum Concern {
 }
 
 impl Concern {
-    const ALL: [Self; 2] = [
-        Self::UnreadableTopic,
-        Self::SchemaRegistry,
-    ];
+    const ALL: [Self; 2] = [Self::UnreadableTopic, Self::SchemaRegistry];
 
     fn as_str(self) -> &'static str {
         match self {

@@ -121,7 +121,12 @@ impl ValueEncoder<'_> {
         activity.condition.iter().for_each(|condition| self.put(condition));
     }
 
-    pub fn memory(&mut self, log: &[&AmendmentRecord], ids: &[(&u64, &Timestamp)], base: Timestamp) {
+    pub fn memory(
+        &mut self,
+        log: &[&AmendmentRecord],
+        ids: &[(&u64, &Timestamp)],
+        base: Timestamp,
+    ) {
         self.put(&(log, ids.len()));
         for &(hash, &time) in ids {
             self.put(&hash.to_le_bytes());

@@ -53,7 +53,12 @@ impl ValueDecoder<'_> {
                 let topic = if firing.is_none() { self.name(symbols)?.0 } else { "".into() };
                 let (time, source) =
                     (head.registered_at, head.registration.source(firing.as_deref(), &topic));
-                return Ok(TimedCommand { time, source, firing, action: Action::Register(activity) });
+                return Ok(TimedCommand {
+                    time,
+                    source,
+                    firing,
+                    action: Action::Register(activity),
+                });
             }
             CANCEL => Action::Cancel { reason: self.take()?, labels: self.take()? },
             UNFIT => Action::Unfit(self.take()?),

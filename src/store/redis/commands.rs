@@ -73,7 +73,9 @@ fn size(op: &Op) -> (usize, usize) {
         Op::Get { fields, .. } => of(fields),
         Op::Append { entries, .. } | Op::Remove { entries, .. } => of_pairs(entries),
         Op::Push { element, .. } => (1, element.len()),
-        Op::Write { edits, .. } => edits.iter().map(of_edit).fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1)),
+        Op::Write { edits, .. } => {
+            edits.iter().map(of_edit).fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1))
+        }
         _ => (0, 0),
     }
 }
@@ -182,8 +184,8 @@ fn write(cmd: &mut Cmd, keys: &ShardKeys, token: &str, guard: Option<&Guard>, ed
                 cmd.arg("HINCRBY").arg(2).arg(INBOX_BYTES).arg(-(*bytes as i64));
             }
             Edit::Unlink(_) => {
- cmd.arg("UNLINK").arg(0);
-}
+                cmd.arg("UNLINK").arg(0);
+            }
         }
     }
 }
@@ -229,4 +231,3 @@ pub fn reply(op: &Op, value: Value) -> Result<(Reply, Option<Timestamp>), StoreE
 pub fn instant((seconds, micros): (i64, i64)) -> Timestamp {
     Timestamp(seconds * 1000 + micros / 1000)
 }
-

@@ -29,9 +29,8 @@ impl Replicas {
         let status = node.status().await?;
         let at = node.info.addr().to_string();
         let mut servers = self.0.lock();
-        let expected = servers
-            .entry(at.clone())
-            .or_insert(Expected { count: 0, short_since: None });
+        let expected =
+            servers.entry(at.clone()).or_insert(Expected { count: 0, short_since: None });
         if status.replicas < expected.count {
             if expected.short_since.get_or_insert_with(Instant::now).elapsed() < PAUSE {
                 return Err(StoreError::Unavailable(format!(

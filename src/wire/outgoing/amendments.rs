@@ -7,10 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Shown;
-use crate::domain::{
-    Activity, AmendmentRecord, ChangedMember, Labels, Report, Timestamp,
-   
-};
+use crate::domain::{Activity, AmendmentRecord, ChangedMember, Labels, Report, Timestamp};
 
 pub type LabelsView = BTreeMap<String, String>;
 

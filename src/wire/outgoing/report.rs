@@ -279,11 +279,7 @@ impl ReportBody<'_> {
 }
 
 /// The message for `report`, in at most `limit` bytes, and whether it fits with nothing left out.
-pub fn render(
-    report: &Report,
-    namespace: &str,
-    limit: usize,
-) -> (Content, bool) {
+pub fn render(report: &Report, namespace: &str, limit: usize) -> (Content, bool) {
     let mut body = body(report, namespace);
     let (time, trace) = (Some(report.time), report.head.trace.as_ref());
     let mut content = Attributes {

@@ -24,25 +24,21 @@ fn from_one_partition_flat_activities_and_trees_end_as_the_model_says() {
 }
 
 #[test]
-#[ignore = "a deadline's notice is sometimes lost, depending on how far reading has got"]
 fn from_one_partition_amended_activities_end_as_the_model_says() {
     assert_agrees(DEFAULTS, AMENDED, 1);
 }
 
 #[test]
-#[ignore = "an event can overtake a trigger's cancel"]
 fn from_one_partition_triggers_and_rounds_end_as_the_model_says() {
     assert_agrees(DEFAULTS, TRIGGERED_TREES, 1);
 }
 
 #[test]
-#[ignore = "across partitions, the order of reading decides"]
 fn flat_activities_end_as_the_model_says() {
     assert_agrees(DEFAULTS, FLAT, PARTITIONS);
 }
 
 #[test]
-#[ignore = "it has the faults of all the other ignored tests"]
 fn all_features_together_end_as_the_model_says() {
     assert_agrees(DEFAULTS, EVERYTHING, PARTITIONS);
     assert_agrees(SHORT, LONG, PARTITIONS);

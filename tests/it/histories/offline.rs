@@ -125,13 +125,11 @@ fn triggers_and_rounds_end_as_the_model_says() {
 }
 
 #[test]
-#[ignore = "a refused amendment can make a tree, a finished step outlives its removal, and a trigger's amendment is out of order"]
 fn all_features_together_end_as_the_model_says() {
     assert_agrees(DEFAULTS, EVERYTHING);
 }
 
 #[test]
-#[ignore = "an id is not always free just when `history` has passed, and a repeat counts again after the window"]
 fn ids_and_events_that_come_again_later_end_as_the_model_says() {
     assert_agrees(SHORT, LONG);
 }
