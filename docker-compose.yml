@@ -56,6 +56,7 @@ services:
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
       KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: 0
     volumes:
+      # It has the waiting activities, in the compacted topic eventwait.state that eventwait creates.
       - kafka:/var/lib/kafka/data
     ports:
       - 127.0.0.1:9092:9092
@@ -71,7 +72,7 @@ services:
 
   redis:
     image: redis:7.4.2-alpine
-    # Snapshots are enough: after a crash, eventwait replays from Kafka what the last one lacks.
+    # Redis is a copy of the topic eventwait.state. Snapshots only make restoring it quicker.
     command:
       [redis-server, --save, "300", "1", --maxmemory, 1gb, --maxmemory-policy, noeviction]
     volumes:

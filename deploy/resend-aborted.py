@@ -61,7 +61,7 @@ def find_lost(properties, topic, partition, start):
         if start >= ends.get(partition, 0):
             sys.exit(f"{topic} has no offset {start} in partition {partition}")
         lost = dict(read(client, topic, {partition: start}, ends))
-        # Later, so that it includes what the relay has sent again meanwhile.
+        # Later, so that it includes what the service has sent again meanwhile.
         ends = find_ends()
     # A copy is on another partition if the topic has been given more.
     with consumer(properties, "read_committed") as client:

@@ -60,7 +60,7 @@ resources:
     memory: 384Mi
 
 # `eventwait rebuild` runs as a Job, which you make from a suspended CronJob: see docs/operations.md.
-# Its memory grows with the number of completions that Redis has lost.
+# Its memory grows with the number of activities that changed since Redis's snapshot.
 rebuild:
   resources:
     requests:

@@ -160,26 +160,34 @@ tests:
         eval_time: 20m
         exp_samples: []
 
-  - name: EventwaitOutboxStuck fires when publishing stops
+  - name: EventwaitOutboxStuck fires once when the inboxes fill and the frontier stands still
     interval: 1m
     input_series:
       - series: eventwait_outbox_depth{job="ew", instance="a"}
-        values: 3x30
-      - series: eventwait_completions_total{job="ew", instance="a", outcome="satisfied"}
-        values: 0+100x10 1000x20
+        values: 0+16x20
+      - series: eventwait_outbox_depth{job="ew", instance="b"}
+        values: 0+16x20
+      - series: eventwait_frontier_delay_seconds{job="ew", instance="a"}
+        values: 0+60x20
+      - series: eventwait_frontier_delay_seconds{job="ew", instance="b"}
+        values: 0+60x20
     promql_expr_test:
       - expr: last_over_time(ALERTS{alertname="EventwaitOutboxStuck", alertstate="firing"}[1d])
-        eval_time: 15m
+        eval_time: 6m
         exp_samples: []
       - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitOutboxStuck", alertstate="firing"})
-        eval_time: 20m
+        eval_time: 7m
         exp_samples: [{labels: '{job="ew"}', value: 1}]
 
-  - name: EventwaitOutboxStuck fires when nothing was ever published
+  - name: EventwaitOutboxStuck fires when an owner keeps failing
     interval: 1m
     input_series:
       - series: eventwait_outbox_depth{job="ew", instance="a"}
-        values: 1x10
+        values: 3x20
+      - series: eventwait_frontier_delay_seconds{job="ew", instance="a"}
+        values: 1x20
+      - series: eventwait_ready{job="ew", instance="a"}
+        values: 0x20
     promql_expr_test:
       - expr: last_over_time(ALERTS{alertname="EventwaitOutboxStuck", alertstate="firing"}[1d])
         eval_time: 4m
@@ -188,54 +196,55 @@ tests:
         eval_time: 5m
         exp_samples: [{labels: '{job="ew"}', value: 1}]
 
-  - name: EventwaitOutboxStuck fires when it builds up although some shards publish
+  - name: EventwaitOutboxStuck ignores a busy service that has nothing to publish
     interval: 1m
     input_series:
       - series: eventwait_outbox_depth{job="ew", instance="a"}
-        values: 0+300x20
-      - series: eventwait_completions_total{job="ew", instance="a", outcome="satisfied"}
-        values: 0+100x20
-    promql_expr_test:
-      - expr: last_over_time(ALERTS{alertname="EventwaitOutboxStuck", alertstate="firing"}[1d])
-        eval_time: 8m
-        exp_samples: []
-      - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitOutboxStuck", alertstate="firing"})
-        eval_time: 9m
-        exp_samples: [{labels: '{job="ew"}', value: 1}]
-
-  - name: EventwaitOutboxStuck ignores a busy outbox that is never empty
-    interval: 1m
-    input_series:
-      - series: eventwait_outbox_depth{job="ew", instance="a"}
-        values: 40x30
-      - series: eventwait_outbox_depth{job="ew", instance="b"}
-        values: 40x30
-      - series: eventwait_completions_total{job="ew", instance="b", outcome="satisfied"}
-        values: 0+100x30
+        values: 16x30
+      - series: eventwait_frontier_delay_seconds{job="ew", instance="a"}
+        values: 1x30
+      - series: eventwait_ready{job="ew", instance="a"}
+        values: 1x30
     promql_expr_test:
       - expr: last_over_time(ALERTS{alertname="EventwaitOutboxStuck", alertstate="firing"}[1d])
         eval_time: 30m
         exp_samples: []
 
-  - name: EventwaitOutboxStuck ignores one that is busy with notices alone
+  - name: EventwaitOutboxStuck ignores a backlog that is being worked off
     interval: 1m
     input_series:
       - series: eventwait_outbox_depth{job="ew", instance="a"}
-        values: 40x30
-      - series: eventwait_notices_total{job="ew", instance="a", type="reminder"}
-        values: 0+100x30
+        values: 40 90 20 40 90 20 40 90 20 40 90 20 40 90 20
+      - series: eventwait_frontier_delay_seconds{job="ew", instance="a"}
+        values: 3600x14
+    promql_expr_test:
+      - expr: last_over_time(ALERTS{alertname="EventwaitOutboxStuck", alertstate="firing"}[1d])
+        eval_time: 14m
+        exp_samples: []
+
+  - name: EventwaitOutboxStuck ignores a stalled frontier with empty inboxes
+    interval: 1m
+    input_series:
+      - series: eventwait_outbox_depth{job="ew", instance="a"}
+        values: 0x30
+      - series: eventwait_frontier_delay_seconds{job="ew", instance="a"}
+        values: 0+60x30
     promql_expr_test:
       - expr: last_over_time(ALERTS{alertname="EventwaitOutboxStuck", alertstate="firing"}[1d])
         eval_time: 30m
         exp_samples: []
 
-  - name: EventwaitOutboxStuck ignores an idle service
+  - name: EventwaitOutboxStuck leaves a rebuild to its own alerts
     interval: 1m
     input_series:
       - series: eventwait_outbox_depth{job="ew", instance="a"}
-        values: 0x10 1 0x20
-      - series: eventwait_completions_total{job="ew", instance="a", outcome="satisfied"}
-        values: 7x30
+        values: 3x30
+      - series: eventwait_ready{job="ew", instance="a"}
+        values: 0x30
+      - series: eventwait_rebuilding{job="ew", instance="a"}
+        values: 1x14 0x15
+      - series: eventwait_rebuild_needed{job="ew", instance="a"}
+        values: 0x14 1x15
     promql_expr_test:
       - expr: last_over_time(ALERTS{alertname="EventwaitOutboxStuck", alertstate="firing"}[1d])
         eval_time: 30m
@@ -363,31 +372,6 @@ tests:
         eval_time: 20m
         exp_samples: []
 
-  - name: EventwaitBeyondRetention fires while an activity is at risk
-    interval: 1m
-    input_series:
-      - series: eventwait_beyond_retention{job="ew", instance="a"}
-        values: 1x20
-      - series: eventwait_beyond_retention{job="ew", instance="b"}
-        values: 1x20
-    promql_expr_test:
-      - expr: last_over_time(ALERTS{alertname="EventwaitBeyondRetention", alertstate="firing"}[1d])
-        eval_time: 14m
-        exp_samples: []
-      - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="EventwaitBeyondRetention", alertstate="firing"})
-        eval_time: 15m
-        exp_samples: [{labels: '{job="ew"}', value: 1}]
-
-  - name: EventwaitBeyondRetention ignores an activity that soon ends
-    interval: 1m
-    input_series:
-      - series: eventwait_beyond_retention{job="ew", instance="a"}
-        values: 0 1x5 0x30
-    promql_expr_test:
-      - expr: last_over_time(ALERTS{alertname="EventwaitBeyondRetention", alertstate="firing"}[1d])
-        eval_time: 30m
-        exp_samples: []
-
   - name: EventwaitRebuildSlow fires though one instance has taken over from another
     interval: 1m
     input_series:
@@ -434,7 +418,7 @@ tests:
         values: 2x20
       - series: eventwait_warnings{job="ew", instance="b", cause="unreadable-topic"}
         values: 2x20
-      - series: eventwait_warnings{job="ew", instance="a", cause="compacted"}
+      - series: eventwait_warnings{job="ew", instance="a", cause="schema-registry"}
         values: 0x20
     promql_expr_test:
       - expr: last_over_time(ALERTS{alertname="EventwaitWarning", alertstate="firing"}[1d])
@@ -444,10 +428,10 @@ tests:
         eval_time: 5m
         exp_samples: [{labels: '{job="ew", cause="unreadable-topic"}', value: 1}]
 
-  - name: EventwaitWarning ignores a snapshot that is soon saved
+  - name: EventwaitWarning ignores a registry that is soon back
     interval: 1m
     input_series:
-      - series: eventwait_warnings{job="ew", instance="a", cause="old-snapshot"}
+      - series: eventwait_warnings{job="ew", instance="a", cause="schema-registry"}
         values: 0 1x2 0x20
     promql_expr_test:
       - expr: last_over_time(ALERTS{alertname="EventwaitWarning", alertstate="firing"}[1d])

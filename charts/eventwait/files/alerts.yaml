@@ -78,25 +78,24 @@ groups:
             eventwait_frontier_stalled_seconds names the partitions that hold it back; if there
             are none, Kafka does not answer. See EventwaitFrontierStalled in docs/operations.md.
 
-      # A busy outbox is never empty, so depth alone says little. Either nothing is published, or
-      # some shards are stuck while the others hide it, and the depth builds up.
+      # The inboxes of a busy service are never empty, and it may have nothing to publish. Stuck ones
+      # never shrink, and their owner either holds the frontier back or fails and is not ready.
       - alert: EventwaitOutboxStuck
         expr: |
-          max by (job, namespace) (eventwait_outbox_depth) > 1000
-          or (
-            max by (job, namespace) (eventwait_outbox_depth) > 0
-            unless on (job, namespace) (
-              increase(eventwait_completions_total[5m]) > 0
-              or increase(eventwait_notices_total[5m]) > 0
-            )
+          max by (job, namespace) (eventwait_outbox_depth) > 0
+          and on (job, namespace) (eventwait_frontier_delay_seconds > 60 or eventwait_ready == 0)
+          unless on (job, namespace) (
+            resets(eventwait_outbox_depth[5m]) > 0
+            or eventwait_rebuilding == 1
+            or eventwait_rebuild_needed == 1
           )
         for: 5m
         labels:
           severity: critical
         annotations:
-          summary: eventwait is not publishing what it has decided.
+          summary: eventwait is not committing the input that it has read.
           description: >-
-            {{ $labels.job }} has unpublished batches of completions or notices ({{ $value }}).
+            {{ $labels.job }} has batches of input that wait for the shards' owners ({{ $value }}).
             See EventwaitOutboxStuck in docs/operations.md.
 
       - alert: EventwaitConsumerLag
@@ -148,26 +147,14 @@ groups:
             maxmemory. Registrations are refused above `memory_limit`, by default 85%.
             See EventwaitStoreNearlyFull in docs/operations.md.
 
-      - alert: EventwaitBeyondRetention
-        expr: max by (job, namespace) (eventwait_beyond_retention) == 1
-        for: 15m
-        labels:
-          severity: warning
-        annotations:
-          summary: An activity is about to outlive Kafka's retention.
-          description: >-
-            An activity of {{ $labels.job }} has waited for four fifths of an input topic's
-            retention. Past it, a rebuild from Kafka alone could not restore the activity.
-            See EventwaitBeyondRetention in docs/operations.md.
-
-      # One alert for each cause, so that a risk that you accept can be silenced alone.
+      # One alert for each cause, so that each can be silenced alone.
       - alert: EventwaitWarning
         expr: max by (job, namespace, cause) (eventwait_warnings) > 0
         for: 5m
         labels:
           severity: warning
         annotations:
-          summary: eventwait has a warning about its topics or about Redis's snapshots.
+          summary: eventwait has a warning about an event topic or the schema registry.
           description: >-
             {{ $labels.job }} warns of {{ $labels.cause }}. `eventwait status` names the topic and
             the remedy. See EventwaitWarning in docs/operations.md.
