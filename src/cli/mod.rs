@@ -42,7 +42,7 @@ enum CliCommand {
         /// Go on although retention has removed input that the store needs
         #[arg(long)]
         accept_gap: bool,
-        /// Change the number of shards to the `shards` setting, by a replay into the new layout
+        /// Change the number of shards to the `shards` setting
         #[arg(long)]
         reshard: bool,
         #[command(flatten)]

@@ -53,7 +53,7 @@ pub struct Figures {
     pub lag: i64,
     pub partitions: Vec<PartitionLag>,
     pub frontier: FrontierStatus,
-    /// Batches of messages decided and not yet published.
+    /// Batches of input that wait for the shards' owners.
     pub outbox: u64,
     /// Of the fullest Redis node.
     pub store_used_bytes: u64,
