@@ -28,7 +28,10 @@ mod runtime;
 mod state;
 
 pub use error::ServiceError;
-pub use journal::{Generation, Journal, JournalRecord, OutcomeSettings, open_store};
+pub use journal::{
+    Generation, Journal, JournalRecord, OutcomeSettings, open_store, read_tokens, serving_token,
+    verify_epoch,
+};
 pub use log::delete_replaced;
 pub use owner::Owner;
 pub use reader::triggers::fire;

@@ -52,7 +52,7 @@ mod schemas;
 mod security;
 mod settings;
 mod shape;
-// mod simulation;
+mod simulation;
 mod sources;
 mod start_up;
 // mod stores;

@@ -18,49 +18,51 @@ cases! {
     Paging,
     SpilledSubscribers,
     SpilledEvents,
-    /// A registration was refused as `store-full`.
-    FullStore,
+    /// A timeline was committed with held events still to look through.
+    UnfinishedLookup,
+    /// Large event data was kept in a field of its own.
+    LargeData,
+    /// A record was read from Kafka again, for its data or for a dead letter.
+    Fetch,
+    /// The frontier followed the timestamps in a backlog.
+    Watermark,
+    /// A backlog was applied so soon that nothing in it could be missed.
+    StrictBacklog,
+    /// An end waited for a sample, which was taken for it.
+    SampleOnDemand,
+    PausedPartition,
+    UnreadablePartition,
+    Crash,
+    /// An owner stopped between Kafka's commit and Redis's write.
+    CrashBeforeWrite,
+    Rebalance,
+    /// A member was frozen for so long that others took over.
+    Eviction,
+    /// A transaction failed because its shards had gone to another member.
+    Fenced,
+    /// Without transactions, an owner wrote to the log after its eviction.
+    Zombie,
+    /// Without transactions, an owner stopped part-way through a commit.
+    HalfCommit,
+    /// A commit took several records.
+    CommitInParts,
+    /// A failover lost writes.
     Failover,
-    /// A commands worker went on after others had taken over, and then crashed.
-    CrashAfterEviction,
+    Flush,
+    OldSnapshot,
+    /// One node of a cluster went back alone.
+    OneNodeBack,
     /// A rebuild finished.
     Rebuild,
     /// A rebuild crashed or failed part-way.
     InterruptedRebuild,
     /// Redis lost writes again while it was being rebuilt.
     LossDuringRebuild,
-    /// Redis lost writes, and at the same time every group its offsets.
-    LossWithoutOffsets,
-    /// An empty shard was rebuilt from the journal's replay start, and not from the beginning.
-    ReplayStart,
-    /// A store with waiting activities was rebuilt under settings that would have refused them.
-    ChangedSettings,
+    RebuildAfterCompaction,
+    RebuildAfterDeletion,
     Reshard,
-    /// The frontier followed the timestamps in a backlog.
-    Watermark,
-    /// Held events filled Redis, and input waited.
-    PausedForMemory,
-    /// Filters used up a step's budget.
-    HotKey,
-    UnreadableTopic,
-    /// A registration found a held event whose data was left in Kafka.
-    DataFromKafka,
-    /// Several marks shared one copy of an event's data.
-    SharedData,
-    /// A completed activity's id was taken out of a block of the index.
-    IndexBlock,
-    /// A condition that is not flat was met.
-    SatisfiedTree,
-    SatisfiedAfterAmendment,
-    CancelledByLabel,
-    /// An amendment was read before its registration.
-    EarlyAmendment,
-    /// A round began in the millisecond in which the last one ended.
-    TiedRounds,
-    /// A trigger's registration was refused as `store-full`.
-    RefusedTrigger,
-    /// A shard went back to before the subscriptions of a queued command.
-    LostSubscriptions,
+    /// A snapshot moved the start of a log, and what came before got its tombstones.
+    Tombstones,
 }
 
 pub type Reached = BTreeSet<HardCase>;

@@ -1,21 +1,20 @@
-//! Kafka's topics, as one worker reaches them.
+//! Kafka's topics, as one thread reaches them.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 
 use eventwait::domain::{Millis, Partition, Source, Timestamp};
 use eventwait::kafka::{
-    BrokerError, Input, Kafka, Message, MessageSizes, OffsetRange, OffsetRanges, Offsets,
-    Publisher, Reader, Record, Role, Sink, Topic, Topics,
+    BrokerError, Input, Kafka, Message, MessageSizes, OffsetRanges, Offsets, Publisher, Reader,
+    Record, Role, Sink, Topics,
 };
 
 use super::coverage::HardCase;
 use super::group::{GroupMember, away};
 use super::world::World;
-use crate::support::PARTITIONS;
 
 pub struct SimulatedKafka {
     pub world: World,
-    pub worker: usize,
+    pub thread: usize,
 }
 
 impl Kafka for SimulatedKafka {
@@ -24,33 +23,32 @@ impl Kafka for SimulatedKafka {
     }
 
     fn input(&self, role: Role) -> Result<Box<dyn Input + '_>, BrokerError> {
-        let topic = if role == Role::Commands { &Topic::Commands } else { &Topic::Events };
-        Ok(GroupMember::new(&self.world, self.worker, self.topics().name(topic), PARTITIONS))
+        let all = self.world.input_ranges().into_keys();
+        let partitions = all.filter(|partition| role.reads(partition, self.topics())).collect();
+        Ok(GroupMember::new(&self.world, self.thread, partitions))
     }
 
     fn publisher(&self, shards: u16) -> Result<Box<dyn Publisher + '_>, BrokerError> {
-        Ok(GroupMember::new(&self.world, self.worker, &self.topics().relay, shards.into()))
+        let partition = |number| Partition { topic: (&self.topics().relay).into(), number };
+        Ok(GroupMember::new(&self.world, self.thread, (0..shards.into()).map(partition).collect()))
     }
 
     fn sink(&self) -> Box<dyn Sink + Send + '_> {
         Box::new(self.world.clone())
     }
 
-    fn reader(&self, from: &Offsets, ends: Offsets) -> Result<Box<dyn Reader + '_>, BrokerError> {
-        let state = &mut *self.world.state();
-        let mut partitions: Vec<_> = from.iter().filter(|(p, _)| ends.contains_key(p)).collect();
-        state.rng.shuffle(&mut partitions);
-        let entries = partitions.into_iter().flat_map(|(partition, &from)| {
-            state.log[partition].get(from as usize..ends[partition] as usize).unwrap_or_default()
-        });
-        let records = entries.filter_map(|(_, record)| record.clone()).collect();
-        let mut reader = LogReader { records, ends, batch: state.rng.usize(1..20) };
-        reader.next_batch(0)?;
-        Ok(Box::new(reader))
+    fn reader(
+        &self,
+        from: &Offsets,
+        mut ends: Offsets,
+    ) -> Result<Box<dyn Reader + '_>, BrokerError> {
+        ends.retain(|partition, end| from.get(partition).is_some_and(|next| next < end));
+        let total = ends.iter().map(|(partition, end)| end - from[partition]).sum();
+        Ok(Box::new(LogReader { world: self.world.clone(), next: from.clone(), ends, total }))
     }
 
     fn has_topic(&self, topic: &str) -> Result<bool, BrokerError> {
-        Ok(self.world.state().log.keys().any(|partition| partition.topic == topic))
+        Ok(self.world.state().logs.keys().any(|partition| partition.topic == topic))
     }
 
     fn ranges(&self, topics: &[&String]) -> Result<OffsetRanges, BrokerError> {
@@ -58,49 +56,44 @@ impl Kafka for SimulatedKafka {
     }
 
     fn input_ranges(&self) -> Result<OffsetRanges, BrokerError> {
-        self.ranges(&self.topics().inputs().collect::<Vec<_>>())
+        Ok(self.world.input_ranges())
     }
 
     fn sure_retention(&self, _: &str) -> Millis {
-        // Workers may know different things, as when a topic's settings have just changed.
-        Millis(if self.world.state().rng.u8(..4) == 0 { 0 } else { i64::MAX })
+        // Threads may know different things, as when a topic's settings have just changed.
+        let state = &mut *self.world.state();
+        Millis(if state.keeps_input && state.rng.u8(..4) > 0 { i64::MAX } else { 0 })
     }
 
     fn fetch(&self, sources: &BTreeSet<Source>) -> Result<Vec<Record>, BrokerError> {
         let state = &mut *self.world.state();
-        if state.injects_failure() {
+        if sources.is_empty() {
+            return Ok(Vec::new());
+        } else if state.injects_failure() {
             return Err(away());
         }
-        state.reached.insert(HardCase::DataFromKafka);
-        Ok(sources
-            .iter()
-            .filter_map(|s| state.log[&s.partition][s.offset as usize].1.clone())
-            .collect())
+        state.reached.insert(HardCase::Fetch);
+        let record =
+            |source: &Source| state.logs.get(&source.partition)?.get(source.offset).cloned();
+        Ok(sources.iter().filter_map(record).collect())
     }
 
-    fn offsets_at(&self, ranges: &OffsetRanges, time: Timestamp) -> Result<Offsets, BrokerError> {
-        let state = self.world.state();
-        let first = |(partition, range): (&Partition, &OffsetRange)| {
-            let entries = &state.log[partition][range.start as usize..range.end? as usize];
-            let mut records = entries.iter().filter_map(|(_, record)| record.as_ref());
-            Some((
-                partition.clone(),
-                records.find(|record| record.time >= Some(time))?.source.offset,
-            ))
-        };
-        Ok(ranges.iter().filter_map(first).collect())
+    fn offsets_at(&self, _: &OffsetRanges, _: Timestamp) -> Result<Offsets, BrokerError> {
+        unreachable!("only the API searches by time")
     }
 }
 
+/// It takes each record only when it is asked, so a cleaner can overtake it.
 struct LogReader {
-    records: VecDeque<Record>,
+    world: World,
+    next: Offsets,
     ends: Offsets,
-    batch: usize,
+    total: i64,
 }
 
 impl Reader for LogReader {
     fn total(&self) -> i64 {
-        self.records.len() as i64
+        self.total
     }
 
     fn unfinished(&self) -> &Offsets {
@@ -116,24 +109,42 @@ impl Reader for LogReader {
     }
 
     fn next_batch(&mut self, limit: usize) -> Result<Vec<Record>, BrokerError> {
-        let batch = self.records.drain(..limit.min(self.batch).min(self.records.len())).collect();
-        self.ends.retain(|partition, _| {
-            self.records.iter().any(|record| record.source.partition == *partition)
-        });
-        Ok(batch)
+        let (state, mut records) = (&mut *self.world.state(), Vec::new());
+        while records.is_empty()
+            && let Some((partition, &end)) = state.rng.choice(&self.ends)
+        {
+            let (partition, most) = (partition.clone(), limit.min(state.rng.usize(1..20)));
+            let next = self.next.get_mut(&partition).unwrap();
+            while *next < end && records.len() < most {
+                records.extend(state.logs[&partition].get(*next).cloned());
+                *next += 1;
+            }
+            if *next == end {
+                self.ends.remove(&partition);
+            }
+        }
+        Ok(records)
     }
 }
 
 impl Sink for World {
     fn sizes(&self) -> MessageSizes {
-        MessageSizes::default()
+        self.state().sizes
     }
 
     fn send(&mut self, messages: &[Message]) -> Result<(), BrokerError> {
-        if !messages.is_empty() && self.state().injects_failure() {
-            return Err(away());
+        self.send_in_order(messages).map(drop)
+    }
+}
+
+impl World {
+    /// After an error Kafka may have none of the messages, the first few, or all.
+    pub fn send_in_order(&self, messages: &[Message]) -> Result<Vec<Option<Source>>, BrokerError> {
+        if messages.is_empty() || !self.state().injects_failure() {
+            return Ok(self.append(messages));
         }
-        self.append(messages);
-        Ok(())
+        let count = self.state().rng.usize(..=messages.len());
+        self.append(&messages[..count]);
+        Err(away())
     }
 }

@@ -8,14 +8,11 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::support::private_redis::PrivateRedis;
 
-/// The operations that have made a shard what it is, each with its caller's token.
-pub type OpLog = Vec<(String, Op)>;
-
 pub struct Lua {
     url: String,
     runtime: Runtime,
-    /// Each shard has a namespace of its own, and gets a new one when it is restored.
-    shards: BTreeMap<Shard, (Box<dyn Backend>, OpLog)>,
+    /// Each shard has a namespace of its own, and gets a new one when it is emptied.
+    shards: BTreeMap<Shard, Box<dyn Backend>>,
 }
 
 impl Lua {
@@ -24,13 +21,8 @@ impl Lua {
         Self { url: redis.url(None), runtime, shards: BTreeMap::new() }
     }
 
-    pub fn snapshot(&self, shard: Shard) -> OpLog {
-        self.shards.get(&shard).map(|(_, log)| log.clone()).unwrap_or_default()
-    }
-
-    pub fn restore(&mut self, shard: Shard, log: &OpLog) {
+    pub fn empty(&mut self, shard: Shard) {
         self.shards.remove(&shard);
-        log.iter().for_each(|(token, op)| drop(self.run(token, shard, op)));
     }
 
     #[track_caller]
@@ -41,23 +33,29 @@ impl Lua {
         op: &Op,
         twin: &Result<Reply, StoreError>,
     ) {
-        // The fields of a hash come in no order.
-        let sorted = |reply| match (op, reply) {
-            (Op::Hours, Ok(Reply::Values(mut hours))) => {
-                hours.sort();
-                Ok(Reply::Values(hours))
+        if let (Op::Fields { hash, .. }, Ok(Reply::Values(page))) = (op, twin) {
+            // The two have different cursors, so Redis is asked for the fields of the twin's page.
+            let fields = page[1..].iter().step_by(2).flatten().cloned().collect();
+            let values = Vec::from_iter(page[1..].iter().skip(1).step_by(2).cloned());
+            if !values.is_empty() {
+                self.compare(
+                    token,
+                    shard,
+                    &Op::Get { hash: *hash, fields },
+                    &Ok(Reply::Values(values)),
+                );
             }
-            (_, reply) => reply,
-        };
-        assert_eq!(
-            sorted(self.run(token, shard, op)),
-            sorted(twin.clone()),
-            "Lua against the twin, for {op:?}"
-        );
+            return;
+        }
+        let mut reply = self.run(token, shard, op);
+        if let Ok(Reply::Status(status)) = &mut reply {
+            status.meta.sort();
+        }
+        assert_eq!(&reply, twin, "Lua against the twin, for {op:?}");
     }
 
     fn run(&mut self, token: &str, shard: Shard, op: &Op) -> Result<Reply, StoreError> {
-        let (backend, log) = self.shards.entry(shard).or_insert_with(|| {
+        let backend = self.shards.entry(shard).or_insert_with(|| {
             let store = RedisStore::new(RedisOptions {
                 address: self.url.parse().unwrap(),
                 namespace: format!("sim{:016x}", fastrand::u64(..)),
@@ -66,11 +64,8 @@ impl Lua {
                 wait_for_replicas: false,
                 wait_for_aof: false,
             });
-            (self.runtime.block_on(store.connect()).unwrap(), OpLog::new())
+            self.runtime.block_on(store.connect()).unwrap()
         });
-        let reads = matches!(op, Op::Get { .. } | Op::Scan { .. } | Op::Due { .. } | Op::Hours)
-            || matches!(op, Op::Status { checkpoints, .. } if checkpoints.is_empty());
-        log.extend((!reads).then(|| (token.to_owned(), op.clone())));
         Ok(self.runtime.block_on(backend.call(token, &[(shard, op.clone())]))?.remove(0))
     }
 }

@@ -1,12 +1,21 @@
 //! The real workers and the real rebuild, over a simulated Kafka and Redis, in virtual time.
 //!
-//! A worker yields before every store operation. There the scheduler may run another, crash it,
-//! evict it, or leave it asleep until long after its activities are forgotten. A seed decides all
-//! of that and every size, and the oracle judges what was published.
+//! A worker may yield before and after any store operation. There the scheduler may run another, crash it,
+//! evict it, or leave it frozen until long after its activities are forgotten. A seed decides all of that,
+//! the history and every size. What was published must be what the model of `histories` allows.
+//!
+//! | file | job |
+//! |---|---|
+//! | `plan` | what a seed chooses before the run |
+//! | `world`, `kafka`, `group` | the clock, Kafka's topics, and its groups |
+//! | `store`, `lua` | Redis's nodes, and a real Redis beside them |
+//! | `tasks`, `threads` | what each thread does, and polling them |
+//! | `schedule`, `faults` | one run, and what goes wrong in it |
+//! | `verdict`, `coverage` | what must hold at its end, and what it has reached |
 
 mod coverage;
+mod faults;
 mod group;
-mod judge;
 mod kafka;
 mod lua;
 mod plan;
@@ -14,48 +23,51 @@ mod schedule;
 mod store;
 mod taking;
 mod tasks;
+mod threads;
+mod verdict;
 mod world;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use self::coverage::Coverage;
 use self::lua::Lua;
 use crate::support::private_redis::PrivateRedis;
 
+/// A run stops once this many schedules have failed.
+const MOST_FAILURES: usize = 20;
+
 fn number(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.parse().expect("a number"))
 }
 
-/// Runs one in `divisor` of the schedules that were asked for, on two threads.
+/// Whether one schedule was asked for by its seed.
+fn is_alone() -> bool {
+    number("EVENTWAIT_TEST_SEED").is_some() && number("EVENTWAIT_TEST_SCHEDULES").is_none()
+}
+
+/// Runs one in `divisor` of the schedules that were asked for.
 fn run_schedules(divisor: u64, redis: Option<&PrivateRedis>) {
-    let (first, count) = match number("EVENTWAIT_TEST_SEED") {
-        Some(seed) => (seed, 1),
-        None => {
-            let count = number("EVENTWAIT_TEST_SCHEDULES").unwrap_or(3000);
-            (fastrand::u64(..u64::MAX / 2), count.div_ceil(divisor))
-        }
-    };
-    let (next, coverage) = (AtomicU64::new(0), Mutex::new(Coverage::default()));
-    let work = || {
-        let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        for seed in numbers.take_while(|&number| number < count).map(|number| first + number) {
-            let run = || schedule::run(seed, redis.map(Lua::new));
-            match catch_unwind(AssertUnwindSafe(run)).unwrap_or(Err("it panicked".to_owned())) {
-                Ok((reached, _)) => coverage.lock().unwrap().add(&reached),
-                Err(broken) => {
-                    next.store(count, Ordering::Relaxed);
-                    panic!("repeat this schedule with EVENTWAIT_TEST_SEED={seed}\n{broken}");
-                }
+    let first = number("EVENTWAIT_TEST_SEED").unwrap_or(0);
+    let usual = if is_alone() { 1 } else { 3000 };
+    let count = number("EVENTWAIT_TEST_SCHEDULES").unwrap_or(usual).div_ceil(divisor);
+    let (mut coverage, mut failures) = (Coverage::default(), Vec::new());
+    for seed in first..first + count {
+        let run = || schedule::run(seed, redis.map(Lua::new));
+        match catch_unwind(AssertUnwindSafe(run)).unwrap_or(Err("it panicked".to_owned())) {
+            Ok((reached, _)) => coverage.add(&reached),
+            Err(broken) if is_alone() => panic!("{broken}"),
+            Err(broken) => {
+                let summary = broken.lines().next().unwrap_or_default();
+                println!("EVENTWAIT_TEST_SEED={seed}: {summary:.200}");
+                failures.push(seed);
             }
         }
-    };
-    std::thread::scope(|scope| {
-        scope.spawn(work);
-        work();
-    });
-    coverage.into_inner().unwrap().check(count);
+        if failures.len() == MOST_FAILURES {
+            break;
+        }
+    }
+    assert!(failures.is_empty(), "repeat each of {failures:?} with EVENTWAIT_TEST_SEED");
+    coverage.check(count);
 }
 
 mod in_memory {
@@ -76,5 +88,5 @@ mod in_memory {
 
 #[test]
 fn the_lua_scripts_answer_every_operation_as_the_in_memory_store_does() {
-    run_schedules(50, Some(&PrivateRedis::start(&[])));
+    run_schedules(100, Some(&PrivateRedis::start(&[])));
 }

@@ -1,168 +1,189 @@
-//! The in-memory store as a cluster. Each shard is a node, whose replica has only what some
-//! connection has waited for.
+//! The in-memory store as one Redis or as a cluster.
+//!
+//! A node is the list of the writes that it has had. So its replica and its snapshots are each a beginning of
+//! that list, and the replica has at least what some connection has waited for.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use eventwait::domain::Timestamp;
-use eventwait::store::memory::{MemoryShard, MemoryStore};
-use eventwait::store::{Backend, Marker, Memory, Op, Reply, Set, Shard, StoreError, StoreToken};
-use xxhash_rust::xxh3::xxh3_128;
+use eventwait::store::memory::MemoryStore;
+use eventwait::store::{
+    Backend, Edit, Key, Memory, Op, Queue, Reply, Shard, Store, StoreError, StoreStatus, StoreToken,
+};
+use futures_util::FutureExt;
 
 use super::coverage::HardCase;
-use super::lua::{Lua, OpLog};
-use super::world::{World, yield_to_scheduler};
+use super::lua::Lua;
+use super::world::World;
 
-/// No store has more shards.
-pub const NODES: Shard = 4;
+pub const MOST_SHARDS: Shard = 4;
 
-#[derive(Clone, Default)]
-pub struct Snapshot(MemoryShard, OpLog);
+/// Each with its caller's token.
+pub type Writes = Vec<Arc<(String, Shard, Op)>>;
 
 #[derive(Clone)]
 pub struct SimulatedRedis {
     world: World,
     pub primary: MemoryStore,
+    is_cluster: bool,
     state: Arc<Mutex<RedisState>>,
 }
 
-pub struct RedisState {
-    /// Empty in a run without failovers.
-    replicas: Vec<Snapshot>,
-    /// How often each node has dropped its connections.
-    restarts: [u32; NODES as usize],
-    pub memory: Memory,
+struct RedisState {
+    nodes: Vec<Node>,
     lua: Option<Lua>,
 }
 
+#[derive(Clone, Default)]
+struct Node {
+    writes: Writes,
+    /// How many of those its replica is sure to have.
+    durable: usize,
+    /// How often it has dropped its connections.
+    restarts: u32,
+}
+
 impl SimulatedRedis {
-    pub fn new(world: &World, token: StoreToken, replicated: bool, lua: Option<Lua>) -> Self {
+    pub fn new(world: &World, token: StoreToken, is_cluster: bool, lua: Option<Lua>) -> Self {
         let clock = world.clone();
-        let state = RedisState {
-            replicas: Vec::new(),
-            restarts: Default::default(),
-            memory: Memory::default(),
-            lua,
-        };
+        let nodes = vec![Node::default(); if is_cluster { MOST_SHARDS.into() } else { 1 }];
         let redis = Self {
             world: world.clone(),
             primary: MemoryStore::new(move || Timestamp(clock.now())),
-            state: Arc::new(Mutex::new(state)),
+            is_cluster,
+            state: Arc::new(Mutex::new(RedisState { nodes, lua })),
         };
         for shard in 0..token.shards {
             redis.run("", shard, &Op::SetToken { expect: None, token: token.to_string() }).unwrap();
         }
-        let replicas = (0..NODES).filter(|_| replicated).map(|node| redis.snapshot(node)).collect();
-        redis.state().replicas = replicas;
+        redis.state().nodes.iter_mut().for_each(|node| node.durable = node.writes.len());
         redis
     }
 
-    pub fn state(&self) -> MutexGuard<'_, RedisState> {
+    fn state(&self) -> MutexGuard<'_, RedisState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn connect(&self) -> Box<dyn Backend> {
-        let restarts = self.state().restarts;
-        Box::new(NodeConnections { redis: self.clone(), restarts, used: Arc::default() })
+    pub fn nodes(&self) -> std::ops::Range<usize> {
+        0..self.state().nodes.len()
     }
 
-    pub fn snapshot(&self, node: Shard) -> Snapshot {
-        let log = self.state().lua.as_ref().map(|lua| lua.snapshot(node));
-        Snapshot(self.primary.snapshot(node), log.unwrap_or_default())
+    pub fn node_of(&self, shard: Shard) -> usize {
+        if self.is_cluster { shard.into() } else { 0 }
+    }
+
+    pub fn connect(&self) -> Box<dyn Backend> {
+        let restarts = self.state().nodes.iter().map(|node| node.restarts).collect();
+        Box::new(Connection { redis: self.clone(), restarts, used: Arc::default() })
+    }
+
+    /// The status of all shards at one instant, if they have one token.
+    pub fn status(&self) -> Option<(StoreToken, StoreStatus)> {
+        let token = StoreToken::read(&mut self.primary.clone(), 1).now_or_never()?.ok()?[0]?;
+        let mut store = Store::new(Box::new(self.primary.clone()), token);
+        Some((token, store.read_status_with_queues().now_or_never()?.ok()?))
+    }
+
+    pub fn snapshot(&self, node: usize) -> Writes {
+        self.state().nodes[node].writes.clone()
     }
 
     /// Unlike a restart, this leaves connections open.
-    pub fn flush(&self, node: Shard) {
-        self.replace(node, &Snapshot::default());
+    pub fn flush(&self, node: usize) {
+        self.replace(node, Writes::new());
     }
 
-    pub fn restart_from(&self, node: Shard, snapshot: &Snapshot) {
+    pub fn restart_from(&self, node: usize, snapshot: Writes) {
         self.replace(node, snapshot);
-        self.state().restarts[usize::from(node)] += 1;
+        self.state().nodes[node].restarts += 1;
     }
 
-    pub fn fail_over(&self, node: Shard) {
-        let replica = self.state().replicas.get(usize::from(node)).cloned();
-        if let Some(replica) = replica {
-            self.restart_from(node, &replica);
-            self.world.state().reached.insert(HardCase::Failover);
+    pub fn fail_over(&self, node: usize) {
+        let Node { mut writes, durable, .. } = self.state().nodes[node].clone();
+        let kept = self.world.state().rng.usize(durable..=writes.len());
+        if kept < writes.len() {
+            self.world.reach(HardCase::Failover);
         }
+        writes.truncate(kept);
+        self.restart_from(node, writes);
     }
 
-    fn replace(&self, node: Shard, snapshot: &Snapshot) {
-        let state = &mut *self.state();
-        self.world.trace(format_args!("node {node} goes back"));
-        self.primary.restore(node, snapshot.0.clone());
-        state.lua.iter_mut().for_each(|lua| lua.restore(node, &snapshot.1));
-        if let Some(replica) = state.replicas.get_mut(usize::from(node)) {
-            replica.clone_from(snapshot);
+    fn replace(&self, node: usize, writes: Writes) {
+        let RedisState { nodes, lua } = &mut *self.state();
+        let (before, after) = (nodes[node].writes.len(), writes.len());
+        self.world.trace(format_args!("node {node} goes from {before} writes to {after}"));
+        for shard in (0..MOST_SHARDS).filter(|&shard| self.node_of(shard) == node) {
+            self.primary.restore(shard, Default::default());
+            lua.iter_mut().for_each(|lua| lua.empty(shard));
         }
+        for (token, shard, op) in writes.iter().map(Arc::as_ref) {
+            let reply = self.primary.run(token, *shard, op);
+            lua.iter_mut().for_each(|lua| lua.compare(token, *shard, op, &reply));
+        }
+        (nodes[node].durable, nodes[node].writes) = (after, writes);
     }
 
     fn run(&self, token: &str, shard: Shard, op: &Op) -> Result<Reply, StoreError> {
         let reply = self.primary.run(token, shard, op);
-        self.state().lua.iter_mut().for_each(|lua| lua.compare(token, shard, op, &reply));
-        self.world
-            .state()
-            .reached
-            .extend(reply.as_ref().ok().and_then(|reply| hard_case(op, reply)));
+        let RedisState { nodes, lua } = &mut *self.state();
+        lua.iter_mut().for_each(|lua| lua.compare(token, shard, op, &reply));
+        let is_read = matches!(op, Op::Status { .. } | Op::Get { .. } | Op::Fields { .. })
+            || matches!(op, Op::Scan { .. } | Op::Due { .. } | Op::Elements { .. });
+        if !is_read {
+            nodes[self.node_of(shard)].writes.push(Arc::new((token.to_owned(), shard, op.clone())));
+        }
+        let state = &mut *self.world.state();
+        match (op, &reply) {
+            (Op::Write { edits, .. }, Ok(Reply::Done)) => {
+                state.unwritten.remove(&state.current);
+                state.reached.extend(edits.iter().filter_map(hard_case));
+            }
+            (Op::Scan { set: Key::SPILL, to, .. }, Ok(Reply::Values(found)))
+                if !found.is_empty() =>
+            {
+                // The range ends just after the byte that begins each subscriber.
+                state.reached.insert(match to.last() == Some(&(b'S' + 1)) {
+                    true => HardCase::SpilledSubscribers,
+                    false => HardCase::SpilledEvents,
+                });
+            }
+            _ => {}
+        }
         reply
     }
 }
 
-fn hard_case(op: &Op, reply: &Reply) -> Option<HardCase> {
-    match (op, reply) {
-        (Op::Swap(swap), _) if swap.shares.iter().any(|share| share.change > 1) => {
-            Some(HardCase::SharedData)
-        }
-        (Op::Swap(swap), _) if !swap.uncounted && swap.unlist.iter().any(|m| m[0] == b'b') => {
-            Some(HardCase::IndexBlock)
-        }
-        // The first byte of such an entry, after its version.
-        (Op::Swap(swap), _)
-            if swap.writes.iter().any(|w| w.field[0] == b'a' && w.body().first() == Some(&6)) =>
-        {
-            Some(HardCase::EarlyAmendment)
-        }
-        // The context is one such field, and each page is another.
-        (Op::Swap(swap), _)
-            if swap.writes.iter().filter(|w| w.field[0] == b'p' && !w.value.is_empty()).count()
-                > 2 =>
-        {
-            Some(HardCase::Paging)
-        }
-        (Op::Status { checkpoints, .. }, _)
-            if checkpoints.iter().any(|c| c.marker == Marker::Watermark) =>
-        {
-            Some(HardCase::Watermark)
-        }
-        // The field of the hint that names hot keys.
-        (Op::Append { entries, .. }, _)
-            if xxh3_128(&[0, 0, 4]).to_le_bytes().starts_with(&entries[0].0) =>
-        {
-            Some(HardCase::HotKey)
-        }
-        (Op::Scan { set: Set::Spill, to, .. }, Reply::Values(found)) if !found.is_empty() => {
-            // The range ends just after the byte that begins each subscriber.
-            let subscribers = to.last() == Some(&(b'S' + 1));
-            Some(if subscribers { HardCase::SpilledSubscribers } else { HardCase::SpilledEvents })
+fn hard_case(edit: &Edit) -> Option<HardCase> {
+    match edit {
+        Edit::Set(Key::STATE, pairs) => pairs.iter().find_map(|(field, _)| match field[0] {
+            b'L' => Some(HardCase::LargeData),
+            b'p' => Some(HardCase::Paging),
+            _ => None,
+        }),
+        Edit::Set(Key::META, pairs) => pairs
+            .iter()
+            .any(|(field, _)| field.starts_with(b"reached"))
+            .then_some(HardCase::Watermark),
+        Edit::Add(key, members) if *key == Queue::Lookups.key() && !members.is_empty() => {
+            Some(HardCase::UnfinishedLookup)
         }
         _ => None,
     }
 }
 
 #[derive(Clone)]
-struct NodeConnections {
+struct Connection {
     redis: SimulatedRedis,
-    restarts: [u32; NODES as usize],
-    used: Arc<Mutex<BTreeSet<Shard>>>,
+    restarts: Vec<u32>,
+    /// For each node, how many writes it had after this connection's last operation.
+    used: Arc<Mutex<[Option<usize>; MOST_SHARDS as usize]>>,
 }
 
-impl NodeConnections {
-    async fn reach(&self, node: Shard) -> Result<(), StoreError> {
-        yield_to_scheduler().await;
-        if self.redis.state().restarts[usize::from(node)] != self.restarts[usize::from(node)] {
+impl Connection {
+    async fn reach(&self, node: usize) -> Result<(), StoreError> {
+        self.redis.world.may_yield().await;
+        if self.redis.state().nodes[node].restarts != self.restarts[node] {
             return Err(StoreError::Unavailable("a simulated restart".to_owned()));
         }
         Ok(())
@@ -170,44 +191,53 @@ impl NodeConnections {
 }
 
 #[async_trait]
-impl Backend for NodeConnections {
+impl Backend for Connection {
     async fn call(&mut self, token: &str, ops: &[(Shard, Op)]) -> Result<Vec<Reply>, StoreError> {
-        let mut order: Vec<_> = (0..ops.len()).collect();
+        let mut order = Vec::from_iter(0..ops.len());
         self.redis.world.state().rng.shuffle(&mut order);
-        let mut replies = vec![Reply::Done; ops.len()];
+        let mut replies = vec![Ok(Reply::Done); ops.len()];
+        // As in a pipeline, one that fails does not stop the others.
         for place in order {
             let (shard, op) = &ops[place];
-            self.reach(*shard).await?;
-            self.used.lock().unwrap().insert(*shard);
-            replies[place] = self.redis.run(token, *shard, op)?;
+            let node = self.redis.node_of(*shard);
+            replies[place] =
+                self.reach(node).await.and_then(|()| self.redis.run(token, *shard, op));
+            self.used.lock().unwrap()[node] = Some(self.redis.state().nodes[node].writes.len());
         }
-        // The worker may also stop between the last operation and what it does with the replies.
-        if self.redis.world.state().failure_odds > 0 {
-            yield_to_scheduler().await;
-        }
-        Ok(replies)
+        // The thread may also stop between the last operation and what it does with the replies.
+        self.redis.world.may_yield().await;
+        replies.into_iter().collect()
     }
 
     fn fork(&self) -> Box<dyn Backend> {
         Box::new(self.clone())
     }
 
+    fn is_split(&self) -> bool {
+        self.redis.is_cluster
+    }
+
     async fn make_durable(&mut self) -> Result<(), StoreError> {
         let used = std::mem::take(&mut *self.used.lock().unwrap());
-        let replicas = self.redis.state().replicas.len();
-        for node in used.into_iter().take(replicas) {
+        for (node, count) in used.into_iter().enumerate() {
+            let Some(count) = count else { continue };
             self.reach(node).await?;
-            let snapshot = self.redis.snapshot(node);
-            self.redis.state().replicas[usize::from(node)] = snapshot;
+            let node = &mut self.redis.state().nodes[node];
+            node.durable = node.durable.max(count).min(node.writes.len());
         }
+        self.redis.world.may_yield().await;
         Ok(())
     }
 
     async fn memory(&mut self) -> Result<Memory, StoreError> {
-        Ok(self.redis.state().memory)
+        Ok(Memory::default())
     }
 
-    async fn announce(&mut self, _: &[Shard]) -> Result<(), StoreError> {
+    async fn announce(&mut self, have_inboxes_grown: bool) -> Result<(), StoreError> {
+        let state = &mut *self.redis.world.state();
+        if !state.injects_failure() {
+            state.announced = state.announced.max(Some(have_inboxes_grown));
+        }
         Ok(())
     }
 

@@ -3,9 +3,8 @@
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
-use eventwait::domain::Partition;
 use eventwait::service::{Journal, JournalRecord, take_store};
-use eventwait::store::{Checkpoint, Marker, Mode, Op, Store, StoreToken};
+use eventwait::store::{Edit, Key, Mode, Op, StoreToken};
 use futures_util::FutureExt;
 
 use super::kafka::SimulatedKafka;
@@ -16,14 +15,14 @@ const OLD: StoreToken = StoreToken::new(2, 1, Mode::Serving);
 
 /// Whether an old shard kept its data. Nothing, if the store was not taken, or taken sooner.
 fn keeps_data_if_marked_lost_at(step: usize) -> Option<bool> {
-    let world = World::new(fastrand::Rng::with_seed(0), &[]);
+    let world = World::new(fastrand::Rng::with_seed(0), 1);
     world.append(&[JournalRecord::Store { shards: 3, epoch: 2 }.message()]);
-    let redis = SimulatedRedis::new(&world, OLD, false, None);
-    let direct = |token| Store::new(Box::new(redis.primary.clone()), token);
-    let saved = [Checkpoint::new(Marker::Applied, &Partition { topic: "t".into(), number: 0 }, 1)];
-    direct(OLD).save_checkpoints(&saved).now_or_never().unwrap().unwrap();
+    let redis = SimulatedRedis::new(&world, OLD, true, None);
+    let edits = vec![Edit::Set(Key::STATE, vec![(b"a".into(), b"b".into())])];
+    redis.primary.run(&OLD.to_string(), 1, &Op::Write { guard: None, edits }).unwrap();
+    world.state().yield_odds = 1;
 
-    let journal = Journal::read(&SimulatedKafka { world, worker: 0 }).unwrap();
+    let journal = Journal::read(&SimulatedKafka { world, thread: 0 }).unwrap();
     let mut taking = pin!(take_store(redis.connect(), &journal, 1, Some(OLD)));
     for done in 0.. {
         if done == step {
@@ -34,9 +33,7 @@ fn keeps_data_if_marked_lost_at(step: usize) -> Option<bool> {
                 .unwrap();
         }
         if let Poll::Ready(taken) = taking.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-            let token = taken.ok().filter(|_| done >= step)?.store.token();
-            let status = direct(token).read_status().now_or_never().unwrap().unwrap();
-            return Some(status.shards.iter().any(|shard| shard.checkpoints != Default::default()));
+            return (taken.is_ok() && done >= step).then(|| redis.primary.len(Key::STATE) > 0);
         }
     }
     None
@@ -44,10 +41,10 @@ fn keeps_data_if_marked_lost_at(step: usize) -> Option<bool> {
 
 #[test]
 fn in_memory_a_rebuild_notices_a_flush_though_another_began_in_the_same_millisecond() {
-    let world = World::new(fastrand::Rng::with_seed(0), &[]);
-    let redis = SimulatedRedis::new(&world, OLD, false, None);
+    let world = World::new(fastrand::Rng::with_seed(0), 1);
+    let redis = SimulatedRedis::new(&world, OLD, true, None);
     let take = || {
-        (0..OLD.shards).for_each(|node| redis.flush(node));
+        (0..OLD.shards).for_each(|node| redis.flush(node.into()));
         let (backend, journal) = (Box::new(redis.primary.clone()), Journal::default());
         take_store(backend, &journal, OLD.shards, None).now_or_never().unwrap().unwrap().store
     };

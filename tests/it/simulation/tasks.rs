@@ -1,93 +1,154 @@
-//! What each thread of an instance does, as a future that the scheduler polls.
+//! What each thread does, as a future that the scheduler polls. These follow `service::runtime`.
 
 use std::sync::Arc;
 
-use eventwait::domain::Millis;
+use eventwait::domain::{Millis, Timestamp};
 use eventwait::kafka::{Kafka, Role};
 use eventwait::service::{
-    Ingest, InstanceState, Journal, Rebuild, RebuildProgress, Relay, ServiceError,
-    commit_to_shards, journal_replay_start, open_store, take_store,
+    Ingest, InstanceState, Journal, Membership, OffsetSample, Owner, Rebuild, RebuildProgress,
+    ServiceError, delete_replaced, open_store, read_tokens, reshard, serving_token, take_store,
+    verify_epoch,
 };
 use eventwait::store::{Mode, Shard, StoreToken};
 
 use super::coverage::HardCase;
 use super::kafka::SimulatedKafka;
-use super::plan::SPAN;
 use super::store::SimulatedRedis;
 use super::world::yield_to_scheduler;
 
-/// What one task works with.
+/// Samples between two moves of the clock, which stands for the real sampler's pace.
+const MOST_SAMPLES: usize = 3;
+const HANDOVER: Millis = Millis::seconds(3600);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Job {
+    Sample,
+    Read(Role),
+    Own,
+    /// Rebuilds the store if it is lost.
+    Heal,
+    /// `eventwait rebuild --reshard`, with this many shards in its settings.
+    Reshard(Shard),
+}
+
 pub struct Task {
     pub state: Arc<InstanceState>,
+    /// The journal's, when the instance started.
+    pub epoch: u64,
     pub kafka: SimulatedKafka,
     pub redis: SimulatedRedis,
 }
 
 impl Task {
-    /// Runs a worker until it fails.
-    pub async fn serve(self, role: Role) -> Result<(), ServiceError> {
-        let (kafka, world) = (&self.kafka, &self.kafka.world);
-        let store = open_store(self.redis.connect(), 0).await?;
-        if role == Role::Relay {
-            let mut relay = Relay::start(&self.state, store, kafka)?;
-            loop {
-                if relay.step().await?.0 > world.now() {
-                    world.state().idle.insert(kafka.worker);
+    pub async fn run(self, job: Job) -> Result<(), ServiceError> {
+        match job {
+            Job::Sample => self.sample().await,
+            Job::Read(role) => self.read(role).await,
+            Job::Own => self.own().await,
+            Job::Heal => self.heal().await,
+            Job::Reshard(shards) => self.reshard(shards).await,
+        }
+    }
+
+    async fn sample(&self) -> ! {
+        let world = &self.kafka.world;
+        loop {
+            let began = world.now();
+            for number in (0..MOST_SAMPLES).take_while(|_| world.now() == began) {
+                let (time, known) = (Timestamp(world.now()), self.state.take_known());
+                world.may_yield().await;
+                let ranges = world.input_ranges();
+                world.may_yield().await;
+                if !world.state().injects_failure() {
+                    self.state.set_sample(OffsetSample { time, ranges, known });
+                    world.state().reached.extend((number > 0).then_some(HardCase::SampleOnDemand));
                 }
-                yield_to_scheduler().await;
+                world.rest_unless(self.state.sample_is_wanted()).await;
+            }
+            if world.now() == began {
+                world.rest().await;
             }
         }
-        let mut ingest =
-            Ingest::start(role, &self.state, store, kafka, kafka.input(role)?, None).await?;
+    }
+
+    async fn read(&self, role: Role) -> Result<(), ServiceError> {
+        let kafka = &self.kafka;
+        while self.state.sample().is_none() {
+            kafka.world.rest().await;
+        }
+        let mut store = open_store(self.redis.connect(), self.epoch).await?;
+        if role == Role::Commands {
+            verify_epoch(&mut store, &Journal::read(kafka)?).await?;
+        }
+        let mut ingest = Ingest::start(role, &self.state, store, kafka, kafka.input(role)?).await?;
         loop {
             ingest.step().await?;
-            if ingest.lacks_memory() {
-                world.state().reached.insert(HardCase::PausedForMemory);
+            yield_to_scheduler().await;
+        }
+    }
+
+    async fn own(&self) -> Result<(), ServiceError> {
+        let world = &self.kafka.world;
+        let store = open_store(self.redis.connect(), self.epoch).await?;
+        let mut owner = Owner::start(&self.state, store, &self.kafka)?;
+        loop {
+            if owner.step().await?.0 > world.now() {
+                world.rest_unless(self.state.owner_is_woken()).await;
             }
             yield_to_scheduler().await;
         }
     }
 
-    /// Takes the store from whoever has it, as an instance does when a lease has run out.
-    pub async fn rebuild(self, reshard_to: Option<Shard>) -> Result<(), ServiceError> {
-        let (kafka, progress) = (&self.kafka, &RebuildProgress::new(None));
+    async fn heal(&self) -> Result<(), ServiceError> {
+        let tokens = read_tokens(&mut *self.redis.connect(), 1).await?;
+        let (epoch, _) = Journal::read(&self.kafka)?.store.unwrap();
+        if serving_token(&tokens, epoch).is_err() {
+            self.restore(tokens[0], None).await?;
+        }
+        Ok(())
+    }
+
+    async fn reshard(&self, shards: Shard) -> Result<(), ServiceError> {
         loop {
-            let (mut backend, journal) = (self.redis.connect(), Journal::read(kafka)?);
-            let first = StoreToken::read(&mut *backend, 1).await?[0];
-            let mut taken = take_store(backend, &journal, 1, first).await?;
-            if !taken.empty.is_empty()
-                && journal
-                    .replay_start
-                    .is_some_and(|start| start.offsets.values().any(|&offset| offset > 0))
-            {
-                kafka.world.state().reached.insert(HardCase::ReplayStart);
+            let first = StoreToken::read(&mut *self.redis.connect(), 1).await?[0];
+            if self.restore(first, Some(shards)).await? {
+                return Ok(());
             }
-            let state = &InstanceState::new(self.state.config.clone());
-            Rebuild { state, kafka, progress, accept_gap: false, handover: Millis(SPAN) }
-                .run(&mut taken)
-                .await?;
-            match reshard_to.filter(|&shards| shards != taken.store.token().shards) {
-                Some(shards) => commit_to_shards(state, kafka, &mut taken.store, shards).await?,
-                None => return Ok(taken.store.set_mode(Mode::Serving).await?),
-            }
-            kafka.world.state().reached.insert(HardCase::Reshard);
         }
     }
 
-    pub async fn update_replay_start(self) -> Result<(), ServiceError> {
-        let (kafka, world) = (&self.kafka, &self.kafka.world);
-        loop {
-            let mut store = open_store(self.redis.connect(), 0).await?;
-            let pause = async || {
-                world.state().idle.insert(kafka.worker);
-                yield_to_scheduler().await;
-                true
-            };
-            journal_replay_start(&self.state, kafka, &mut store, pause).await?;
-            let rest = world.state().rng.u8(1..8);
-            for _ in 0..rest {
-                pause().await;
-            }
+    /// Returns whether the store now serves. If not, it must be rebuilt once more, into its new shards.
+    async fn restore(
+        &self,
+        first: Option<StoreToken>,
+        to: Option<Shard>,
+    ) -> Result<bool, ServiceError> {
+        let (kafka, world, progress) =
+            (&self.kafka, &self.kafka.world, &RebuildProgress::new(None));
+        let mut taken = take_store(self.redis.connect(), &Journal::read(kafka)?, 1, first).await?;
+        world.trace(format_args!("thread {} rebuilds as {}", kafka.thread, taken.store.token()));
+        let state = &InstanceState::new(self.state.config.clone());
+        let mut membership = Membership::join(kafka, &taken.store, HANDOVER).await?;
+        Rebuild { state, kafka, progress, accept_gap: false }
+            .run(&mut taken, &mut membership)
+            .await?;
+        if let Some(shards) = to.filter(|&shards| shards != taken.store.token().shards) {
+            reshard((state, kafka), &mut taken.store, &mut membership, shards).await?;
+            world.reach(HardCase::Reshard);
+            return Ok(false);
         }
+        drop(membership);
+        taken.store.set_mode(Mode::Serving).await?;
+        let state = &mut *world.state();
+        state.reached.insert(HardCase::Rebuild);
+        state.reached.extend(state.has_compacted.then_some(HardCase::RebuildAfterCompaction));
+        state.reached.extend(state.has_deleted.then_some(HardCase::RebuildAfterDeletion));
+        Ok(true)
     }
+}
+
+/// What the recovery thread does while nothing is lost. It never calls the store, and so never yields.
+pub fn tidy(kafka: &SimulatedKafka) {
+    // It may fail or stop anywhere, and the next try goes on.
+    let _ = delete_replaced(kafka, || !kafka.world.state().injects_failure());
 }

@@ -1,4 +1,4 @@
-//! A client, a process runner and an oracle that know the service only as its users do.
+//! A client and a process runner that know the service only as its users do.
 
 pub mod api;
 pub mod avro;
@@ -8,7 +8,6 @@ pub mod http_server;
 pub mod input;
 pub mod instance;
 pub mod namespace;
-pub mod oracle;
 pub mod outage;
 pub mod output;
 pub mod ports;
@@ -27,7 +26,6 @@ pub mod time;
 pub mod topics;
 pub mod unreadable;
 pub mod wait;
-pub mod workload;
 pub mod writer;
 
 pub use input::{With, amend, cancel, event, register};
