@@ -73,8 +73,7 @@ impl Run {
             self.snapshots.push(self.redis.nodes().map(|node| self.redis.snapshot(node)).collect());
         }
         if self.rng.u8(..3) == 0 {
-            tidy(&self.threads.kafka(0));
-            self.compact();
+            self.tidy_and_compact();
         }
         if self.plan.deletes_input && self.rng.bool() {
             self.delete_input();
@@ -90,7 +89,8 @@ impl Run {
     }
 
     /// Keeps only the last record of each key in the journal and the state topic, and no tombstone.
-    fn compact(&self) {
+    pub fn tidy_and_compact(&self) {
+        tidy(&self.threads.kafka(0));
         let (topics, state) = (&self.world.topics, &mut *self.world.state());
         for (partition, log) in &mut state.logs {
             if partition.topic != topics.state && partition.topic != topics.journal {

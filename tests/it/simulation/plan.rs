@@ -118,7 +118,7 @@ impl Plan {
                 record["data"]["padding"] = "-".repeat(LARGE_DATA).into();
             }
             Bulk::Members if record["command"] == "register" && record["activity_id"] != "c" => {
-                let more = (0..PAGE + 2).map(|number| event(&format!("Step/Other/{number}")));
+                let more = (0..2 * PAGE + 2).map(|number| event(&format!("Step/Other/{number}")));
                 record["events"].as_array_mut().unwrap().extend(more);
             }
             _ => {}

@@ -138,6 +138,13 @@ impl Run {
             self.world.trace(format_args!("the frozen go on"));
             self.age_out()?;
         }
+        if self.rng.u8(..4) == 0 {
+            // Whatever was written late, Kafka alone must still be enough.
+            self.tidy_and_compact();
+            self.threads.may_see_loss = true;
+            self.redis.nodes().for_each(|node| self.redis.flush(node));
+            self.age_out()?;
+        }
         Ok(())
     }
 

@@ -156,11 +156,14 @@ impl SimulatedRedis {
 
 fn hard_case(edit: &Edit) -> Option<HardCase> {
     match edit {
-        Edit::Set(Key::STATE, pairs) => pairs.iter().find_map(|(field, _)| match field[0] {
-            b'L' => Some(HardCase::LargeData),
-            b'p' => Some(HardCase::Paging),
-            _ => None,
-        }),
+        Edit::Set(Key::STATE, pairs) => {
+            let count = |kind| pairs.iter().filter(|(field, _)| field[0] == kind).count();
+            // A context is a part too, but each shard has only a few ids.
+            let is_paged = count(b'p') > count(b'a');
+            is_paged
+                .then_some(HardCase::Paging)
+                .or((count(b'L') > 0).then_some(HardCase::LargeData))
+        }
         Edit::Set(Key::META, pairs) => pairs
             .iter()
             .any(|(field, _)| field.starts_with(b"reached"))
