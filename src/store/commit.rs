@@ -311,7 +311,9 @@ impl Store {
         for ((id, _, new), old) in timelines.into_iter().zip(olds) {
             let [before, after] = [old.unwrap_or_default(), new.clone()]
                 .map(|mut one| Draft::decode(&mut one, symbols));
-            refiling.add(&id, &before?.filing, &after?.filing);
+            let (before, after) =
+                self.unless_emptied(shard, before.and_then(|one| Ok((one, after?)))).await?;
+            refiling.add(&id, &before.filing, &after.filing);
         }
         changes
             .fields

@@ -60,7 +60,8 @@ impl Store {
             }
             decoded => return decoded,
         }
-        decode(&self.state_symbols.of(shard))
+        let decoded = decode(&self.state_symbols.of(shard));
+        self.unless_emptied(shard, decoded).await
     }
 
     /// Without their parts.

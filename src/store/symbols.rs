@@ -16,7 +16,20 @@ impl Store {
         }
         let (_, names) = Box::pin(self.read_document(Document::Symbols(shard))).await?;
         self.symbols.set(shard, names.unwrap_or_default());
-        decode(&self.symbols.of(shard))
+        let decoded = decode(&self.symbols.of(shard));
+        self.unless_emptied(shard, decoded).await
+    }
+
+    /// Reads need no token. So what seems corrupt may be a shard that was emptied between two of them.
+    pub async fn unless_emptied<T>(
+        &mut self,
+        shard: Shard,
+        read: Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        if let Err(StoreError::Corrupt(_)) = read {
+            Box::pin(self.shard_statuses([shard], false)).await?;
+        }
+        read
     }
 
     /// Gives symbols to the names that were written in full. One that loses a race is wanted again.

@@ -34,11 +34,11 @@ pub async fn reshard(
         for (id, mut draft) in ids.iter().zip(store.whole_drafts(&ids).await?) {
             let shard = store.shard_of_activity(id);
             let events = occurrences(&mut draft.timeline).map(|event| (shard, event));
-            store
-                .load_large_data(events)
-                .await?
-                .then_some(())
-                .ok_or(StoreError::Corrupt("an event's data"))?;
+            if !store.load_large_data(events).await? {
+                store
+                    .unless_emptied::<()>(shard, Err(StoreError::Corrupt("an event's data")))
+                    .await?;
+            }
             seed.add(id, draft.timeline, draft.timer)?;
         }
         Ok(membership.publisher.keep_membership()?)
