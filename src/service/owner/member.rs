@@ -149,7 +149,7 @@ impl<'a> Owner<'a> {
         let memory = self.store.memory().await?;
         self.gauges.update(self.state, &status, &self.tracker, memory, self.checked_at);
         hot_keys::refresh(self.state, &mut self.store, &status).await?;
-        self.tenure.iter_mut().for_each(|tenure| tenure.plan(&status, self.tracker.frontier));
+        self.tenure.iter_mut().for_each(|tenure| tenure.plan(&status, &self.tracker));
         // Waking only saves time, and may be missed.
         if status.shards.iter().any(|shard| shard.inbox > 0) {
             self.state.wake_owner();

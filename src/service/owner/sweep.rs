@@ -3,7 +3,8 @@
 use super::label_cancels::labels_of;
 use super::shard::Snapshot;
 use super::tenure::Tenure;
-use crate::domain::{Frontier, Millis, Patience, Text, Timestamp};
+use crate::domain::{Millis, Patience, Text, Timestamp};
+use crate::service::state::FrontierTracker;
 use crate::store::{
     Bytes, LabelScan, Listed, Queue, Shard, StoreError, StoreStatus, ids_to_forget,
 };
@@ -16,11 +17,15 @@ const LEFTOVER_BYTES: usize = 4 << 20;
 const CANCELS: usize = 64;
 
 impl Tenure<'_> {
-    /// Takes in a status with the queues, and the `frontier` that it gives.
-    pub fn plan(&mut self, status: &StoreStatus, frontier: Frontier) {
-        (self.frontier, self.first_lookup) =
-            (frontier, status.first_due(Queue::Lookups).unwrap_or(Timestamp::MAX));
+    /// Takes in a status with the queues, and the `tracker` that has followed it.
+    pub fn plan(&mut self, status: &StoreStatus, tracker: &FrontierTracker) {
         let (now, config) = (self.store.now(), &self.state.config);
+        // Input that any shard has yet to commit may lead to a lookup: a delivery on a hot key, or news of
+        // a repeat. Only a topic that stays away is not waited for, or it would fill Redis.
+        let uncommitted = config.rules.read_through(tracker.without_absent()) + Millis(1);
+        self.first_lookup =
+            status.first_due(Queue::Lookups).map_or(uncommitted, |at| at.min(uncommitted));
+        self.frontier = tracker.frontier;
         self.shards
             .iter_mut()
             .for_each(|(&shard, own)| own.due = status.shards[usize::from(shard)].due);
@@ -55,9 +60,7 @@ impl Tenure<'_> {
     /// The time of the latest event that nobody needs to be held any more.
     pub(super) fn expired_through(&self) -> Timestamp {
         let rules = &self.state.config.rules;
-        // An event may yet turn out to be a repeat, and those after it are then looked at again.
-        let settled = rules.read_through(self.horizon.certainty.flowing.through);
-        rules.outside_window(self.frontier.commands).min(settled).min(self.first_lookup - Millis(1))
+        rules.outside_window(self.frontier.commands).min(self.first_lookup - Millis(1))
     }
 
     /// The first members of `queue` up to the time `through`. A shard that has none is not asked again until

@@ -30,7 +30,7 @@ pub struct Tenure<'a> {
     pub(super) horizon: Horizon,
     /// That of all shards, and not only of these. Nothing that another owner needs is swept.
     pub(super) frontier: Frontier,
-    /// The time of the earliest held event that some timeline has yet to look at.
+    /// The time of the earliest held event that some timeline may yet have to look at.
     pub(super) first_lookup: Timestamp,
     pub(super) outgoing: Outgoing,
     pub(super) budget: Budget,

@@ -14,6 +14,8 @@ use crate::store::StoreStatus;
 
 /// Under a long lag, samples are thinned to this many.
 const KEPT: usize = 128;
+/// A partition that has had no end for this long is not expected back soon.
+const ABSENT_AFTER: Millis = Millis::seconds(60);
 
 /// Where every input partition ended, at or after `time` on the store's clock.
 #[derive(Debug)]
@@ -50,11 +52,14 @@ pub struct FrontierTracker {
     partitions: BTreeMap<Partition, Timestamp>,
     /// Those after the frontier, oldest first.
     samples: VecDeque<Arc<OffsetSample>>,
+    /// The partitions that have no end, and since when.
+    unreadable: BTreeMap<Partition, Timestamp>,
 }
 
 impl Default for FrontierTracker {
     fn default() -> Self {
-        Self { frontier: Frontier::UNKNOWN, partitions: BTreeMap::new(), samples: VecDeque::new() }
+        let (partitions, samples, unreadable) = Default::default();
+        Self { frontier: Frontier::UNKNOWN, partitions, samples, unreadable }
     }
 }
 
@@ -69,6 +74,9 @@ impl FrontierTracker {
         let known = self.samples.back().map_or(self.frontier.all, |last| last.time);
         self.samples.extend(sample.filter(|sample| sample.time > known));
         let Some(latest) = self.samples.back() else { return };
+        let unreadable = latest.ranges.iter().filter(|(_, range)| range.end.is_none());
+        let since = |partition| self.unreadable.get(partition).map_or(latest.time, |&time| time);
+        self.unreadable = unreadable.map(|(p, _)| (p.clone(), since(p))).collect();
         self.partitions =
             latest.ranges.keys().map(|p| (p.clone(), self.work_out(p, read))).collect();
         let least = |commands_only: bool| {
@@ -130,6 +138,14 @@ impl FrontierTracker {
     pub fn least(&self, included: impl Fn(&Partition) -> bool) -> Timestamp {
         let times = self.partitions.iter().filter(|(partition, _)| included(partition));
         times.map(|(_, &time)| time).min().unwrap_or(self.frontier.all)
+    }
+
+    /// The frontier without the partitions that have been unreadable for long.
+    pub fn without_absent(&self) -> Timestamp {
+        let now = self.samples.back().map_or(self.frontier.all, |latest| latest.time);
+        let is_absent =
+            |p: &Partition| self.unreadable.get(p).is_some_and(|&at| now.since(at) > ABSENT_AFTER);
+        self.least(|partition| !is_absent(partition))
     }
 
     /// The sample that the frontier must pass next.
