@@ -26,7 +26,7 @@ pub(super) fn write_subscriber(bytes: &mut Bytes, activity_id: &str, place: Comm
     encoder.put(&place);
 }
 
-fn subscriber(entry: &[u8]) -> Option<Result<Subscriber, StoreError>> {
+pub(super) fn subscriber(entry: &[u8]) -> Option<Result<Subscriber, StoreError>> {
     let mut decoder = ValueDecoder(entry.strip_prefix(&[SUBSCRIBER])?);
     Some(
         decoder

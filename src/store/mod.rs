@@ -29,6 +29,7 @@ mod packed;
 mod queues;
 pub mod redis;
 mod status;
+mod stranded;
 mod symbols;
 mod token;
 
@@ -53,6 +54,7 @@ pub use listed::Listed;
 pub use loading::{Detail, activity_of_field};
 pub use packed::Bytes;
 pub use status::{LogPosition, ShardStatus, StoreStatus, Totals, greatest, least, raise};
+pub use stranded::Suspect;
 pub use token::{FORMAT, MAX_SHARDS, Mode, StoreToken};
 
 pub use crate::domain::Offsets;

@@ -9,7 +9,7 @@
 //! | `receive`, `lookups`, `label_cancels` | giving timelines their input |
 //! | `advance`, `outgoing` | applying it, and the messages that result |
 //! | `commit` | one transaction, and snapshots |
-//! | `sweep` | timers, and removing what has aged out |
+//! | `sweep`, `scrub` | timers, and removing what has aged out or is stranded |
 //! | `gauges`, `hot_keys`, `stall` | showing how the namespace is doing |
 
 mod advance;
@@ -23,6 +23,7 @@ mod lookups;
 mod member;
 mod outgoing;
 mod receive;
+mod scrub;
 mod shard;
 mod stall;
 mod sweep;

@@ -10,6 +10,7 @@ use tracing::warn;
 use super::commit::metadata;
 use super::label_cancels::LabelCancels;
 use super::outgoing::Outgoing;
+use super::scrub::Scrub;
 use super::shard::{OwnedShard, Snapshot};
 use super::tenure::Tenure;
 use crate::domain::{Frontier, Offsets, Partition, Text, Timestamp};
@@ -142,6 +143,7 @@ impl<'a> Takeover<'a> {
             state,
             kafka,
             sink: kafka.sink(),
+            scrub: Scrub::new(store.now(), &state.config),
             store,
             generation,
             number,

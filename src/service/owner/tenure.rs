@@ -9,6 +9,7 @@ use super::desk::Desk;
 use super::horizon::Horizon;
 use super::hot_keys::Budget;
 use super::outgoing::Outgoing;
+use super::scrub::Scrub;
 use super::shard::OwnedShard;
 use crate::domain::{Frontier, Millis, Source, Timestamp};
 use crate::kafka::{Kafka, Publisher, Sink};
@@ -34,6 +35,7 @@ pub struct Tenure<'a> {
     pub(super) first_lookup: Timestamp,
     pub(super) outgoing: Outgoing,
     pub(super) budget: Budget,
+    pub(super) scrub: Scrub,
     /// The next commit relies on subscriptions.
     pub(super) has_subscribed: bool,
     /// Since when it has had anything to commit, and since when a timeline has had.
@@ -68,6 +70,7 @@ impl Tenure<'_> {
             self.commit(publisher).await?;
         }
         let has_swept = self.sweep().await?;
+        self.scrub().await?;
         Ok(if has_fired || has_swept { now } else { self.commit_at(has_more) })
     }
 
