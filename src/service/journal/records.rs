@@ -147,7 +147,10 @@ impl Journal {
     fn add(&mut self, record: JournalRecord) {
         match record {
             JournalRecord::Store { shards, epoch } => {
-                self.store = self.store.max(Some((epoch, shards)))
+                // A rebuild that began just before a change of shards took effect has an outdated store.
+                let changed = self.generation.filter(|generation| generation.shards != shards);
+                let store = changed.map_or((epoch, shards), |new| (epoch + 1, new.shards));
+                self.store = self.store.max(Some(store));
             }
             JournalRecord::Content(content) => {
                 self.contents.insert(DefinitionId::of(&content), Arc::new(content));
@@ -170,6 +173,7 @@ impl Journal {
                 self.replay_start.remove(&from.partition);
             }
             JournalRecord::Origin { .. } => {}
+            JournalRecord::Generation(generation) if self.has_overtaken(generation) => {}
             JournalRecord::Generation(generation) => {
                 self.generation = self.generation.max(Some(generation));
                 self.store = self.store.max(Some((generation.id, generation.shards)));
@@ -182,6 +186,11 @@ impl Journal {
                 drop(self.deleted.insert(before.partition, before.offset))
             }
         }
+    }
+
+    /// Whether another rebuild began while `new` was being written. That one goes on with the old logs.
+    fn has_overtaken(&self, new: Generation) -> bool {
+        self.generation.is_some() && self.store.is_some_and(|(epoch, _)| epoch >= new.id)
     }
 
     /// Where an empty store must begin to read a shard's log.
