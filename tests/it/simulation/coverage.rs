@@ -78,8 +78,11 @@ impl Coverage {
         reached.iter().for_each(|&case| *self.0.entry(case).or_default() += 1);
     }
 
+    pub fn print(&self) {
+        println!("this many schedules reached each case: {:?}", self.0);
+    }
+
     pub fn check(&self, schedules: u64) {
-        println!("of {schedules} schedules, this many reached each case: {:?}", self.0);
         for case in ALL.iter().filter(|_| schedules >= ENOUGH) {
             assert!(self.0.contains_key(case), "no schedule reached {case:?}");
         }

@@ -66,6 +66,7 @@ fn run_schedules(divisor: u64, redis: Option<&PrivateRedis>) {
             break;
         }
     }
+    coverage.print();
     assert!(failures.is_empty(), "repeat each of {failures:?} with EVENTWAIT_TEST_SEED");
     coverage.check(count);
 }

@@ -98,6 +98,21 @@ impl Plan {
         }
     }
 
+    /// The same input, for a service with the usual sizes to which nothing happens.
+    pub fn without_faults(self) -> Self {
+        Self {
+            batching: Batching::default(),
+            instances: 1,
+            has_crashes: false,
+            has_failovers: false,
+            loses_writes: false,
+            reshards: false,
+            deletes_input: false,
+            loses_partitions: false,
+            ..self
+        }
+    }
+
     /// When every id is cancelled, so that nothing has a reason to stay in the store.
     pub fn last_record(&self) -> Ms {
         START + (self.mix.ticks + 12) * TICK

@@ -37,12 +37,24 @@ pub struct Run {
     terms: Terms,
 }
 
-/// Returns the cases that it reached and what was published, or the rule that this broke.
-pub fn run(seed: u64, lua: Option<Lua>) -> Result<(Reached, Vec<Vec<u8>>), String> {
+/// The cases that a run reached, and what it published.
+type Outcome = (Reached, Vec<Vec<u8>>);
+
+/// An error has the rule that it broke.
+pub fn run(seed: u64, lua: Option<Lua>) -> Result<Outcome, String> {
+    run_with(seed, lua, |plan| plan).map_err(|broken| {
+        match run_with(seed, None, Plan::without_faults) {
+            Ok(_) => broken,
+            Err(_) => format!("(it fails without faults too) {broken}"),
+        }
+    })
+}
+
+fn run_with(seed: u64, lua: Option<Lua>, change: fn(Plan) -> Plan) -> Result<Outcome, String> {
     let mut rng = Rng::with_seed(seed);
     // The service draws from this thread's generator.
     fastrand::seed(seed);
-    let plan = Plan::new(&mut rng);
+    let plan = change(Plan::new(&mut rng));
     let world = World::new(rng.fork(), plan.partitions);
     world.trace(format_args!("{plan:?}"));
     let history = world.deliver(plan.history(rng.u64(..)), &plan);
