@@ -28,8 +28,9 @@ impl Run {
     }
 
     fn disturb_thread(&mut self, thread: usize) {
-        let (fault, nap) = (self.rng.u8(..8), self.world.now() + self.rng.i64(1..10 * SECOND));
-        let until = if self.rng.u8(..3) == 0 { Ms::MAX } else { nap };
+        let longest = if self.rng.bool() { SECOND } else { 8 * SECOND };
+        let (fault, nap) = (self.rng.u8(..8), self.world.now() + self.rng.i64(1..longest));
+        let until = if self.plan.instances > 1 && self.rng.u8(..3) == 0 { Ms::MAX } else { nap };
         let name = ["stops", "is killed", "naps", "naps", "is evicted"].get(usize::from(fault));
         self.world
             .trace(format_args!("thread {thread} {}", name.unwrap_or(&"freezes with its process")));

@@ -208,11 +208,16 @@ impl Publisher for GroupMember {
         records: &mut StateRecords<'_>,
     ) -> Result<Vec<Option<Source>>, BrokerError> {
         let has_transactions = self.world.state().has_transactions;
+        // A takeover commits the metadata that it found, and has nothing to write.
+        let is_new = |(shard, text): &(u16, String)| {
+            self.world.state().metadata.get(shard).map_or("", String::as_str) != text
+        };
+        let has_changes = metadata.iter().any(is_new);
         let publish = if has_transactions { Self::transact } else { Self::send_in_turn };
         let sources = publish(self, metadata, messages, records);
         let (thread, failure) = (self.thread, sources.as_ref().err());
         self.world.trace(format_args!("thread {thread} commits {metadata:?}: {failure:?}"));
-        if sources.is_ok() && !messages.is_empty() {
+        if sources.is_ok() && has_changes {
             self.world.state().unwritten.insert(thread);
         }
         sources

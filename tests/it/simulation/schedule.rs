@@ -19,6 +19,8 @@ use crate::support::time::Ms;
 
 /// Polls at one instant, beyond which some thread is taken to spin.
 const MOST_POLLS: usize = 20_000;
+/// Moves of the clock, after which the faults end although input is still unread.
+const MOST_FAULTY_ROUNDS: usize = 80;
 /// Moves of the clock, beyond which the service is taken to be stuck.
 const MOST_ROUNDS: usize = 200;
 
@@ -92,13 +94,19 @@ impl Run {
     fn under_faults(&mut self) -> Result<(), String> {
         self.world.state().failure_odds =
             if self.plan.has_crashes { self.rng.u32(20..300) } else { 0 };
-        let (fault_odds, polls) = (self.rng.u32(10..150), self.rng.usize(30..300));
+        let (fault_odds, polls) = (self.rng.u32(20..300), self.rng.usize(30..300));
         let end = (self.plan.last_record() + 8 * SECOND).max(self.world.now() + 10 * SECOND);
-        while self.world.now() < end {
+        for round in 0.. {
+            let is_done = round >= MOST_FAULTY_ROUNDS || self.has_applied_all();
+            if self.world.now() >= end && is_done {
+                break;
+            }
             for _ in 0..self.rng.usize(..polls) {
                 let Some(thread) = self.rng.choice(self.threads.runnable()) else { break };
                 self.threads.poll(thread)?;
-                if self.rng.u32(..fault_odds) == 0 {
+                // The gap between Kafka's commit and Redis's write is short, and matters most.
+                let is_in_gap = self.world.state().unwritten.contains(&thread);
+                if self.rng.u32(..if is_in_gap { 6 } else { fault_odds }) == 0 {
                     self.inject_fault(thread);
                 }
             }
