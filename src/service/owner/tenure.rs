@@ -78,7 +78,7 @@ impl Tenure<'_> {
     /// committed at once, and in a backlog, where nobody gains from a few milliseconds, much is gathered.
     fn commit_at(&self, has_more: bool) -> Timestamp {
         let (config, now) = (&self.state.config, self.store.now());
-        let limit = config.inbox_limit(self.store.token().shards) as usize / 2;
+        let limit = config.inbox_limit(self.store.token().shards).div_ceil(2) as usize;
         let has_full_inbox =
             self.shards.values().any(|shard| shard.uncommitted.consumed.1 >= limit);
         let has_snapshot = self.shards.values().any(|shard| shard.snapshot.is_some());
