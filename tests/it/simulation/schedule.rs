@@ -97,15 +97,16 @@ impl Run {
         let (fault_odds, polls) = (self.rng.u32(20..300), self.rng.usize(30..300));
         let end = (self.plan.last_record() + 8 * SECOND).max(self.world.now() + 10 * SECOND);
         for round in 0.. {
-            let is_done = round >= MOST_FAULTY_ROUNDS || self.has_applied_all();
-            if self.world.now() >= end && is_done {
+            let is_done = || round >= MOST_FAULTY_ROUNDS || self.has_applied_all();
+            if self.world.now() >= end && is_done() {
                 break;
             }
             for _ in 0..self.rng.usize(..polls) {
                 let Some(thread) = self.rng.choice(self.threads.runnable()) else { break };
+                let was_in_gap = self.world.state().unwritten.contains(&thread);
                 self.threads.poll(thread)?;
                 // The gap between Kafka's commit and Redis's write is short, and matters most.
-                let is_in_gap = self.world.state().unwritten.contains(&thread);
+                let is_in_gap = was_in_gap || self.world.state().unwritten.contains(&thread);
                 if self.rng.u32(..if is_in_gap { 6 } else { fault_odds }) == 0 {
                     self.inject_fault(thread);
                 }
@@ -158,7 +159,7 @@ impl Run {
             self.world.trace(format_args!("the frozen go on"));
             self.age_out()?;
         }
-        if self.rng.u8(..4) == 0 {
+        if self.has_sleeper || self.rng.u8(..4) == 0 {
             // Whatever was written late, Kafka alone must still be enough.
             self.tidy_and_compact();
             self.threads.may_see_loss = true;
