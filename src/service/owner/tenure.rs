@@ -9,6 +9,7 @@ use super::desk::Desk;
 use super::horizon::Horizon;
 use super::hot_keys::Budget;
 use super::outgoing::Outgoing;
+use super::scrub::Scrub;
 use super::shard::OwnedShard;
 use crate::domain::{Frontier, Millis, Source, Timestamp};
 use crate::kafka::{Kafka, Publisher, Sink};
@@ -30,10 +31,11 @@ pub struct Tenure<'a> {
     pub(super) horizon: Horizon,
     /// That of all shards, and not only of these. Nothing that another owner needs is swept.
     pub(super) frontier: Frontier,
-    /// The time of the earliest held event that some timeline has yet to look at.
+    /// The time of the earliest held event that some timeline may yet have to look at.
     pub(super) first_lookup: Timestamp,
     pub(super) outgoing: Outgoing,
     pub(super) budget: Budget,
+    pub(super) scrub: Scrub,
     /// The next commit relies on subscriptions.
     pub(super) has_subscribed: bool,
     /// Since when it has had anything to commit, and since when a timeline has had.
@@ -68,6 +70,7 @@ impl Tenure<'_> {
             self.commit(publisher).await?;
         }
         let has_swept = self.sweep().await?;
+        self.scrub().await?;
         Ok(if has_fired || has_swept { now } else { self.commit_at(has_more) })
     }
 
@@ -75,7 +78,7 @@ impl Tenure<'_> {
     /// committed at once, and in a backlog, where nobody gains from a few milliseconds, much is gathered.
     fn commit_at(&self, has_more: bool) -> Timestamp {
         let (config, now) = (&self.state.config, self.store.now());
-        let limit = config.inbox_limit(self.store.token().shards) as usize / 2;
+        let limit = config.inbox_limit(self.store.token().shards).div_ceil(2) as usize;
         let has_full_inbox =
             self.shards.values().any(|shard| shard.uncommitted.consumed.1 >= limit);
         let has_snapshot = self.shards.values().any(|shard| shard.snapshot.is_some());
