@@ -1,9 +1,12 @@
 //! Activities and events for the unit tests.
 //!
-//! Times are in milliseconds. Every activity is registered at 10_000 under the default rules, so
+//! Times are in milliseconds. An activity is usually registered at 10_000 under the default rules, so
 //! the tolerance is 2_000. A key is named by its match key alone.
 
+use serde_json::{Value, json};
+
 use super::*;
+use crate::wire::read_command;
 
 pub const REGISTERED: Timestamp = Timestamp(10_000);
 pub const REGISTRATION: RegistrationId = RegistrationId { partition: 0, offset: 7 };
@@ -27,6 +30,7 @@ pub fn event(time: i64) -> Occurrence {
         origin: 0,
         raised_by: None,
         data: Data::Absent,
+        is_sole: false,
     }
 }
 
@@ -34,10 +38,59 @@ pub fn event_with(time: i64, data: &str) -> Occurrence {
     Occurrence { data: Data::Kept(data.into()), ..event(time) }
 }
 
-/// Everything has been read up to `frontier`, and the clock is past every time in the tests.
-pub fn read_to(frontier: i64) -> Progress {
-    let frontier = Timestamp(frontier);
-    Progress { frontier: Frontier { commands: frontier, all: frontier }, now: Timestamp(900_000) }
+/// A command in partition 0. Its offset is its time.
+pub fn command(time: i64, action: Action) -> TimedCommand {
+    let source = CommandPlace { partition: 0, offset: time }.source(None, "commands");
+    TimedCommand { time: Timestamp(time), source, firing: None, action }
+}
+
+pub fn registration(activity: Activity) -> TimedCommand {
+    let source = activity.head.registration.source(None, "commands");
+    let time = activity.head.registered_at.0;
+    TimedCommand { source, ..command(time, Action::Register(activity.into())) }
+}
+
+pub fn cancel(time: i64, reason: &str) -> TimedCommand {
+    command(time, Action::Cancel { reason: Some(reason.into()), labels: Labels::default() })
+}
+
+/// Its id is its time, unless it has one.
+pub fn amendment(time: i64, mut fields: Value) -> TimedCommand {
+    fields["id"] = fields.get("id").cloned().unwrap_or(json!(time));
+    let Ok(Command::Amend(amend)) = parse("amend", fields) else { panic!("it is not valid") };
+    command(time, Action::Amend(amend))
+}
+
+pub fn parse(verb: &str, mut fields: Value) -> Result<Command, Refusal> {
+    (fields["command"], fields["activity_id"]) = (json!(verb), json!("a"));
+    read_command(fields.to_string().as_bytes(), &Limits::default()).map_err(|error| error.refusal)
+}
+
+/// The activity for a registration with these fields. Its offset is its time.
+pub fn create_at(time: i64, fields: Value) -> Result<Activity, Refusal> {
+    let Command::Register(register) = parse("register", fields)? else { unreachable!() };
+    let Template::Inline(waits) = &register.template else { unreachable!() };
+    let place = CommandPlace { partition: 0, offset: time };
+    let activity = Activity::new(&register, waits, place, Timestamp(time), &Rules::default())?;
+    activity.vet_filters().map(|()| activity)
+}
+
+/// A wait record as JSON, with `more` fields.
+pub fn record(name: &str, more: Value) -> Value {
+    let mut record = json!({"event_class": "Order", "event_type": "Paid", "match_key": name});
+    record.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    record
+}
+
+pub fn plain(name: &str) -> Value {
+    record(name, json!({}))
+}
+
+/// Offsets after every record of the tests.
+pub fn every_offset() -> Offsets {
+    let partitions =
+        |topic: &'static str| (0..8).map(move |number| Partition { topic: topic.into(), number });
+    ["commands", "events"].into_iter().flat_map(partitions).map(|one| (one, i64::MAX)).collect()
 }
 
 /// A registration in the making.
@@ -67,6 +120,7 @@ pub fn need(need: Need, keys: &[&str]) -> Wait {
         cancel_on: Vec::new(),
         labels: Labels::default(),
         open: false,
+        exact: false,
         digest: DIGEST,
     };
     Wait { register, waits }
@@ -130,52 +184,144 @@ impl Wait {
         )
     }
 
-    pub fn open(&self) -> Activity {
-        let mut activity = self.create(&Rules::default()).unwrap();
-        activity.head.state = State::Open;
-        activity
+    pub fn activity(&self) -> Activity {
+        self.create(&Rules::default()).unwrap()
     }
 
-    /// The open activity after events, each given as a key and a time, were read in that order.
-    pub fn after(&self, events: &[(&str, i64)]) -> Activity {
-        let mut activity = self.open();
-        for &(name, time) in events {
-            let waits = |(_, slot): &(u32, &Slot)| slot.key == key(name);
-            let slots: Vec<_> = activity.slots().filter(waits).map(|(number, _)| number).collect();
-            for slot in slots {
-                mark(&mut activity, slot, &[event(time)]);
-            }
+    /// It is read, and nothing is settled.
+    pub fn case(&self) -> Case {
+        Case::default().give(registration(self.activity()))
+    }
+
+    /// The same, with events that are each given as a key and a time, and read in that order.
+    pub fn after(&self, events: &[(&str, i64)]) -> Case {
+        events.iter().fold(self.case(), |case, &(name, time)| case.show(name, &[event(time)]))
+    }
+}
+
+/// One id, treated as its shard's owner would. Input is read in the order of the calls.
+#[derive(Clone, Debug, Default)]
+pub struct Case {
+    pub timeline: Timeline,
+    pub rules: Rules,
+    pub effects: Vec<Effect>,
+    pub advanced: Advanced,
+    held: std::collections::BTreeMap<EventKey, Vec<Occurrence>>,
+}
+
+impl Case {
+    pub fn under(rules: Rules) -> Self {
+        Self { rules, ..Self::default() }
+    }
+
+    pub fn of(fields: Value) -> Self {
+        Self::default().give(registration(create_at(REGISTERED.0, fields).unwrap()))
+    }
+
+    /// The command also gets the events that its keys hold.
+    pub fn give(mut self, command: TimedCommand) -> Self {
+        let keys = self.timeline.receive_command(command).map(TimedCommand::keys);
+        for key in Vec::from_iter(keys.into_iter().flatten().cloned()) {
+            self.timeline.look_up(&key, Timestamp::MIN);
         }
-        activity
+        self.look_up()
     }
-}
 
-/// Shows a slot events that have its key.
-pub fn mark(activity: &mut Activity, slot: u32, events: &[Occurrence]) -> Marked {
-    mark_under(&Rules::default(), activity, slot, events)
-}
+    /// Holds and delivers sorted events.
+    pub fn show(mut self, name: &str, events: &[Occurrence]) -> Self {
+        let key = key(name);
+        self.held.entry(key.clone()).or_default().extend_from_slice(events);
+        self.timeline.receive_events(&KeyEvents::new(&key, events), None, &self.rules);
+        self.timeline.tidy(&self.rules);
+        self
+    }
 
-pub fn mark_under(
-    rules: &Rules,
-    activity: &mut Activity,
-    slot: u32,
-    events: &[Occurrence],
-) -> Marked {
-    let key = activity.slot(slot).unwrap().key.clone();
-    activity.mark(slot, &KeyEvents::new(&key, events), rules)
-}
+    /// Gives the news that an event with an id is a repeat.
+    pub fn void(mut self, name: &str, event: &Occurrence) -> Self {
+        let Occurrence { time, source, id, .. } = event.clone();
+        self.held.entry(key(name)).or_default().retain(|held| held != event);
+        self.timeline.receive_repeat(Repeat {
+            time,
+            source,
+            number: 0,
+            key: key(name),
+            id: id.unwrap(),
+        });
+        self.look_up()
+    }
 
-/// The activity after a cancel command.
-pub fn cancelled(mut activity: Activity, time: i64) -> Activity {
-    activity.head.cancel(Timestamp(time), Some(&"asked".into()));
-    activity
-}
+    fn look_up(mut self) -> Self {
+        for Lookup { key, from, .. } in std::mem::take(&mut self.timeline.lookups) {
+            let mut held = self.held.get(&key).cloned().unwrap_or_default();
+            held.retain(|event| event.time >= from);
+            held.sort_by(|a, b| a.order().cmp(&b.order()));
+            self.timeline.receive_events(
+                &KeyEvents::new(&key, &held),
+                Some(&every_offset()),
+                &self.rules,
+            );
+        }
+        self.timeline.tidy(&self.rules);
+        self
+    }
 
-/// The activity once all input has been read.
-pub fn closed(mut activity: Activity) -> Activity {
-    activity.decide(read_to(900_000), &Rules::default());
-    assert!(activity.head.is_closed());
-    activity
+    pub fn advance(mut self, certainty: &Certainty) -> Self {
+        let known = (certainty, &every_offset());
+        self.advanced = self.timeline.advance(known, &self.rules, &mut self.effects).unwrap();
+        self
+    }
+
+    /// Everything up to `time` has been read.
+    pub fn through(self, time: i64) -> Self {
+        self.advance(&Certainty::through(Timestamp(time)))
+    }
+
+    /// Everything has been read.
+    pub fn settled(self) -> Self {
+        self.through(900_000)
+    }
+
+    pub fn activity(&self) -> &Activity {
+        self.timeline.entry.activity().expect("the id has an activity")
+    }
+
+    pub fn timer(&self) -> Option<i64> {
+        self.advanced.timer.map(|timer| timer.time.0)
+    }
+
+    /// With the time that decided it.
+    pub fn outcome(&self) -> Option<(Outcome, i64)> {
+        match self.timeline.entry.activity()?.head.state {
+            State::Closed { outcome, decided_at, .. } => Some((outcome, decided_at.0)),
+            State::Waiting => None,
+        }
+    }
+
+    /// Of the messages so far.
+    pub fn reports(&self) -> Vec<Report<'_>> {
+        let messages = self.effects.iter().filter_map(|effect| match effect {
+            Effect::Message(kind, activity) => Some(activity.report("a", kind)),
+            _ => None,
+        });
+        messages.collect()
+    }
+
+    pub fn sent(&self) -> Vec<MessageKind> {
+        self.reports().iter().map(|report| report.kind.clone()).collect()
+    }
+
+    pub fn completion(&self) -> Report<'_> {
+        self.reports().pop().filter(|last| last.outcome.is_some()).expect("it has completed")
+    }
+
+    /// The time of each refused command, and why.
+    pub fn refusals(&self) -> Vec<(i64, Code)> {
+        let refusals = self.effects.iter().filter_map(|effect| match effect {
+            Effect::Refused(refused) => Some((refused.time.0, refused.refusal.code)),
+            _ => None,
+        });
+        refusals.collect()
+    }
 }
 
 pub fn reminder(before: i64) -> Reminder {

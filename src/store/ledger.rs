@@ -120,3 +120,51 @@ impl Store {
         self.read_state(shards.iter().map(|&shard| (shard, WINDOW.into()))).await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::fixture::source;
+
+    #[test]
+    fn a_window_stays_small_and_starts_shortly_before_the_first_event_that_is_needed() {
+        let (mut window, partition) = (Window::default(), source(0).partition);
+        // The event at each offset has that time. For a while the frontier stands still.
+        for latest in (0..100_000).step_by(10) {
+            let is_stalled = (20_000..80_000).contains(&latest);
+            let old = if is_stalled { 19_000 } else { latest - 1000 };
+            let received = [(partition.clone(), latest + 1)].into();
+            window.advance(&received, Timestamp(latest), Timestamp(old), Millis(1000));
+            assert!(
+                window.start(&partition) <= (old + 1).max(0) && window.stamps.len() <= MOST_STAMPS
+            );
+        }
+        assert!(window.start(&partition) > 98_800);
+        window.forget(&partition);
+        assert_eq!(window.start(&partition), 0);
+    }
+
+    #[test]
+    fn events_that_were_too_far_ahead_are_known_until_their_records_leave_the_window() {
+        let (mut window, partition) = (Window::default(), source(0).partition);
+        for offsets in [0..10, 10..20] {
+            let (partition, too_far_ahead) = (partition.clone(), Some(Timestamp(9_000)));
+            let span = Span {
+                partition,
+                offsets,
+                watermark: None,
+                passed: None,
+                latest: None,
+                too_far_ahead,
+            };
+            window.note_refusals(&span, Timestamp(100));
+        }
+        let was_refused = |(offset, time)| window.was_refused(&source(offset), Timestamp(time));
+        assert_eq!([(19, 9_000), (19, 8_999), (20, 9_000)].map(was_refused), [true, false, false]);
+        for (next, ranges) in [(19, 1), (20, 0)] {
+            let time = Timestamp(next * 200);
+            window.advance(&[(partition.clone(), next)].into(), time, time, Millis(1000));
+            assert_eq!(window.refused.len(), ranges);
+        }
+    }
+}

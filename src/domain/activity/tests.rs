@@ -8,7 +8,8 @@ fn refusal(wait: &Wait, rules: &Rules) -> Option<Code> {
 #[test]
 fn equal_wait_records_merge_and_another_filter_makes_another() {
     let wait = all(&["a", "b", "a"]).and_where("a", "true").and_where("a", "false");
-    let activity = wait.and_where("b", "true").and_where("a", "true").cancel_on(&["a", "a"]).open();
+    let activity =
+        wait.and_where("b", "true").and_where("a", "true").cancel_on(&["a", "a"]).activity();
     let slots = activity.slots.iter().map(|slot| (&*slot.key.match_key, activity.filter(slot)));
     let (yes, no) = (Some("true"), Some("false"));
     assert_eq!(
@@ -16,25 +17,7 @@ fn equal_wait_records_merge_and_another_filter_makes_another() {
         [("a", None), ("b", None), ("a", yes), ("a", no), ("b", yes), ("a", None)]
     );
     assert_eq!((activity.head.total, activity.head.slots, activity.filters.len()), (5, 6, 2));
-    assert!(activity.head.filtered && !all(&["a"]).open().head.filtered);
-}
-
-#[test]
-fn slots_are_numbered_across_pages() {
-    let names: Vec<_> = (0..33).map(|number| number.to_string()).collect();
-    let mut activity = all(&Vec::from_iter(names.iter().map(String::as_str))).open();
-    assert_eq!(Vec::from_iter(activity.pages.values().map(Vec::len)), [16, 16, 1]);
-    assert!(activity.is_whole());
-
-    activity.pages.remove(&0);
-    assert!(!activity.is_whole());
-    assert_eq!(Vec::from_iter(activity.slots().map(|(number, _)| number)), Vec::from_iter(16..33));
-    for (number, name) in
-        [(15, None), (16, Some("16")), (19, Some("19")), (32, Some("32")), (33, None)]
-    {
-        assert_eq!(activity.slot(number).map(|slot| &*slot.key.match_key), name);
-        assert_eq!(activity.slot_mut(number).map(|slot| &*slot.key.match_key), name);
-    }
+    assert!(activity.head.filtered && !all(&["a"]).activity().head.filtered);
 }
 
 #[test]
@@ -98,7 +81,7 @@ fn reminders_after_the_registration_are_kept_in_order_and_a_definition_names_its
         .reminders(&[1_000, 20_000, 5_000, 19_999, 1_000]);
     let defined = Reminder { before: Millis(5_000), id: Some("chase".into()) };
     wait.waits.reminders.push(defined.clone());
-    let deadline = wait.open().head.deadline.unwrap();
+    let deadline = wait.activity().head.deadline.unwrap();
     assert_eq!(deadline.at, Timestamp(30_000));
     assert_eq!(deadline.reminders, [reminder(19_999), defined, reminder(1_000)]);
 }
@@ -124,7 +107,8 @@ fn a_registration_that_hardly_means_what_it_says_has_a_warning() {
         (all(&["a"]).deadline(20_000).reminders(&[9_999]), ""),
         (all(&["a"]).deadline(20_000).reminders(&[1, 10_000]), "skipped-reminder"),
     ] {
-        let codes = Vec::from_iter(wait.open().head.warnings.iter().map(|warning| warning.code()));
+        let codes =
+            Vec::from_iter(wait.activity().head.warnings.iter().map(|warning| warning.code()));
         assert_eq!(codes.join(" "), expected, "{:?}", wait.register);
     }
 }

@@ -6,123 +6,41 @@ use crate::wire::read_command;
 
 const SECOND: i64 = 1000;
 
-fn record(name: &str) -> Value {
-    json!({"event_class": "Order", "event_type": "Paid", "match_key": name})
-}
-
-fn parse(verb: &str, mut fields: Value) -> Result<Command, Refusal> {
-    (fields["command"], fields["activity_id"]) = (json!(verb), json!("a"));
-    read_command(fields.to_string().as_bytes(), &Limits::default()).map_err(|error| error.refusal)
-}
-
-/// One id, registered at second 10. Its input is read in the order of the calls, whatever its times.
-#[derive(Default)]
-struct Case {
-    entry: Entry,
-    refused: Vec<RefusedCommand>,
-    reports: Vec<(MessageKind, Option<Timestamp>)>,
-}
-
+/// These tests count in seconds. The activity is registered at second 10.
 impl Case {
-    fn new(fields: Value) -> Self {
-        Self::default().register(fields)
-    }
-
-    fn register(mut self, fields: Value) -> Self {
-        let Ok(Command::Register(register)) = parse("register", fields) else { panic!() };
-        let Template::Inline(waits) = &register.template else { panic!() };
-        let rules = &Rules::default();
-        let create = || Activity::new(&register, waits, REGISTRATION, REGISTERED, rules);
-        self.entry.register(
-            REGISTRATION,
-            register.digest,
-            REGISTERED,
-            rules,
-            create,
-            &mut self.refused,
-        );
-        self.activity().head.state = State::Open;
-        self
-    }
-
-    fn activity(&mut self) -> &mut Activity {
-        let Entry::Activity(activity) = &mut self.entry else { panic!() };
-        activity
-    }
-
     /// Its id is its second, unless it has one.
-    fn amend(mut self, second: i64, mut fields: Value) -> Self {
+    fn amend(self, second: i64, mut fields: Value) -> Self {
         fields["id"] = fields.get("id").cloned().unwrap_or(json!(second));
-        let Ok(Command::Amend(amend)) = parse("amend", fields) else { panic!() };
-        let (time, place) =
-            (Timestamp(second * SECOND), CommandPlace { partition: 1, offset: second });
-        match self.entry.amend(
-            &ReadAmendment { amend: *amend, time, place },
-            |_| true,
-            &Rules::default(),
-        ) {
-            Staging::Subscribe(_) => {
-                self.activity().has_subscribed((time, place), &Lookup::EveryPage)
-            }
-            Staging::Refused(refused) => self.refused.push(refused),
-            Staging::Nothing => {}
-        }
-        self
+        self.give(amendment(second * SECOND, fields))
     }
 
-    fn raise_with(mut self, second: i64, name: &str, data: &str) -> Self {
-        let (activity, event) = (self.activity(), event_with(second * SECOND, data));
-        let slots = activity.slots().filter(|(_, slot)| slot.key == key(name));
-        for slot in Vec::from_iter(slots.map(|(number, _)| number)) {
-            mark(activity, slot, std::slice::from_ref(&event));
-        }
-        self
+    fn raise_with(self, second: i64, name: &str, data: &str) -> Self {
+        self.show(name, &[event_with(second * SECOND, data)])
     }
 
     fn raise(self, second: i64, name: &str) -> Self {
         self.raise_with(second, name, "null")
     }
 
-    fn read_to(mut self, second: i64) -> Self {
-        loop {
-            let (mut messages, progress) = (Messages::default(), read_to(second * SECOND));
-            self.entry.expire(progress, &Rules::default(), &mut messages);
-            if let Entry::Activity(activity) = &mut self.entry {
-                activity.advance(progress, &Rules::default(), &mut messages);
-                let deadline = activity.head.deadline.as_ref().map(|deadline| deadline.at);
-                self.reports.extend(messages.reports.iter().map(|kind| (kind.clone(), deadline)));
-            }
-            if messages.is_empty() {
-                return self;
-            }
-            self.refused.append(&mut messages.refusals);
-        }
+    fn read_to(self, second: i64) -> Self {
+        self.through(second * SECOND)
     }
 
-    /// The outcome and its second, and then each refused amendment with its code.
+    /// The outcome and its second, and then the second of each refused amendment with its code.
     fn result(self) -> String {
-        let mut case = self.read_to(800);
-        let ended = match &mut case.entry {
-            Entry::Activity(Activity {
-                head: Head { state: State::Closed { outcome, decided_at, .. }, .. },
-                ..
-            }) => {
-                format!("{} {}", outcome.as_str(), decided_at.0 / SECOND)
-            }
-            _ => "waits".to_owned(),
-        };
-        case.refused.iter().fold(ended, |all, one| {
-            format!("{all}, {} {}", one.amendment_id.as_ref().unwrap(), one.refusal.code)
-        })
+        let case = self.settled();
+        let ended = case.outcome().map(|(how, time)| format!("{} {}", how.as_str(), time / SECOND));
+        let add = |all, (time, code)| format!("{all}, {} {code}", time / SECOND);
+        case.refusals().into_iter().fold(ended.unwrap_or("waits".into()), add)
     }
 }
 
 fn all_of(names: &[&str]) -> Case {
-    Case::new(json!({"events": Value::from_iter(names.iter().map(|name| record(name)))}))
+    Case::of(json!({"events": Value::from_iter(names.iter().map(|name| plain(name)))}))
 }
 
 fn add(name: &str) -> Value {
-    json!({"add": [record(name)]})
+    json!({"add": [plain(name)]})
 }
 
 #[test]
@@ -140,9 +58,9 @@ fn an_amendment_competes_with_events_by_time_and_comes_first_in_a_tie() {
 fn an_added_record_starts_at_its_amendment_less_its_lookback() {
     let case = |fields| all_of(&["a"]).amend(20, fields).raise(5, "b").raise(30, "a").result();
     assert_eq!(case(add("b")), "waits");
-    assert_eq!(case(json!({"add": [record("b")], "lookback": "15s"})), "satisfied 30");
+    assert_eq!(case(json!({"add": [plain("b")], "lookback": "15s"})), "satisfied 30");
     assert_eq!(
-        case(json!({"add": [record("b")], "lookback": "2h"})),
+        case(json!({"add": [plain("b")], "lookback": "2h"})),
         "satisfied 30, 20 limit-exceeded"
     );
 }
@@ -152,33 +70,33 @@ fn adding_what_is_there_changes_nothing_unless_it_is_also_removed() {
     let case =
         |fields| all_of(&["a", "b"]).raise(15, "a").amend(20, fields).raise(30, "b").result();
     assert_eq!(case(add("a")), "satisfied 30");
-    assert_eq!(case(json!({"add": [record("a")], "remove": [record("a")]})), "waits");
+    assert_eq!(case(json!({"add": [plain("a")], "remove": [plain("a")]})), "waits");
 }
 
 #[test]
 fn amendments_apply_in_order_of_time_however_they_are_read() {
-    let case = all_of(&["a"]).amend(30, json!({"waive": [record("b")]})).amend(20, add("b"));
+    let case = all_of(&["a"]).amend(30, json!({"waive": [plain("b")]})).amend(20, add("b"));
     assert_eq!(case.raise(25, "a").result(), "satisfied 30");
 }
 
 #[test]
 fn an_amendment_takes_effect_whole_or_not_at_all() {
     let fields =
-        json!({"waive": [record("a")], "remove": [record("x")], "deadline": {"after": "1s"}});
+        json!({"waive": [plain("a")], "remove": [plain("x")], "deadline": {"after": "1s"}});
     assert_eq!(all_of(&["a"]).amend(20, fields).result(), "waits, 20 invalid");
 }
 
 #[test]
 fn any_of_one_stays_any_and_cannot_lose_its_last_member() {
-    let any = || Case::new(json!({"need": "any", "events": [record("a")]}));
+    let any = || Case::of(json!({"need": "any", "events": [plain("a")]}));
     assert_eq!(any().amend(20, add("b")).raise(30, "b").result(), "satisfied 30");
-    assert_eq!(any().amend(20, json!({"remove": [record("a")]})).result(), "waits, 20 invalid");
+    assert_eq!(any().amend(20, json!({"remove": [plain("a")]})).result(), "waits, 20 invalid");
 }
 
 #[test]
 fn a_deadline_that_is_moved_in_time_does_not_fire_and_events_after_it_count() {
     let case =
-        || Case::new(json!({"events": [record("a")], "deadline": {"after": "10s"}})).raise(25, "a");
+        || Case::of(json!({"events": [plain("a")], "deadline": {"after": "10s"}})).raise(25, "a");
     assert_eq!(case().result(), "deadline 20");
     assert_eq!(case().amend(20, json!({"deadline": {"after": "9s"}})).result(), "satisfied 25");
     assert_eq!(case().amend(19, json!({"deadline": false})).result(), "satisfied 25");
@@ -195,17 +113,19 @@ fn a_deadline_that_is_moved_in_time_does_not_fire_and_events_after_it_count() {
 #[test]
 fn a_reminder_is_about_the_deadline_of_its_own_time() {
     let deadline = json!({"after": "20s", "reminders": ["15s"]});
-    let case = Case::new(json!({"events": [record("a")], "deadline": deadline}));
-    let reports = case.amend(25, json!({"deadline": deadline})).read_to(40).reports;
-    let reminded =
-        |at| (MessageKind::Reminder(reminder(15 * SECOND)), Some(Timestamp(at * SECOND)));
-    assert_eq!(reports, [reminded(30), reminded(45)]);
+    let case = Case::of(json!({"events": [plain("a")], "deadline": deadline}));
+    let case = case.amend(25, json!({"deadline": deadline})).read_to(40);
+    let about = |report: &Report| (report.time.0, report.head.until().0);
+    assert_eq!(
+        Vec::from_iter(case.reports().iter().map(about)),
+        [(15_000, 30_000), (30_000, 45_000)]
+    );
 }
 
 #[test]
 fn an_open_activity_waits_for_its_seal() {
     let open = |need: Value| {
-        Case::new(json!({"open": true, "need": need, "events": []}))
+        Case::of(json!({"open": true, "need": need, "events": []}))
             .amend(20, add("a"))
             .raise(25, "a")
     };
@@ -216,19 +136,19 @@ fn an_open_activity_waits_for_its_seal() {
 
 #[test]
 fn a_repeated_id_does_nothing_even_after_the_end_unless_it_was_refused() {
-    let remove = json!({"id": "x", "remove": [record("b")]});
+    let remove = json!({"id": "x", "remove": [plain("b")]});
     let case =
         all_of(&["a", "b"]).amend(20, remove.clone()).amend(25, remove.clone()).raise(30, "a");
     assert_eq!(case.read_to(40).amend(50, remove.clone()).result(), "satisfied 30");
     let case = all_of(&["a"]).amend(20, remove.clone()).amend(25, add("b")).amend(30, remove);
-    assert_eq!(case.raise(40, "a").result(), "satisfied 40, x invalid");
+    assert_eq!(case.raise(40, "a").result(), "satisfied 40, 20 invalid");
 }
 
 #[test]
 fn an_amendment_waits_for_its_registration_if_that_is_at_most_a_tolerance_later() {
-    let waive = || json!({"waive": [record("a")]});
+    let waive = || json!({"waive": [plain("a")]});
     let case = |second| {
-        Case::default().amend(second, waive()).register(json!({"events": [record("a")]})).result()
+        Case::default().amend(second, waive()).give(registration(all(&["a"]).activity())).result()
     };
     assert_eq!([20, 8, 7].map(case), ["satisfied 20", "satisfied 10", "waits, 7 not-found"]);
     assert_eq!(Case::default().amend(20, waive()).result(), "waits, 20 not-found");
@@ -236,49 +156,51 @@ fn an_amendment_waits_for_its_registration_if_that_is_at_most_a_tolerance_later(
 
 #[test]
 fn removing_a_member_does_not_bring_back_a_check_that_was_green_before() {
-    let mut check = record("check");
+    let mut check = plain("check");
     (check["latest"], check["where"]) = (json!(true), json!("event.data"));
-    let case = Case::new(json!({"events": [check, record("review")]}));
+    let case = Case::of(json!({"events": [check, plain("review")]}));
     let case = case.raise_with(12, "check", "true").raise_with(14, "check", "false");
-    let case =
-        case.amend(20, json!({"remove": [record("review")]})).raise_with(30, "check", "true");
+    let case = case.amend(20, json!({"remove": [plain("review")]})).raise_with(30, "check", "true");
     assert_eq!(case.result(), "satisfied 30");
 }
 
 #[test]
 fn a_waived_step_lets_the_next_begin_and_a_step_that_is_over_takes_no_more() {
-    let steps = json!([{"name": "first", "events": [record("a")]}, {"quiet": "10s"}]);
-    let case = || Case::new(json!({"need": "sequence", "events": steps}));
+    let steps = json!([{"name": "first", "events": [plain("a")]}, {"quiet": "10s"}]);
+    let case = || Case::of(json!({"need": "sequence", "events": steps}));
     assert_eq!(case().amend(20, json!({"waive": [{"name": "first"}]})).result(), "satisfied 30");
-    let into = json!({"add": [record("b")], "into": "first"});
+    let into = json!({"add": [plain("b")], "into": "first"});
     assert_eq!(case().raise(15, "a").amend(20, into.clone()).result(), "satisfied 25, 20 invalid");
     assert_eq!(case().raise(25, "a").amend(20, into).raise(40, "b").result(), "satisfied 50");
 }
 
 #[test]
 fn a_group_that_is_waived_after_it_was_met_keeps_its_event_and_misses_nothing() {
-    let either = json!({"name": "either", "need": "any", "events": [record("a"), record("b")]});
-    let case = Case::new(json!({"events": [either, record("c")]})).raise(15, "a");
+    let either = json!({"name": "either", "need": "any", "events": [plain("a"), plain("b")]});
+    let case = Case::of(json!({"events": [either, plain("c")]})).raise(15, "a");
     let case = case.amend(20, json!({"waive": [{"name": "either"}]})).raise(30, "c");
-    let mut case = case.read_to(40);
+    let case = case.read_to(40);
     let report = case.activity().report("a", &MessageKind::Completion);
     assert_eq!((report.events.len(), report.missing.len()), (2, 0));
 }
 
 #[test]
-fn a_subscription_from_another_order_of_reading_stands_for_the_added_slots_with_its_key() {
-    let mut case = all_of(&["a"]).amend(20, add("b")).amend(30, add("c"));
-    for stored in [1, 2, 3] {
-        assert_eq!(case.activity().subscribed_slots(stored, &key("c"))[..], [2]);
-    }
+fn a_refused_amendment_leaves_no_slot_filter_or_subscription() {
+    let fields = json!({"add": [record("b", json!({"where": "true"}))], "remove": [plain("x")]});
+    let (before, case) = (all_of(&["a"]).settled(), all_of(&["a"]).amend(20, fields).settled());
+    let [before, after] = [&before, &case].map(Case::activity);
+    assert_eq!((&after.slots, &after.filters), (&before.slots, &before.filters));
+    assert_eq!((after.head.slots, after.head.need, after.head.filtered), (1, 1, false));
+    let place = CommandPlace { partition: 0, offset: 20_000 };
+    assert!(case.effects.contains(&Effect::Released(place, vec![key("b")])));
 }
 
 #[test]
 fn a_member_may_look_back_to_before_the_added_group_that_it_joins() {
-    let group = json!({"add": [{"name": "group", "events": [record("b")]}]});
-    let member = json!({"add": [record("c")], "into": "group", "lookback": "15s"});
+    let group = json!({"add": [{"name": "group", "events": [plain("b")]}]});
+    let member = json!({"add": [plain("c")], "into": "group", "lookback": "15s"});
     let case = all_of(&["a"]).amend(30, group).amend(40, member).raise(27, "c");
-    let mut case = case.raise(45, "a").raise(50, "b").read_to(60);
+    let case = case.raise(45, "a").raise(50, "b").read_to(60);
     assert_eq!(case.activity().report("a", &MessageKind::Completion).events.len(), 3);
     assert_eq!(case.result(), "satisfied 50");
 }
@@ -291,8 +213,8 @@ fn a_flat_activity_becomes_a_tree_and_keeps_its_marks() {
 
 #[test]
 fn an_activity_takes_only_so_many_amendments() {
-    let mut case = all_of(&["a"]).amend(20, json!({"seal": true}));
-    case.activity().head.amendments.as_mut().unwrap().count = 19_999;
+    let mut case = all_of(&["a"]).amend(20, json!({"seal": true})).read_to(20);
+    case.timeline.entry.waiting().unwrap().head.amendments.as_mut().unwrap().count = 19_999;
     let case = case.amend(21, add("b")).amend(22, add("c")).raise(30, "a").raise(31, "b");
     assert_eq!(case.result(), "satisfied 31, 22 limit-exceeded");
 }

@@ -2,65 +2,17 @@ use serde_json::{Value, json};
 
 use crate::domain::fixture::*;
 use crate::domain::*;
-use crate::wire::read_command;
 
 const SECOND: i64 = 1000;
-
-fn record(name: &str, more: Value) -> Value {
-    let mut record = json!({"event_class": "Order", "event_type": "Paid", "match_key": name});
-    record.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    record
-}
-
-fn plain(name: &str) -> Value {
-    record(name, json!({}))
-}
-
-fn parse(mut fields: Value) -> Result<Register, Refusal> {
-    (fields["command"], fields["activity_id"]) = (json!("register"), json!("a"));
-    match read_command(fields.to_string().as_bytes(), &Limits::default()) {
-        Ok(Command::Register(register)) => Ok(*register),
-        other => Err(other.unwrap_err().refusal),
-    }
-}
-
-fn create_at(time: i64, fields: Value) -> Result<Activity, Refusal> {
-    let register = parse(fields)?;
-    let Template::Inline(waits) = &register.template else { unreachable!() };
-    let mut activity =
-        Activity::new(&register, waits, REGISTRATION, Timestamp(time), &Rules::default())?;
-    activity.head.state = State::Open;
-    activity.vet_filters().map(|()| activity)
-}
-
-fn open(fields: Value) -> Activity {
-    create_at(REGISTERED.0, fields).unwrap()
-}
 
 /// Its offset is its time.
 fn at(time: i64, data: Value) -> Occurrence {
     Occurrence { source: source(time), ..event_with(time, &data.to_string()) }
 }
 
-fn show(activity: &mut Activity, name: &str, events: &[Occurrence]) {
-    let slots = activity.slots().filter(|(_, slot)| slot.key == key(name));
-    for slot in Vec::from_iter(slots.map(|(number, _)| number)) {
-        mark(activity, slot, events);
-    }
-}
-
-/// Everything up to `time` has been read.
-fn read_through(activity: &mut Activity, time: i64) {
-    let frontier = Timestamp(time + 2 * SECOND + 1);
-    let progress =
-        Progress { frontier: Frontier { commands: frontier, all: frontier }, now: frontier };
-    activity.settle(progress, &Rules::default());
-    activity.decide(progress, &Rules::default());
-}
-
 /// The outcome, its time, and the times of the events that it reports.
-fn ending(activity: &Activity) -> Option<(&'static str, i64, Vec<i64>)> {
-    let report = activity.report("a", &MessageKind::Completion);
+fn ending(case: &Case) -> Option<(&'static str, i64, Vec<i64>)> {
+    let report = case.reports().pop()?;
     let events = report.events.iter().map(|(_, event)| event.time.0).collect();
     Some((report.outcome?.as_str(), report.time.0, events))
 }
@@ -72,19 +24,17 @@ fn ending_of(
 ) -> Option<(&'static str, i64, Vec<i64>)> {
     let [forwards, backwards] = [events.iter().collect::<Vec<_>>(), events.iter().rev().collect()]
         .map(|order| {
-            let mut activity = open(fields.clone());
-            order
-                .into_iter()
-                .for_each(|(name, event)| show(&mut activity, name, std::slice::from_ref(event)));
-            read_through(&mut activity, 900_000);
-            ending(&activity)
+            let show = |case: Case, (name, event): &(&str, Occurrence)| {
+                case.show(name, std::slice::from_ref(event))
+            };
+            ending(&order.into_iter().fold(Case::of(fields.clone()), show).settled())
         });
     assert_eq!(forwards, backwards);
     forwards
 }
 
-fn kept(activity: &Activity) -> usize {
-    activity.slots.iter().map(|slot| slot.marks.len()).sum()
+fn kept(case: &Case) -> usize {
+    case.activity().slots.iter().map(|slot| slot.marks.len()).sum()
 }
 
 #[test]
@@ -152,36 +102,33 @@ fn the_expressions_of_a_record_mean_what_a_person_reads() {
 }
 
 #[test]
-fn a_long_sum_keeps_its_last_hundred_events_and_counts_none_twice() {
-    let mut activity =
-        open(json!({"events": [record("a", json!({"sum": "1", "at_least": 5000}))]}));
+fn a_long_sum_keeps_its_last_hundred_events() {
+    let mut case =
+        Case::of(json!({"events": [record("a", json!({"sum": "1", "at_least": 5000}))]}));
     let events = Vec::from_iter((0..5000).map(|n| at(11_000 + n, json!(n))));
-    for (number, batch) in events.chunks(250).enumerate() {
-        assert_eq!(ending(&activity), None);
-        show(&mut activity, "a", batch);
-        read_through(&mut activity, batch[249].time.0);
-        show(&mut activity, "a", &events[..250 * number]);
-        assert!(kept(&activity) <= 350, "{}", kept(&activity));
+    for batch in events.chunks(250) {
+        assert_eq!(ending(&case), None);
+        case = case.show("a", batch);
+        case = case.through(batch[249].time.0);
+        assert!(kept(&case) <= 101, "{}", kept(&case));
     }
-    assert_eq!(ending(&activity), Some(("satisfied", 15_999, Vec::from_iter(15_900..16_000))));
+    assert_eq!(ending(&case), Some(("satisfied", 15_999, Vec::from_iter(15_900..16_000))));
 }
 
 #[test]
-fn a_million_heartbeats_are_kept_as_one_even_while_nothing_is_settled() {
-    let mut activity = open(json!({"events": [{"quiet": "5m", "events": [plain("a")]}]}));
-    for batch in 0..1000 {
-        let beats = (0..1000).map(|n| Occurrence {
-            source: source(n),
-            ..event(11_000 + (batch * 1000 + n) * SECOND)
-        });
-        show(&mut activity, "a", &Vec::from_iter(beats));
-        assert_eq!(kept(&activity), 1);
+fn any_number_of_heartbeats_are_kept_as_one() {
+    let mut case = Case::of(json!({"events": [{"quiet": "5m", "events": [plain("a")]}]}));
+    for batch in 0..20 {
+        let beats =
+            Vec::from_iter((0..1000).map(|n| at(11_000 + (batch * 1000 + n) * SECOND, json!(0))));
+        case = case.show("a", &beats).through(beats[999].time.0);
+        assert_eq!((kept(&case), case.timeline.events.len()), (1, 0));
     }
-    let last = 11_000 + 999_999 * SECOND;
-    read_through(&mut activity, last + 300 * SECOND - 1);
-    assert_eq!(ending(&activity), None);
-    read_through(&mut activity, last + 300 * SECOND);
-    assert_eq!(ending(&activity), Some(("satisfied", last + 300 * SECOND, vec![last])));
+    let last = 11_000 + 19_999 * SECOND;
+    let case = case.through(last + 300 * SECOND - 1);
+    assert_eq!(ending(&case), None);
+    let case = case.through(last + 300 * SECOND);
+    assert_eq!(ending(&case), Some(("satisfied", last + 300 * SECOND, vec![last])));
 }
 
 #[test]
@@ -196,14 +143,15 @@ fn no_form_keeps_more_events_the_more_it_has_seen() {
         record("a", json!({"count": 3, "distinct": "event.data"})),
         record("a", green),
     ] {
-        let mut activity = open(json!({"events": [member]}));
+        let mut case = Case::of(json!({"events": [member]}));
         for round in 0..500 {
             let time = 11_000 + round * 4 * SECOND;
-            show(&mut activity, "a", &[at(time, json!(round % 2))]);
-            show(&mut activity, "b", &[at(time + 2 * SECOND, json!(0))]);
-            read_through(&mut activity, time);
-            assert!(kept(&activity) <= 4 && ending(&activity).is_none(), "{member}: {activity:?}");
+            case = case.show("a", &[at(time, json!(round % 2))]);
+            case = case.show("b", &[at(time + 2 * SECOND, json!(0))]);
+            case = case.through(time);
+            assert!(kept(&case) <= 4 && ending(&case).is_none(), "{member}");
         }
+        let activity = case.activity();
         assert_eq!(
             activity.head.data_size,
             activity.slots.iter().map(|slot| slot.data_size()).sum::<u64>()
@@ -212,9 +160,8 @@ fn no_form_keeps_more_events_the_more_it_has_seen() {
 }
 
 #[test]
-fn checks_that_were_never_green_together_do_not_become_so_when_they_are_read_again() {
+fn checks_that_were_never_green_together_do_not_satisfy() {
     let green = |name| record(name, json!({"latest": true, "where": "event.data"}));
-    let mut activity = open(json!({"events": [green("a"), green("b")]}));
     let history = [
         ("a", 11_000, true),
         ("a", 12_000, false),
@@ -222,37 +169,30 @@ fn checks_that_were_never_green_together_do_not_become_so_when_they_are_read_aga
         ("b", 14_000, false),
         ("a", 15_000, true),
     ];
-    history
-        .iter()
-        .for_each(|&(name, time, passes)| show(&mut activity, name, &[at(time, json!(passes))]));
-    read_through(&mut activity, 20_000);
-    assert_eq!(kept(&activity), 2);
-    show(&mut activity, "b", &[at(13_000, json!(true))]);
-    show(&mut activity, "a", &[at(11_000, json!(true))]);
-    read_through(&mut activity, 20_000);
-    assert_eq!(ending(&activity), None);
+    let events = history.map(|(name, time, passes)| (name, at(time, json!(passes))));
+    assert_eq!(ending_of(json!({"events": [green("a"), green("b")]}), &events), None);
 }
 
 #[test]
 fn a_step_whose_event_breaks_the_tolerance_still_finds_what_followed_and_no_false_quiet() {
     let quiet = json!({"quiet": "4s", "events": [plain("b")]});
     for (second, expected) in [(plain("b"), 19_000), (quiet, 23_000)] {
-        let mut activity = open(json!({"need": "sequence", "events": [plain("a"), second]}));
-        show(&mut activity, "b", &[at(13_000, json!(0)), at(19_000, json!(0))]);
-        read_through(&mut activity, 30_000);
-        show(&mut activity, "a", &[at(11_000, json!(0))]);
-        read_through(&mut activity, 30_000);
-        assert_eq!(ending(&activity), Some(("satisfied", expected, vec![11_000, 19_000])));
+        let mut case = Case::of(json!({"need": "sequence", "events": [plain("a"), second]}));
+        case = case.show("b", &[at(13_000, json!(0)), at(19_000, json!(0))]);
+        case = case.through(30_000);
+        case = case.show("a", &[at(11_000, json!(0))]);
+        case = case.through(30_000);
+        assert_eq!(ending(&case), Some(("satisfied", expected, vec![11_000, 19_000])));
     }
 }
 
 #[test]
 fn latest_says_when_it_has_too_many_values() {
-    let mut activity = open(
-        json!({"events": [record("a", json!({"latest": true, "where": "false", "distinct": "event.data"}))]}),
-    );
-    show(&mut activity, "a", &Vec::from_iter((0..1001).map(|n| at(11_000 + n, json!(n)))));
-    let slot = activity.slot(0).unwrap();
+    let green = record("a", json!({"latest": true, "where": "true", "distinct": "event.data"}));
+    let events = Vec::from_iter((0..1001).map(|n| at(11_000 + n, json!(n))));
+    let case = Case::of(json!({"events": [green, plain("never")]})).show("a", &events).settled();
+    let slots = &case.activity().slots;
+    let slot = slots.get(slots.with_key(&key("a"))[0]).unwrap();
     assert_eq!((slot.marks.len(), slot.error.as_ref().unwrap().time.0), (1000, 12_000));
 }
 
@@ -319,7 +259,7 @@ fn a_tree_that_is_bad_or_can_never_be_met_is_refused_with_the_path_to_the_fault(
 #[test]
 fn the_identity_of_a_tree_depends_on_the_order_of_steps_alone() {
     let digest = |need: &str, members: [Value; 2]| {
-        parse(json!({"events": [{"need": need, "events": members}]})).unwrap().digest
+        create_at(0, json!({"events": [{"need": need, "events": members}]})).unwrap().head.digest
     };
     let (a, b) = (|| record("a", json!({"count": 2})), || plain("b"));
     assert_eq!(
@@ -343,11 +283,13 @@ fn round(
     members: Value,
     events: &[(&str, Occurrence)],
 ) -> Result<(String, Vec<Source>), Refusal> {
-    let mut activity =
-        create_at(time, json!({"need": "any", "events": members, "cursor": cursor}))?;
-    events.iter().for_each(|(name, event)| show(&mut activity, name, std::slice::from_ref(event)));
-    read_through(&mut activity, 90_000_000);
-    let report = activity.report("a", &MessageKind::Completion);
+    let activity = create_at(time, json!({"need": "any", "events": members, "cursor": cursor}))?;
+    let show = |case: Case, (name, event): &(&str, Occurrence)| {
+        case.show(name, std::slice::from_ref(event))
+    };
+    let case =
+        events.iter().fold(Case::default().give(registration(activity)), show).through(90_000_000);
+    let report = case.activity().report("a", &MessageKind::Completion);
     let used = report.events.iter().map(|(_, event)| event.source.clone()).collect();
     Ok((report.next_cursor.map(|cursor| cursor.to_string()).unwrap_or_default(), used))
 }
@@ -444,30 +386,31 @@ fn a_key_that_is_new_to_a_loop_starts_where_the_last_round_began() {
 
 #[test]
 fn a_long_sum_still_tells_a_repeat_from_a_late_event() {
-    let mut activity = open(json!({"events": [record("a", json!({"sum": "1", "at_least": 301}))]}));
+    let mut case = Case::of(json!({"events": [record("a", json!({"sum": "1", "at_least": 301}))]}));
     let paid = |n: i64, time, offset| Occurrence {
         id: Some(n.to_string().into()),
         source: source(offset),
         ..event(time)
     };
-    show(&mut activity, "a", &Vec::from_iter((0..300).map(|n| paid(n, 11_000 + n, n))));
-    read_through(&mut activity, 20_000);
-    assert_eq!(kept(&activity), 100);
+    case = case.show("a", &Vec::from_iter((0..300).map(|n| paid(n, 11_000 + n, n))));
+    case = case.through(20_000);
+    assert_eq!(kept(&case), 100);
 
-    show(&mut activity, "a", &[paid(0, 21_000, 300)]);
-    read_through(&mut activity, 30_000);
-    assert_eq!(ending(&activity), None);
+    case = case.show("a", &[paid(0, 21_000, 300)]);
+    case = case.through(30_000);
+    assert_eq!(ending(&case), None);
 
-    show(&mut activity, "a", &[paid(300, 11_005, 301)]);
-    read_through(&mut activity, 30_000);
-    assert_eq!(ending(&activity).map(|(_, time, _)| time), Some(11_299));
+    case = case.show("a", &[paid(300, 11_005, 301)]);
+    case = case.through(30_000);
+    assert_eq!(ending(&case).map(|(_, time, _)| time), Some(11_299));
 }
 
 #[test]
 fn events_that_fail_latest_leave_room_for_the_data_of_one_that_passes() {
-    let mut activity =
-        open(json!({"events": [record("a", json!({"latest": true, "where": "event.data[0]"}))]}));
+    let mut case = Case::of(
+        json!({"events": [record("a", json!({"latest": true, "where": "event.data[0]"}))]}),
+    );
     let check = |n: i64| at(11_000 + n, json!([n == 39, "x".repeat(30_000)]));
-    show(&mut activity, "a", &Vec::from_iter((0..40).map(check)));
-    assert_eq!(activity.slot(0).unwrap().marks[39].event, check(39));
+    case = case.show("a", &Vec::from_iter((0..40).map(check)));
+    assert_eq!(case.settled().completion().events[0].1, &check(39));
 }

@@ -11,6 +11,7 @@ pub fn verdict(filter: &str, data: &str) -> Result<bool, String> {
         id: None,
         item: 0,
         origin: 0,
+        is_sole: false,
         raised_by: Some("ann".into()),
         data: Data::Kept(data.into()),
     };

@@ -55,3 +55,63 @@ impl Follower {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::FORMAT;
+
+    /// A record's owner, the number of its commit, and which half of that it is.
+    type Half = (u64, u64, usize);
+
+    /// Each commit sets one field, which has its owner and its number.
+    fn follow(position: LogPosition, records: &[Half]) -> (Vec<Bytes>, Follower) {
+        let mut follower = Follower::new(position);
+        for (offset, &(owner, number, part)) in (0..).zip(records) {
+            let fields = vec![(vec![owner as u8, number as u8], vec![1])];
+            let bytes = Changes { fields, ..Changes::default() }.encode();
+            let halves: [&[u8]; 2] = bytes.split_at(bytes.len() - 4).into();
+            let header =
+                Header { format: FORMAT, generation: 0, shard: 0, owner, number, part, parts: 2 };
+            follower.read(header, offset, halves[part]).unwrap();
+        }
+        let fields = follower.changes.take().unwrap_or_default().fields;
+        (fields.into_iter().map(|(field, _)| field).collect(), follower)
+    }
+
+    #[test]
+    fn only_whole_commits_of_the_latest_owner_count_and_each_once() {
+        for (case, records, expected) in [
+            ("in order", &[(1, 1, 0), (1, 1, 1), (1, 2, 0), (1, 2, 1)][..], &[[1, 1], [1, 2]][..]),
+            ("sent twice", &[(1, 1, 0), (1, 1, 0), (1, 1, 1), (1, 1, 0), (1, 1, 1)], &[[1, 1]]),
+            ("a half at the end", &[(1, 1, 0), (1, 1, 1), (1, 2, 0)], &[[1, 1]]),
+            ("a half of a dead owner", &[(1, 1, 0), (2, 1, 0), (2, 1, 1)], &[[2, 1]]),
+            ("halves of two owners", &[(1, 1, 0), (2, 1, 1)], &[]),
+            ("a zombie after a claim", &[(2, 0, 0), (1, 1, 0), (1, 1, 1)], &[]),
+            ("a zombie within a commit", &[(2, 1, 0), (1, 1, 0), (1, 1, 1), (2, 1, 1)], &[[2, 1]]),
+        ] {
+            let (fields, follower) = follow(LogPosition::default(), records);
+            assert_eq!(fields, expected, "{case}");
+            assert_eq!(
+                (follower.position.number, follower.has_gap),
+                (expected.len() as u64, false),
+                "{case}"
+            );
+        }
+    }
+
+    #[test]
+    fn it_goes_on_from_its_position_and_notices_a_missing_commit() {
+        let records = [(1, 1, 0), (1, 1, 1), (1, 3, 0), (1, 3, 1)];
+        for (number, has_gap) in [(1, true), (2, false)] {
+            let (fields, follower) =
+                follow(LogPosition { number, offset: 2, ..LogPosition::default() }, &records);
+            assert_eq!(
+                (fields, follower.has_gap, follower.position.offset),
+                (vec![vec![1, 3]], has_gap, 4)
+            );
+        }
+        let of_another_generation = LogPosition { generation: 1, ..LogPosition::default() };
+        assert_eq!(follow(of_another_generation, &records).1.position, of_another_generation);
+    }
+}

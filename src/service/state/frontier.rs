@@ -141,29 +141,38 @@ impl FrontierTracker {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::{Queue, ShardStatus};
-
-    const COMMANDS: CommandSources =
-        CommandSources { topic: "commands", has_triggers: false, tolerance: Millis(20) };
 
     fn partition(topic: &str) -> Partition {
         Partition { topic: topic.into(), number: 0 }
     }
 
-    /// Both topics end at offset 10 at the time 1000. Each has a checkpoint and a watermark.
-    fn frontier(commands: (i64, i64), events: (i64, i64)) -> (i64, i64) {
-        let (mut status, mut ranges) = (StoreStatus::default(), OffsetRanges::new());
-        for (topic, (applied, watermark)) in [("commands", commands), ("events", events)] {
-            ranges.insert(partition(topic), OffsetRange { start: 0, end: Some(10) });
-            status.applied.insert(partition(topic), applied);
-            status.least[Marker::Watermark].insert(partition(topic), watermark);
+    fn config() -> Config {
+        Config {
+            namespace: "test".into(),
+            commands_topic: "commands".into(),
+            rules: Default::default(),
+            sources: Default::default(),
+            triggers: Vec::new(),
+            schemas: Default::default(),
+            memory_limit: 100,
+            batching: Default::default(),
         }
-        let mut tracker = FrontierTracker::default();
-        tracker.advance(
-            Some(Arc::new(OffsetSample { time: Timestamp(1000), ranges })),
-            &status,
-            COMMANDS,
-        );
+    }
+
+    fn sample(time: i64, ranges: OffsetRanges) -> Option<Arc<OffsetSample>> {
+        Some(Arc::new(OffsetSample { time: Timestamp(time), ranges, known: Offsets::new() }))
+    }
+
+    /// Both topics end at offset 10 at the time 1000. Each has an offset that is read, and a watermark.
+    fn frontier(commands: (i64, i64), events: (i64, i64)) -> (i64, i64) {
+        let (mut applied, mut watermarks) = (Offsets::new(), Offsets::new());
+        let (mut tracker, mut ranges) = (FrontierTracker::default(), OffsetRanges::new());
+        for (topic, (next, watermark)) in [("commands", commands), ("events", events)] {
+            ranges.insert(partition(topic), OffsetRange { start: 0, end: Some(10) });
+            applied.insert(partition(topic), next);
+            watermarks.insert(partition(topic), watermark);
+        }
+        tracker.advance(sample(1000, ranges), (&applied, &watermarks), &config());
         (tracker.frontier.commands.0, tracker.frontier.all.0)
     }
 
@@ -181,37 +190,15 @@ mod tests {
 
     #[test]
     fn a_sample_that_found_no_end_does_not_hold_a_watermark_back() {
-        let (mut status, mut tracker) = (StoreStatus::default(), FrontierTracker::default());
-        status.applied.insert(partition("events"), 5);
-        status.least[Marker::Watermark].insert(partition("events"), 1500);
+        let [applied, watermarks] =
+            [5, 1500].map(|one| Offsets::from([(partition("events"), one)]));
+        let mut tracker = FrontierTracker::default();
         let frontiers = [(1000, None), (2000, Some(10))].map(|(time, end)| {
             let ranges = [(partition("events"), OffsetRange { start: 0, end })].into();
-            let sample = OffsetSample { time: Timestamp(time), ranges };
-            tracker.advance(Some(Arc::new(sample)), &status, COMMANDS);
+            tracker.advance(sample(time, ranges), (&applied, &watermarks), &config());
             tracker.frontier.all.0
         });
         assert_eq!(frontiers, [999, 1500]);
-    }
-
-    #[test]
-    fn with_triggers_unread_events_and_queued_commands_hold_both_frontiers_back() {
-        let advance = |queued: Option<i64>| {
-            let (mut status, mut shard) = (StoreStatus::default(), ShardStatus::default());
-            shard.due[Queue::Commands as usize] = queued.map(Timestamp);
-            status.shards.push(shard);
-            status.least[Marker::Watermark].insert(partition("events"), 400);
-            let ranges = [(partition("events"), OffsetRange { start: 0, end: Some(10) })].into();
-            let (sample, mut tracker) =
-                (OffsetSample { time: Timestamp(1000), ranges }, FrontierTracker::default());
-            tracker.advance(
-                Some(Arc::new(sample)),
-                &status,
-                CommandSources { has_triggers: true, ..COMMANDS },
-            );
-            [tracker.frontier, tracker.read].map(|one| (one.commands.0, one.all.0))
-        };
-        assert_eq!(advance(None), [(400, 400), (1000, 400)]);
-        assert_eq!(advance(Some(300)), [(320, 320), (1000, 400)]);
     }
 
     #[test]

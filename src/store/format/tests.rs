@@ -1,6 +1,9 @@
+use serde_json::json;
+
 use super::*;
+use crate::domain::fixture::{self, Case, all, amendment, cancel, event_with, plain, record};
 use crate::domain::*;
-use crate::store::codec::Stored;
+use crate::store::Draft;
 
 fn encoded(text: &str) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -27,6 +30,7 @@ fn a_text_comes_back_exactly_whatever_it_looks_like() {
 fn activity() -> Activity {
     let source = Source { partition: Partition { topic: "t".into(), number: 3 }, offset: 1 << 40 };
     let slot = |data| Slot {
+        number: 0,
         key: EventKey::new("A", "B", "1"),
         filter: Some(0),
         marks: smallvec::smallvec![Mark::from(Occurrence {
@@ -37,8 +41,8 @@ fn activity() -> Activity {
             origin: 7,
             raised_by: Some("12".into()),
             data,
+            is_sole: true,
         })],
-        alone: true,
         membership: Some(Membership { waived: Some(Timestamp(6)), ..Membership::default() }.into()),
         error: Some(
             FilterError { time: Timestamp(4), source: source.clone(), message: "m".into() }.into(),
@@ -46,6 +50,7 @@ fn activity() -> Activity {
     };
     let large = Data::Large(LargeData { digest: [9; 16], size: 5000, json: None }.into());
     let mut slots = [Data::Absent, Data::Kept("[1]".into()), large, Data::Omitted].map(slot);
+    slots.iter_mut().zip(0..).for_each(|(slot, number)| slot.number = number);
     let run = Mark { reading: Reading::Run { from: Timestamp::MIN }, ..slots[1].marks[0].clone() };
     slots[1].marks.push(run);
     let mut warnings = RegistrationWarnings::default();
@@ -54,7 +59,7 @@ fn activity() -> Activity {
         state: State::Closed {
             outcome: Outcome::Cancelled,
             decided_at: Timestamp::MIN,
-            closed_at: Timestamp::MAX,
+            forget_at: Some(Timestamp::MAX),
         },
         registration: RegistrationId { partition: 1, offset: 2 },
         registered_at: Timestamp(1_800_000_000_000),
@@ -67,7 +72,9 @@ fn activity() -> Activity {
         total: 3,
         slots: 4,
         marked: 3,
-        satisfied_by: Some(Timestamp(5)),
+        ends_at: Some(Timestamp(5)),
+        applied_through: Timestamp::MIN,
+        remembered: 1,
         cancellation: Some(Cancellation { time: Timestamp::MIN, reason: None, slot: Some(3) }),
         deadline: Some(Deadline {
             at: Timestamp(9),
@@ -76,15 +83,14 @@ fn activity() -> Activity {
             noticed: true,
         }),
         data_size: 5003,
-        repeated: true,
-        may_lack_marks: true,
+        is_exact: true,
         filtered: true,
         trace: Some(Trace { parent: "p".into(), state: None }),
-        completion: Some(source.clone().into()),
+        completion: None,
         warnings,
         labels: Labels::parse(&["a=b"]).unwrap(),
         amendments: Some(AmendmentProgress::new(4, 3, true).into()),
-        tree: Some(TreeProgress { cancels_at: Some(Timestamp(8)), settled: Timestamp(3) }),
+        is_tree: true,
         triggered: Some(Box::new(Triggered {
             firing: Firing { source: source.clone(), event: 1, number: 2, trigger: "t".into() },
             item: 1,
@@ -98,23 +104,62 @@ fn activity() -> Activity {
         context,
         filters,
         condition: Some(Condition::flat(Need::Any, 3, 4..4).into()),
-        pages: [(0, slots.into())].into(),
+        slots: Vec::from(slots).into(),
+        ids: [(u64::MAX, Timestamp(3))].into(),
         ..Activity::of_head(head)
     }
 }
 
 #[test]
-fn an_activity_comes_back_with_or_without_symbols_and_never_with_the_wrong_name() {
-    let stored =
-        Stored { entry: Entry::Activity(activity()), timer: Some(Timestamp(3)), parted: false };
+fn every_kind_of_timeline_comes_back_with_or_without_symbols() {
+    let firing = Firing { source: fixture::source(9), event: 1, number: 2, trigger: "t".into() };
+    let mut round = all(&["a"]).activity();
+    round.head.registration = CommandPlace::of_firing(&firing);
+    round.set_trigger((firing.clone(), 1), true, &Rules::default()).unwrap();
+    let (source, action) = (firing.source.clone(), Action::Register(round.into()));
+    let round =
+        TimedCommand { time: fixture::REGISTERED, source, firing: Some(firing.into()), action };
+    let mut unfit = round.clone();
+    unfit.make_unfit(Refusal::store_full());
+    let add = |time| amendment(time, json!({"add": [plain("b")], "deadline": {"after": "1h"}}));
+    let paid = Occurrence { id: Some("1".into()), ..event_with(11_000, "1") };
+    let sum = Case::of(json!({"events": [record("a", json!({"sum": "1", "at_least": 9}))]}));
+    let sum = sum.show("a", std::slice::from_ref(&paid)).give(add(12_000));
+    let mut looking = sum.clone().void("a", &paid).timeline;
+    looking.move_lookup(&fixture::key("a"), Some((Timestamp(5), vec![1, 2])));
+    let cases = [
+        Case::default().give(cancel(9_000, "early")).give(add(9_500)).through(9_500).give(unfit),
+        Case::default().give(round),
+        all(&["a", "b"]).after(&[("a", 11_000), ("b", 12_000)]).through(11_000),
+        sum.clone(),
+        sum.through(12_000).give(cancel(13_000, "asked")),
+    ];
+    let ended = Timeline { entry: Entry::Activity(activity().into()), ..Timeline::default() };
+    let timers = [None, Some((Timestamp::MIN, true)), Some((Timestamp(3), false))];
+    let timelines = cases.map(|case| case.timeline).into_iter().chain([looking, ended]);
+    for (timeline, timer) in timelines.zip(timers.into_iter().cycle()) {
+        let timer = timer.map(|(time, is_prompt)| Timer { time, is_prompt });
+        for symbols in [Symbols::default(), Symbols::growing(Vec::new())] {
+            let mut value = stored(&timeline, timer, &symbols);
+            let names = symbols.grown().unwrap_or_default();
+            let draft = Draft::decode(&mut value, &Symbols::new(names)).unwrap();
+            assert_eq!((&draft.timeline, draft.timer), (&timeline, timer));
+        }
+    }
+}
+
+fn stored(timeline: &Timeline, timer: Option<Timer>, symbols: &Symbols) -> Vec<u8> {
+    let mut draft = Draft::default();
+    (draft.timeline, draft.timer) = (timeline.clone(), timer);
+    draft.save("a", &Rules::default(), symbols).fields.remove(0).1
+}
+
+#[test]
+fn a_symbol_is_shorter_than_its_name_and_never_stands_for_another() {
+    let timeline = Timeline { entry: Entry::Activity(activity().into()), ..Timeline::default() };
     let names = [("t", ""), ("A", "B")].map(|(first, second)| (first.into(), second.into()));
     let (none, known) = (Symbols::default(), Symbols::new(names.into()));
-    let [long, short] = [&none, &known].map(|symbols| {
-        let mut body = Vec::new();
-        stored.encode(&mut body, symbols);
-        assert_eq!(Stored::decode(&body, &known).as_ref(), Ok(&stored));
-        body
-    });
+    let [long, mut short] = [&none, &known].map(|symbols| stored(&timeline, None, symbols));
     assert!(short.len() < long.len());
-    assert_eq!(Stored::decode(&short, &none), Err(symbols::UNKNOWN_SYMBOL));
+    assert_eq!(Draft::decode(&mut short, &none).err(), Some(UNKNOWN_SYMBOL));
 }

@@ -35,6 +35,7 @@ fn an_inline_registration_is_read_whole() {
         }),
         labels: Default::default(),
         open: false,
+        exact: false,
         context: Some(r#"{"n":1.50}"#.into()),
         since: Some(Since::Lookback(Millis(90_000))),
         deadline: Some(DeadlineSpec {
