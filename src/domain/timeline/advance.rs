@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Timeline;
 use crate::domain::{
     Activity, Certainty, Effect, Entry, Lacking, MessageKind, Millis, Offsets, Outcome, PAGE,
-    Patience, Rules, Source, State, Tick, Timestamp, is_before,
+    Patience, Rank, Rules, Source, State, Tick, Timestamp, is_before,
 };
 
 /// More pending input than this is settled by a timer, and not only when more comes.
@@ -95,7 +95,12 @@ impl<'a> Run<'a> {
         let Some(activity) = self.ended() else {
             // A refusal that leaves nothing behind can make no unread record late.
             let leaves_nothing = self.entry == Entry::Free && self.timeline.entry == Entry::Free;
-            return (leaves_nothing && !self.effects.is_empty()).then_some(Patience::Records);
+            // An amendment is refused there for want of a registration, which may still be unread.
+            let mut passed = self.timeline.commands[..self.commands].iter();
+            let is_final = leaves_nothing
+                && !self.effects.is_empty()
+                && passed.all(|command| command.rank() != Rank::Amendment);
+            return is_final.then_some(Patience::Records);
         };
         let has_notice = |effect: &Effect| match effect {
             Effect::Message(kind, _) => *kind != MessageKind::Completion,

@@ -181,6 +181,14 @@ fn an_end_waits_as_long_as_its_form_and_its_cause_call_for() {
 }
 
 #[test]
+fn an_amendment_waits_a_tolerance_for_its_registration_whatever_else_is_read() {
+    let case = Case::default().give(amendment(9_000, json!({"add": [plain("b")]})));
+    let case = case.show("b", &[event(11_500)]).advance(&confirmed(Patience::Records));
+    let case = case.give(registration(all(&[]).activity())).settled();
+    assert_eq!(case.refusals(), []);
+}
+
+#[test]
 fn input_that_the_shard_may_be_given_again_is_not_settled() {
     let mut case = all(&["a"]).after(&[("a", 20_000)]);
     let mut received = every_offset();
