@@ -33,6 +33,8 @@ pub struct Tick<'a> {
     pub commands: &'a [TimedCommand],
     /// In order. These are the tick's own, and the others that its commands may look back to.
     pub events: &'a [KeyedEvent],
+    /// The time of the last of those that has had its turn already.
+    pub last_applied: Timestamp,
 }
 
 impl<'a> Tick<'a> {
@@ -49,8 +51,8 @@ impl<'a> Tick<'a> {
 
     /// Those after the tick that have had their turn. Only a late command finds any.
     pub(super) fn overtaking_events(&self) -> impl Iterator<Item = &'a KeyedEvent> {
-        let later = self.between(self.time + Millis(1)..Timestamp::MAX);
-        later.iter().take_while(|one| one.is_applied)
+        let later = self.between(self.time + Millis(1)..self.last_applied + Millis(1));
+        later.iter().filter(|one| one.is_applied)
     }
 }
 

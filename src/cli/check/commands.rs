@@ -120,7 +120,12 @@ impl<'a> CommandChecker<'a> {
         let (rules, source, mut effects) =
             (&self.settings.rules, self.place.source(None, ""), Vec::new());
         let (_, command) = timed_command(command, None, (self.now, &source), rules);
-        let tick = Tick { time: self.now, commands: &[command], events: &[] };
+        let tick = Tick {
+            time: self.now,
+            commands: &[command],
+            events: &[],
+            last_applied: Timestamp::MIN,
+        };
         entry.apply(tick, rules, &mut effects).expect("it is whole");
         effects
             .into_iter()

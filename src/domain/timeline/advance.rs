@@ -52,12 +52,16 @@ struct Run<'a> {
     /// How many commands and events it has passed.
     commands: usize,
     events: usize,
+    /// See [`Tick::last_applied`].
+    last_applied: Timestamp,
     effects: Vec<Effect>,
 }
 
 impl<'a> Run<'a> {
     fn new(timeline: &'a Timeline, entry: Entry, rules: &'a Rules) -> Self {
-        Self { timeline, rules, entry, commands: 0, events: 0, effects: Vec::new() }
+        let last_applied = timeline.events.iter().rfind(|one| one.is_applied);
+        let last_applied = last_applied.map_or(Timestamp::MIN, |last| last.event.time);
+        Self { timeline, rules, entry, commands: 0, events: 0, last_applied, effects: Vec::new() }
     }
 
     /// The time of the next input.
@@ -75,7 +79,8 @@ impl<'a> Run<'a> {
         let Timeline { commands, events, .. } = self.timeline;
         let own = &commands[self.commands..];
         let own = &own[..own.partition_point(|one| one.time <= time)];
-        self.entry.apply(Tick { time, commands: own, events }, self.rules, &mut self.effects)?;
+        let tick = Tick { time, commands: own, events, last_applied: self.last_applied };
+        self.entry.apply(tick, self.rules, &mut self.effects)?;
         self.commands += own.len();
         self.events +=
             events[self.events..].iter().take_while(|one| one.event.time <= time).count();

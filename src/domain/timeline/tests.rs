@@ -213,6 +213,14 @@ fn late_input_counts_by_its_timestamp_while_the_activity_waits() {
 }
 
 #[test]
+fn a_late_amendment_finds_the_events_that_overtook_it_even_behind_a_late_event() {
+    let case = all(&["a", "c"]).after(&[("b", 25_000), ("c", 30_000)]).through(40_000);
+    let case = case.give(amendment(20_000, json!({"add": [plain("b")]})));
+    let case = case.show("a", &[event(22_000)]).through(40_000);
+    assert_eq!(case.outcome(), Some((Satisfied, 30_000)));
+}
+
+#[test]
 fn a_hot_key_leaves_few_events_pending() {
     let mut case = all(&["a", "b"]).case();
     for time in (11_000..12_000).rev() {
