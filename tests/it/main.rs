@@ -55,7 +55,7 @@ mod shape;
 // mod simulation;
 mod sources;
 mod start_up;
-// mod stores;
+mod stores;
 mod sweeping;
 mod topics;
 mod tracing;

@@ -1,254 +1,206 @@
-//! Activities, timers, the outbox, offsets and definitions.
+//! Commits with their parts, large data, index and queues; owners; and definitions.
 
+use eventwait::curam;
 use eventwait::domain::*;
 use eventwait::store::{
-    CachedEntry, Change, Checkpoint, Load, Marker, Mode, Op, Queue, Reply, Store, StoreError, Swap,
-    Write,
+    Changes, Detail, Key, LabelCancel, Listed, Load, LogPosition, Mode, Parcels, Queue, StoreError,
+    Totals,
 };
-use eventwait::{curam, wire};
+use serde_json::{Value, json};
 
 use super::keys::event;
-use super::{Stores, TOKEN, earliest, on_both_stores};
+use super::owner::{MUCH_LATER, Owner, SHARDS, command, give, key, raise, records};
+use super::{Stores, earliest, on_both_stores};
 
-const CAUGHT_UP: Frontier = Frontier { commands: Timestamp(10_000), all: Timestamp(10_000) };
-
-pub struct Edit<F>(pub Text, pub Option<Source>, pub F);
-
-impl<F: FnMut(&mut Entry)> Change for Edit<F> {
-    fn activity_id(&self) -> &Text {
-        &self.0
-    }
-
-    fn parts(&self, activity: &Activity) -> Vec<Part> {
-        Part::pages(0..activity.head.slots).collect()
-    }
-
-    fn guards(&self) -> impl Iterator<Item = (Marker, &Source)> {
-        self.1.iter().map(|source| (Marker::Applied, source))
-    }
-
-    fn apply(&mut self, entry: &mut Entry) {
-        self.2(entry);
-    }
+/// Of `count` wait records, at 1,000 ms.
+fn register(count: u32, mut fields: Value) -> impl Fn(&mut Timeline) {
+    fields["events"] = records(0..count);
+    give(command(1000, "register", fields))
 }
 
-/// An edit that starts from a guess, and keeps what it wrote as the next.
-struct Guess<F>(Edit<F>, Option<CachedEntry>);
-
-impl<F: FnMut(&mut Entry)> Change for Guess<F> {
-    fn activity_id(&self) -> &Text {
-        self.0.activity_id()
-    }
-
-    fn apply(&mut self, entry: &mut Entry) {
-        self.0.apply(entry);
-    }
-
-    fn guess(&mut self) -> Option<CachedEntry> {
-        self.1.take()
-    }
-
-    fn written(&mut self, known: CachedEntry) {
-        self.1 = Some(known);
-    }
+fn large_json() -> String {
+    json!("x".repeat(5000)).to_string()
 }
 
-async fn edit(store: &mut Store, frontier: Frontier, apply: impl FnMut(&mut Entry)) {
-    store.update(&mut [Edit("a".into(), None, apply)], frontier, &Rules::default()).await.unwrap();
+fn large_event(time: i64) -> Occurrence {
+    Occurrence { data: Data::new(large_json().into()), ..event(time) }
 }
 
-/// Opens an activity of `count` wait records, registered at 1,000 ms.
-fn open(count: u32, more: &str) -> impl FnMut(&mut Entry) + use<> {
-    let keys: Vec<_> = (0..count).collect();
-    let text = format!(
-        r#"{{"command": "register", "activity_id": "a", {more}
-             "events": [{{"event_class": "A", "event_type": "B", "match_keys": {keys:?}}}]}}"#
-    );
-    let Ok(Command::Register(register)) = wire::read_command(text.as_bytes(), &Limits::default())
-    else {
-        panic!("{text}");
-    };
-    let Template::Inline(waits) = &register.template else { unreachable!() };
-    let id = RegistrationId { partition: 0, offset: 0 };
-    let mut activity =
-        Activity::new(&register, waits, id, Timestamp(1000), &Rules::default()).unwrap();
-    activity.head.state = State::Open;
-    move |entry| *entry = Entry::Activity(activity.clone())
-}
-
-fn mark(slot: u32) -> impl FnMut(&mut Entry) {
-    move |entry| {
-        let Entry::Activity(activity) = entry else { panic!("{entry:?}") };
-        activity.mark(
-            slot,
-            &KeyEvents::new(&EventKey::new("A", "B", slot.to_string()), &[event(2000)]),
-            &Rules::default(),
-        );
+async fn listed(owner: &mut Owner, half: Listed, labels: &[&str]) -> Vec<Text> {
+    match labels {
+        [] => owner.store.list(&[half], "", None, 100).await,
+        _ => {
+            owner
+                .store
+                .list_labelled((&[half], &Labels::parse(labels).unwrap()), "", None, 100)
+                .await
+        }
     }
-}
-
-fn checkpoint(seen: Option<i64>, next: i64) -> [Checkpoint; 1] {
-    [Checkpoint { seen, ..Checkpoint::new(Marker::Applied, &event(0).source.partition, next) }]
+    .unwrap()
+    .0
 }
 
 on_both_stores! {
-    async fn an_activity_of_any_size_goes_from_its_last_mark_to_the_outbox_and_is_then_forgotten(stores) {
-        let mut store = stores.connect().await;
-        let large = format!(r#""context": "{}","#, "x".repeat(5000));
-        for (count, more) in [(1, ""), (16, r#""context": 1,"#), (17, ""), (2, &large), (50, &large)] {
-            edit(&mut store, CAUGHT_UP, open(count, more)).await;
-            for slot in 0..count {
-                assert!(store.read_outboxes(&[0, 1], &[], 1 << 20).await.unwrap().is_empty());
-                edit(&mut store, CAUGHT_UP, mark(slot)).await;
+    async fn an_activity_of_any_size_completes_with_its_last_event_and_leaves_nothing(stores) {
+        let mut owner = Owner::new(&stores).await;
+        let large = json!("x".repeat(5000));
+        for (count, context) in [(1, json!(1)), (32, json!(1)), (33, json!(1)), (2, large.clone()), (70, large)] {
+            owner.step(&["a"], 1000, register(count, json!({"context": context}))).await;
+            for number in 1..count {
+                assert_eq!(owner.step(&["a"], 2000, raise(number..number + 1, event(2000))).await, []);
             }
-            let batches = store.read_outboxes(&[0, 1], &[], 1 << 20).await.unwrap();
-            let [message] = &batches[0].messages[..] else { panic!("{batches:?}") };
-            let report = message.activity.report("a", &MessageKind::Completion);
+            let completed = owner.step(&["a"], 3000, raise(0..1, event(3000))).await;
+            let report = completed[0].report("a", &MessageKind::Completion);
             assert_eq!((report.outcome, report.events.len()), (Some(Outcome::Satisfied), count as usize));
-            assert_eq!(report.context.is_some(), !more.is_empty());
-            let (shard, position) = (batches[0].shard, batches[0].position);
-            assert_eq!(store.digest_at(shard, position).await, Ok(Some(batches[0].digest)));
+            assert_eq!(report.context.map(|json| json.to_string()), Some(context.to_string()));
+            let view = owner.store.view("a", Detail::Whole, &owner.rules).await.unwrap();
+            assert_eq!(view.entry.activity().unwrap().slots, completed[0].slots);
 
-            for _ in 0..2 {
-                store.clear(&batches, &stores.rules).await.unwrap();
+            owner.sweep(MUCH_LATER).await;
+            stores.assert_empty().await;
+        }
+    }
+
+    async fn an_event_for_50_000_wait_records_writes_only_its_page_and_the_head(stores) {
+        let mut owner = Owner::new(&stores).await;
+        owner.step(&["a"], 1000, register(50_000, json!({}))).await;
+        owner.step(&["a"], 2000, raise(7..8, event(2000))).await;
+        let changes = owner.last_changes();
+        assert_eq!(changes.fields.len(), 2);
+        assert!(changes.size() < 1024, "{}", changes.size());
+        let view = owner.store.view("a", Detail::Key(&key(7)), &owner.rules).await.unwrap();
+        let Activity { head, slots, .. } = view.entry.activity().unwrap();
+        assert_eq!((head.marked, slots.with_key(&key(7)).len(), slots.iter().len() < 64), (1, 1, true));
+
+        let completed = owner.step(&["a"], 3000, give(command(3000, "cancel", json!({})))).await;
+        assert_eq!(completed[0].report("a", &MessageKind::Completion).missing.len(), 49_999);
+        owner.sweep(MUCH_LATER).await;
+        stores.assert_empty().await;
+    }
+
+    async fn an_activity_that_outgrows_its_pages_keeps_every_member_and_amendment(stores) {
+        let mut owner = Owner::new(&stores).await;
+        owner.step(&["a"], 1000, register(1, json!({}))).await;
+        for number in 0..150 {
+            let fields = json!({"id": number, "add": records(1 + 2 * number..3 + 2 * number)});
+            owner.step(&["a"], 2000, give(command(1001 + i64::from(number), "amend", fields))).await;
+        }
+        let view = owner.store.view("a", Detail::Amendment("3"), &owner.rules).await.unwrap();
+        assert!(view.entry.activity().is_some_and(|one| one.has_applied("3") && !one.is_whole()));
+        let completed = owner.step(&["a"], 3000, raise(0..301, event(3000))).await;
+        let report = completed[0].report("a", &MessageKind::Completion);
+        assert_eq!((report.events.len(), report.amendments.len()), (301, 150));
+
+        owner.sweep(MUCH_LATER).await;
+        stores.assert_empty().await;
+    }
+
+    async fn large_data_is_kept_once_in_a_shard_for_as_long_as_any_activity_has_it(stores) {
+        let mut owner = Owner::new(&stores).await;
+        let ids = (0..).map(|n| format!("a{n}")).filter(|id| owner.store.shard_of_activity(id) == 0);
+        let ids = Vec::from_iter(ids.take(3));
+        let copies = async || stores.contents(Key::STATE).await.iter().filter(|one| one[1].len() > 5000).count();
+        owner.step(&ids[..2], 1000, register(3, json!({}))).await;
+        owner.step(&ids[2..], 1000, register(40, json!({}))).await;
+        // It is pending at first, and then in two marks of each.
+        owner.step(&ids, 1000, raise(0..2, large_event(2000))).await;
+        owner.step(&ids, 2000, |_| {}).await;
+        for (day, id) in (0..).step_by(2).zip(&ids) {
+            assert_eq!(copies().await, 1);
+            let time = 3000 + day * 24 * 3_600_000;
+            let completed = owner.step(&[id], time, raise(2..40, event(time))).await;
+            assert_eq!(completed[0].report(id, &MessageKind::Completion).events[0].1.data.json(), Some(&*large_json()));
+            owner.sweep(time + owner.rules.history.0).await;
+        }
+        stores.assert_empty().await;
+    }
+
+    async fn the_index_and_the_timers_follow_a_timeline_from_its_pending_registration_to_its_end(stores) {
+        let mut owner = Owner::new(&stores).await;
+        owner.step(&["a"], 0, register(1, json!({"deadline": {"after": "4s"}, "labels": {"team": "x"}}))).await;
+        for (through, half, timer) in [(0, Listed::Waiting, Some(5000)), (4999, Listed::Waiting, Some(5000)), (5000, Listed::Completed, None)] {
+            owner.step(&["a"], through, |_| {}).await;
+            for asked in [Listed::Waiting, Listed::Completed] {
+                for labels in [&[][..], &["team=x"]] {
+                    assert_eq!(listed(&mut owner, asked, labels).await, Vec::from_iter((asked == half).then_some("a")));
+                }
             }
-            assert_eq!(store.digest_at(shard, position).await, Ok(None));
-            assert_eq!(store.entry("a").await, Ok(Entry::Activity(message.activity.clone())));
-            let due = earliest(&mut store, Queue::History).await.unwrap();
-            store.forget(&[0, 1], Frontier { commands: due, all: due }, &stores.rules, ("commands", &Offsets::new())).await.unwrap();
-            assert_eq!(store.entry("a").await, Ok(Entry::Free));
-            assert_eq!(earliest(&mut store, Queue::History).await, None);
+            assert_eq!(earliest(&mut owner.store, Queue::Timers).await, timer.map(Timestamp));
+            assert_eq!(owner.store.read_status().await.unwrap().waiting(), i64::from(half == Listed::Waiting));
+        }
+        owner.store.pack_index(owner.number, &SHARDS, 10).await.unwrap();
+        owner.sweep(MUCH_LATER).await;
+        stores.assert_empty().await;
+    }
+
+    async fn a_cancel_by_label_is_kept_until_it_is_finished(stores) {
+        let Owner { mut store, number, .. } = Owner::new(&stores).await;
+        let cancel = LabelCancel { command: command(1000, "cancel", json!({})), after: Some("a".into()) };
+        for is_open in [true, false] {
+            let mut commit = store.begin_commit(0, Totals::default());
+            commit.save_label_cancel(&cancel, is_open);
+            store.write_commits(number, vec![(0, LogPosition::default(), commit)]).await.unwrap();
+            assert_eq!(store.label_cancels(0).await.unwrap(), Vec::from_iter(is_open.then(|| cancel.clone())));
+        }
+        stores.assert_empty().await;
+    }
+
+    async fn the_log_gives_the_store_that_the_owner_wrote_however_its_commits_are_grouped(stores) {
+        let mut owner = Owner::new(&stores).await;
+        let ids = Vec::from_iter((0..12).map(|n| format!("a{n}")));
+        owner.step(&ids[..6], 1000, register(2, json!({"labels": {"team": "x"}, "deadline": {"after": "9d"}}))).await;
+        owner.step(&ids[6..], 0, register(40, json!({}))).await;
+        owner.step(&ids[2..10], 2000, raise(0..1, large_event(2000))).await;
+        owner.step(&ids[4..8], 3000, raise(1..40, event(3000))).await;
+        owner.step(&ids[5..7], MUCH_LATER, |_| {}).await;
+        owner.step(&ids[3..4], 3000, raise(1..2, event(4000))).await;
+        owner.step(&ids[9..10], 3000, |timeline| timeline.look_up(&key(1), Timestamp(5))).await;
+        owner.sweep(0).await;
+
+        for together in [1, 3, 100] {
+            let copy = stores.another();
+            let mut follower = Owner::new(&copy).await;
+            for shard in SHARDS {
+                for commits in Vec::from_iter(owner.log.iter().filter(|one| one.0 == shard)).chunks(together) {
+                    let mut changes = Changes::default();
+                    commits.iter().for_each(|(.., bytes)| changes.add(bytes).unwrap());
+                    let (commit, position) = (follower.store.commit_of(shard, changes).await.unwrap(), commits[commits.len() - 1].1);
+                    follower.store.write_commits(follower.number, vec![(shard, position, commit)]).await.unwrap();
+                }
+            }
+            for key in [Key::STATE, Key::INDEX].into_iter().chain([Queue::Timers, Queue::Prompt, Queue::Lookups].map(Queue::key)) {
+                let written = stores.contents(key).await;
+                assert!(!written.is_empty() && copy.contents(key).await == written, "{key:?}, {together} together");
+            }
+            follower.sweep(MUCH_LATER).await;
+            assert_eq!(listed(&mut follower, Listed::Completed, &[]).await, [""; 0]);
         }
     }
 
-    async fn reading_goes_on_after_what_was_read_and_one_clear_covers_it_all(stores) {
-        let (mut store, mut read) = (stores.connect().await, Vec::new());
-        let ids: Vec<Text> = (0..8).map(|n| format!("a{n}").into()).collect();
-        for id in &ids {
-            store.update(&mut [Edit(id.clone(), None, open(1, ""))], CAUGHT_UP, &stores.rules).await.unwrap();
-            store.update(&mut [Edit(id.clone(), None, mark(0))], CAUGHT_UP, &stores.rules).await.unwrap();
-            let new = store.read_outboxes(&[0, 1], &read, 1 << 20).await.unwrap();
-            assert_eq!(Vec::from_iter(new.iter().flat_map(|b| &b.messages).map(|l| &l.activity_id)), [id]);
-            new.into_iter().for_each(|batch| batch.add_to(&mut read));
-        }
+    async fn a_new_owner_stops_the_writes_of_the_one_before(stores) {
+        let (mut old, mut new) = (Owner::new(&stores).await, Owner::new(&stores).await);
+        assert!(new.number > old.number);
+        assert_eq!(old.try_step(&["a"], 1000, register(0, json!({}))).await, Err(StoreError::Overtaken));
+        assert_eq!(old.store.intend(old.number, [(0, 1)].into_iter()).await, Err(StoreError::Overtaken));
+        assert_eq!(old.store.rewind_inboxes(old.number).await, Err(StoreError::Overtaken));
+        stores.assert_empty().await;
 
-        store.clear(&read, &stores.rules).await.unwrap();
-        assert!(store.read_outboxes(&[0, 1], &[], 1 << 20).await.unwrap().is_empty());
-        let due = Timestamp::MAX;
-        store.forget(&[0, 1], Frontier { commands: due, all: due }, &stores.rules, ("commands", &Offsets::new())).await.unwrap();
-        for id in &ids {
-            assert_eq!(store.entry(id).await, Ok(Entry::Free));
-        }
-    }
-
-    async fn marks_that_race_are_all_kept_and_close_once(stores) {
-        let mut store = stores.connect().await;
-        edit(&mut store, CAUGHT_UP, open(40, "")).await;
-        assert_eq!(store.read_status().await.unwrap().shards.iter().map(|s| s.waiting).sum::<i64>(), 1);
-
-        let stores = &stores;
-        let racer = |slot| async move { edit(&mut stores.connect().await, CAUGHT_UP, mark(slot)).await };
-        futures_util::future::join_all((0..40).map(racer)).await;
-
-        let batches = store.read_outboxes(&[0, 1], &[], 1 << 20).await.unwrap();
-        assert_eq!(batches.iter().map(|batch| batch.messages.len()).sum::<usize>(), 1);
-        assert_eq!(batches[0].messages[0].activity.report("a", &MessageKind::Completion).events.len(), 40);
-        assert_eq!(store.read_status().await.unwrap().shards.iter().map(|s| s.waiting).sum::<i64>(), 0);
-    }
-
-    async fn a_stale_guess_overwrites_nothing_and_the_rest_of_its_swap_happens_once(stores) {
-        let mut store = stores.connect().await;
-        let ids: Vec<Text> = (0..12).map(|n| format!("a{n}").into()).collect();
-        let mut created: Vec<_> = ids.iter().map(|id| Guess(Edit(id.clone(), None, open(2, "")), Some(CachedEntry::default()))).collect();
-        store.update(&mut created, CAUGHT_UP, &stores.rules).await.unwrap();
-        let mut rivals: Vec<_> = ids[..4].iter().map(|id| Edit(id.clone(), None, mark(0))).collect();
-        store.update(&mut rivals, CAUGHT_UP, &stores.rules).await.unwrap();
-
-        // Odd ones close whatever the rival did, so their writes are not independent.
-        let marks = |n: usize| move |entry: &mut Entry| (1 - n as u32 % 2..2).for_each(|slot| mark(slot)(entry));
-        let guess = |(n, Guess(edit, known)): (usize, Guess<_>)| Guess(Edit(edit.0, None, marks(n)), known);
-        let mut late: Vec<_> = created.into_iter().enumerate().map(guess).collect();
-        store.update(&mut late, CAUGHT_UP, &stores.rules).await.unwrap();
-
-        let batches = store.read_outboxes(&[0, 1], &[], 1 << 20).await.unwrap();
-        let mut closed: Vec<_> = batches.iter().flat_map(|b| &b.messages).map(|l| l.activity_id.as_str()).collect();
-        closed.sort_unstable();
-        assert_eq!(closed, ["a0", "a1", "a11", "a2", "a3", "a5", "a7", "a9"]);
-        for id in ["a4", "a6", "a8", "a10"] {
-            assert!(matches!(store.entry(id).await, Ok(Entry::Activity(a)) if a.head.marked == 1));
-        }
-    }
-
-    async fn a_wrong_guess_that_calls_for_no_write_is_checked(stores) {
-        let mut store = stores.connect().await;
-        edit(&mut store, CAUGHT_UP, open(1, "")).await;
-        let mut waiting = false;
-        let look = Edit("a".into(), None, |entry: &mut Entry| waiting = entry.is_waiting());
-        store.update(&mut [Guess(look, Some(CachedEntry::default()))], CAUGHT_UP, &stores.rules).await.unwrap();
-        assert!(waiting);
-    }
-
-    async fn a_timer_fires_once_the_frontier_has_passed_its_deadline_by_the_tolerance(stores) {
-        let mut store = stores.connect().await;
-        edit(&mut store, Frontier::UNKNOWN, open(1, r#""deadline": {"after": "4s"},"#)).await;
-        for (time, fired) in [(7000, 0), (7001, 1), (7002, 0)] {
-            let frontier = Frontier { commands: Timestamp(time), all: Timestamp(time) };
-            let (_, updated) = store.fire_timers(&[0, 1], frontier, &stores.rules).await.unwrap();
-            assert_eq!(updated.outboxes.len(), fired, "at {time}");
-        }
-        assert_eq!(earliest(&mut store, Queue::Timers).await, None);
-    }
-
-    async fn checkpoints_never_fall_never_cover_a_gap_and_stop_late_writers(stores) {
-        let mut store = stores.connect().await;
-        let far = 1 << 50;
-        for (seen, next, checkpointed) in [(None, 5, 5), (Some(5), 3, 5), (Some(6), 9, 5), (Some(5), far + 1, far + 1)] {
-            let status = store.save_checkpoints(&checkpoint(seen, next)).await.unwrap();
-            assert_eq!(status.applied.into_values().collect::<Vec<_>>(), [checkpointed]);
-        }
-        for (offset, refused) in [(far, true), (far + 1, false)] {
-            let mut changes = [Edit("a".into(), Some(event(offset).source), open(1, ""))];
-            let result = store.update(&mut changes, CAUGHT_UP, &stores.rules).await;
-            assert_eq!(result.err(), refused.then_some(StoreError::Overtaken));
-            assert_eq!(store.entry("a").await.unwrap().is_waiting(), !refused);
-        }
+        // Nor is a number accepted for being the beginning of the right one.
+        assert_eq!(new.store.intend(new.number / 10, [(0, 1)].into_iter()).await, Err(StoreError::Overtaken));
+        assert_eq!(new.step(&["a"], 1000, register(0, json!({}))).await.len(), 1);
     }
 
     async fn a_new_token_stops_every_other_connection(stores) {
-        let (mut store, mut other) = (stores.connect().await, stores.connect().await);
+        let (mut owner, mut other) = (Owner::new(&stores).await, stores.connect().await);
         other.set_mode(Mode::Lost).await.unwrap();
 
-        let written = store.update(&mut [Edit("a".into(), None, open(1, ""))], CAUGHT_UP, &stores.rules).await;
-        assert_eq!(written.err(), Some(StoreError::TokenChanged));
-        assert_eq!(store.save_checkpoints(&checkpoint(None, 1)).await.err(), Some(StoreError::TokenChanged));
-        assert_eq!(store.read_outboxes(&[0], &[], 1).await.err(), Some(StoreError::TokenChanged));
-        assert!(other.read_status().await.unwrap().applied.is_empty());
-    }
-
-    async fn a_swap_of_thousands_finds_just_its_stale_writes(stores) {
-        const STALE: [usize; 4] = [0, 3999, 4000, 8999];
-        stores.connect().await;
-        let mut backend = stores.connector.connect().await.unwrap();
-        let mut swap = async |write: fn(usize) -> ([u8; 8], &'static str)| {
-            let writes = Vec::from_iter((0..9000).map(|place| {
-                let (expect, value) = write(place);
-                Write { field: format!("t{place}").into(), expect, value: value.into() }
-            }));
-            let op = Op::Swap(Swap { independent: writes.len(), writes, ..Swap::default() });
-            match backend.call(&TOKEN.to_string(), &[(0, op)]).await.unwrap().pop() {
-                Some(Reply::Swapped { stale, .. }) => stale,
-                other => panic!("{other:?}"),
-            }
-        };
-
-        let created = swap(|place| (Write::ABSENT, if place == 7000 { "p" } else { "version1 old" })).await;
-        let changed = swap(|place| match place {
-            7000 => (Write::ANY, "p"),
-            _ => (if STALE.contains(&place) { *b"version0" } else { *b"version1" }, "version2 new"),
-        })
-        .await;
-
-        assert_eq!((created, changed), (vec![], STALE.into()));
+        let mut parcels = Parcels::new(2);
+        parcels.add_command("a", &command(1000, "cancel", json!({})));
+        assert_eq!(owner.store.push(&mut parcels, &[]).await, Err(StoreError::TokenChanged));
+        assert_eq!(owner.store.intend(owner.number, [(0, 1)].into_iter()).await, Err(StoreError::TokenChanged));
+        assert_eq!(owner.store.hold(&[(&key(1), &[event(1)])], |_| false).await.err(), Some(StoreError::TokenChanged));
+        assert_eq!(owner.store.read_status().await.err(), Some(StoreError::TokenChanged));
+        assert!(other.read_status().await.unwrap().shards.iter().all(|one| one.inbox + one.intent == 0));
     }
 
     async fn replaced_content_comes_back_only_when_asked_for(stores) {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use eventwait::domain::{Entry, Frontier, Restored, Text, Timestamp};
+use eventwait::domain::{Entry, Text};
 use eventwait::store::{Listed, Store};
+use serde_json::json;
 
-use super::activities::Edit;
-use super::keys::event;
+use super::owner::{Owner, SHARDS, command, give};
 use super::{Stores, on_both_stores};
 
 async fn listed(store: &mut Store, prefix: &str, each: usize) -> Vec<Text> {
@@ -24,8 +24,8 @@ async fn listed(store: &mut Store, prefix: &str, each: usize) -> Vec<Text> {
 
 on_both_stores! {
     async fn ids_are_listed_in_order_however_they_are_packed_added_and_removed(stores) {
-        let (mut store, mut rng) = (stores.connect().await, fastrand::Rng::with_seed(1));
-        let restored = Restored { digest: [0; 16], closed_at: Timestamp(0), completion: event(0).source, details: Default::default() };
+        let (mut owner, mut rng) = (Owner::new(&stores).await, fastrand::Rng::with_seed(1));
+        let ended = command(1000, "register", json!({"events": []}));
         let mut expected = BTreeSet::<Text>::new();
         for round in 0..40 {
             // Ids that begin one another, end in the lowest byte, or fill a block alone.
@@ -38,15 +38,17 @@ on_both_stores! {
                 true => (0..1 << (round % 9)).map(|_| id()).collect(),
                 false => expected.iter().step_by(round).cloned().collect(),
             };
-            let entry = if adds { Entry::Restored(restored.clone()) } else { Entry::Free };
-            let edit = |id: &Text| Edit(id.clone(), None, |stored: &mut Entry| *stored = entry.clone());
-            store.update(&mut Vec::from_iter(ids.iter().map(edit)), Frontier::UNKNOWN, &stores.rules).await.unwrap();
+            let list = Vec::from_iter(&ids);
+            match adds {
+                true => owner.step(&list, 1000, give(ended.clone())).await,
+                false => owner.step(&list, 1000, |timeline| timeline.entry = Entry::Free).await,
+            };
             expected = if adds { &expected | &ids } else { &expected - &ids };
-            store.pack_index(&[0, 1], rng.usize(1..200)).await.unwrap();
+            owner.store.pack_index(owner.number, &SHARDS, rng.usize(1..200)).await.unwrap();
 
             for (prefix, each) in [("", 64), ("a", 3), ("é\0", 1), ("c", 8)] {
                 let wanted = expected.iter().filter(|id| id.starts_with(prefix)).cloned();
-                assert_eq!(listed(&mut store, prefix, each).await, Vec::from_iter(wanted), "round {round}");
+                assert_eq!(listed(&mut owner.store, prefix, each).await, Vec::from_iter(wanted), "round {round}");
             }
         }
     }

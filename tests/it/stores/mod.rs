@@ -1,11 +1,12 @@
 //! One suite for both stores. Every test runs twice: on memory, and on real Redis.
 
 mod activities;
+mod inboxes;
 mod index;
 mod keys;
-mod upgrade;
+mod owner;
 
-use eventwait::domain::{Rules, Timestamp};
+use eventwait::domain::Timestamp;
 use eventwait::store::memory::MemoryStore;
 use eventwait::store::redis::{RedisOptions, RedisStore};
 use eventwait::store::{Connector, Mode, Queue, Store, StoreToken};
@@ -16,29 +17,30 @@ const TOKEN: StoreToken = StoreToken::new(2, 1, Mode::Serving);
 
 pub struct Stores {
     connector: Box<dyn Connector>,
-    pub rules: Rules,
+    new: fn() -> Self,
 }
 
 impl Stores {
     fn memory() -> Self {
         let connector = Box::new(MemoryStore::new(|| Timestamp(now())));
-        Self { connector, rules: Rules::default() }
+        Self { connector, new: Self::memory }
     }
 
     fn redis() -> Self {
-        Self::redis_in(format!("store{:016x}", fastrand::u64(..)))
-    }
-
-    fn redis_in(namespace: String) -> Self {
         let connector = Box::new(RedisStore::new(RedisOptions {
             address: servers::redis().parse().unwrap(),
-            namespace,
+            namespace: format!("store{:016x}", fastrand::u64(..)),
             sentinel_master: None,
             sentinel_password: None,
             wait_for_replicas: true,
             wait_for_aof: false,
         }));
-        Self { connector, rules: Rules::default() }
+        Self { connector, new: Self::redis }
+    }
+
+    /// An empty store of the same kind.
+    fn another(&self) -> Self {
+        (self.new)()
     }
 
     pub async fn connect(&self) -> Store {
@@ -61,13 +63,13 @@ pub async fn earliest(store: &mut Store, queue: Queue) -> Option<Timestamp> {
 
 /// Only Redis has other instances to tell.
 #[tokio::test]
-async fn the_listener_hears_which_shards_are_announced() {
-    let (stores, heard) = (Stores::redis(), std::sync::Mutex::new(Vec::new()));
-    let hear = |shards: &[u16]| *heard.lock().unwrap() = shards.to_vec();
+async fn the_listener_hears_whether_inboxes_have_grown() {
+    let (stores, heard) = (Stores::redis(), std::sync::Mutex::new(None));
+    let hear = |have_grown| *heard.lock().unwrap() = Some(have_grown);
     let announce = async {
         let mut backend = stores.connector.connect().await.unwrap();
-        while heard.lock().unwrap().is_empty() {
-            backend.announce(&[0, 200]).await.unwrap();
+        while heard.lock().unwrap().is_none() {
+            backend.announce(true).await.unwrap();
         }
     };
 
@@ -76,7 +78,7 @@ async fn the_listener_hears_which_shards_are_announced() {
         done = tokio::time::timeout(crate::support::wait::TIMEOUT, announce) => done.unwrap(),
     }
 
-    assert_eq!(*heard.lock().unwrap(), [0, 200]);
+    assert_eq!(*heard.lock().unwrap(), Some(true));
 }
 
 macro_rules! on_both_stores {
