@@ -64,16 +64,18 @@ on_both_stores! {
     async fn an_event_for_50_000_wait_records_writes_only_its_page_and_the_head(stores) {
         let mut owner = Owner::new(&stores).await;
         owner.step(&["a"], 1000, register(50_000, json!({}))).await;
+        // The first event also gives its topic a symbol.
+        owner.step(&["a"], 1500, raise(6..7, event(1500))).await;
         owner.step(&["a"], 2000, raise(7..8, event(2000))).await;
         let changes = owner.last_changes();
         assert_eq!(changes.fields.len(), 2);
         assert!(changes.size() < 1024, "{}", changes.size());
         let view = owner.store.view("a", Detail::Key(&key(7)), &owner.rules).await.unwrap();
         let Activity { head, slots, .. } = view.entry.activity().unwrap();
-        assert_eq!((head.marked, slots.with_key(&key(7)).len(), slots.iter().len() < 64), (1, 1, true));
+        assert_eq!((head.marked, slots.with_key(&key(7)).len(), slots.iter().len() < 64), (2, 1, true));
 
         let completed = owner.step(&["a"], 3000, give(command(3000, "cancel", json!({})))).await;
-        assert_eq!(completed[0].report("a", &MessageKind::Completion).missing.len(), 49_999);
+        assert_eq!(completed[0].report("a", &MessageKind::Completion).missing.len(), 49_998);
         owner.sweep(MUCH_LATER).await;
         stores.assert_empty().await;
     }
