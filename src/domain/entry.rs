@@ -9,8 +9,8 @@ mod tests;
 
 use super::wording::quote;
 use super::{
-    Action, Activity, Code, Digest, Effect, KeyedEvent, LARGE_DATA, Labels, Lacking, Millis,
-    Moment, Rank, Refusal, Rules, TimedCommand, Timestamp, TriggerResult,
+    Action, Activity, Code, Digest, Effect, KeyedEvent, Labels, Lacking, Millis, Moment, Rank,
+    Refusal, Rules, TimedCommand, Timestamp, TriggerResult,
 };
 
 /// Of the cancels that found no registration, this many are kept: the earliest, and the latest.
@@ -132,8 +132,8 @@ impl Entry {
 
     /// Frees the id, and returns the commands that waited for a registration.
     pub(super) fn vacate(&mut self) -> Result<Vec<TimedCommand>, Lacking> {
-        // The store counts the marks that share large data, and so must see them go.
-        if let Some(activity) = self.activity().filter(|a| a.head.data_size > LARGE_DATA as u64) {
+        // The store counts its bytes, and the marks that share large data, and so must see every part go.
+        if let Some(activity) = self.activity() {
             activity.require_whole()?;
         }
         Ok(if let Self::Early(commands) = std::mem::take(self) { commands } else { Vec::new() })
