@@ -45,6 +45,9 @@ fn random_commands(rng: &mut fastrand::Rng) -> Vec<TimedCommand> {
             _ => amendment(time, json!({"seal": true})),
         };
         command.source.partition.number = number;
+        if let Action::Register(activity) = &mut command.action {
+            activity.head.registration.partition = number;
+        }
         commands.push(command);
     }
     commands.sort_by(|a, b| a.order().cmp(&b.order()));
@@ -140,6 +143,48 @@ fn a_timeline_that_is_advanced_only_at_its_timers_misses_nothing() {
     }
 }
 
+#[test]
+fn input_that_is_any_amount_late_ends_an_activity_once_and_leaks_nothing() {
+    for seed in 0..5000 {
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        let commands = random_commands(rng);
+        let events =
+            random_events(rng).into_iter().map(|(name, one)| Input::Events(name, vec![one]));
+        let mut inputs = Vec::from_iter(commands.iter().cloned().map(Input::Command).chain(events));
+        rng.shuffle(&mut inputs);
+        let (mut case, mut read) = (Case::default(), 8_000);
+        for input in inputs {
+            read += rng.i64(0..1000);
+            case = match input {
+                Input::Command(command) => case.give(command),
+                Input::Events(name, events) => case.show(name, &events),
+                Input::Repeat(..) => unreachable!(),
+            };
+            case = case.through(read);
+        }
+        let case = case.settled();
+        let completions = case.sent().into_iter().filter(|kind| *kind == MessageKind::Completion);
+        assert_eq!(completions.count(), usize::from(case.outcome().is_some()), "seed {seed}");
+        assert!(!case.timeline.has_pending(), "seed {seed}");
+
+        let activity @ Activity { head, slots, .. } = case.activity();
+        assert_eq!(head.data_size, slots.iter().map(Slot::data_size).sum::<u64>(), "seed {seed}");
+        let report = activity.report("a", &MessageKind::Completion);
+        assert_eq!(report.top.met.is_some(), report.outcome == Some(Satisfied), "seed {seed}");
+        let mut accounted = activity.subscriptions();
+        for effect in &case.effects {
+            if let Effect::Released(place, keys) = effect {
+                accounted.extend(keys.iter().map(|key| (*place, key)));
+            }
+        }
+        for (command, key) in
+            commands.iter().flat_map(|one| one.keys().into_iter().map(move |key| (one, key)))
+        {
+            assert!(accounted.contains(&(command.place(), key)), "seed {seed}");
+        }
+    }
+}
+
 /// Nothing is a tolerance old, but all that came before the records which are read is read too: of
 /// commands, or of every kind.
 fn confirmed(patience: Patience) -> Certainty {
@@ -184,8 +229,8 @@ fn an_end_waits_as_long_as_its_form_and_its_cause_call_for() {
 fn an_amendment_waits_a_tolerance_for_its_registration_whatever_else_is_read() {
     let case = Case::default().give(amendment(9_000, json!({"add": [plain("b")]})));
     let case = case.show("b", &[event(11_500)]).advance(&confirmed(Patience::Records));
-    let case = case.give(registration(all(&[]).activity())).settled();
-    assert_eq!(case.refusals(), []);
+    let case = case.give(registration(all(&["a"]).activity())).settled();
+    assert_eq!((case.refusals(), case.activity().head.need), (vec![], 2));
 }
 
 #[test]
