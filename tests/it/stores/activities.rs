@@ -9,7 +9,7 @@ use eventwait::store::{
 use serde_json::{Value, json};
 
 use super::keys::event;
-use super::owner::{MUCH_LATER, Owner, SHARDS, command, give, key, raise, records};
+use super::owner::{MUCH_LATER, Owner, SHARDS, command, give, key, raise, received, records};
 use super::{Stores, earliest, on_both_stores};
 
 /// Of `count` wait records, at 1,000 ms.
@@ -95,6 +95,43 @@ on_both_stores! {
 
         owner.sweep(MUCH_LATER).await;
         stores.assert_empty().await;
+    }
+
+    async fn an_activity_that_is_loaded_in_parts_goes_the_same_way_as_one_that_is_whole(stores) {
+        let mut owner = Owner::new(&stores).await;
+        for seed in 0..12 {
+            let (mut rng, mut whole) = (fastrand::Rng::with_seed(seed), Timeline::default());
+            let mut fields = json!({"context": "x".repeat(rng.usize(..2000)), "events": records(0..50), "open": true});
+            let more = [json!({}), json!({"where": "size(context) > 0"}), json!({"sum": "1", "at_least": 2})];
+            fields["events"][0].as_object_mut().unwrap().extend(more[seed as usize % 3].as_object().unwrap().clone());
+            let mut command_now = Some(command(1000, "register", fields));
+            for time in 1001..1150 {
+                let (first, id) = (rng.u32(..90), Some(rng.u8(..40).to_string().into()));
+                // Some are late.
+                let raised = raise(first..first + 3, Occurrence { id, time: Timestamp(time - rng.i64(0..3)), ..event(time) });
+                let change = |timeline: &mut Timeline| {
+                    command_now.iter().for_each(|command| give(command.clone())(timeline));
+                    raised(timeline);
+                };
+                change(&mut whole);
+                let known = (&Certainty::through(Timestamp(time)), &received());
+                whole.advance(known, &owner.rules, &mut Vec::new()).unwrap();
+                owner.step(&["a"], time, change).await;
+
+                let (verb, mut members) = (["add", "add", "remove", "waive"][rng.usize(..4)], records(first..first + 2));
+                if verb == "add" && rng.u8(..60) == 0 {
+                    members = json!([{"need": "any", "events": members}]);
+                }
+                command_now = rng.bool().then(|| command(time + 1, "amend", json!({"id": rng.u8(..), verb: members})));
+            }
+            let mut stored = owner.store.whole_drafts(&["a".into()]).await.unwrap().remove(0).timeline;
+            // Without their page, events cannot be sifted out, and so have a turn that changes nothing else.
+            let (activity, expected) = (stored.entry.waiting().unwrap(), whole.entry.waiting().unwrap());
+            (activity.parts, activity.head.applied_through) = (None, expected.head.applied_through);
+            assert!(stored == whole, "seed {seed}");
+            owner.step(&["a"], 2000, give(command(2000, "cancel", json!({})))).await;
+            owner.sweep(MUCH_LATER).await;
+        }
     }
 
     async fn large_data_is_kept_once_in_a_shard_for_as_long_as_any_activity_has_it(stores) {

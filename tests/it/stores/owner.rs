@@ -43,6 +43,12 @@ pub fn command(time: i64, verb: &str, mut fields: Value) -> TimedCommand {
     TimedCommand { time, source: place.source(None, "commands"), firing: None, action }
 }
 
+/// Offsets after all input.
+pub fn received() -> Offsets {
+    let sources = [command(0, "cancel", json!({})).source, event(0).source];
+    sources.map(|source| (source.partition, i64::MAX)).into()
+}
+
 pub fn give(command: TimedCommand) -> impl Fn(&mut Timeline) {
     move |timeline| assert!(timeline.receive_command(command.clone()).is_some())
 }
@@ -90,8 +96,7 @@ impl Owner {
         change: impl Fn(&mut Timeline),
     ) -> Result<Vec<Activity>, StoreError> {
         let Self { store, rules, .. } = self;
-        let partitions = [command(0, "cancel", json!({})).source, event(0).source];
-        let received = Offsets::from(partitions.map(|source| (source.partition, i64::MAX)));
+        let received = received();
         let (certainty, mut completed) = (Certainty::through(Timestamp(through)), Vec::new());
         let statuses = store.read_status().await?.shards;
         for (shard, status) in SHARDS.into_iter().zip(statuses) {
