@@ -9,8 +9,8 @@ mod tests;
 
 use super::wording::quote;
 use super::{
-    Action, Activity, Code, Digest, Effect, KeyedEvent, LARGE_DATA, Labels, Lacking, Millis,
-    Moment, Rank, Refusal, Rules, TimedCommand, Timestamp, TriggerResult,
+    Action, Activity, Code, Digest, Effect, KeyedEvent, Labels, Lacking, Millis, Moment, Rank,
+    Refusal, Rules, TimedCommand, Timestamp, TriggerResult,
 };
 
 /// Of the cancels that found no registration, this many are kept: the earliest, and the latest.
@@ -33,6 +33,8 @@ pub struct Tick<'a> {
     pub commands: &'a [TimedCommand],
     /// In order. These are the tick's own, and the others that its commands may look back to.
     pub events: &'a [KeyedEvent],
+    /// The time of the last of those that has had its turn already.
+    pub last_applied: Timestamp,
 }
 
 impl<'a> Tick<'a> {
@@ -49,8 +51,8 @@ impl<'a> Tick<'a> {
 
     /// Those after the tick that have had their turn. Only a late command finds any.
     pub(super) fn overtaking_events(&self) -> impl Iterator<Item = &'a KeyedEvent> {
-        let later = self.between(self.time + Millis(1)..Timestamp::MAX);
-        later.iter().take_while(|one| one.is_applied)
+        let later = self.between(self.time + Millis(1)..self.last_applied + Millis(1));
+        later.iter().filter(|one| one.is_applied)
     }
 }
 
@@ -130,8 +132,8 @@ impl Entry {
 
     /// Frees the id, and returns the commands that waited for a registration.
     pub(super) fn vacate(&mut self) -> Result<Vec<TimedCommand>, Lacking> {
-        // The store counts the marks that share large data, and so must see them go.
-        if let Some(activity) = self.activity().filter(|a| a.head.data_size > LARGE_DATA as u64) {
+        // The store counts its bytes, and the marks that share large data, and so must see every part go.
+        if let Some(activity) = self.activity() {
             activity.require_whole()?;
         }
         Ok(if let Self::Early(commands) = std::mem::take(self) { commands } else { Vec::new() })

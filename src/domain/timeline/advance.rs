@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Timeline;
 use crate::domain::{
     Activity, Certainty, Effect, Entry, Lacking, MessageKind, Millis, Offsets, Outcome, PAGE,
-    Patience, Rules, Source, State, Tick, Timestamp, is_before,
+    Patience, Rank, Rules, Source, State, Tick, Timestamp, is_before,
 };
 
 /// More pending input than this is settled by a timer, and not only when more comes.
@@ -52,12 +52,16 @@ struct Run<'a> {
     /// How many commands and events it has passed.
     commands: usize,
     events: usize,
+    /// See [`Tick::last_applied`].
+    last_applied: Timestamp,
     effects: Vec<Effect>,
 }
 
 impl<'a> Run<'a> {
     fn new(timeline: &'a Timeline, entry: Entry, rules: &'a Rules) -> Self {
-        Self { timeline, rules, entry, commands: 0, events: 0, effects: Vec::new() }
+        let last_applied = timeline.events.iter().rfind(|one| one.is_applied);
+        let last_applied = last_applied.map_or(Timestamp::MIN, |last| last.event.time);
+        Self { timeline, rules, entry, commands: 0, events: 0, last_applied, effects: Vec::new() }
     }
 
     /// The time of the next input.
@@ -75,7 +79,8 @@ impl<'a> Run<'a> {
         let Timeline { commands, events, .. } = self.timeline;
         let own = &commands[self.commands..];
         let own = &own[..own.partition_point(|one| one.time <= time)];
-        self.entry.apply(Tick { time, commands: own, events }, self.rules, &mut self.effects)?;
+        let tick = Tick { time, commands: own, events, last_applied: self.last_applied };
+        self.entry.apply(tick, self.rules, &mut self.effects)?;
         self.commands += own.len();
         self.events +=
             events[self.events..].iter().take_while(|one| one.event.time <= time).count();
@@ -95,7 +100,12 @@ impl<'a> Run<'a> {
         let Some(activity) = self.ended() else {
             // A refusal that leaves nothing behind can make no unread record late.
             let leaves_nothing = self.entry == Entry::Free && self.timeline.entry == Entry::Free;
-            return (leaves_nothing && !self.effects.is_empty()).then_some(Patience::Records);
+            // An amendment is refused there for want of a registration, which may still be unread.
+            let mut passed = self.timeline.commands[..self.commands].iter();
+            let is_final = leaves_nothing
+                && !self.effects.is_empty()
+                && passed.all(|command| command.rank() != Rank::Amendment);
+            return is_final.then_some(Patience::Records);
         };
         let has_notice = |effect: &Effect| match effect {
             Effect::Message(kind, _) => *kind != MessageKind::Completion,
