@@ -9,8 +9,8 @@ mod tests;
 
 use super::wording::quote;
 use super::{
-    Action, Activity, Code, Digest, Effect, KeyedEvent, Labels, Lacking, Millis, Moment, Rank,
-    Refusal, Rules, TimedCommand, Timestamp, TriggerResult,
+    Action, Activity, Code, Digest, Effect, Head, KeyedEvent, LARGE_DATA, Labels, Lacking, Millis,
+    Moment, Rank, Refusal, Rules, TimedCommand, Timestamp, TriggerResult,
 };
 
 /// Of the cancels that found no registration, this many are kept: the earliest, and the latest.
@@ -177,6 +177,14 @@ impl Step<'_, '_> {
             _ => return Ok(()),
         };
         let holder = self.entry.holder(command.time, self.rules).map(|holder| &holder.head);
+        // After a migration, the record that started an activity may be read again. Its subscriptions
+        // are the activity's own, and must stay.
+        let is_own = |head: &Head| {
+            (head.registration, head.registered_at) == (command.place(), command.time)
+        };
+        if holder.is_some_and(|holder| is_own(holder) && !holder.is_closed()) {
+            return Ok(());
+        }
         let last_end = holder.and_then(|holder| holder.end());
         let follows_last_round = command.round().zip(last_end).is_some_and(|(new, end)| new > end);
         match (holder.filter(|_| !follows_last_round), new) {
@@ -259,7 +267,13 @@ impl Step<'_, '_> {
         let (Entry::Activity(activity), true) = (&mut *self.entry, is_held) else {
             return self.keep_early(command).map(|()| TriggerResult::Applied);
         };
-        let result = if activity.has_applied(&amend.id) {
+        // After a migration, one that is in the log may be read again.
+        let logged = activity.logged(&amend.id).find(|record| record.place == command.place());
+        let is_in_force =
+            logged.is_some_and(|own| own.result.is_ok()) && !activity.head.is_closed();
+        let result = if is_in_force {
+            Ok(())
+        } else if logged.is_some() || activity.has_applied(&amend.id) {
             self.release(command);
             Ok(())
         } else if command.time + self.rules.tolerance < activity.head.registered_at {

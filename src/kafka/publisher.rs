@@ -59,6 +59,43 @@ fn connect(cluster: &Cluster) -> Result<(Producer<'_>, Option<TransactionalId<'_
     Ok((producer, Some(id)))
 }
 
+fn metadata(
+    cluster: &Cluster,
+    consumer: &Signed<GroupMember>,
+    shards: &[u16],
+    timeout: Duration,
+) -> Result<Vec<String>, BrokerError> {
+    let topic = &cluster.options.topics.relay;
+    let mut query = TopicPartitionList::new();
+    for &shard in shards {
+        query.add_partition(topic, shard.into());
+    }
+    // A read_committed consumer gets no answer while an open transaction has offsets for one of them.
+    let waiting = |error: KafkaError| match error.rdkafka_error_code() {
+        Some(RDKafkaErrorCode::OperationTimedOut | RDKafkaErrorCode::UnstableOffsetCommit) => {
+            BrokerError::Aborted(format!("the relay's offsets are not settled: {error}"))
+        }
+        _ => cluster.explain(consumer, "read the relay's offsets", &error),
+    };
+    let found = consumer.committed_offsets(query, timeout).map_err(waiting)?;
+    found.elements().iter().try_for_each(|element| element.error()).map_err(waiting)?;
+    let text = |&shard: &u16| {
+        found.find_partition(topic, shard.into()).map(|one| one.metadata().to_owned())
+    };
+    Ok(shards.iter().map(|shard| text(shard).unwrap_or_default()).collect())
+}
+
+impl Cluster {
+    /// The text that the relay's group last committed for each shard. It neither joins the group nor waits
+    /// for open transactions, so the members go on undisturbed.
+    pub fn relay_metadata(&self, shards: u16) -> Result<Vec<String>, BrokerError> {
+        let mut config = self.member_config(Role::Relay);
+        config.set("isolation.level", "read_uncommitted");
+        let consumer = self.client(&config, Context::default())?;
+        metadata(self, &consumer, &Vec::from_iter(0..shards), TIMEOUT)
+    }
+}
+
 fn is_purge(error: &KafkaError) -> bool {
     use RDKafkaErrorCode::{PurgeInflight, PurgeQueue};
     matches!(error.rdkafka_error_code(), Some(PurgeQueue | PurgeInflight))
@@ -174,25 +211,7 @@ impl Publisher for GroupPublisher<'_> {
     }
 
     fn metadata(&mut self, shards: &[u16]) -> Result<Vec<String>, BrokerError> {
-        let topic = &self.cluster.options.topics.relay;
-        let mut query = TopicPartitionList::new();
-        for &shard in shards {
-            query.add_partition(topic, shard.into());
-        }
-        // A read_committed consumer gets no answer while an open transaction has offsets for one of them.
-        let waiting = |error: KafkaError| match error.rdkafka_error_code() {
-            Some(RDKafkaErrorCode::OperationTimedOut | RDKafkaErrorCode::UnstableOffsetCommit) => {
-                BrokerError::Aborted(format!("the relay's offsets are not settled: {error}"))
-            }
-            _ => self.cluster.explain(&self.consumer, "read the relay's offsets", &error),
-        };
-        let found =
-            self.consumer.committed_offsets(query, Duration::from_secs(1)).map_err(waiting)?;
-        found.elements().iter().try_for_each(|element| element.error()).map_err(waiting)?;
-        let text = |&shard: &u16| {
-            found.find_partition(topic, shard.into()).map(|one| one.metadata().to_owned())
-        };
-        Ok(shards.iter().map(|shard| text(shard).unwrap_or_default()).collect())
+        metadata(self.cluster, &self.consumer, shards, Duration::from_secs(1))
     }
 
     fn publish(

@@ -25,6 +25,7 @@ mod leftovers;
 mod listed;
 mod loading;
 pub mod memory;
+pub mod migrate;
 mod packed;
 mod queues;
 pub mod redis;

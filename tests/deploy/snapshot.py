@@ -26,6 +26,7 @@ with warnings.catch_warnings():
 
 FORMATS = Path(__file__).with_name("formats")
 TOPICS = ["commands", "events", "completions", "notices", "dead-letters", "journal", "relay"]
+TOPICS += ["state"]
 GROUPS = ["commands", "events", "relay"]
 PLAIN = " " + string.punctuation.replace("%", "")
 
@@ -179,7 +180,7 @@ class Namespace:
 
     def write_kafka(self, snapshot):
         def new_topic(name, ends):
-            policy = "compact" if name.endswith(".journal") else "delete"
+            policy = "compact" if name.endswith((".journal", ".state")) else "delete"
             # The records keep their timestamps, however old those are by now.
             return NewTopic(
                 name, len(ends), config={"retention.ms": "-1", "cleanup.policy": policy}

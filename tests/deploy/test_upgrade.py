@@ -1,10 +1,11 @@
 """What each stored format holds still means the same to this binary.
 
 `record_format.py` has the scenario that the names here come from. Each test runs on the restored
-Redis and Kafka, and again on a store rebuilt from that Kafka alone. The tests share a service, and
-none ends an activity that another needs.
+Redis and Kafka, again after `eventwait rebuild` has migrated them and Redis has been emptied, and again
+without the groups' offsets. The tests share a service, and none ends an activity that another needs.
 """
 
+import itertools
 import json
 from collections import Counter
 from datetime import datetime, timezone
@@ -15,7 +16,10 @@ from snapshot import FORMATS, Namespace, payload
 
 from service import until
 
-CASES = [(path, how) for path in sorted(FORMATS.glob("*.json")) for how in ("opened", "rebuilt")]
+RECORDINGS = sorted(FORMATS.glob("*.json"))
+CASES = [(path, how) for path in RECORDINGS for how in ("opened", "rebuilt", "ungrouped")]
+OLD_KEYS = {"activities", "outbox", "commands", "index", "hours", "timers", "history"}
+OLD_KEYS |= {name + end for name in ("keys", "spill", "held", "ids") for end in ("", "2")}
 
 
 class Upgraded(Client):
@@ -27,6 +31,7 @@ class Upgraded(Client):
         self.is_rebuilt = is_rebuilt
         self.old_answers = snapshot["answers"]["activities"]
         self.first_answers = {}
+        self.numbers = itertools.count()
         self.registrations = {
             command["activity_id"]: command
             for command in map(payload, self.old("commands"))
@@ -47,9 +52,18 @@ class Upgraded(Client):
 
         return [report(record) for record in self.old("events") if record["key"] == kind]
 
+    def await_every_shard(self):
+        """Waits until all that is due by now is published. These are enough to reach each shard."""
+        markers = [f"marker-{next(self.numbers)}" for _ in range(16)]
+        for activity_id in markers:
+            self.register(activity_id, waits("Marker/Never", 0), deadline={"after": "1ms"})
+        for activity_id in markers:
+            self.completion(activity_id)
+
     def refusals(self):
         """Once all that was sent is applied: the id and code of each command newly refused."""
         self.catch_up()
+        self.await_every_shard()
         new = [payload(r) for r in self.records("notices") if r not in self.old("notices")]
         return {(n["activity_id"], n["error"]) for n in new if n["type"] == "command-refused"}
 
@@ -60,11 +74,11 @@ def upgraded(request):
     snapshot = json.loads(path.read_text())
     with Namespace(snapshot["namespace"]) as namespace:
         client = Upgraded(namespace, snapshot, is_rebuilt=how == "rebuilt")
-        namespace.write_kafka(snapshot)
+        namespace.write_kafka(snapshot | ({"groups": {}} if how == "ungrouped" else {}))
+        namespace.write_redis(snapshot)
         if client.is_rebuilt:
             client.rebuild()
-        else:
-            namespace.write_redis(snapshot)
+            namespace.clear_redis()
         with client.serving():
             client.first_answers = {each: client.activity(each) for each in client.old_answers}
             yield client
@@ -91,6 +105,14 @@ def test_the_format_that_this_binary_writes_is_recorded(namespace):
     with Namespace(namespace) as fresh, Client(fresh, {"shards": "1", "partitions": "1"}).serving():
         name = f"{fresh.format()}.json"
     assert (FORMATS / name).exists(), f"run record_format.py, and commit formats/{name}"
+
+
+def test_nothing_of_an_earlier_format_is_left_in_redis(upgraded):
+    keys, redis = upgraded.namespace.redis_keys(), upgraded.namespace.redis
+    assert {key.rsplit(":", 1)[1] for key in keys} & OLD_KEYS == set()
+    metas = [key for key in keys if key.endswith(":meta")]
+    words = {field.split()[0].decode() for key in metas for field in redis.hkeys(key)}
+    assert words <= {"stamp", "owner", "intent", "log", "inbox", "pushed", "applied", "reached"}
 
 
 def test_activities_read_as_the_earlier_release_showed_them(upgraded):
@@ -248,7 +270,7 @@ def test_an_explanation_finds_near_misses_among_earlier_events(upgraded):
 
 def test_a_refused_command_stays_refused(upgraded):
     assert upgraded.activity("refused") is None
-    # A rebuild passes over what was refused, and so keeps no hint of it.
+    # Only Redis has the hint.
     if not upgraded.is_rebuilt:
         [old] = [n for n in map(payload, upgraded.old("notices")) if n["activity_id"] == "refused"]
         hint = {name: old[name] for name in ("error", "message", "source")}
@@ -291,13 +313,8 @@ def test_a_round_completes_whether_it_was_waiting_or_still_queued(from_format_2,
 
 
 def test_nothing_is_published_twice(upgraded):
-    # An outbox is published in order, and these are enough to pass through each shard's.
-    last = [f"last-{number}" for number in range(8)]
-    for activity_id in last:
-        upgraded.register(activity_id)
-    for activity_id in [*last, "unpublished"]:
-        upgraded.completion(activity_id)
-
+    upgraded.completion("unpublished")
+    upgraded.await_every_shard()
     messages = map(payload, upgraded.records("completions") + upgraded.records("notices"))
     counts = Counter((m["activity_id"], m["type"], m.get("error")) for m in messages)
     assert [message for message, count in counts.items() if count > 1] == []

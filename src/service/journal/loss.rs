@@ -4,7 +4,7 @@ use tracing::warn;
 
 use super::records::Journal;
 use crate::service::ServiceError;
-use crate::store::{Backend, Mode, Shard, Store, StoreStatus, StoreToken};
+use crate::store::{Backend, FORMAT, Mode, Shard, Store, StoreStatus, StoreToken};
 
 const BEFORE_REBUILD: &str = "it is from before the last rebuild";
 
@@ -68,6 +68,8 @@ pub fn serving_token(
             lost("an instance found that it went back in time")
         }
         Some(first) if first.epoch < least_epoch => lost(BEFORE_REBUILD),
+        // A migration is due, which is a kind of rebuild.
+        Some(first) if first.format < FORMAT => Err(ServiceError::Rebuilding),
         Some(first) if tokens.iter().all(|token| *token == Some(first)) => Ok(first),
         _ if tokens.iter().all(Option::is_none) => {
             lost("it is empty, and Kafka shows that this namespace has been in use")

@@ -31,5 +31,6 @@ mod takeover;
 mod tenure;
 
 pub use member::Owner;
+pub use outgoing::compose;
 pub use takeover::{Loading, Takeover};
 pub use tenure::Tenure;

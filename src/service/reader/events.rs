@@ -105,8 +105,10 @@ async fn deliver(
     Metrics::add(&state.metrics.events, "result", "matched", matched);
     Metrics::add(&state.metrics.events, "result", "unmatched", count.sum());
     Metrics::add(&state.metrics.events, "result", "repeated", repeated.count());
-    hints::hint_at_spellings(batch, &unmatched).await?;
-    hints::hint_at_types(batch, &groups).await?;
+    let rules = &batch.settings.rules;
+    let outside = rules.outside_window(batch.frontier.commands);
+    hints::hint_at_spellings(batch.store, outside, &unmatched).await?;
+    hints::hint_at_types(state, batch.store, rules, &groups).await?;
     Ok(batch.push_if_full().await?)
 }
 

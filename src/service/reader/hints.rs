@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::batch::BatchContext;
 use super::holding::{Group, Holder};
-use crate::domain::{Digest, EventKey, Millis, Occurrence, Source, Text, Timestamp};
+use crate::domain::{Digest, EventKey, Millis, Occurrence, Rules, Source, Text, Timestamp};
 use crate::kafka::Record;
 use crate::service::ServiceError;
+use crate::service::state::InstanceState;
 use crate::store::{Hint, Store, StoreError};
 
 /// Classes and types that an instance keeps hints of.
@@ -41,14 +42,16 @@ pub fn usual_spellings(folded: &EventKey) -> [Text; 2] {
 
 /// Leaves a hint of each class and type now and then.
 pub async fn hint_at_types(
-    batch: &mut BatchContext<'_>,
+    state: &InstanceState,
+    store: &mut Store,
+    rules: &Rules,
     groups: &[Group],
 ) -> Result<(), StoreError> {
-    let (rules, now) = (&batch.settings.rules, batch.now);
+    let now = store.now();
     let until = now + Millis(rules.event_window.0 / 4);
     let mut types = Vec::new();
     {
-        let mut hinted = batch.state.hinted_types.lock();
+        let mut hinted = state.hinted_types.lock();
         hinted.retain(|_, until| *until > now);
         let same_type = |a: &Group, b: &Group| {
             (&a.key.event_class, &a.key.event_type) == (&b.key.event_class, &b.key.event_type)
@@ -61,15 +64,15 @@ pub async fn hint_at_types(
             }
         }
     }
-    batch.store.add_hints(&types).await
+    store.add_hints(&types).await
 }
 
-/// Leaves a hint of the unusual spellings that matched nobody.
+/// Leaves a hint of the unusual spellings that matched nobody, among the events after the time `outside`.
 pub async fn hint_at_spellings(
-    batch: &mut BatchContext<'_>,
+    store: &mut Store,
+    outside: Timestamp,
     unmatched: &[&Group],
 ) -> Result<(), StoreError> {
-    let outside = batch.settings.rules.outside_window(batch.frontier.commands);
     let spellings = unmatched.iter().filter_map(|Group { key, events, .. }| {
         // Most keys are their own folding, which is quicker to see than to make.
         let is_plain = |byte: u8| byte.is_ascii_graphic() && !byte.is_ascii_uppercase();
@@ -80,7 +83,7 @@ pub async fn hint_at_spellings(
         let unusual = time > outside && !usual_spellings(&folded).contains(&key.match_key);
         unusual.then(|| (Hint::Spellings(folded), time, &key.match_key))
     });
-    batch.store.add_hints(&spellings.collect::<Vec<_>>()).await
+    store.add_hints(&spellings.collect::<Vec<_>>()).await
 }
 
 pub async fn hint_at_refusals(

@@ -4,6 +4,7 @@ mod gaps;
 mod input;
 mod lease;
 mod membership;
+mod migrate;
 mod progress;
 mod rebuild;
 mod rehold;
@@ -13,6 +14,7 @@ mod seed;
 
 pub use lease::{Lease, LeaseWatch, TakenStore, renew_lease, take_store};
 pub use membership::Membership;
+pub use migrate::{check_before_migration, is_unmigrated, migrate};
 pub use progress::RebuildProgress;
 pub use rebuild::{Rebuild, Summary};
 pub use reshard::reshard;

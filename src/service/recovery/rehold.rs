@@ -11,7 +11,7 @@ use crate::service::ServiceError;
 use crate::service::journal::{Journal, OutcomeSettings, SchemaFinder};
 use crate::service::reader::holding::{Holder, ReadEvent};
 use crate::service::reader::triggers::replayed_firing;
-use crate::service::reader::{decode, occurred};
+use crate::service::reader::{decode, hints, occurred};
 use crate::service::state::{InstanceState, Pressure};
 use crate::store::{Store, StoreError, greatest};
 
@@ -69,7 +69,11 @@ impl Rehold<'_> {
                     "Redis is full; raise its maxmemory".to_owned(),
                 ));
             }
-            Holder { state, kafka, settings, old, pressure }.hold(store, events).await.map(drop)
+            let held = Holder { state, kafka, settings, old, pressure }.hold(store, events).await?;
+            let unmatched = held.groups.iter().filter(|group| !group.found.may_have_subscribers());
+            let outside = old.unwrap_or(Timestamp::MIN);
+            hints::hint_at_spellings(store, outside, &Vec::from_iter(unmatched)).await?;
+            hints::hint_at_types(state, store, &settings.rules, &held.groups).await
         };
         while !reader.unfinished().is_empty() {
             let (records, mut events, mut bytes) =

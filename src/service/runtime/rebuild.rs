@@ -13,7 +13,8 @@ use crate::kafka::{BrokerError, GroupProtocol, Kafka};
 use crate::service::ServiceError;
 use crate::service::journal::Journal;
 use crate::service::recovery::{
-    Membership, Rebuild, RebuildProgress, Summary, TakenStore, renew_lease, reshard, take_store,
+    Membership, Rebuild, RebuildProgress, Summary, TakenStore, check_before_migration, migrate,
+    renew_lease, reshard, take_store,
 };
 use crate::service::state::{InstanceState, Obstacle, RECOVERY};
 use crate::store::{Mode, Store, StoreError, StoreToken};
@@ -90,6 +91,10 @@ impl Service {
             let (mut backend, journal) =
                 (self.connector.connect().await?, Journal::read(&self.kafka)?);
             let first = StoreToken::read(&mut *backend, 1).await?[0];
+            match check_before_migration(&self.kafka, &mut *backend, &journal).await {
+                Err(ServiceError::Rebuilding) => continue,
+                checked => checked?,
+            }
             match take_store(backend, &journal, self.shards, first).await {
                 Err(ServiceError::Store(StoreError::TokenChanged)) => {}
                 taken => return taken,
@@ -113,11 +118,13 @@ impl Service {
         // Nothing goes to Kafka before this, which fails if this is not the namespace's Redis.
         let mut membership = Membership::join(kafka, &taken.store, self.handover()).await?;
         let rebuild = Rebuild { state, kafka, progress, accept_gap: options.accept_gap };
+        migrate(rebuild, taken, &mut membership).await?;
         let summary = rebuild.run(taken, &mut membership).await?;
         let serves = !options.reshard || shards == self.shards;
         if serves {
             drop(membership);
             taken.store.set_mode(Mode::Serving).await?;
+            taken.store.set_migrating(false).await?;
         } else {
             reshard((state, kafka), &mut taken.store, &mut membership, self.shards).await?;
             info!("rebuild: going from {shards} shards to {}", self.shards);

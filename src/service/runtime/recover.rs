@@ -16,7 +16,10 @@ use crate::domain::Millis;
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, read_tokens, serving_token};
 use crate::service::log::delete_replaced;
-use crate::service::recovery::{Lease, LeaseWatch, RebuildProgress, TakenStore, take_store};
+use crate::service::recovery::{
+    Lease, LeaseWatch, RebuildProgress, TakenStore, check_before_migration, is_unmigrated,
+    take_store,
+};
 use crate::service::state::RECOVERY;
 use crate::store::{Document, Mode, Store, StoreError, StoreToken};
 
@@ -105,10 +108,15 @@ impl Service {
             }
         }
         self.state.set_rebuild(None);
-        if !self.auto_rebuild {
+        let journal = Journal::read(&self.kafka)?;
+        // Whoever starts a new release has asked for its migration.
+        let is_migrating = match rebuilding {
+            Some(&token) => Store::new(backend.fork(), token).is_migrating().await?,
+            None => false,
+        };
+        if !(self.auto_rebuild || is_migrating || is_unmigrated(&journal)) {
             return Err(ServiceError::AutoRebuildOff);
         }
-        let journal = Journal::read(&self.kafka)?;
         // The workers may not have seen yet that it serves again.
         if journal.store.is_none_or(|(epoch, _)| serving_token(&tokens, epoch).is_ok()) {
             self.show_no_rebuild();
@@ -116,6 +124,7 @@ impl Service {
         }
         // It may be a new server, and one that evicts.
         self.connector.inspect().await?;
+        check_before_migration(&self.kafka, &mut *backend, &journal).await?;
         take_store(backend, &journal, self.shards, tokens[0]).await.map(Some)
     }
 

@@ -11,6 +11,7 @@ use crate::service::journal::{
     Generation, Journal, JournalRecord, load_definitions, open_store, read_tokens, serving_token,
     verify_definitions,
 };
+use crate::service::recovery::{check_before_migration, is_unmigrated};
 use crate::service::state::{InstanceState, Obstacle};
 use crate::store::{Backend, Connector, Load, Mode, Shard, Store, StoreToken};
 
@@ -65,6 +66,10 @@ impl Service {
         }
         // The journal first: its record is written after every shard has its token.
         let journal = Journal::read(&self.kafka)?;
+        check_before_migration(&self.kafka, &mut *backend, &journal).await?;
+        if is_unmigrated(&journal) {
+            return Err(ServiceError::Rebuilding);
+        }
         let journaled = journal.store;
         let mut tokens =
             read_tokens(&mut *backend, journaled.map_or(self.shards, |(_, shards)| shards)).await?;
