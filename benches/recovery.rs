@@ -43,8 +43,6 @@ fn measure(history: i64, loss: i64) -> [f64; 2] {
     let flags = [&DEFAULTS[..], &["--redis", &url]].concat();
     let instance = ns.start(&flags);
     play(&ns, "old-", history, 1);
-    wait::until("the outbox to empty", || instance.metric("eventwait_outbox_depth")[0].1 == 0.0);
-    redis.await_output_checkpoints(&ns);
     let snapshot = redis.snapshot();
     play(&ns, "new-", loss, 2);
     instance.stop();

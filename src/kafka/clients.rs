@@ -30,7 +30,7 @@ pub trait Kafka {
     /// The ranges of commands and of every event topic, including those that match a pattern.
     fn input_ranges(&self) -> Result<OffsetRanges, BrokerError>;
 
-    /// The first offset with a timestamp from `time` on, for each partition that has one.
+    /// For each partition, an offset before which no record has a timestamp from `time` on.
     fn offsets_at(&self, ranges: &OffsetRanges, time: Timestamp) -> Result<Offsets, BrokerError>;
 
     /// How long `topic` is sure to keep every record. Zero if it may drop one at any time, or if

@@ -13,6 +13,7 @@ use super::{
     BrokerError, Cluster, Input, Kafka, OffsetRanges, Publisher, Reader, Record, Role, Sink, Topics,
 };
 use crate::domain::{Millis, Offsets, Source, Timestamp};
+use super::starts;
 
 impl Kafka for Cluster {
     fn topics(&self) -> &Topics {
@@ -60,6 +61,10 @@ impl Kafka for Cluster {
     }
 
     fn offsets_at(&self, ranges: &OffsetRanges, time: Timestamp) -> Result<Offsets, BrokerError> {
-        self.offset_reader()?.find(ranges.keys(), Offset::Offset(time.0.max(0)))
+        // A broker answers -1 if it has no such record, but also just after records were deleted. So that
+        // answer rules nothing out.
+        let mut offsets = starts(ranges);
+        offsets.extend(self.offset_reader()?.find(ranges.keys(), Offset::Offset(time.0.max(0)))?);
+        Ok(offsets)
     }
 }

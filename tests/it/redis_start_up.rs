@@ -98,17 +98,16 @@ fn each_protection_that_a_hidden_field_of_info_turns_off_is_named() {
         Vec::from_iter(log.lines().filter(|line| line.contains(" hides ")).map(str::to_owned))
     };
 
-    let all = warnings(&["connected_slaves", "maxmemory", "rdb_last_save_time"], &[]);
+    let all = warnings(&["connected_slaves", "maxmemory"], &[]);
     let wanted =
         warnings(&["connected_slaves", "used_memory"], &["--redis-wait-for-replicas", "false"]);
 
     let expected = [
         ("connected_slaves", "redis_wait_for_replicas"),
         ("maxmemory", "memory_limit"),
-        ("rdb_last_save_time", "old-snapshot"),
-        ("used_memory", "memory_limit"),
+                ("used_memory", "memory_limit"),
     ];
-    assert_eq!((all.len(), wanted.len()), (3, 1), "{all:?} {wanted:?}");
+    assert_eq!((all.len(), wanted.len()), (2, 1), "{all:?} {wanted:?}");
     for (line, (field, protection)) in all.iter().chain(&wanted).zip(expected) {
         assert!(line.contains(&format!("hides {field} ")) && line.contains(protection), "{line}");
     }
@@ -128,27 +127,17 @@ fn a_replica_that_info_counts_and_does_not_list_is_waited_for() {
 }
 
 #[test]
-fn only_a_redis_that_persists_nothing_is_warned_of() {
-    assert!(log_with(&[]).contains("persists nothing"));
-    for options in [&["--save", "3600", "1"][..], &["--appendonly", "yes"]] {
-        assert!(!log_with(options).contains("Redis at"), "with {options:?}");
-    }
+fn a_redis_needs_no_persistence() {
+    assert!(!log_with(&[]).contains("Redis at"));
 }
 
 #[test]
-fn a_redis_that_hides_its_settings_needs_only_to_have_saved_a_snapshot() {
-    let (ns, redis) = (Namespace::new(), PrivateRedis::start(&["--rename-command", "CONFIG", "X"]));
-    redis.run("SAVE");
-    assert!(!ns.start(&["--redis", &redis.url(None)]).process.stderr().contains("Redis at"));
-}
-
-#[test]
-fn a_redis_that_hides_its_settings_is_said_to_and_is_used() {
+fn a_redis_that_hides_its_settings_is_used() {
     for options in [
         &["--rename-command", "CONFIG", "HIDDEN"][..],
         &["--user", "default", "on", "nopass", "~*", "&*", "+@all", "-config"],
     ] {
-        assert!(log_with(options).contains("hides its settings"), "with {options:?}");
+        assert!(!log_with(options).contains("Redis at"), "with {options:?}");
     }
 }
 

@@ -202,50 +202,24 @@ fn large_data_is_not_left_to_a_topic_whose_timestamps_are_not_the_events_times()
     assert_eq!(ns.satisfied("later").json["events"][0]["data"], data);
 }
 
-/// Waits until the replay start has left offset 0 in one partition of events, and gives all of them.
-fn replay_start_once_it_moves(ns: &Namespace, partition: usize) -> Vec<i64> {
-    let mut journal = Reader::new(ns.brokers(), ns.topic("journal"), &[0]);
-    journal.until_some("a later replay start", |records| {
-        let last = records.iter().rfind(|record| record.key.as_deref() == Some(b"replay-start"))?;
-        // The offsets follow the byte that gives the kind of record.
-        let offsets: Vec<(String, i32, i64)> = postcard::from_bytes(&last.value[1..]).unwrap();
-        let events = offsets.into_iter().filter(|(topic, ..)| *topic == ns.topic("events"));
-        let events: Vec<_> = events.map(|(.., offset)| offset).collect();
-        (*events.get(partition)? > 0).then_some(events)
-    })
-}
-
 #[test]
-fn the_replay_start_does_not_pass_over_an_event_that_retention_took_while_it_mattered() {
-    let ns = Namespace::new();
-    let _instance = ns.start(&["--config", &settings(&ns, TIMED), "--history", "24s"]);
-    ns.send(timed("A/B/1", now()).without_timestamp());
-    ns.settle();
-    ns.topics.delete_all_records(&ns.topic("events"));
-    ns.send_all([Record::null("events").partition(0), timed("A/B/2", now()).without_timestamp()]);
-    ns.settle();
-
-    ns.send(timed("A/B/old", now() - 600 * MINUTE).partition(1));
-
-    assert_eq!(replay_start_once_it_moves(&ns, 1)[..2], [0, 1]);
-}
-
-#[test]
-fn a_rebuild_starts_at_the_first_event_that_matters_by_the_time_in_its_content() {
+fn a_rebuild_holds_events_again_by_the_time_in_their_content() {
     let ns = Namespace::new();
     ns.create_input_topics();
     ns.send(timed("A/B/old", now() - 600 * MINUTE).without_timestamp());
     ns.command(register("order", &["A/B/1", "A/B/2"]));
     ns.send(timed("A/B/1", now()).without_timestamp());
     let instance = ns.start(&["--config", &settings(&ns, TIMED), "--history", "24s"]);
-    assert_eq!(replay_start_once_it_moves(&ns, 0)[0], 1);
+    ns.settle();
     instance.stop();
 
     // The journal has the source, so the settings need not.
     empty_redis_and_rebuild(&ns, &[]);
 
     let _instance = ns.start(&[]);
+    ns.command(register("later", &["A/B/1", "A/B/old"]).with("lookback", "10m"));
     assert_eq!(ns.still_waits_for("order"), ["A/B/2"]);
+    assert_eq!(ns.still_waits_for("later"), ["A/B/old"]);
 }
 
 #[test]

@@ -86,7 +86,7 @@ impl Rebuild<'_> {
         resubscribe(store, loading.changed, publisher).await?;
         let holds = if is_even && loading.gaps.is_empty() { before.pushed } else { Offsets::new() };
         let rehold = Rehold { state, kafka, journal: &Journal::read(kafka)?, progress };
-        rehold.run(store, (ranges, &holds), publisher).await?;
+        loading.gaps.extend(rehold.run(store, (ranges, &holds), publisher).await?);
         store.make_dependable().await?;
         Ok(Summary { waiting: store.read_status().await?.waiting(), unrecoverable: loading.gaps })
     }

@@ -1,6 +1,6 @@
 //! Holding again the events that the state has had, for the registrations that will look back to them.
 //!
-//! No timeline is given any of them here, and no trigger runs. A record that Kafka has dropped is passed over.
+//! No timeline is given any of them here, and no trigger runs.
 
 use std::sync::Arc;
 
@@ -25,13 +25,13 @@ pub struct Rehold<'a> {
 }
 
 impl Rehold<'_> {
-    /// The store still `holds` the events before those offsets.
+    /// The store still `holds` the events before those offsets. Returns what Kafka has lost of the others.
     pub async fn run(
         &self,
         store: &mut Store,
         (mut ranges, holds): (OffsetRanges, &Offsets),
         publisher: &mut dyn Publisher,
-    ) -> Result<(), ServiceError> {
+    ) -> Result<Vec<String>, ServiceError> {
         let Self { state, kafka, journal, progress } = *self;
         let (status, shards) = (store.read_status().await?, Vec::from_iter(store.shards()));
         let windows = store.windows(&shards).await?;
@@ -42,7 +42,9 @@ impl Rehold<'_> {
             .min();
         let mut ends = greatest(status.shards.iter().map(|shard| &shard.applied));
         ends.retain(|partition, _| partition.topic != state.config.commands_topic);
-        let mut from = Offsets::new();
+        let latest = status.shards.iter().map(|shard| shard.position.totals.latest_event).max();
+        let has_recent = latest > Some((store.now() - state.config.rules.event_window).0);
+        let (mut from, mut lost) = (Offsets::new(), Vec::new());
         for (partition, end) in &mut ends {
             let first = windows.iter().map(|window| window.start(partition)).min().unwrap_or(0);
             let first = first.max(holds.get(partition).map_or(0, |&next| next));
@@ -57,6 +59,13 @@ impl Rehold<'_> {
             let Some(range) = ranges.get(partition) else { continue };
             *end = range.end.unwrap_or(0).min(*end);
             from.insert(partition.clone(), first.max(range.start));
+            if has_recent && first < range.start.min(*end) {
+                lost.push(format!(
+                    "retention removed offsets {first} to {} of {partition}. Activities keep what they have \
+                     counted, but no new one can look back to those events, and a repeat of one passes for new",
+                    range.start - 1
+                ));
+            }
         }
         let (mut reader, mut schemas) =
             (kafka.reader(&from, ends)?, SchemaFinder::new(kafka, &state.config.schemas));
@@ -106,6 +115,6 @@ impl Rehold<'_> {
             progress.advance(records.len() as i64);
             publisher.keep_membership()?;
         }
-        Ok(())
+        Ok(lost)
     }
 }

@@ -34,19 +34,17 @@ fn a_flushed_redis_is_restored_though_it_is_flushed_again_meanwhile() {
     acquire_slot();
     let redis = PrivateRedis::start(&[]);
     FaultTest::new(Namespace::new(), &["--redis", &redis.url(None)]).under_load(|test| {
-        // Each replay reads all the load so far, so rounds get slower.
         for _ in 0..times().div_ceil(2) {
             heals(test, "FLUSHALL", |_| redis.run("FLUSHALL"));
             heals(test, "FLUSHALL in the middle of a rebuild", |test| {
-                // The replay cannot end before this transaction does.
-                let transaction = test.ns.hold_back("events", 0);
-                let replays =
-                    |test: &FaultTest| logged(&test.instances, "replaying commands and events: 0 ");
-                let before = replays(test);
-                redis.run("FLUSHALL");
-                wait::until("a replay to begin", || replays(test) > before);
-                redis.run("FLUSHALL");
-                transaction.abort();
+                // The state cannot be loaded before this transaction ends.
+let transaction = test.ns.hold_back("state", 0);
+let loads = |test: &FaultTest| logged(&test.instances, "loading the state: 0 ");
+let before = loads(test);
+redis.run("FLUSHALL");
+wait::until("the loading to begin", || loads(test) > before);
+redis.run("FLUSHALL");
+transaction.abort();
             });
         }
     });
@@ -118,12 +116,12 @@ fn one_instance_rebuilds_while_all_show_it_and_another_takes_over_when_it_dies()
     let redis = PrivateRedis::start(&[]);
     FaultTest::new(Namespace::new(), &["--redis", &redis.url(None)]).under_load(|test| {
         test.await_history();
-        let transaction = test.ns.hold_back("events", 0);
+        let transaction = test.ns.hold_back("state", 0);
         redis.run("FLUSHALL");
         for instance in &test.instances {
-            let status = wait::until_some("the replay's progress in the status", || {
+            let status = wait::until_some("the rebuild's progress in the status", || {
                 let status = instance.api().get("/v1/status")["rebuild"].take();
-                (status["phase"] == "replaying commands and events"
+                (status["phase"] == "loading the state"
                     && status["done"].as_i64() > Some(0))
                 .then_some(status)
             });
@@ -174,19 +172,26 @@ fn an_instance_with_another_redis_stops_and_says_so_and_the_namespace_goes_on() 
 }
 
 #[test]
-fn healing_stops_at_input_that_is_gone_and_goes_on_once_a_snapshot_covers_it() {
+fn healing_stops_at_state_that_is_gone_and_goes_on_once_a_snapshot_covers_it() {
     let mut deployment = Deployment::self_healing(&["--session-timeout", "3s"]);
     let instances = [deployment.start(&[]), deployment.start(&[])];
     deployment.ns.command(register("order", &["Pay/Done/1"]));
     deployment.ns.settle();
     let snapshot = deployment.redis.snapshot();
-    deployment.ns.topics.delete_all_records(&deployment.ns.topic("commands"));
+    let (topics, state) = (&deployment.ns.topics, deployment.ns.topic("state"));
+    for policy in ["delete", "compact"] {
+        topics.configure(&state, &[("cleanup.policy", policy)]);
+        wait::until("the policy to change", || topics.setting(&state, "cleanup.policy") == policy);
+        if policy == "delete" {
+            topics.delete_all_records(&state);
+        }
+    }
 
     deployment.redis.run("FLUSHALL");
 
     outage::await_call_for_rebuild(&instances);
     instances.iter().for_each(|instance| {
-        instance.await_log(&["retention removed offsets 0 to 0", "--accept-gap"])
+        instance.await_log(&["the state topic has lost commits", "--accept-gap"])
     });
     deployment.redis.restore(&snapshot);
     deployment.ns.raise("Pay/Done/1");
@@ -198,20 +203,23 @@ fn a_rebuild_on_a_snapshot_reads_only_what_came_after_it() {
     let mut deployment = Deployment::self_healing(&[]);
     let instance = deployment.start(&[]);
     let complete = |ns: &Namespace, label: &str, count| {
-        ns.send_all((0..count).map(|n| Record::command(register(&format!("{label}{n}"), &[]))));
+        let each = |record: fn(&str) -> Record| {
+            ns.send_all((0..count).map(|n| record(&format!("{label}{n}"))))
+        };
+        each(|id| Record::command(register(id, &[&format!("Pay/Done/{id}")])));
+        each(|id| Record::event(event(&format!("Pay/Done/{id}"))));
         ns.await_completions(label, count);
         ns.settle();
     };
     complete(&deployment.ns, "old-", 3000);
-    deployment.redis.await_output_checkpoints(&deployment.ns);
-    let snapshot = deployment.redis.snapshot();
+        let snapshot = deployment.redis.snapshot();
     complete(&deployment.ns, "new-", 10);
 
     deployment.redis.restore(&snapshot);
 
     instance.await_log(&["rebuilt the store"]);
     let log = instance.process.stderr();
-    for phase in ["reading completions", "restoring the history", "replaying commands and events"] {
+    for phase in ["loading the state", "holding recent events again"] {
         let (_, rest) = log.split_once(&format!("{phase}: 0 of ")).expect(&log);
         let offsets: usize = rest.split(' ').next().unwrap().parse().unwrap();
         assert!((10..100).contains(&offsets), "{phase} read {offsets} offsets");

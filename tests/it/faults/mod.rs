@@ -22,8 +22,10 @@ mod rebuild_waiting;
 mod redis_failover;
 mod redis_memory;
 mod redis_restart;
-mod replay;
+mod rebuild_settings;
 mod reshard;
 mod slowdown;
 mod transactional_ids;
 mod upgrade;
+
+pub use slowdown::client;

@@ -5,7 +5,7 @@ use crate::support::groups::Group;
 use crate::support::*;
 
 /// Kafka lets only an empty group be changed, so the instances are down meanwhile. They are
-/// killed, which may leave messages that are published and still in an outbox.
+/// killed, which may leave a commit that is in Kafka and not yet in Redis.
 fn tamper(fault: &str, change: impl Fn(&Namespace, &str)) {
     FaultTest::new(Namespace::new(), &[]).under_load(|test| {
         for _ in 0..if long() { 8 } else { 1 } {

@@ -50,12 +50,11 @@ fn a_rebuild_that_is_killed_part_way_can_be_run_again() {
         let token = |meta| redis.query::<String>(&format!("HGET {meta} stamp"));
         metas.iter().any(|meta| token(meta).contains("rebuilding"))
     };
-    let early = ["reading completions", "restoring the history"];
     FaultTest::new(Namespace::new(), &flags(&url)).under_load(|test| {
         for _ in 0..times() {
             test.await_history();
             redis.run("FLUSHALL");
-            for stage in [fastrand::choice(early).unwrap(), "replaying commands and events"] {
+            for stage in ["loading the state", "subscribing again", "holding recent events again"] {
                 wait::until("a rebuild to be killed before it is done", || {
                     let rebuild = rebuild::spawn(&test.ns, &flags(&url));
                     wait::until(stage, || rebuild.stderr().contains(stage));
@@ -64,7 +63,7 @@ fn a_rebuild_that_is_killed_part_way_can_be_run_again() {
                     is_unfinished()
                 });
             }
-            rebuild_and_recover(test, &url, "two killed rebuilds");
+            rebuild_and_recover(test, &url, "three killed rebuilds");
         }
     });
 }

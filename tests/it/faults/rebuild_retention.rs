@@ -4,34 +4,10 @@ use super::deployment::Deployment;
 use crate::support::instance::Instance;
 use crate::support::*;
 
-const DAY: i64 = 24 * 60 * MINUTE;
 
 /// With a reader of its own, so that the namespace's sees only what retention leaves.
 fn await_completion(ns: &Namespace, activity: &str) {
     Namespace::on(&servers::kafka(), &ns.name).satisfied(activity);
-}
-
-#[test]
-fn an_activity_about_to_outlive_retention_is_warned_of_until_it_ends() {
-    let ns = Namespace::new();
-    let shows = |instance: &Instance, value: u8| {
-        instance.metric("eventwait_beyond_retention")[0].1 == f64::from(value)
-    };
-    let first = ns.start(&[]);
-    ns.send(Record::command(register("old", &["Pay/Done/1"])).at(now() - 85 * DAY));
-    ns.send(Record::command(register("younger", &["Pay/Done/2"])).at(now() - 60 * DAY));
-    ns.settle();
-    // An instance looks when it starts, and only now and then afterwards.
-    first.stop();
-    let instance = ns.start(&[]);
-
-    wait::until("the metric to rise, and the warning", || {
-        shows(&instance, 1) && instance.process.stderr().contains("will outlive the 90d retention")
-    });
-
-    ns.raise("Pay/Done/1");
-    ns.satisfied("old");
-    wait::until("the metric to fall", || shows(&instance, 0));
 }
 
 #[test]
@@ -75,7 +51,7 @@ fn a_completion_that_retention_removed_is_not_published_again() {
 
     let summary = deployment.flush_and_rebuild();
 
-    assert!(summary.contains("1 activities ended before the oldest completion"), "{summary}");
+    assert!(summary.contains(" 1 activities are waiting"), "{summary}");
     let _instance = deployment.start(&[]);
     ns.raise("Pay/Done/2");
     assert_eq!(ns.completed_activities(), ["waiting"]);
@@ -96,9 +72,21 @@ fn a_partition_that_retention_emptied_does_not_hold_back_what_ended_in_the_outag
     ns.raise("Pay/Done/1");
     deployment.redis.run("FLUSHALL");
 
-    let summary = rebuild::run(ns, &deployment.flags(&[]));
-
-    assert!(summary.contains("and 1 messages"), "{summary}");
-    let _instance = deployment.start(&[]);
+    rebuild::run(ns, &deployment.flags(&[]));
+let _instance = deployment.start(&[]);
     assert_eq!(ns.completed_activities(), ["due"]);
+}
+
+#[test]
+fn a_rebuild_names_the_recent_events_that_it_cannot_hold_again() {
+    let deployment = Deployment::new(&[]);
+    let (ns, _instance) = (&deployment.ns, deployment.start(&[]));
+    let paid = ns.send(Record::event(event("Pay/Done/1")).partition(0));
+    ns.settle();
+    ns.topics.delete_all_records(&paid.topic);
+
+    let summary = deployment.flush_and_rebuild();
+
+    let gone = format!("Unrecoverable: retention removed offsets 0 to 0 of {}/0", paid.topic);
+    assert!(summary.contains(&gone) && summary.contains("look back"), "{summary}");
 }

@@ -35,11 +35,11 @@ fn a_snapshot_of_a_primary_that_had_a_replica_is_rebuilt_without_one() {
     deployment.redis.restore(&snapshot);
 
     let log = rebuild_later(&deployment.ns, &deployment.flags(&[]));
-    assert!(log.contains("lacks a replica"), "{log}");
+    assert!(!log.contains("lacks a replica"), "{log}");
 }
 
 #[test]
-fn a_cluster_without_its_replicas_is_waited_for_once_and_not_for_each_node() {
+fn a_cluster_that_has_lost_its_replicas_is_rebuilt_without_waiting_for_them() {
     acquire_slot();
     let (ns, mut cluster) = (Namespace::new(), RedisCluster::with_replicas());
     let flags = ["--redis", &cluster.url()];
@@ -51,10 +51,7 @@ fn a_cluster_without_its_replicas_is_waited_for_once_and_not_for_each_node() {
     }
 
     let log = rebuild_later(&ns, &flags);
-    let (before, after) = log.split_once("going on with those").expect(&log);
-    assert!(before.contains("lacks a replica"), "{log}");
-    // One more try may fall between the ends of two nodes' pauses.
-    assert!(after.matches("lacks a replica").count() <= 1, "{log}");
+    assert!(!log.contains("lacks a replica"), "{log}");
 }
 
 #[test]

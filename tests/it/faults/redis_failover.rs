@@ -40,6 +40,7 @@ fn nothing_is_committed_or_published_until_a_stopped_replica_has_it() {
 
     replica.process.signal(Signal::SIGSTOP);
     let event = ns.raise("Pay/Done/1");
+    ns.command(register("empty", &[]));
 
     for worker in ["events", "relay"] {
         let gave_up = format!("{worker} paused: only 0 of the 1 replicas");
@@ -52,7 +53,7 @@ fn nothing_is_committed_or_published_until_a_stopped_replica_has_it() {
 
     replica.process.signal(Signal::SIGCONT);
     ns.satisfied("order");
-    assert_eq!(ns.completed_activities(), ["order"]);
+    assert_eq!(ns.completed_activities(), ["empty", "order"]);
 }
 
 #[test]

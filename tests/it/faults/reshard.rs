@@ -41,7 +41,7 @@ fn shards_are_added_and_taken_away_under_load_and_a_snapshot_of_the_old_layout_i
 }
 
 #[test]
-fn resharding_is_refused_while_retention_does_not_cover_a_waiting_activity() {
+fn resharding_keeps_an_activity_whose_registration_retention_has_removed() {
     let deployment = Deployment::new(&[]);
     let ns = &deployment.ns;
     let _instance = deployment.start(&[]);
@@ -49,10 +49,9 @@ fn resharding_is_refused_while_retention_does_not_cover_a_waiting_activity() {
     ns.settle();
     ns.topics.delete_all_records(&ns.topic("commands"));
 
-    let said = rebuild::refusal(ns, &deployment.flags(&["--reshard", "--shards", "2"]));
+    rebuild::run(ns, &deployment.flags(&["--reshard", "--shards", "2"]));
 
-    assert!(said.contains("keeps its 4 shards") && said.contains("offsets 0 to 0 of"), "{said}");
-    ns.raise("Pay/Done/1");
+ns.raise("Pay/Done/1");
     ns.satisfied("order");
-    assert_eq!(shards(&deployment.redis), 4);
+    assert_eq!(shards(&deployment.redis), 2);
 }

@@ -17,6 +17,21 @@ use rdkafka::producer::DefaultProducerContext;
 type Brokers = MockCluster<'static, DefaultProducerContext>;
 type Fault = fn(&Brokers) -> KafkaResult<()>;
 
+/// The service's own client, outside any instance.
+pub fn client(brokers: &str, namespace: &str) -> Cluster {
+    let options = KafkaOptions {
+        brokers: brokers.to_owned(),
+        namespace: namespace.to_owned(),
+        topics: Topics::of(namespace),
+        transactions: false,
+        group_protocol: GroupProtocol::Classic,
+        session_timeout: Millis::seconds(30),
+        properties: Properties::default(),
+        sign_in: None,
+    };
+    Cluster::new(options, || Timestamp::MIN)
+}
+
 /// The slowdown after a send to two brokers, of which the second has a fault.
 fn slowdown_after(fault: Fault) -> usize {
     let (brokers, topics) = (MockCluster::new(2).unwrap(), Topics::of("test"));
@@ -24,18 +39,8 @@ fn slowdown_after(fault: Fault) -> usize {
         brokers.create_topic(topic, 1, 1).unwrap();
         brokers.partition_leader(topic, 0, Some(leader)).unwrap();
     }
-    let options = KafkaOptions {
-        brokers: brokers.bootstrap_servers().split(',').next().unwrap().to_owned(),
-        namespace: "test".to_owned(),
-        topics,
-        transactions: false,
-        group_protocol: GroupProtocol::Classic,
-        session_timeout: Millis::seconds(30),
-        properties: Properties::default(),
-        sign_in: None,
-    };
-    let kafka = Cluster::new(options, || Timestamp::MIN);
-    let message = |topic| Message { topic, key: None, value: vec![0], headers: vec![], time: None };
+    let kafka = client(brokers.bootstrap_servers().split(',').next().unwrap(), "test");
+let message = |topic| Message { topic, key: None, value: vec![0], headers: vec![], time: None };
     fault(&brokers).unwrap();
 
     kafka.sink().send(&[Topic::Completions, Topic::Notices].map(message)).unwrap_err();

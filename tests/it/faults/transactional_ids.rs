@@ -23,7 +23,7 @@ fn a_relay_that_fails_outside_a_transaction_keeps_its_transactional_id() {
     let starts = || instance.process.stderr().matches(&owns_all).count();
     let before = starts();
 
-    // Only the relay reads an outbox.
+    // Only an owner reads an inbox.
     redis.run("ACL SETUSER default -lrange");
     ns.command(register("after", &[]));
     wait::until("the relay to start again twice", || starts() >= before + 2);

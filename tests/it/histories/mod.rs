@@ -1,6 +1,4 @@
 //! Crowded random histories, whose messages must be exactly those of the model.
-//!
-//! A test that is ignored shows a fault that the service still has, and names it.
 
 mod backlog;
 mod comparison;

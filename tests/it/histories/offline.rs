@@ -133,3 +133,8 @@ fn all_features_together_end_as_the_model_says() {
 fn ids_and_events_that_come_again_later_end_as_the_model_says() {
     assert_agrees(SHORT, LONG);
 }
+
+#[test]
+fn exact_activities_end_as_the_model_says() {
+    assert_agrees(DEFAULTS, EXACT);
+}

@@ -160,3 +160,18 @@ fn a_backup_with_redis_cli_is_not_taken_for_a_lost_replica() {
     let log = instance.process.stderr();
     assert!(!log.contains("lacks a replica") && !log.contains("replicas online"), "{log}");
 }
+
+#[test]
+fn a_search_by_time_that_finds_nothing_is_not_taken_for_the_end_of_the_partition() {
+    use eventwait::domain::Timestamp;
+    use eventwait::kafka::Kafka;
+
+    let ns = Namespace::new();
+    ns.create_input_topics();
+    let sent = ns.raise("Pay/Done/1");
+    let kafka = crate::faults::client(ns.brokers(), &ns.name);
+
+    let mut reader = kafka.read_since(&[&sent.topic], Timestamp(sent.time + DAY)).unwrap();
+
+    assert_eq!(reader.next_batch(9).unwrap().len(), 1);
+}

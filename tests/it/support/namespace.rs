@@ -172,7 +172,8 @@ impl Namespace {
     /// Keeps what is sent to one partition from now on unread, until the transaction ends.
     pub fn hold_back(&self, suffix: &str, partition: i32) -> Writer {
         let transaction = self.transaction();
-        transaction.send_all([Record::null(suffix).partition(partition)]);
+        // A compacted topic takes no record without a key.
+        transaction.send_all([Record::null(suffix).key("held").partition(partition)]);
         transaction
     }
 }

@@ -109,28 +109,6 @@ impl PrivateRedis {
         self.process = wait::until_some("Redis to get its port back", || spawn(&mut self.command));
     }
 
-    /// Waits until each shard has saved where the completions now end. A snapshot then spares a
-    /// rebuild all of them.
-    #[track_caller]
-    pub fn await_output_checkpoints(&self, ns: &Namespace) {
-        let topic = ns.topic("completions");
-        wait::until("each shard to save the ends of the output", || {
-            let ends = ns.topics.end_offsets(&topic);
-            self.query::<Vec<String>>(&format!("KEYS {}:*:activities", ns.name)).iter().all(|key| {
-                // The document's field is `s`, its kind, and the shard.
-                let mut get = redis::cmd("HMGET");
-                get.arg(key).arg(Vec::from_iter((0..128u8).map(|shard| vec![b's', 1, shard])));
-                let found: Vec<Option<Vec<u8>>> =
-                    get.query(&mut self.connection().unwrap()).unwrap();
-                found.into_iter().flatten().any(|value| {
-                    let saved: Vec<(String, i32, i64)> = postcard::from_bytes(&value[8..]).unwrap();
-                    ends.iter()
-                        .all(|&(partition, end)| saved.contains(&(topic.clone(), partition, end)))
-                })
-            })
-        });
-    }
-
     pub fn snapshot(&self) -> Vec<u8> {
         self.run("SAVE");
         std::fs::read(self.data.path().join("dump.rdb")).unwrap()

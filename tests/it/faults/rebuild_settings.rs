@@ -1,4 +1,4 @@
-//! A replay decides as the first pass did, whatever has changed since.
+//! A rebuild restores what was decided, whatever settings have changed since.
 
 use std::collections::BTreeSet;
 
@@ -32,7 +32,7 @@ fn pay_by_order(deployment: &Deployment) {
 }
 
 #[test]
-fn an_event_is_replayed_through_the_mapping_that_first_read_it() {
+fn an_event_keeps_its_effect_under_the_mapping_that_first_read_it() {
     let deployment = Deployment::self_healing(&[]);
     let ns = &deployment.ns;
     pay_by_order(&deployment);
@@ -48,7 +48,7 @@ fn an_event_is_replayed_through_the_mapping_that_first_read_it() {
 }
 
 #[test]
-fn a_topic_that_was_taken_out_of_the_settings_is_replayed_as_far_as_it_was_read() {
+fn a_topic_that_was_taken_out_of_the_settings_keeps_its_effect_as_far_as_it_was_read() {
     let deployment = Deployment::self_healing(&[]);
     let ns = &deployment.ns;
     pay_by_order(&deployment);
@@ -62,7 +62,7 @@ fn a_topic_that_was_taken_out_of_the_settings_is_replayed_as_far_as_it_was_read(
 }
 
 #[test]
-fn a_registration_is_replayed_under_the_limits_and_times_that_first_read_it() {
+fn a_registration_stays_under_the_limits_and_times_that_first_read_it() {
     let deployment = Deployment::new(&[]);
     let ns = &deployment.ns;
     let first = deployment.start(&["--default-lookback", "10m"]);
@@ -94,7 +94,6 @@ fn registrations_refused_just_before_a_kill_stay_refused_and_all_others_survive_
             .map(|n| Record::command(register(&format!("order-{n}"), &[&format!("Pay/Done/{n}")]))),
     );
     deployment.redis.run("CONFIG SET maxmemory 1");
-    // An instance checkpoints only a batch whose dead letters have all arrived.
     let full = Instance::spawn(&mut ns.serve(&deployment.flags(&[])));
     let dead_letters =
         || ns.topics.end_offsets(&ns.topic("dead-letters")).iter().map(|(_, end)| end).sum::<i64>();
@@ -118,43 +117,6 @@ fn registrations_refused_just_before_a_kill_stay_refused_and_all_others_survive_
     let summary = deployment.flush_and_rebuild();
 
     assert!(summary.contains(&format!(" {waiting} activities are waiting")), "{summary}");
-}
-
-#[test]
-fn an_empty_redis_is_restored_though_retention_has_removed_input_that_no_longer_matters() {
-    let deployment = Deployment::self_healing(&["--history", "1s", "--event-window", "1s"]);
-    let ns = &deployment.ns;
-    let instance = deployment.start(&[]);
-    ns.send(Record::command(register("ended", &["Pay/Done/1"])).partition(0));
-    ns.send(Record::event(event("Pay/Done/1")).partition(0));
-    ns.satisfied("ended");
-    await_replay_start(ns, &[("commands", 1), ("events", 1)]);
-    ["commands", "events"]
-        .iter()
-        .for_each(|suffix| ns.topics.delete_all_records(&ns.topic(suffix)));
-    ns.command(register("waiting", &["Pay/Done/2", "Pay/Done/3"]));
-    ns.raise("Pay/Done/2");
-    ns.settle();
-
-    deployment.redis.run("FLUSHALL");
-
-    instance.await_log(&["rebuilt the store"]);
-    assert_eq!(ns.still_waits_for("waiting"), ["Pay/Done/3"]);
-    assert_eq!(ns.completed_activities(), ["ended", "waiting"]);
-}
-
-/// Waits until the journal says that a replay may start at these offsets of partition 0.
-fn await_replay_start(ns: &Namespace, starts: &[(&str, i64)]) {
-    let mut journal = reader::Reader::new(ns.brokers(), ns.topic("journal"), &[0]);
-    journal.until_some("a later replay start in the journal", |records| {
-        let last = records.iter().rfind(|record| record.key.as_deref() == Some(b"replay-start"))?;
-        // The offsets follow the byte that gives the kind of record.
-        let offsets: Vec<(String, i32, i64)> = postcard::from_bytes(&last.value[1..]).unwrap();
-        starts
-            .iter()
-            .all(|&(suffix, offset)| offsets.contains(&(ns.topic(suffix), 0, offset)))
-            .then_some(())
-    });
 }
 
 #[test]
