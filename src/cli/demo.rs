@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::error::CliError;
 use super::{dev, logging};
-use crate::domain::{Activity, Entry, Rules, Timestamp, View};
+use crate::domain::{Activity, Entry, EntryView, Rules, Timestamp};
 use crate::kafka::{Kafka, Message, Topic};
 use crate::service::Service;
 use crate::settings::Settings;
@@ -102,7 +102,9 @@ async fn until<T>(
 /// The activity, once the service has marked `count` of its wait records.
 async fn marked(store: &mut Store, count: u32) -> anyhow::Result<Activity> {
     let view = async || match store.view(ID, Detail::Whole, &Rules::default()).await? {
-        View { entry: Entry::Activity(one), is_ending: false, .. } if one.head.marked == count => {
+        EntryView { entry: Entry::Activity(one), is_ending: false, .. }
+            if one.head.marked == count =>
+        {
             Ok(Some(*one))
         }
         _ => Ok(None),

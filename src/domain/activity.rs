@@ -13,7 +13,7 @@ use super::condition::{Layout, check_size, tallies};
 use super::wording::{quote, sentence};
 use super::{
     AmendmentLog, AmendmentProgress, Code, CommandPlace, Condition, DeadlineSpec, Digest, Due,
-    EventKey, Firing, Json, Labels, LoopCursor, Member, Millis, Moment, Need, Parts, Refusal,
+    EventKey, Firing, Json, Labels, LoadedParts, LoopCursor, Member, Millis, Moment, Need, Refusal,
     Register, RegistrationId, RegistrationWarnings, Reminder, Rules, Since, Slot, Slots, Source,
     Tally, Template, Text, Timestamp, Triggered, Waits, vet_filter, vet_value,
 };
@@ -35,7 +35,7 @@ pub struct Activity {
     /// [`event_hash`](super::event_hash).
     pub ids: BTreeMap<u64, Timestamp>,
     /// Absent unless it was read from several fields of the store.
-    pub parts: Option<Box<Parts>>,
+    pub parts: Option<Box<LoadedParts>>,
 }
 
 /// All that is needed to tell whether an activity calls for a decision.

@@ -59,11 +59,10 @@ impl Head {
         met.filter(|_| !self.is_open())
     }
 
-    /// Tells a new round where the one before it ended, if its `since` reaches back that far.
+    /// Tells a new round where the one before it ended. No lookback, not even an amendment's, goes past that.
     pub(super) fn follow(&mut self, last_end: Option<Moment>) {
-        let since = self.since();
         if let Some(triggered) = self.triggered.as_mut().filter(|own| own.rearms) {
-            triggered.after = last_end.filter(|end| end.time >= since).map(Moment::to_owned);
+            triggered.after = last_end.map(Moment::to_owned);
         }
     }
 
@@ -145,9 +144,7 @@ impl Activity {
         let is_by_command = head.cancellation.as_ref().is_some_and(|cancellation| {
             cancellation.slot.is_none() && cancellation.time == at.time
         });
-        // The triggers with an amendment's timestamp have all had their turn before it.
-        let amended = head.amendments.as_ref().map(|all| Moment::after(all.applied_at));
-        let end = amended.into_iter().fold(at.max(head.start()), Ord::max);
+        let end = at.max(head.start());
         let (decided_at, end) = (at.time, head.triggered.is_some().then(|| end.to_owned()));
         let marked = match outcome {
             Outcome::Satisfied => head.need,

@@ -9,8 +9,8 @@ mod tests;
 
 use super::wording::quote;
 use super::{
-    Action, Activity, Code, Digest, Effect, Head, KeyedEvent, LARGE_DATA, Labels, Lacking, Millis,
-    Moment, Rank, Refusal, Rules, TimedCommand, Timestamp, TriggerResult,
+    Action, Activity, Code, Digest, Effect, Head, KeyedEvent, Labels, Lacking, Millis, Moment,
+    Rank, Refusal, Rules, TimedCommand, Timestamp, TriggerResult,
 };
 
 /// Of the cancels that found no registration, this many are kept: the earliest, and the latest.
@@ -64,7 +64,7 @@ impl Entry {
         rules: &Rules,
         effects: &mut Vec<Effect>,
     ) -> Result<(), Lacking> {
-        let mut step = Step { entry: self, tick, rules, effects };
+        let mut step = TickInHand { entry: self, tick, rules, effects };
         let of_rank = |rank| tick.commands.iter().filter(move |command| command.rank() == rank);
         for cancel in of_rank(Rank::Cancel) {
             step.cancel(cancel)?;
@@ -76,6 +76,9 @@ impl Entry {
         // The round that waits may end within this millisecond, before the event that starts the next.
         let mut next_rounds = Vec::new();
         for registration in of_rank(Rank::Registration) {
+            if registration.round().is_some() && next_rounds.is_empty() {
+                step.end_before_amendments()?;
+            }
             match registration.round() {
                 Some(_) if step.entry.is_waiting() => next_rounds.push(registration),
                 _ => step.register(registration)?,
@@ -146,14 +149,14 @@ fn lapses_at(early: &TimedCommand, rules: &Rules) -> Timestamp {
 }
 
 /// One tick being applied.
-struct Step<'a, 't> {
+struct TickInHand<'a, 't> {
     entry: &'a mut Entry,
     tick: Tick<'t>,
     rules: &'a Rules,
     effects: &'a mut Vec<Effect>,
 }
 
-impl Step<'_, '_> {
+impl TickInHand<'_, '_> {
     fn cancel(&mut self, cancel: &TimedCommand) -> Result<(), Lacking> {
         let Action::Cancel { reason, labels } = &cancel.action else { return Ok(()) };
         // One by label reaches many ids, and is counted where it is read.

@@ -28,7 +28,7 @@ pub struct Triggered {
     /// The [`item`](super::Occurrence::item) of its event.
     pub item: u16,
     pub rearms: bool,
-    /// The end of the round before, if this one's `since` reaches back to it.
+    /// The end of the round before, if that was remembered.
     pub after: Option<OwnedMoment>,
     /// Present once it has closed.
     pub end: Option<OwnedMoment>,

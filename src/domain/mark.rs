@@ -32,7 +32,11 @@ impl Activity {
     /// Gives a new activity the events from its `since` up to and with those of the tick.
     pub(super) fn look_back(&mut self, tick: Tick, rules: &Rules, effects: &mut Vec<Effect>) {
         let since = self.head.since();
-        let from = self.head.last_round_end().map_or(since - rules.tolerance, |end| end.time);
+        let from = self
+            .head
+            .last_round_end()
+            .map_or(Timestamp::MIN, |end| end.time)
+            .max(since - rules.tolerance);
         self.review(since.min(tick.time));
         let earlier = tick.between(from..tick.time + Millis(1));
         for together in earlier.chunk_by(|a, b| a.event.time == b.event.time) {
@@ -92,7 +96,8 @@ impl Activity {
         let mut is_changed = false;
         for number in numbers.into_iter().filter(|&number| number >= first) {
             let (slot, role) = (slots.get_mut(number).expect("it is listed"), roles.of(number));
-            let is_present = Membership::of(&slot.membership).is_present();
+            let is_present = Membership::of(&slot.membership).is_present()
+                && event.time < roles.excused_at(slot);
             if !is_present || slot.last_needed(role).is_some_and(|last| last <= Moment::of(event)) {
                 continue;
             }

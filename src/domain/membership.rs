@@ -35,6 +35,11 @@ impl Membership {
             && self.removed.is_none_or(|removed| removed > time)
     }
 
+    /// When it was waived or removed, or else never.
+    pub fn excused_at(&self) -> Timestamp {
+        self.waived.into_iter().chain(self.removed).fold(Timestamp::MAX, Ord::min)
+    }
+
     /// After all the amendments that have been applied.
     pub fn is_present(&self) -> bool {
         self.is_present_at(Timestamp::MAX)

@@ -52,8 +52,9 @@ impl Activity {
             };
             // Any other slot may have dropped its first marks, but then keeps one from before the end.
             let first = slot.marks.first().map_or(Timestamp::MAX, |mark| mark.run_start());
-            // One that was added knows nothing of the time before that.
-            let is_known = (role.first_few().is_some() || first >= ended) && slot.since().is_none();
+            // One that was added knows nothing of the time before that, and one that was excused of the time after.
+            let has_seen_all = slot.since().is_none() && roles.excused_at(slot) == Timestamp::MAX;
+            let is_known = (role.first_few().is_some() || first >= ended) && has_seen_all;
             let [value, target] = tally.map(Tally::expressions).unwrap_or_default();
             let expressions = [self.filter(slot), value, target].into_iter().flatten();
             let judged_by = expressions.fold(0, |hash, source| {

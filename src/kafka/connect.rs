@@ -10,10 +10,10 @@ use super::producer::LazyProducer;
 use super::publisher::GroupPublisher;
 use super::reader::RangeReader;
 use super::{
-    BrokerError, Cluster, Input, Kafka, OffsetRanges, Publisher, Reader, Record, Role, Sink, Topics,
+    BrokerError, Cluster, Input, Kafka, OffsetRanges, Publisher, Reader, Record, Role, Sink,
+    Topics, starts,
 };
 use crate::domain::{Millis, Offsets, Source, Timestamp};
-use super::starts;
 
 impl Kafka for Cluster {
     fn topics(&self) -> &Topics {

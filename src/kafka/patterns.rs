@@ -7,7 +7,7 @@ impl Topics {
     pub fn is_matched(&self, name: &str) -> bool {
         self.patterns.iter().any(|pattern| pattern.is_match(name))
             && !name.starts_with("__")
-            && !self.public().chain([&self.relay, &self.journal]).any(|own| own == name)
+            && !self.all().any(|own| own == name)
     }
 }
 
@@ -35,7 +35,9 @@ mod tests {
     fn no_pattern_matches_a_topic_of_the_service_or_of_kafka() {
         let topics = Topics { patterns: vec!["^.*$".parse().unwrap()], ..Topics::of("n") };
         assert!(topics.is_matched("n.orders"));
-        for own in ["n.events", "n.commands", "n.dead-letters", "n.relay", "n.journal", "__x"] {
+        for own in
+            ["n.events", "n.commands", "n.dead-letters", "n.relay", "n.journal", "n.state", "__x"]
+        {
             assert!(!topics.is_matched(own), "{own}");
         }
     }

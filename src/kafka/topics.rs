@@ -71,6 +71,11 @@ impl Topics {
         [&self.completions, &self.notices, &self.dead_letters]
     }
 
+    /// Every topic that has a name in the settings, or is the service's own.
+    pub fn all(&self) -> impl Iterator<Item = &String> {
+        self.public().chain([&self.relay, &self.journal, &self.state])
+    }
+
     /// Those that users read or write.
     pub fn public(&self) -> impl Iterator<Item = &String> {
         self.inputs().chain(self.outputs())

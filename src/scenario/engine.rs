@@ -34,6 +34,9 @@ impl Environment {
     }
 }
 
+/// Each with its id, unless it is a cancel by label.
+type Commands = Vec<(Option<Text>, TimedCommand)>;
+
 /// It stands for the readers and the store. The timelines are the service's own.
 pub struct Engine<'a> {
     environment: &'a Environment,
@@ -41,8 +44,8 @@ pub struct Engine<'a> {
     /// Every event so far, by its key, each with its origin and whether it repeats an earlier one.
     events: BTreeMap<EventKey, Vec<(Occurrence, Option<Text>, bool)>>,
     /// The input since time last moved on. It competes, whatever its order.
-    commands: Vec<(Option<Text>, TimedCommand)>,
-    unsorted: Vec<(DecodedEvent, Vec<(Option<Text>, TimedCommand)>)>,
+    commands: Commands,
+    unsorted: Vec<(DecodedEvent, Commands)>,
     received: Offsets,
     /// The JSON of each completion and notice.
     pub messages: Vec<Vec<u8>>,

@@ -36,6 +36,6 @@ pub use log::delete_replaced;
 pub use owner::Owner;
 pub use reader::triggers::fire;
 pub use reader::{DecodedEvent, Ingest, create_activity, decode_on_trial, timed_command};
-pub use recovery::{Membership, Rebuild, RebuildProgress, Summary, reshard, take_store};
+pub use recovery::{Rebuild, RebuildMember, RebuildProgress, Summary, reshard, take_store};
 pub use runtime::{RebuildOptions, Service};
 pub use state::{Batching, Config, InstanceState, OffsetSample, SchemaCache, Spans};

@@ -35,7 +35,7 @@ impl Settings {
         topics.completions = given.completions_topic.unwrap_or(topics.completions);
         topics.notices = given.notices_topic.unwrap_or(topics.notices);
         topics.dead_letters = given.dead_letters_topic.unwrap_or(topics.dead_letters);
-        let all: Vec<_> = topics.public().chain([&topics.relay, &topics.journal]).collect();
+        let all: Vec<_> = topics.all().collect();
         match all.iter().enumerate().find(|(place, name)| all[..*place].contains(name)) {
             Some((_, name)) => Err(SettingsError::Invalid(format!(
                 "the topic {name} is named twice; give each use a topic of its own"

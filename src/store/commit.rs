@@ -7,30 +7,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::draft::large_data;
+use super::fields::{SYMBOLS, count_field, data_field};
 use super::filing::Refiling;
 use super::format::{Name, Symbols, ValueDecoder, ValueEncoder};
 use super::leftovers::leftovers;
 use super::status::{APPLIED, INTENT, OWNER, POSITION, PUSHED, WATERMARK, partition_field};
 use super::{
     Bytes, Draft, Edit, Guard, Key, LogPosition, Op, Queue, Reply, Shard, ShardStatus, Store,
-    StoreError, Totals, activity_of_field, codec, label_cancels,
+    StoreError, Totals, activity_of_field, codec,
 };
 use crate::domain::{Digest, LargeData, Offsets, Rules, Timestamp};
 
-/// The field of the state that has its symbols.
-pub(super) const SYMBOLS: &[u8] = b"Y";
-
 /// About what Kafka takes for a commit that changes nothing.
 const COMMIT_BYTES: usize = 256;
-
-/// Large event data is kept once in a shard, for as long as some mark or pending event names it.
-pub(super) fn data_field(digest: &Digest) -> Bytes {
-    [&b"L"[..], digest].concat()
-}
-
-fn count_field(digest: &Digest) -> Bytes {
-    [&b"N"[..], digest].concat()
-}
 
 /// What the log has of a commit, or of several in a row.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -315,10 +304,7 @@ impl Store {
                 self.unless_emptied(shard, before.and_then(|one| Ok((one, after?)))).await?;
             refiling.add(&id, &before.filing, &after.filing);
         }
-        changes
-            .fields
-            .iter()
-            .try_for_each(|(f, value)| label_cancels::refile(&mut refiling, f, value))?;
+        changes.fields.iter().try_for_each(|(f, value)| refiling.add_label_cancel(f, value))?;
         Ok(Commit { changes, refiling, ..Commit::new(Totals::default(), Vec::new()) })
     }
 

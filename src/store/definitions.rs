@@ -53,7 +53,7 @@ impl Store {
             versions.retain(|&other| other != id);
             versions.push(id);
             // The name points to the content last, so that whoever finds it finds the rest too.
-            self.write_document(Document::Definition(id), Version::Any, definition).await?;
+            self.write_document(Document::Definition(id.0), Version::Any, definition).await?;
             let (listed, names) = self.read_document(Document::DefinitionNames).await?;
             let mut names: BTreeSet<Text> = names.unwrap_or_default();
             names.insert(name.into());
@@ -88,7 +88,7 @@ impl Store {
     }
 
     pub async fn definition(&mut self, id: DefinitionId) -> Result<Definition, StoreError> {
-        self.read_document(Document::Definition(id))
+        self.read_document(Document::Definition(id.0))
             .await?
             .1
             .ok_or(StoreError::Corrupt("a definition"))

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::codec::{decode, encode};
-use super::{DefinitionId, Edit, Guard, Key, Op, Reply, Shard, Store, StoreError};
+use super::{Edit, Guard, Key, Op, Reply, Shard, Store, StoreError};
 
 /// Part of the stored format: add variants at the end.
 #[derive(Clone, Copy, Serialize)]
@@ -18,7 +18,8 @@ pub enum Document<'a> {
     DefinitionNames,
     /// Every content that a name has had, the one in force last.
     DefinitionVersions(&'a str),
-    Definition(DefinitionId),
+    /// By the hash of its content.
+    Definition([u8; 16]),
 }
 
 impl Document<'_> {

@@ -6,9 +6,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::fields::{part_field, timeline_field};
 use super::filing::Filing;
 use super::format::{Symbols, ValueDecoder, ValueEncoder, flags};
-use super::{Bytes, Queue, StoreError, codec};
+use super::{Bytes, Queue, StoreError};
 use crate::domain::{
     Activity, Entry, Head, LargeData, Occurrence, Outcome, PAGE, Paging, Part, Rules, Slot, Source,
     State, TimedCommand, Timeline, Timer, Timestamp,
@@ -16,10 +17,6 @@ use crate::domain::{
 
 /// A larger context would make every event slow.
 const INLINE_CONTEXT: usize = 1024;
-
-/// The first byte of the field of a timeline, and of a part.
-pub(super) const TIMELINE: u8 = b'a';
-const PART: u8 = b'p';
 
 const ACTIVITY: u32 = 1;
 /// It is listed and counted as waiting.
@@ -31,14 +28,6 @@ const PROMPT: u32 = 1 << 5;
 const EARLY: u32 = 1 << 6;
 /// It has repeats or lookups.
 const RARE: u32 = 1 << 7;
-
-pub(super) fn timeline_field(activity_id: &str) -> Bytes {
-    [&[TIMELINE], activity_id.as_bytes()].concat()
-}
-
-pub(super) fn part_field(activity_id: &str, part: Part) -> Bytes {
-    codec::encode(&[PART], &(activity_id, part))
-}
 
 /// The default is that of an id which the store does not have.
 #[derive(Debug, Default)]

@@ -3,7 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Bytes, Listed, Queue};
+use super::fields::label_cancel_time;
+use super::{Bytes, Listed, Queue, StoreError};
 use crate::domain::{State, Text, Timeline, Timer, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -73,7 +74,17 @@ impl Refiling {
         }
     }
 
-    pub fn requeue(
+    /// Keeps [`Queue::Cancels`] in step with a change of the state, if that is of a cancel by label.
+    pub fn add_label_cancel(&mut self, field: &[u8], value: &[u8]) -> Result<(), StoreError> {
+        if let Some(time) = label_cancel_time(field).transpose()? {
+            let queued = Some((Queue::Cancels, time));
+            let (before, after) = if value.is_empty() { (queued, None) } else { (None, queued) };
+            self.requeue(field, before, after);
+        }
+        Ok(())
+    }
+
+    fn requeue(
         &mut self,
         member: &[u8],
         before: Option<(Queue, Timestamp)>,

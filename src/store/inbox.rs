@@ -57,11 +57,9 @@ pub struct Delivery {
 }
 
 #[derive(Debug)]
-pub struct Element {
+pub struct InboxElement {
     pub items: Vec<Item>,
     pub spans: Vec<Span>,
-    /// As it is stored.
-    pub size: usize,
 }
 
 /// The elements that one batch is making.
@@ -69,7 +67,7 @@ pub struct Parcels {
     /// Each begins with the symbols, which it gets when it is pushed.
     bodies: Vec<Bytes>,
     symbols: Symbols,
-    /// How many times an id is named in them all.
+    /// How many times an id is named in them all, with each wait record of a registration.
     pub ids: usize,
 }
 
@@ -95,7 +93,7 @@ impl Parcels {
         let mut encoder = ValueEncoder(&mut self.bodies[shard]);
         encoder.put(&(COMMAND, activity_id));
         encoder.command(command, &self.symbols);
-        self.ids += 1;
+        self.ids += command.activity().map_or(1, |activity| 1 + activity.head.slots as usize);
     }
 
     pub fn add_label_cancel(&mut self, command: &TimedCommand) {
@@ -144,28 +142,39 @@ impl Parcels {
     }
 }
 
-fn decode(bytes: &[u8]) -> Result<Element, StoreError> {
-    let mut decoder = ValueDecoder(bytes);
-    let (spans, names): (_, Vec<Name>) = decoder.take()?;
-    let (symbols, mut items) = (&Symbols::new(names), Vec::with_capacity(bytes.len() / 48));
-    while !decoder.0.is_empty() {
-        items.push(match decoder.take()? {
-            COMMAND => Item::Command(decoder.take()?, decoder.command(symbols)?),
-            LABEL_CANCEL => Item::LabelCancel(decoder.command(symbols)?),
-            EVENTS => {
-                let (is_held, ids, events): (_, usize, usize) = decoder.take()?;
-                let key = decoder.key(symbols)?;
-                let activity_ids = (0..ids).map(|_| decoder.take()).collect::<Result<_, _>>()?;
-                let event = |_| decoder.take().and_then(|time| decoder.event(time, symbols));
-                let events = (0..events).map(event).collect::<Result<_, _>>()?;
-                Item::Events(Delivery { key, events, activity_ids, is_held })
-            }
-            REPEAT => Item::Repeat(decoder.take()?, decoder.take()?),
-            COUNT => Item::Count(decoder.take()?, decoder.take()?, decoder.take()?),
-            _ => return Err(StoreError::Corrupt("an inbox")),
-        });
+impl Item {
+    /// About how many bytes it takes in memory, beyond those that it has in the inbox.
+    pub fn weight(&self) -> usize {
+        let Self::Command(_, command) = self else { return 0 };
+        command.activity().map_or(0, |activity| activity.weight())
     }
-    Ok(Element { items, spans, size: bytes.len() })
+}
+
+impl InboxElement {
+    pub fn decode(bytes: &[u8]) -> Result<Self, StoreError> {
+        let mut decoder = ValueDecoder(bytes);
+        let (spans, names): (_, Vec<Name>) = decoder.take()?;
+        let (symbols, mut items) = (&Symbols::new(names), Vec::with_capacity(bytes.len() / 48));
+        while !decoder.0.is_empty() {
+            items.push(match decoder.take()? {
+                COMMAND => Item::Command(decoder.take()?, decoder.command(symbols)?),
+                LABEL_CANCEL => Item::LabelCancel(decoder.command(symbols)?),
+                EVENTS => {
+                    let (is_held, ids, events): (_, usize, usize) = decoder.take()?;
+                    let key = decoder.key(symbols)?;
+                    let activity_ids =
+                        (0..ids).map(|_| decoder.take()).collect::<Result<_, _>>()?;
+                    let event = |_| decoder.take().and_then(|time| decoder.event(time, symbols));
+                    let events = (0..events).map(event).collect::<Result<_, _>>()?;
+                    Item::Events(Delivery { key, events, activity_ids, is_held })
+                }
+                REPEAT => Item::Repeat(decoder.take()?, decoder.take()?),
+                COUNT => Item::Count(decoder.take()?, decoder.take()?, decoder.take()?),
+                _ => return Err(StoreError::Corrupt("an inbox")),
+            });
+        }
+        Ok(Self { items, spans })
+    }
 }
 
 impl Store {
@@ -193,9 +202,8 @@ impl Store {
         &mut self,
         shards: impl Iterator<Item = (Shard, usize)>,
         budget: usize,
-    ) -> Result<Vec<Vec<Element>>, StoreError> {
+    ) -> Result<Vec<Vec<Bytes>>, StoreError> {
         let op = |(shard, skip)| (shard, Op::Elements { list: Key::INBOX, skip, budget });
-        let read = |reply: Reply| reply.members()?.iter().map(|bytes| decode(bytes)).collect();
-        self.call(&Vec::from_iter(shards.map(op))).await?.into_iter().map(read).collect()
+        self.call(&Vec::from_iter(shards.map(op))).await?.into_iter().map(Reply::members).collect()
     }
 }

@@ -1,35 +1,15 @@
 //! The cancels by label that a shard has not finished with. Each is a field of its state.
 
-use super::filing::Refiling;
+use super::fields::label_cancel_field;
 use super::format::{Symbols, ValueDecoder, ValueEncoder};
-use super::{Bytes, Commit, Key, Op, Queue, Reply, Shard, Store, StoreError, codec};
+use super::{Bytes, Commit, Key, Op, Queue, Reply, Shard, Store, StoreError};
 use crate::domain::{Text, TimedCommand, Timestamp};
-
-const LABEL_CANCEL: u8 = b'c';
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LabelCancel {
     pub command: TimedCommand,
     /// The last id that has been visited.
     pub after: Option<Text>,
-}
-
-fn field(command: &TimedCommand) -> Bytes {
-    codec::encode(&[LABEL_CANCEL], &(command.time, command.place()))
-}
-
-/// Keeps [`Queue::Cancels`] in step with a change of the state, if that is of such a cancel.
-pub(super) fn refile(
-    refiling: &mut Refiling,
-    field: &[u8],
-    value: &[u8],
-) -> Result<(), StoreError> {
-    if let Some(rest) = field.strip_prefix(&[LABEL_CANCEL]) {
-        let queued = Some((Queue::Cancels, ValueDecoder(rest).take()?));
-        let (before, after) = if value.is_empty() { (queued, None) } else { (None, queued) };
-        refiling.requeue(field, before, after);
-    }
-    Ok(())
 }
 
 impl Commit {
@@ -39,12 +19,12 @@ impl Commit {
         LabelCancel { command, after }: &LabelCancel,
         is_open: bool,
     ) {
-        let (field, mut value) = (field(command), Bytes::new());
+        let (field, mut value) = (label_cancel_field(command), Bytes::new());
         if is_open {
             ValueEncoder(&mut value).put(after);
             ValueEncoder(&mut value).command(command, &Symbols::default());
         }
-        refile(&mut self.refiling, &field, &value).expect("its field has its time");
+        self.refiling.add_label_cancel(&field, &value).expect("its field has its time");
         self.changes.fields.push((field, value));
     }
 }
@@ -55,7 +35,8 @@ impl Store {
         let op = Op::Due { queue: Queue::Cancels.key(), through: Timestamp::MAX, limit, budget };
         let fields = self.call(&[(shard, op)]).await?.pop().ok_or(Reply::UNEXPECTED)?.members()?;
         let read = |value: Option<Bytes>| {
-            let mut decoder = ValueDecoder(value.as_deref().unwrap_or_default());
+            // Only another owner can have finished with it between the two reads.
+            let mut decoder = ValueDecoder(value.as_deref().ok_or(StoreError::Overtaken)?);
             Ok(LabelCancel {
                 after: decoder.take()?,
                 command: decoder.command(&Symbols::default())?,

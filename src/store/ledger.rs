@@ -5,11 +5,10 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::fields::{TRIGGER_COUNTS, WINDOW};
 use super::{Commit, Shard, Span, Store, StoreError};
 use crate::domain::{Millis, Offsets, Partition, Source, Text, Timestamp, TriggerResult};
 
-const TRIGGER_COUNTS: &[u8] = b"T";
-const WINDOW: &[u8] = b"W";
 /// While the frontier stands still, every second stamp goes once there are this many.
 const MOST_STAMPS: usize = 64;
 

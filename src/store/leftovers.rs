@@ -28,12 +28,20 @@ pub(super) fn leftovers(ended: &[(Timestamp, Text)], removals: &[u8]) -> Vec<(Ti
     )
 }
 
-/// Splits a removal into the time of the event that it may wait for, its shard, its field and its entry.
-fn split(removal: &[u8]) -> Result<(Timestamp, Shard, &[u8], &[u8]), StoreError> {
+/// One subscription that is to go.
+struct Removal<'a> {
+    /// The time of the event that it may wait for.
+    time: Timestamp,
+    shard: Shard,
+    field: &'a [u8],
+    entry: &'a [u8],
+}
+
+fn split(removal: &[u8]) -> Result<Removal<'_>, StoreError> {
     let (time, rest) = untimed(removal).ok_or(CORRUPT)?;
     let (&shard, rest) = rest.split_first().ok_or(CORRUPT)?;
     let (field, entry) = rest.split_at_checked(FIELD_SIZE).ok_or(CORRUPT)?;
-    Ok((time, shard.into(), field, entry))
+    Ok(Removal { time, shard: shard.into(), field, entry })
 }
 
 impl Store {
@@ -69,7 +77,7 @@ impl Store {
         // An operation may name a field only once.
         let mut fields = BTreeMap::<_, Bytes>::new();
         for removal in removals {
-            let (_, shard, field, entry) = split(removal)?;
+            let Removal { shard, field, entry, .. } = split(removal)?;
             pack(fields.entry((shard, field)).or_default(), |bytes| bytes.extend(entry));
         }
         let items = fields.into_iter().map(|((shard, field), all)| (shard, (field.to_vec(), all)));
@@ -105,7 +113,7 @@ impl Store {
             for mut decoder in members.iter().map(|member| ValueDecoder(member)) {
                 ended.extend(decoder.take::<Vec<_>>()?);
                 for removal in unpack(decoder.0) {
-                    match split(removal)?.0 {
+                    match split(removal)?.time {
                         time if time <= old.max(Timestamp(0)) => now.push(removal),
                         time => {
                             if later.last().is_none_or(|(_, list)| list.len() >= LISTED_BYTES) {

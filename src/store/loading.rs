@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-use super::commit::{SYMBOLS, data_field};
-use super::draft::{TIMELINE, part_field, timeline_field};
+use super::fields::{SYMBOLS, data_field, part_field, timeline_field};
 use super::format::{Name, Symbols, UNKNOWN_SYMBOL};
 use super::{Bytes, Draft, Key, Op, Reply, Shard, Store, StoreError, codec};
 use crate::domain::{
-    Data, Entry, EventKey, Lacking, LargeData, Occurrence, Part, Rules, Text, Timeline, View,
+    Data, Entry, EntryView, EventKey, Lacking, LargeData, Occurrence, Part, Rules, Text, Timeline,
 };
 
 /// The owner may change an activity between two reads of it. It is read again up to this many times.
@@ -66,19 +65,36 @@ impl Store {
 
     /// Without their parts.
     pub async fn drafts(&mut self, ids: &[impl AsRef<str>]) -> Result<Vec<Draft>, StoreError> {
+        self.drafts_within(ids, usize::MAX).await
+    }
+
+    /// The first of those, until they take `most` bytes in memory.
+    pub async fn drafts_within(
+        &mut self,
+        ids: &[impl AsRef<str>],
+        most: usize,
+    ) -> Result<Vec<Draft>, StoreError> {
         let shards = Vec::from_iter(ids.iter().map(|id| self.shard_of_activity(id.as_ref())));
         let fields =
             shards.iter().zip(ids).map(|(&shard, id)| (shard, timeline_field(id.as_ref())));
         let (values, mut drafts) =
             (self.get(Key::STATE, fields).await?, Vec::with_capacity(ids.len()));
         let symbols = Vec::from_iter(self.shards().map(|shard| self.state_symbols.of(shard)));
+        let mut weight = 0;
         for (shard, mut value) in
             shards.into_iter().zip(values.into_iter().map(Option::unwrap_or_default))
         {
-            drafts.push(match Draft::decode(&mut value, &symbols[usize::from(shard)]) {
-                Ok(draft) => draft,
-                Err(_) => self.decode_state(shard, |all| Draft::decode(&mut value, all)).await?,
-            });
+            let draft =
+                drafts.push_mut(match Draft::decode(&mut value, &symbols[usize::from(shard)]) {
+                    Ok(draft) => draft,
+                    Err(_) => {
+                        self.decode_state(shard, |all| Draft::decode(&mut value, all)).await?
+                    }
+                });
+            weight += draft.weight();
+            if weight >= most {
+                break;
+            }
         }
         Ok(drafts)
     }
@@ -138,7 +154,7 @@ impl Store {
         ids: &[impl AsRef<str>],
         detail: Detail<'_>,
         rules: &Rules,
-    ) -> Result<Vec<View>, StoreError> {
+    ) -> Result<Vec<EntryView>, StoreError> {
         let mut views = Vec::with_capacity(ids.len());
         for (id, draft) in ids.iter().zip(self.drafts(ids).await?) {
             views.push(self.view_of(id.as_ref(), draft, detail, rules).await?);
@@ -151,7 +167,7 @@ impl Store {
         id: &str,
         detail: Detail<'_>,
         rules: &Rules,
-    ) -> Result<View, StoreError> {
+    ) -> Result<EntryView, StoreError> {
         Ok(self.views(&[id], detail, rules).await?.pop().unwrap_or_default())
     }
 
@@ -161,7 +177,7 @@ impl Store {
         mut draft: Draft,
         detail: Detail<'_>,
         rules: &Rules,
-    ) -> Result<View, StoreError> {
+    ) -> Result<EntryView, StoreError> {
         let (shard, mut wanted) = (self.shard_of_activity(id), BTreeSet::<Part>::new());
         for _ in 0..READ_ATTEMPTS {
             let needs_data = matches!(detail, Detail::Whole) || !draft.timeline.events.is_empty();
@@ -218,11 +234,6 @@ impl Store {
         let cursor = members.next().filter(|cursor| cursor != b"0");
         Ok((std::iter::from_fn(|| members.next().zip(members.next())).collect(), cursor))
     }
-}
-
-/// The id whose timeline this field of the state has, if it has one.
-pub fn activity_of_field(field: &[u8]) -> Option<Text> {
-    Text::from_utf8(field.strip_prefix(&[TIMELINE])?).ok()
 }
 
 fn lacking(timeline: &Timeline, detail: Detail) -> Result<(), Lacking> {

@@ -57,7 +57,7 @@ impl Store {
 
     async fn without_timelines(&mut self, all: Vec<Suspect>) -> Result<Vec<Suspect>, StoreError> {
         let field = |Suspect { activity_id, .. }: &Suspect| {
-            (self.shard_of_activity(activity_id), super::draft::timeline_field(activity_id))
+            (self.shard_of_activity(activity_id), super::fields::timeline_field(activity_id))
         };
         let timelines = self.get(Key::STATE, Vec::from_iter(all.iter().map(field))).await?;
         Ok(all

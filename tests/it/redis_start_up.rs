@@ -105,7 +105,7 @@ fn each_protection_that_a_hidden_field_of_info_turns_off_is_named() {
     let expected = [
         ("connected_slaves", "redis_wait_for_replicas"),
         ("maxmemory", "memory_limit"),
-                ("used_memory", "memory_limit"),
+        ("used_memory", "memory_limit"),
     ];
     assert_eq!((all.len(), wanted.len()), (2, 1), "{all:?} {wanted:?}");
     for (line, (field, protection)) in all.iter().chain(&wanted).zip(expected) {

@@ -87,7 +87,7 @@ fn a_definition_reminds_by_fixed_and_mapped_seconds_beside_the_registrations_own
 }
 
 #[test]
-fn of_reminders_due_together_only_the_last_is_sent_and_none_that_is_not_after_the_registration() {
+fn a_backlog_sends_each_reminder_that_was_due_and_none_that_is_not_after_the_registration() {
     let ns = Namespace::new();
     ns.create_input_topics();
     let start = now() - 10 * MINUTE;
@@ -99,7 +99,9 @@ fn of_reminders_due_together_only_the_last_is_sent_and_none_that_is_not_after_th
     let _instance = ns.start(&[]);
 
     assert!(ns.all_completions().is_empty());
-    assert_eq!(sent_to(&ns, "together"), [(json!({"before": "55m"}), start + 5 * MINUTE)]);
+    let due =
+        |minutes: i64| (json!({"before": format!("{}m", 60 - minutes)}), start + minutes * MINUTE);
+    assert_eq!(sent_to(&ns, "together"), [1, 2, 5].map(due));
     assert_eq!(sent_to(&ns, "too-early"), []);
 }
 

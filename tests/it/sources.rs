@@ -2,7 +2,6 @@
 
 use crate::support::groups::Group;
 use crate::support::process::{self, Process};
-use crate::support::reader::Reader;
 use crate::support::time::Ms;
 use crate::support::{
     MINUTE, Namespace, Record, SECOND, With, event, json, now, rebuild, register, rfc3339, servers,

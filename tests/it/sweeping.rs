@@ -22,12 +22,14 @@ fn stored(ns: &Namespace) -> BTreeMap<String, usize> {
             other => panic!("{key} is a {other}"),
         };
         let size: usize = redis::cmd(length).arg(&key).query(&mut redis).unwrap();
-        // The count of swaps and the documents, whose fields begin with `s`, stay as `meta` does.
-        let count: usize = if key.ends_with(":activities") {
-            let fields: Vec<Vec<u8>> = redis::cmd("HKEYS").arg(&key).query(&mut redis).unwrap();
-            fields.iter().filter(|field| matches!(field[0], b'#' | b's')).count()
-        } else {
-            0
+        // The symbols, the window and the documents stay as `meta` does.
+        let count: usize = match key.rsplit(':').next().unwrap() {
+            "state" => {
+                let fields: Vec<Vec<u8>> = redis::cmd("HKEYS").arg(&key).query(&mut redis).unwrap();
+                fields.iter().filter(|field| matches!(field[..], [b'Y' | b'W'])).count()
+            }
+            "documents" => size.min(2),
+            _ => 0,
         };
         Some((key, size.saturating_sub(count))).filter(|(_, size)| *size > 0)
     };

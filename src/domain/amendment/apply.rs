@@ -1,6 +1,6 @@
 //! Carrying out an amendment, whole or not at all.
 
-use super::edit::Edit;
+use super::edit::MemberEdit;
 use super::{AmendmentProgress, AmendmentRecord, AppliedChanges, amendment_hash};
 use crate::domain::activity::{deadline, lookback, vet_expressions};
 use crate::domain::condition::{AddedMembers, check_size};
@@ -97,7 +97,7 @@ impl Activity {
         // The new slots are not yet members of the condition.
         let (condition, first) = (self.condition().into_owned(), self.head.slots);
         let members = self.add_slots(amend, time, progress, rules)?;
-        let mut edit = Edit::new(self, condition, progress.members, time);
+        let mut edit = MemberEdit::new(self, condition, progress.members, time);
         let mut changes = AppliedChanges {
             waived: edit.end(("waive", &amend.waive), |membership| &mut membership.waived)?,
             removed: edit.end(("remove", &amend.remove), |membership| &mut membership.removed)?,
@@ -112,7 +112,7 @@ impl Activity {
         progress.is_open &= !amend.seal;
         progress.members = edit.check(progress.is_open)?;
 
-        let Edit { condition, slots, .. } = edit;
+        let MemberEdit { condition, slots, .. } = edit;
         let head = &mut self.head;
         self.condition = is_tree.then(|| Box::new(condition));
         (head.is_tree, head.filtered) =

@@ -10,7 +10,7 @@ use crate::domain::{
     Membership, Moment, Need, Refusal, Slot, Tally, Target, Text, Timestamp, WaitRecord,
 };
 
-pub struct Edit<'a> {
+pub struct MemberEdit<'a> {
     activity: &'a Activity,
     time: Timestamp,
     /// Of the top, before the amendment.
@@ -40,7 +40,7 @@ fn is_over(status: &MemberStatus, name: &str, in_met_step: bool) -> bool {
     (in_met_step && status.name.as_deref() == Some(name)) || status.members.iter().any(is_inside)
 }
 
-impl<'a> Edit<'a> {
+impl<'a> MemberEdit<'a> {
     pub fn new(
         activity: &'a Activity,
         condition: Condition,

@@ -48,8 +48,16 @@ pub enum MemberState {
     },
 }
 
-/// From a member's start, if it has had its turn, to the moment that is asked about.
-type Period<'a> = (Option<Moment<'a>>, Moment<'a>);
+/// The part of time that a member's status is about.
+#[derive(Clone, Copy)]
+struct Period<'a> {
+    /// Absent if it has not had its turn.
+    start: Option<Moment<'a>>,
+    /// No event counts after this.
+    end: Moment<'a>,
+    /// An amendment up to this time shows, even in a step that was over by then.
+    amended_by: Timestamp,
+}
 
 fn unmet<'a>(member: &Member, start: Option<Moment<'a>>, state: MemberState) -> MemberStatus<'a> {
     let (name, marks, members) = (member.name.clone(), Vec::new(), Vec::new());
@@ -60,7 +68,7 @@ fn unmet<'a>(member: &Member, start: Option<Moment<'a>>, state: MemberState) -> 
 impl<'a> Evaluation<'a> {
     /// How a root stood at `end`.
     pub fn status(self, root: &Member, start: Moment<'a>, end: Moment<'a>) -> MemberStatus<'a> {
-        self.own_status(root, (Some(start), end))
+        self.own_status(root, Period { start: Some(start), end, amended_by: end.time })
     }
 
     /// Returns when the last of those that `member` stands for was removed, if any was.
@@ -71,7 +79,7 @@ impl<'a> Evaluation<'a> {
         all: &mut Vec<MemberStatus<'a>>,
     ) -> Option<Timestamp> {
         let MemberKind::Records { slots, tally } = &member.kind else {
-            let own = |own| self.inside(member, period.0).own_status(member, own);
+            let own = |own| self.inside(member, period.start).own_status(member, own);
             return self.add_amended(&member.membership, period, all, own);
         };
         let add = |slot| {
@@ -85,20 +93,23 @@ impl<'a> Evaluation<'a> {
     fn add_amended(
         self,
         membership: &Option<Box<Membership>>,
-        (start, end): Period<'a>,
+        period @ Period { start, end, amended_by }: Period<'a>,
         all: &mut Vec<MemberStatus<'a>>,
         own: impl FnOnce(Period<'a>) -> MemberStatus<'a>,
     ) -> Option<Timestamp> {
         let Some(changes @ Membership { added, waived, removed }) = membership.as_deref() else {
-            all.push(own((start, end)));
+            all.push(own(period));
             return None;
         };
-        if !changes.is_present_at(end.time) {
-            return removed.filter(|&time| time <= end.time);
+        if !changes.is_present_at(amended_by) {
+            return removed.filter(|&time| time <= amended_by);
         }
-        let waived = waived.map(Moment::before).filter(|&waived| waived <= end);
-        let mut status =
-            own((start.map(|start| self.start_of(membership, start)), waived.unwrap_or(end)));
+        let waived = waived.filter(|&time| time <= amended_by).map(Moment::before);
+        let mut status = own(Period {
+            start: start.map(|start| self.start_of(membership, start)),
+            end: waived.map_or(end, |waived| waived.min(end)),
+            amended_by,
+        });
         let joined = added.and_then(|added| added.joined).unwrap_or(Timestamp::MIN);
         status.met_before_joining = status.met.filter(|&met| met < Moment::before(joined));
         status.met = status.met.map(|met| met.max(Moment::before(joined)));
@@ -116,7 +127,7 @@ impl<'a> Evaluation<'a> {
         member: &Member,
         slot: u32,
         tally: &Tally,
-        (start, end): Period<'a>,
+        Period { start, end, .. }: Period<'a>,
     ) -> MemberStatus<'a> {
         let marks = start.map_or(&[][..], |start| self.marks(slot, start, end));
         let tally::Standing { marks, is_met, seen, sum } = tally::standing(tally, marks);
@@ -130,7 +141,11 @@ impl<'a> Evaluation<'a> {
         }
     }
 
-    fn own_status(self, member: &Member, period @ (start, end): Period<'a>) -> MemberStatus<'a> {
+    fn own_status(
+        self,
+        member: &Member,
+        period @ Period { start, end, .. }: Period<'a>,
+    ) -> MemberStatus<'a> {
         match &member.kind {
             MemberKind::Records { slots, tally } => {
                 self.record_status(member, slots.start, tally, period)
@@ -165,7 +180,7 @@ impl<'a> Evaluation<'a> {
                     // A step is final the first time that it is met.
                     self.add_status(
                         step,
-                        (start, sequence.met.unwrap_or(end)),
+                        Period { start, end: sequence.met.unwrap_or(end), ..period },
                         &mut sequence.members,
                     );
                 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::domain::{LoopCursor, Membership, Millis, Need, Tally, Text};
+use crate::domain::{LoopCursor, Membership, Millis, Need, Slot, Tally, Text, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Condition {
@@ -57,30 +57,39 @@ pub enum SlotRole<'a> {
 
 static FIRST: Tally = Tally::FIRST;
 
-/// The role of each slot of a tree, by its number.
-pub struct SlotRoles<'a>(SmallVec<[SlotRole<'a>; 8]>);
+/// The role of each slot of a tree by its number, and when a member around it was waived or removed.
+pub struct SlotRoles<'a>(SmallVec<[(SlotRole<'a>, Timestamp); 8]>);
 
 impl<'a> SlotRoles<'a> {
     pub fn of(&self, slot: u32) -> SlotRole<'a> {
-        self.0.get(slot as usize).copied().unwrap_or(SlotRole::PLAIN)
+        self.0.get(slot as usize).map_or(SlotRole::PLAIN, |(role, _)| *role)
     }
 
-    fn add(&mut self, member: &'a Member, starts_first: bool) {
+    /// The time from which the slot takes no events, since it or a member around it was waived or removed.
+    pub fn excused_at(&self, slot: &Slot) -> Timestamp {
+        let around = self.0.get(slot.number as usize).map_or(Timestamp::MAX, |(_, time)| *time);
+        around.min(Membership::of(&slot.membership).excused_at())
+    }
+
+    fn add(&mut self, member: &'a Member, starts_first: bool, excused_at: Timestamp) {
+        let excused_at = excused_at.min(Membership::of(&member.membership).excused_at());
         let (slots, role) = match &member.kind {
             MemberKind::Records { slots, tally } => {
                 (slots, SlotRole::Record { tally, starts_first })
             }
             MemberKind::Quiet { length, slots } => (slots, SlotRole::Quiet(*length)),
             MemberKind::Group { members, .. } => {
-                return members.iter().for_each(|member| self.add(member, starts_first));
+                return members.iter().for_each(|one| self.add(one, starts_first, excused_at));
             }
             MemberKind::Sequence(steps) => {
-                let places = (0..).zip(steps);
-                return places.for_each(|(place, step)| self.add(step, starts_first && place == 0));
+                for (place, step) in steps.iter().enumerate() {
+                    self.add(step, starts_first && place == 0, excused_at);
+                }
+                return;
             }
         };
-        self.0.resize(self.0.len().max(slots.end as usize), SlotRole::PLAIN);
-        self.0[slots.start as usize..slots.end as usize].fill(role);
+        self.0.resize(self.0.len().max(slots.end as usize), (SlotRole::PLAIN, Timestamp::MAX));
+        self.0[slots.start as usize..slots.end as usize].fill((role, excused_at));
     }
 }
 
@@ -89,7 +98,10 @@ impl<'a> SlotRole<'a> {
 
     pub fn all(condition: &'a Option<Box<Condition>>) -> SlotRoles<'a> {
         let mut roles = SlotRoles(SmallVec::new());
-        condition.iter().flat_map(|all| all.members()).for_each(|member| roles.add(member, true));
+        condition
+            .iter()
+            .flat_map(|all| all.members())
+            .for_each(|member| roles.add(member, true, Timestamp::MAX));
         roles
     }
 

@@ -35,7 +35,7 @@ pub struct Advanced {
 
 /// An id as all that is read so far would leave it.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct View {
+pub struct EntryView {
     /// An end is shown only once it is settled.
     pub entry: Entry,
     /// The activity ends with the pending input, unless an unread record changes that.
@@ -310,7 +310,7 @@ impl Timeline {
         Ok(())
     }
 
-    pub fn view(&self, rules: &Rules) -> Result<View, Lacking> {
+    pub fn view(&self, rules: &Rules) -> Result<EntryView, Lacking> {
         if let Some(activity) = self.entry.activity() {
             activity.require_for(&self.commands, &self.events)?;
         }
@@ -326,6 +326,6 @@ impl Timeline {
         } else if let Some(tree) = entry.waiting().filter(|activity| activity.head.is_tree) {
             tree.head.marked = tree.members_met_by_events();
         }
-        Ok(View { entry, is_ending, effects })
+        Ok(EntryView { entry, is_ending, effects })
     }
 }

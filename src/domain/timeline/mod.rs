@@ -14,7 +14,7 @@ mod receive;
 #[cfg(test)]
 mod tests;
 
-pub use advance::{Advanced, Awaited, Timer, View};
+pub use advance::{Advanced, Awaited, EntryView, Timer};
 use serde::{Deserialize, Serialize};
 
 use super::{

@@ -4,11 +4,36 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{Lookup, Timeline};
 use crate::domain::{
-    Action, EventKey, KeyEvents, KeyedEvent, Occurrence, Offsets, Patience, Repeat, Rules, Sifted,
-    TimedCommand, Timestamp, is_before,
+    Action, Code, EventKey, KeyEvents, KeyedEvent, Occurrence, Offsets, Patience, Refusal, Repeat,
+    Rules, Sifted, TimedCommand, Timestamp, is_before,
 };
 
+/// A registration with more wait records than this is large, and this many of those may be pending.
+const LARGE: u32 = 1000;
+const MOST_LARGE: usize = 2;
+
 impl Timeline {
+    /// Makes a large registration unfit if others came shortly before it. It would find the id taken, unless
+    /// their events all turn out to be repeats. That chance is not worth the memory of a hundred activities.
+    pub fn shed_if_crowded(&self, command: &mut TimedCommand, rules: &Rules) {
+        let is_large = |one: &TimedCommand| {
+            one.activity().is_some_and(|new| new.head.slots > LARGE && !new.head.rearms())
+        };
+        let is_ahead = |one: &&TimedCommand| {
+            one.order() < command.order() && one.time + rules.history >= command.time
+        };
+        if is_large(command)
+            && self.commands.iter().filter(is_ahead).filter(|one| is_large(one)).count()
+                >= MOST_LARGE
+        {
+            let message = format!(
+                "it came within a tolerance of {MOST_LARGE} other registrations of its id, each with more than \
+                 {LARGE} wait records; send it again"
+            );
+            command.make_unfit(Refusal::new(Code::LimitExceeded, message));
+        }
+    }
+
     /// False if it is here already, or void. Otherwise its keys are to be subscribed to.
     pub fn receive_command(&mut self, command: TimedCommand) -> Option<&TimedCommand> {
         let place = match self.commands.last() {

@@ -279,7 +279,7 @@ fn a_hot_key_leaves_few_events_pending() {
 #[test]
 fn a_view_has_the_pending_input_but_no_end_that_is_not_settled() {
     let view = |case: Case| {
-        let View { entry, is_ending, .. } = case.timeline.view(&case.rules).unwrap();
+        let EntryView { entry, is_ending, .. } = case.timeline.view(&case.rules).unwrap();
         (entry.is_waiting(), is_ending, entry.activity().unwrap().head.marked)
     };
     let (wait, events) = (all(&["a", "b"]), [("a", 11_000), ("b", 12_000)]);
@@ -295,7 +295,7 @@ fn a_timeline_that_lacks_parts_names_them_and_stays_as_it_was() {
     let mut case = any(&Vec::from_iter(names.iter().map(String::as_str))).case().through(10_000);
     let activity = case.timeline.entry.waiting().unwrap();
     let stored = std::mem::take(&mut activity.slots);
-    activity.parts = Some(Box::new(Parts { paging, ..Parts::default() }));
+    activity.parts = Some(Box::new(LoadedParts { paging, ..LoadedParts::default() }));
     let mut case = case.show("7", &[event(20_000)]);
 
     // First the event's own page, and then the others for the completion.

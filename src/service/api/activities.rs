@@ -3,11 +3,11 @@
 use super::session::{ApiError, ApiResult, ApiSession, invalid};
 use crate::domain::wording::quote;
 use crate::domain::{
-    Activity, Code, Command, Digest, Effect, Entry, Labels, MessageKind, Millis, Patience, Refusal,
-    RefusedCommand, Report, Source, Timestamp, View,
+    Activity, Code, Command, Digest, Effect, Entry, EntryView, Labels, MessageKind, Millis,
+    Patience, Refusal, RefusedCommand, Report, Source, Timestamp,
 };
 use crate::kafka::{BrokerError, Header, Record, Topic};
-use crate::service::reader::hints::RefusalHint;
+use crate::service::reader::refusals::RefusalHint;
 use crate::service::state::Pressure;
 use crate::store::{Detail, Hint};
 use crate::wire;
@@ -80,7 +80,7 @@ impl ApiSession<'_> {
         &mut self,
         activity_id: &str,
         detail: Detail<'_>,
-    ) -> Result<View, ApiError> {
+    ) -> Result<EntryView, ApiError> {
         let rules = &self.service.state.config.rules;
         Ok(self.store().await?.view(activity_id, detail, rules).await?)
     }
@@ -132,7 +132,7 @@ impl ApiSession<'_> {
         pending: &SentRegistration,
     ) -> Result<bool, ApiError> {
         let rules = &self.service.state.config.rules;
-        let View { entry, effects, is_ending } = self.read(activity_id, Detail::Head).await?;
+        let EntryView { entry, effects, is_ending } = self.read(activity_id, Detail::Head).await?;
         if entry.claim(pending.sent_at, rules) == Some(pending.digest) {
             // One that an earlier cancel or a held event ends at once is shown as ended.
             let is_prompt =

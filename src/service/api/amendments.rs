@@ -4,7 +4,7 @@ use super::activities::{
     as_command, command_record, has_field, not_found, other_command, refusals_among,
 };
 use super::session::{ApiError, ApiSession};
-use crate::domain::{Command, CommandPlace, Refusal, RefusedCommand, Text, View};
+use crate::domain::{Command, CommandPlace, EntryView, Refusal, RefusedCommand, Text};
 use crate::kafka::{Header, Topic};
 use crate::store::Detail;
 use crate::wire::{self, json};
@@ -18,7 +18,7 @@ pub struct SentAmendment {
 }
 
 /// Whether the view has applied the amendment. It is an error if it never will.
-fn is_applied(view: &View, sent: &SentAmendment) -> Result<bool, Refusal> {
+fn is_applied(view: &EntryView, sent: &SentAmendment) -> Result<bool, Refusal> {
     let Some(activity) = view.entry.activity() else { return Err(Refusal::already_completed()) };
     let own = activity.logged(&sent.id).filter(|record| !sent.earlier.contains(&record.place));
     let is_own = |one: &&RefusedCommand| {
@@ -37,7 +37,7 @@ fn is_applied(view: &View, sent: &SentAmendment) -> Result<bool, Refusal> {
 }
 
 impl ApiSession<'_> {
-    async fn with_log(&mut self, activity_id: &str, id: &str) -> Result<View, ApiError> {
+    async fn with_log(&mut self, activity_id: &str, id: &str) -> Result<EntryView, ApiError> {
         let history = self.service.state.config.rules.history;
         let view = self.read(activity_id, Detail::Amendment(id)).await?;
         view.entry.activity().ok_or_else(|| ApiError::NotFound(not_found(activity_id, history)))?;

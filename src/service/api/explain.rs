@@ -9,10 +9,10 @@ use super::near_misses::{Miss, filter_failed, misses_among};
 use super::session::{ApiError, ApiResult, ApiSession};
 use crate::domain::wording::quote;
 use crate::domain::{
-    Activity, Entry, EventKey, MemberState, MessageKind, Occurrence, Outcome, Rank, RefusedCommand,
-    Report, Timestamp, Unsatisfied, View,
+    Activity, Entry, EntryView, EventKey, MemberState, MessageKind, Occurrence, Outcome, Rank,
+    RefusedCommand, Report, Timestamp, Unsatisfied,
 };
-use crate::service::reader::hints::RefusalHint;
+use crate::service::reader::refusals::RefusalHint;
 use crate::store::Detail;
 use crate::wire::api::{ActivityView, ExplainQuery, Explanation, FrontierStatus, RecentRefusal};
 use crate::wire::outgoing::{Shown, to_json};
@@ -215,7 +215,7 @@ impl ApiSession<'_> {
         let state = &self.service.state;
         let (config, frontier) = (&state.config, state.figures().frontier);
         let mut refused = self.refusals(activity_id, Timestamp::MIN).await?;
-        let (View { entry, effects, .. }, now) =
+        let (EntryView { entry, effects, .. }, now) =
             (self.read(activity_id, Detail::Whole).await?, self.now()?);
         let pending = refusals_among(&effects).filter(|one| one.amendment_id.is_none());
         refused.extend(pending.map(|RefusedCommand { time, place, firing, refusal, .. }| {

@@ -1,7 +1,7 @@
 //! Listing activities: by filters, or by the key that they wait on.
 
 use super::session::{ApiResult, ApiSession, duration, page_size};
-use crate::domain::{self, Entry, EventKey, Head, Labels, Text, Timestamp, View};
+use crate::domain::{self, Entry, EntryView, EventKey, Head, Labels, Text, Timestamp};
 use crate::store::{Detail, Listed};
 use crate::wire::api::{ActivityPage, ActivitySummary, KeyQuery, KeyView, ListQuery, PublicState};
 use crate::wire::outgoing::{Shown, event, labels_view, to_json};
@@ -73,7 +73,7 @@ impl ApiSession<'_> {
                 false => store.list_labelled((halves, &labels), prefix, after, each).await?,
             };
             for ids in ids.chunks(AT_ONCE) {
-                for (id, View { entry, .. }) in
+                for (id, EntryView { entry, .. }) in
                     ids.iter().zip(store.views(ids, Detail::Head, rules).await?)
                 {
                     match &mut page.count {
@@ -113,7 +113,7 @@ impl ApiSession<'_> {
 
         // A subscription can outlast its activity, and the id be used again.
         let views = store.views(&subscribers, Detail::Key(&key), rules).await?;
-        let waits = |View { entry, .. }: &View| {
+        let waits = |EntryView { entry, .. }: &EntryView| {
             entry.is_waiting()
                 && entry.activity().is_some_and(|one| !one.slots.with_key(&key).is_empty())
         };

@@ -183,7 +183,7 @@ impl Journal {
                 *known = std::cmp::max_by_key(*known, start, |one| one.number);
             }
             JournalRecord::Deleted { before } => {
-                drop(self.deleted.insert(before.partition, before.offset))
+                self.deleted.insert(before.partition, before.offset);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Putting one shard's commits together again, from the records of its partition.
 
-use super::Header;
+use super::LogKey;
 use crate::store::{Bytes, Changes, LogPosition, StoreError};
 
 pub struct Follower {
@@ -28,7 +28,7 @@ impl Follower {
     }
 
     /// Takes in the next record of its shard.
-    pub fn read(&mut self, header: Header, offset: i64, value: &[u8]) -> Result<(), StoreError> {
+    pub fn read(&mut self, header: LogKey, offset: i64, value: &[u8]) -> Result<(), StoreError> {
         let is_known =
             header.generation != self.position.generation || offset < self.position.offset;
         if is_known || header.owner < self.owner {
@@ -72,7 +72,7 @@ mod tests {
             let bytes = Changes { fields, ..Changes::default() }.encode();
             let halves: [&[u8]; 2] = bytes.split_at(bytes.len() - 4).into();
             let header =
-                Header { format: FORMAT, generation: 0, shard: 0, owner, number, part, parts: 2 };
+                LogKey { format: FORMAT, generation: 0, shard: 0, owner, number, part, parts: 2 };
             follower.read(header, offset, halves[part]).unwrap();
         }
         let fields = follower.changes.take().unwrap_or_default().fields;

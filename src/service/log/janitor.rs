@@ -3,7 +3,7 @@
 //! Their keys are read from the topic, and not remembered. That also finds the records of owners that
 //! died or were too late, and of earlier generations.
 
-use super::Header;
+use super::LogKey;
 use crate::domain::{Partition, Source};
 use crate::kafka::{Kafka, Message, Topic};
 use crate::service::ServiceError;
@@ -32,7 +32,7 @@ pub fn delete_replaced(
         while !reader.unfinished().is_empty() {
             let records = reader.next_batch(4096)?.into_iter();
             let tombstones =
-                records.filter(|record| Header::of(record).is_some()).map(|record| Message {
+                records.filter(|record| LogKey::of(record).is_some()).map(|record| Message {
                     topic: Topic::State(number),
                     key: record.key,
                     value: Vec::new(),

@@ -17,4 +17,4 @@ mod record;
 
 pub use follower::Follower;
 pub use janitor::delete_replaced;
-pub use record::{Header, claim, records};
+pub use record::{LogKey, claim, records};

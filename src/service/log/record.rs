@@ -13,7 +13,7 @@ const OVERHEAD: usize = 128;
 
 /// The key of a record. This is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Header {
+pub struct LogKey {
     pub format: u32,
     pub generation: u64,
     pub shard: Shard,
@@ -24,7 +24,7 @@ pub struct Header {
     pub parts: usize,
 }
 
-impl Header {
+impl LogKey {
     /// Absent for a tombstone.
     pub fn of(record: &Record) -> Option<Self> {
         record.value.as_ref().and(postcard::from_bytes(record.key.as_ref()?).ok())
@@ -42,7 +42,7 @@ pub fn records(
     let (format, parts) = (FORMAT, pieces.len());
     pieces.enumerate().map(move |(part, piece)| {
         let header =
-            Header { format, generation: generation.id, shard, owner, number, part, parts };
+            LogKey { format, generation: generation.id, shard, owner, number, part, parts };
         let key = Some(postcard::to_stdvec(&header).expect("numbers can be encoded"));
         Message {
             topic: generation.topic(shard),

@@ -36,18 +36,29 @@ impl Desk {
         store: &mut Store,
         ids: impl Iterator<Item = &'i Text>,
     ) -> Result<Vec<usize>, StoreError> {
+        self.take_within(store, ids, usize::MAX).await
+    }
+
+    /// The same, but it reads no more once it has `most` bytes, and leaves out the rest.
+    pub async fn take_within<'i>(
+        &mut self,
+        store: &mut Store,
+        ids: impl Iterator<Item = &'i Text>,
+        most: usize,
+    ) -> Result<Vec<usize>, StoreError> {
         let (first, mut new) = (self.all.len(), Vec::new());
-        let place = |id: &'i Text| match self.places.get(id) {
-            Some(&place) => place,
-            None => {
-                self.places.insert(id.clone(), first + new.len());
+        let place = |id: &'i Text| {
+            *self.places.entry(id.clone()).or_insert_with(|| {
                 new.push(id);
                 first + new.len() - 1
-            }
+            })
         };
-        let places = Vec::from_iter(ids.map(place));
+        let mut places = Vec::from_iter(ids.map(place));
+        let drafts = store.drafts_within(&new, most).await?;
+        new.drain(drafts.len()..).for_each(|id| _ = self.places.remove(id));
+        places.retain(|&place| place < first + new.len());
         self.all.reserve(new.len());
-        for (&id, draft) in new.iter().zip(store.drafts(&new).await?) {
+        for (&id, draft) in new.iter().zip(drafts) {
             let (id, shard) = (id.clone(), store.shard_of_activity(id));
             self.weight += draft.weight();
             self.all.push(InHand {

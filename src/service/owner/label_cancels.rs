@@ -12,16 +12,16 @@ use crate::domain::{
 };
 use crate::store::{Commit, LabelCancel};
 
-type Name = (Timestamp, CommandPlace);
+type CancelName = (Timestamp, CommandPlace);
 
 #[derive(Default)]
 pub struct LabelCancels {
-    open: BTreeMap<Name, LabelCancel>,
+    open: BTreeMap<CancelName, LabelCancel>,
     /// By the names of their labels, and then by the labels. Few sets of names are in use, so a timeline
     /// finds its own cancels without looking at all that share one label with it.
-    by_labels: BTreeMap<Vec<Text>, HashMap<Vec<Label>, Vec<Name>>>,
+    by_labels: BTreeMap<Vec<Text>, HashMap<Vec<Label>, Vec<CancelName>>>,
     /// Those to save, and those to drop.
-    changed: BTreeMap<Name, Option<LabelCancel>>,
+    changed: BTreeMap<CancelName, Option<LabelCancel>>,
 }
 
 pub fn labels_of(command: &TimedCommand) -> &Labels {
@@ -60,7 +60,7 @@ impl LabelCancels {
     }
 
     /// Notes the last id that has been visited for a cancel, or that there are no more.
-    pub fn advance(&mut self, name: Name, after: Option<Text>) {
+    pub fn advance(&mut self, name: CancelName, after: Option<Text>) {
         if let Some((cancel, after)) = self.open.get_mut(&name).zip(after) {
             cancel.after = Some(after);
             self.changed.insert(name, None);
@@ -83,7 +83,7 @@ impl LabelCancels {
     }
 
     /// Those up to the time `through`, the earliest first.
-    pub fn due(&self, through: Timestamp) -> impl Iterator<Item = (Name, &LabelCancel)> {
+    pub fn due(&self, through: Timestamp) -> impl Iterator<Item = (CancelName, &LabelCancel)> {
         self.open
             .iter()
             .take_while(move |((time, _), _)| *time <= through)

@@ -127,7 +127,7 @@ impl<'a> Owner<'a> {
         let current = self.status.take().filter(|status| {
             !has_news
                 && self.idle.is_current(self.state, &self.store)
-                && self.tracker.advance_if_idle(self.state, status)
+                && self.tracker.advance_if_idle(self.state.sample(), status, &self.state.config)
         });
         let status = match current {
             Some(status) => self.idle.probe(self.state, &mut self.store).await.map(|()| status)?,

@@ -8,8 +8,7 @@ use crate::domain::{
     Activity, Code, Head, MessageKind, Millis, RefusedCommand, Source, State, Text, Timestamp,
 };
 use crate::kafka::{BrokerError, Kafka, Message, MessageSizes, Topic};
-use crate::service::reader::hints::RefusalHint;
-use crate::service::reader::refusals::{Refusals, to_message};
+use crate::service::reader::refusals::{LOGGED, RefusalHint, Refusals, to_message};
 use crate::service::state::{Config, InstanceState, Metrics};
 use crate::wire;
 use crate::wire::outgoing::{later_refusal_notice, message_type, render};
@@ -143,18 +142,16 @@ impl Outgoing {
         outcomes
             .into_iter()
             .for_each(|(name, count)| Metrics::add(&metrics.completions, "outcome", name, count));
-        if let [(source, gap), others @ ..] = &self.near_misses[..] {
-            metrics.near_misses.inc_by(self.near_misses.len() as u64);
+        metrics.near_misses.inc_by(self.near_misses.len() as u64);
+        for (source, gap) in self.near_misses.iter().take(LOGGED) {
             info!(
-                others = others.len(),
                 "near miss: the event at {source} came {gap} too early for an activity; if it should count, \
                  register with a lookback"
             );
         }
-        if let [source, others @ ..] = &self.filter_errors[..] {
-            metrics.filter_errors.inc_by(self.filter_errors.len() as u64);
+        metrics.filter_errors.inc_by(self.filter_errors.len() as u64);
+        for source in self.filter_errors.iter().take(LOGGED) {
             info!(
-                others = others.len(),
                 "the event at {source} does not count for an activity, as its filter failed; the activity \
                  shows why"
             );

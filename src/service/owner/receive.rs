@@ -11,7 +11,7 @@ use crate::domain::{
 };
 use crate::service::ServiceError;
 use crate::service::state::Pressure;
-use crate::store::{Delivery, Item, LabelCancel, Shard, StoreError, Subscriber};
+use crate::store::{Delivery, InboxElement, Item, LabelCancel, Shard, StoreError, Subscriber};
 
 /// The new input of one step.
 #[derive(Default)]
@@ -27,20 +27,26 @@ impl Tenure<'_> {
         let budget = self.state.config.batching.inbox_bytes.div_ceil(8 * self.shards.len());
         let skipped = self.shards.iter().map(|(&shard, own)| (shard, own.uncommitted.consumed.0));
         let inboxes = self.store.read_inboxes(skipped, budget).await?;
-        let (mut arrivals, mut has_more) = (Arrivals::default(), false);
+        let (mut arrivals, mut has_more, mut weight) = (Arrivals::default(), false, 0);
         for (shard, elements) in
             Vec::from_iter(self.shards.keys().copied()).into_iter().zip(inboxes)
         {
-            has_more |= elements.iter().map(|element| element.size).sum::<usize>() >= budget;
-            for element in elements {
-                element
-                    .items
-                    .into_iter()
-                    .for_each(|item| self.sort_item(shard, item, &mut arrivals));
+            has_more |= elements.iter().map(Vec::len).sum::<usize>() >= budget;
+            for bytes in elements {
+                // A few bytes can stand for a large activity. What is left is read again.
+                if weight > self.state.config.batching.desk_bytes {
+                    has_more = true;
+                    break;
+                }
+                let InboxElement { items, spans } = InboxElement::decode(&bytes)?;
+                for item in items {
+                    weight += item.weight();
+                    self.sort_item(shard, item, &mut arrivals);
+                }
                 let own = self.shard(shard);
-                element.spans.iter().try_for_each(|span| own.pass(span))?;
-                let (count, bytes) = &mut own.uncommitted.consumed;
-                (*count, *bytes) = (*count + 1, *bytes + element.size);
+                spans.iter().try_for_each(|span| own.pass(span))?;
+                let (count, size) = &mut own.uncommitted.consumed;
+                (*count, *size) = (*count + 1, *size + bytes.len());
             }
         }
         let Arrivals { commands, deliveries, repeats } = arrivals;
@@ -101,6 +107,7 @@ impl Tenure<'_> {
             }
             self.desk.weight += command.activity().map_or(0, |activity| activity.weight());
             let timeline = &mut self.desk.all[place].draft.timeline;
+            timeline.shed_if_crowded(&mut command, &config.rules);
             let last_start = timeline.entry.activity().filter(|_| command.round().is_some());
             // A round has no events from before the one that it follows.
             let earliest = last_start.map_or(Timestamp::MIN, |last| last.head.registered_at);

@@ -4,10 +4,9 @@
 //! if an owner that has been replaced makes it, or if Redis goes back to before its removal. That changes no
 //! outcome, but it would stay for ever, and so would a lone event behind it.
 
-use super::tenure::Tenure;
-use crate::domain::{Millis, Timestamp};
+use crate::domain::{Frontier, Millis, Timestamp};
 use crate::service::state::Config;
-use crate::store::{Bytes, Shard, StoreError, Suspect};
+use crate::store::{Bytes, Shard, Store, StoreError, Suspect};
 
 /// Keys that are looked at in one tick.
 const KEYS: usize = 256;
@@ -29,25 +28,28 @@ impl Scrub {
         let due = now + config.snapshot_interval().max(LEAST_REST);
         Self { due, shards: Vec::new(), cursor: None, suspects: (Vec::new(), now) }
     }
-}
 
-impl Tenure<'_> {
-    pub(super) async fn scrub(&mut self) -> Result<(), StoreError> {
-        let (config, expired) = (&self.state.config, self.expired_through());
-        let Scrub { due, shards, cursor, suspects: (suspects, found_at) } = &mut self.scrub;
+    /// Goes on in the `owned` shards. No event up to the time `expired` is needed any more.
+    pub async fn step(
+        &mut self,
+        (store, config): (&mut Store, &Config),
+        owned: impl Iterator<Item = Shard>,
+        (frontier, expired): (Frontier, Timestamp),
+    ) -> Result<(), StoreError> {
+        let Self { due, shards, cursor, suspects: (suspects, found_at) } = self;
         if !suspects.is_empty() {
             // A new timeline subscribes before it is committed. Once the frontier has passed, it has been.
-            if self.frontier.all > *found_at {
-                self.store.remove_suspects(std::mem::take(suspects), expired).await?;
+            if frontier.all > *found_at {
+                store.remove_suspects(std::mem::take(suspects), expired).await?;
             }
-        } else if self.store.now() >= *due {
+        } else if store.now() >= *due {
             if shards.is_empty() {
-                shards.extend(self.shards.keys());
+                shards.extend(owned);
             }
             let Some(&shard) = shards.last() else { return Ok(()) };
-            (*suspects, *cursor) = self.store.find_suspects(shard, cursor.take(), KEYS).await?;
+            (*suspects, *cursor) = store.find_suspects(shard, cursor.take(), KEYS).await?;
             shards.pop_if(|_| cursor.is_none());
-            *found_at = self.store.now();
+            *found_at = store.now();
             let rest = config.rules.history.max(LEAST_REST);
             *due = *found_at + if shards.is_empty() { rest } else { config.tick() };
         }

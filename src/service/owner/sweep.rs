@@ -95,10 +95,11 @@ impl Tenure<'_> {
             let due = self.due(queue, through).await?;
             let members = due.iter().flat_map(|(_, members)| members);
             let own: Result<Vec<_>, _> = members.map(Text::from_utf8).collect();
-            let places = self
-                .desk
-                .take(&mut self.store, own.or(Err(StoreError::Corrupt("a timer")))?.iter())
-                .await?;
+            let (own, most) = (
+                own.or(Err(StoreError::Corrupt("a timer")))?,
+                self.state.config.batching.desk_bytes,
+            );
+            let places = self.desk.take_within(&mut self.store, own.iter(), most).await?;
             // One whose input is not all received stays due, and must not keep the owner busy.
             let may_go_on = |&place: &usize| {
                 let one = &self.desk.all[place];

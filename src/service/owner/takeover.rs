@@ -17,7 +17,7 @@ use crate::domain::{Frontier, Offsets, Partition, Text, Timestamp};
 use crate::kafka::{BrokerError, Kafka, OffsetRanges, Publisher, ends};
 use crate::service::ServiceError;
 use crate::service::journal::{Generation, Journal, declare_lost, verify_epoch};
-use crate::service::log::{self, Follower, Header};
+use crate::service::log::{self, Follower, LogKey};
 use crate::service::state::{InstanceState, Pressure};
 use crate::store::{LogPosition, Shard, ShardStatus, Store, StoreError, activity_of_field};
 
@@ -87,7 +87,7 @@ impl<'a> Takeover<'a> {
             let committed = committed.and_then(|number| number.parse().ok()).unwrap_or(0);
             followers.insert(shard, (Follower::new(own), status, committed));
         }
-        let mut load = Load { takeover: &mut self, generation, number, followers, loading };
+        let mut load = LogLoad { takeover: &mut self, generation, number, followers, loading };
         load.read(publisher, &ranges).await?;
         for shard in load.check_ends().await? {
             unlogged.insert(shard);
@@ -169,7 +169,7 @@ fn no_partition(kafka: &dyn Kafka) -> BrokerError {
 }
 
 /// Reading the logs of the shards that are being taken over.
-struct Load<'a, 't, 'l, 'p> {
+struct LogLoad<'a, 't, 'l, 'p> {
     takeover: &'t mut Takeover<'a>,
     generation: Generation,
     number: u64,
@@ -178,7 +178,7 @@ struct Load<'a, 't, 'l, 'p> {
     loading: Option<&'l mut Loading<'p>>,
 }
 
-impl Load<'_, '_, '_, '_> {
+impl LogLoad<'_, '_, '_, '_> {
     async fn read(
         &mut self,
         publisher: &mut dyn Publisher,
@@ -196,7 +196,7 @@ impl Load<'_, '_, '_, '_> {
             let records = reader.next_batch(4096)?;
             self.loading.iter().for_each(|loading| (loading.progress)(None, records.len() as i64));
             for record in records {
-                let (Some(header), Some(value)) = (Header::of(&record), &record.value) else {
+                let (Some(header), Some(value)) = (LogKey::of(&record), &record.value) else {
                     continue;
                 };
                 if let Some((follower, ..)) = self.followers.get_mut(&header.shard) {

@@ -70,7 +70,8 @@ impl Tenure<'_> {
             self.commit(publisher).await?;
         }
         let has_swept = self.sweep().await?;
-        self.scrub().await?;
+        let (owned, times) = (self.shards.keys().copied(), (self.frontier, self.expired_through()));
+        self.scrub.step((&mut self.store, &self.state.config), owned, times).await?;
         Ok(if has_fired || has_swept { now } else { self.commit_at(has_more) })
     }
 

@@ -28,11 +28,11 @@ pub struct BatchContext<'a> {
     pub frontier: Frontier,
     pub now: Timestamp,
     pub pressure: Pressure,
-    pub found: Findings,
+    pub found: BatchOutput,
 }
 
 /// What a batch leaves to be sent and pushed.
-pub struct Findings {
+pub struct BatchOutput {
     pub parcels: Parcels,
     pub refusals: Refusals,
     /// For each partition, the time of its latest event, and of the earliest that was too far ahead.
@@ -40,7 +40,7 @@ pub struct Findings {
     pub too_far_ahead: BTreeMap<Partition, Timestamp>,
 }
 
-impl Findings {
+impl BatchOutput {
     pub fn new(store: &Store) -> Self {
         let (refusals, latest, too_far_ahead) = Default::default();
         Self { parcels: Parcels::new(store.token().shards), refusals, latest, too_far_ahead }

@@ -37,13 +37,9 @@ pub async fn read(batch: &mut BatchContext<'_>, records: &[Record]) -> Result<()
             let definition = batch.catalog.definition_for(&command);
             let (id, mut command) =
                 timed_command(command, definition, (time, &record.source), rules);
-            let is_large = command.activity().is_some_and(|activity| activity.head.slots > 1000);
             add(batch, id.as_ref(), &mut command, record);
-            if is_large {
-                batch.push_if_full().await?;
-            }
+            batch.push_if_full().await?;
         }
-        batch.push_if_full().await?;
     }
     Metrics::add(&batch.state.metrics.commands, "result", "applied", count);
     hints::hint_at_refusals(batch, records).await

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use crate::domain::{Code, Event, EventKey, Limits, Occurrence, Refusal, Text, Timestamp};
 use crate::kafka::Record;
 use crate::service::journal::OutcomeSettings;
+use crate::store::Fired;
 use crate::wire::ParseError;
 use crate::wire::schemas::SchemaSet;
 use crate::wire::sources::{SourceReader, Trial};
@@ -14,6 +15,11 @@ const NO_TIMESTAMP: &str = "the record has no timestamp; produce it with one, or
 
 /// An event, and the CloudEvents `source` within which its id is unique.
 pub type DecodedEvent = (EventKey, Occurrence, Option<Text>);
+
+pub struct ReadEvent {
+    pub event: DecodedEvent,
+    pub fired: Option<Fired>,
+}
 
 /// Replaces `events` by those of the record, each of which has its time.
 pub fn decode(

@@ -3,9 +3,9 @@
 use smallvec::SmallVec;
 
 use super::batch::{BYTES_AT_ONCE, BatchContext};
-use super::holding::{Holder, Holding, ReadEvent};
+use super::holding::{Holder, Holding};
 use super::triggers::{self, TriggerCommand, replayed_firing};
-use super::{commands, decode, hints};
+use super::{ReadEvent, commands, decode, hints};
 use crate::domain::{EventKey, Text, TriggerResult};
 use crate::kafka::Record;
 use crate::service::ServiceError;

@@ -1,10 +1,8 @@
 //! Leaving the few hints that let an explanation find near misses without searching.
 
-use serde::{Deserialize, Serialize};
-
 use super::batch::BatchContext;
-use super::holding::{Group, Holder};
-use crate::domain::{Digest, EventKey, Millis, Occurrence, Rules, Source, Text, Timestamp};
+use super::holding::Group;
+use crate::domain::{EventKey, Millis, Rules, Text, Timestamp};
 use crate::kafka::Record;
 use crate::service::ServiceError;
 use crate::service::state::InstanceState;
@@ -12,20 +10,6 @@ use crate::store::{Hint, Store, StoreError};
 
 /// Classes and types that an instance keeps hints of.
 pub const TYPES: usize = 256;
-
-/// About what Redis takes for a held event besides its texts, and for the record of an event's id.
-const ENTRY_OVERHEAD: usize = 95;
-
-/// What is kept of a refused command.
-#[derive(Serialize, Deserialize)]
-pub struct RefusalHint {
-    pub at: Timestamp,
-    pub source: Source,
-    /// If it was a registration that could be read.
-    pub digest: Option<Digest>,
-    pub error: Text,
-    pub message: String,
-}
 
 /// `key` without the differences in its match key that people overlook.
 pub fn fold(key: &EventKey) -> EventKey {
@@ -98,31 +82,4 @@ pub async fn hint_at_refusals(
         .filter(|_| !batch.pressure.refuses_registrations());
     let hints = Vec::from_iter(hints.map(|(id, hint)| (Hint::Refusals(id), hint.at, hint)));
     Ok(batch.store.add_hints(&hints).await?)
-}
-
-/// Reports what held events take, whenever that has grown by a portion of Redis's limit.
-pub async fn hint_at_held_bytes(
-    holder: &Holder<'_>,
-    store: &mut Store,
-    held: &[(&EventKey, &[Occurrence])],
-    is_in_kafka: impl Fn(&Occurrence) -> bool,
-) -> Result<(), StoreError> {
-    let Some(portion) = holder.pressure.portion() else { return Ok(()) };
-    let events = || held.iter().flat_map(|(_, events)| *events);
-    let Some(latest) = events().map(|event| event.time).max() else { return Ok(()) };
-    let size = |event: &Occurrence| {
-        let id = event.id.as_ref().map_or(0, |id| ENTRY_OVERHEAD + id.len());
-        let is_left = event.data.large().is_some() && is_in_kafka(event);
-        let data = if is_left { size_of::<Digest>() } else { event.data.size() };
-        (ENTRY_OVERHEAD + id + event.raised_by.as_ref().map_or(0, |name| name.len()) + data) as u64
-    };
-    let bytes = {
-        let unreported = &mut *holder.state.unreported_bytes.lock();
-        *unreported += events().map(size).sum::<u64>();
-        if *unreported < portion {
-            return Ok(());
-        }
-        std::mem::take(unreported)
-    };
-    store.add_hints(&[(Hint::HeldBytes, latest, bytes)]).await
 }

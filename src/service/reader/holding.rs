@@ -4,17 +4,15 @@ use foldhash::{HashMap, HashMapExt};
 use smallvec::SmallVec;
 
 use super::repeats::find_repeats;
-use super::{DecodedEvent, hints, large_data};
-use crate::domain::{EventKey, Occurrence, Repeat, Timestamp};
+use super::{DecodedEvent, ReadEvent, large_data};
+use crate::domain::{Digest, EventKey, Occurrence, Repeat, Timestamp};
 use crate::kafka::Kafka;
 use crate::service::journal::OutcomeSettings;
 use crate::service::state::{InstanceState, Pressure};
-use crate::store::{Fired, KeyEntries, Store, StoreError};
+use crate::store::{Fired, Hint, KeyEntries, Store, StoreError};
 
-pub struct ReadEvent {
-    pub event: DecodedEvent,
-    pub fired: Option<Fired>,
-}
+/// About what Redis takes for a held event besides its texts, and for the record of an event's id.
+const ENTRY_OVERHEAD: usize = 95;
 
 /// The events of one key, sorted, and what the key had before them.
 pub struct Group {
@@ -76,7 +74,7 @@ impl Holder<'_> {
         }
         let held = groups.iter().filter(|group| group.is_held);
         let held = Vec::from_iter(held.map(|group| (&group.key, &group.events[..])));
-        hints::hint_at_held_bytes(self, store, &held, is_in_kafka(store.now())).await?;
+        hint_at_held_bytes(self, store, &held, is_in_kafka(store.now())).await?;
         let found = store.hold(&held, is_in_kafka(store.now())).await?;
         groups
             .iter_mut()
@@ -100,4 +98,31 @@ fn group(events: impl Iterator<Item = DecodedEvent>) -> Vec<Group> {
     }
     groups.iter_mut().for_each(|group| group.events.sort_by(|a, b| a.order().cmp(&b.order())));
     groups
+}
+
+/// Reports what held events take, whenever that has grown by a portion of Redis's limit.
+async fn hint_at_held_bytes(
+    holder: &Holder<'_>,
+    store: &mut Store,
+    held: &[(&EventKey, &[Occurrence])],
+    is_in_kafka: impl Fn(&Occurrence) -> bool,
+) -> Result<(), StoreError> {
+    let Some(portion) = holder.pressure.portion() else { return Ok(()) };
+    let events = || held.iter().flat_map(|(_, events)| *events);
+    let Some(latest) = events().map(|event| event.time).max() else { return Ok(()) };
+    let size = |event: &Occurrence| {
+        let id = event.id.as_ref().map_or(0, |id| ENTRY_OVERHEAD + id.len());
+        let is_left = event.data.large().is_some() && is_in_kafka(event);
+        let data = if is_left { size_of::<Digest>() } else { event.data.size() };
+        (ENTRY_OVERHEAD + id + event.raised_by.as_ref().map_or(0, |name| name.len()) + data) as u64
+    };
+    let bytes = {
+        let unreported = &mut *holder.state.unreported_bytes.lock();
+        *unreported += events().map(size).sum::<u64>();
+        if *unreported < portion {
+            return Ok(());
+        }
+        std::mem::take(unreported)
+    };
+    store.add_hints(&[(Hint::HeldBytes, latest, bytes)]).await
 }

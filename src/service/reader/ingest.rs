@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::batch::{BatchContext, Findings};
+use super::batch::{BatchContext, BatchOutput};
 use super::buffer::PartitionBuffer;
 use super::catalog::Catalog;
 use super::progress::Progress;
@@ -131,7 +131,7 @@ impl<'a> Ingest<'a> {
         let has_read = self.is_waiting() && has_room && self.read_what_is_ready().await?;
         if !has_read && has_room {
             // Markers of transactions move a partition on, and so may a sample.
-            self.push(&[], Findings::new(&self.store)).await?;
+            self.push(&[], BatchOutput::new(&self.store)).await?;
         }
         self.has_more = has_read && self.is_waiting();
         let full =
@@ -280,7 +280,7 @@ impl<'a> Ingest<'a> {
             state: self.state,
             settings,
             schemas: &self.schemas.found,
-            found: Findings::new(&self.store),
+            found: BatchOutput::new(&self.store),
             store: &mut self.store,
             kafka: self.kafka,
             catalog: &mut self.catalog,
@@ -307,7 +307,11 @@ impl<'a> Ingest<'a> {
     }
 
     /// Pushes what `records` gave, with the span of each partition that has moved on.
-    async fn push(&mut self, records: &[Record], mut found: Findings) -> Result<(), ServiceError> {
+    async fn push(
+        &mut self,
+        records: &[Record],
+        mut found: BatchOutput,
+    ) -> Result<(), ServiceError> {
         let (config, now, sample) = (&self.state.config, self.store.now(), self.state.sample());
         for run in records.chunk_by(|a, b| a.source.partition == b.source.partition) {
             let buffer = self.buffers.entry(run[0].source.partition.clone()).or_default();

@@ -27,5 +27,5 @@ mod throttle;
 pub mod triggers;
 
 pub use commands::{create_activity, timed_command};
-pub use decoding::{DecodedEvent, decode, decode_on_trial, occurred};
+pub use decoding::{DecodedEvent, ReadEvent, decode, decode_on_trial, occurred};
 pub use ingest::Ingest;

@@ -37,7 +37,7 @@ impl<'a> Progress<'a> {
     ) -> Result<(), ServiceError> {
         let is_idle = self.idle.is_current(self.state, store)
             && self.pushed == self.status.applied
-            && self.tracker.advance_if_idle(self.state, &self.status);
+            && self.tracker.advance_if_idle(self.state.sample(), &self.status, &self.state.config);
         match is_idle {
             true => self.idle.probe(self.state, store).await?,
             false => self.read(store, input, queues).await?,

@@ -1,8 +1,8 @@
 //! Sending dead letters, and notices for refused commands.
 
+use serde::{Deserialize, Serialize};
 use tracing::warn;
 
-use super::hints::RefusalHint;
 use crate::domain::{Code, Command, Digest, Firing, Firings, Refusal, Source, Text, Timestamp};
 use crate::kafka::{BrokerError, Message, MessageSizes, Record, Sink, Topic};
 use crate::service::state::{InstanceState, Metrics};
@@ -10,7 +10,7 @@ use crate::wire::outgoing::{Content, dead_letter, refusal_notice};
 use crate::wire::read_trace;
 
 /// A flood of bad input must not become a flood of log lines.
-const LOGGED: usize = 3;
+pub const LOGGED: usize = 3;
 /// Of one dead letter, whose header lists them.
 const MOST_FIRINGS: usize = 1000;
 
@@ -31,6 +31,17 @@ pub struct RefusedRecord {
     pub digest: Option<Digest>,
     /// Present if only a trigger's commands are refused, and the record counts.
     pub firings: Option<Firings>,
+}
+
+/// What is kept of a refused command.
+#[derive(Serialize, Deserialize)]
+pub struct RefusalHint {
+    pub at: Timestamp,
+    pub source: Source,
+    /// If it was a registration that could be read.
+    pub digest: Option<Digest>,
+    pub error: Text,
+    pub message: String,
 }
 
 pub fn to_message(topic: Topic, Content { key, value, headers }: Content) -> Message {

@@ -5,7 +5,7 @@
 
 use foldhash::HashMap;
 
-use super::holding::ReadEvent;
+use super::ReadEvent;
 use crate::domain::{Repeat, Rules, Timestamp};
 use crate::store::{Claim, Fired, Identity, Store, StoreError};
 
@@ -56,11 +56,14 @@ pub async fn find_repeats(
     let earlier = store.claim(&claims, rules.event_window).await?;
     for ((identity, mut all), mut earlier) in claims.into_iter().zip(earlier) {
         earlier.sort_unstable();
-        // Records that are read again must give their news again, so their own claims do not count.
-        earlier.retain(|one| all.binary_search_by(|own| own.order().cmp(&one.order())).is_err());
         earlier.dedup();
+        // One of these may also have been read before, by a reader that had not seen the others. So what
+        // was known then is judged without them, and records that are read again give their news again.
+        let is_own =
+            |one: &Claim| all.binary_search_by(|own| own.order().cmp(&one.order())).is_ok();
+        let mut others = Vec::from_iter(earlier.iter().filter(|one| !is_own(one)).cloned());
         for claim in
-            earlier.iter().filter(|one| repeats(one, &all, rules) && !repeats(one, &earlier, rules))
+            earlier.iter().filter(|one| repeats(one, &all, rules) && !repeats(one, &others, rules))
         {
             let (time, source, fired) =
                 (claim.time, claim.source.clone(), claim.fired.clone().unwrap_or_default());
@@ -68,7 +71,7 @@ pub async fn find_repeats(
             let number = claim.fired.as_ref().map_or(u16::MAX, |fired| fired.number);
             overtaken.push((Repeat { time, source, number, key, id }, fired));
         }
-        all.append(&mut earlier);
+        all.append(&mut others);
         all.sort_unstable();
         known.insert(identity, all);
     }

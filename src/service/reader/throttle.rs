@@ -121,17 +121,6 @@ impl CommandThrottle {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_record_without_a_timestamp_waits_like_a_new_one() {
-        let gate = Gate::through(Timestamp(100), Timestamp::MIN);
-        assert_eq!([100, 101].map(|now| gate.admits(None, Timestamp(now))), [true, false]);
-    }
-}
-
 /// How long ago the oldest work in any queue fell due. What has just ended is in no queue by time yet, and
 /// counts only if the store `is_full`.
 fn overdue_by(status: &StoreStatus, frontier: Frontier, rules: &Rules, is_full: bool) -> Millis {
@@ -149,4 +138,15 @@ fn overdue_by(status: &StoreStatus, frontier: Frontier, rules: &Rules, is_full: 
         .into_iter()
         .filter_map(|(queue, through)| Some(through.since(status.first_due(queue)?)));
     overdue.fold(Millis(0), Ord::max)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_without_a_timestamp_waits_like_a_new_one() {
+        let gate = Gate::through(Timestamp(100), Timestamp::MIN);
+        assert_eq!([100, 101].map(|now| gate.admits(None, Timestamp(now))), [true, false]);
+    }
 }

@@ -5,7 +5,7 @@ use crate::kafka::{BrokerError, Kafka, Publisher};
 use crate::service::ServiceError;
 use crate::store::{Shard, Store, StoreError};
 
-pub struct Membership<'a> {
+pub struct RebuildMember<'a> {
     pub publisher: Box<dyn Publisher + 'a>,
     pub shards: Vec<Shard>,
     store: Store,
@@ -14,7 +14,7 @@ pub struct Membership<'a> {
     owned: usize,
 }
 
-impl<'a> Membership<'a> {
+impl<'a> RebuildMember<'a> {
     /// Returns once no instance can commit any more.
     pub async fn join(
         kafka: &'a dyn Kafka,

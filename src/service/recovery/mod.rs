@@ -13,7 +13,7 @@ mod resubscribe;
 mod seed;
 
 pub use lease::{Lease, LeaseWatch, TakenStore, renew_lease, take_store};
-pub use membership::Membership;
+pub use membership::RebuildMember;
 pub use migrate::{check_before_migration, is_unmigrated, migrate};
 pub use progress::RebuildProgress;
 pub use rebuild::{Rebuild, Summary};

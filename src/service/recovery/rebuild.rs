@@ -9,7 +9,7 @@ use tracing::warn;
 use super::gaps::{self, Gap};
 use super::rehold::Rehold;
 use super::resubscribe::resubscribe;
-use super::{Membership, RebuildProgress, TakenStore};
+use super::{RebuildMember, RebuildProgress, TakenStore};
 use crate::domain::Offsets;
 use crate::kafka::Kafka;
 use crate::service::ServiceError;
@@ -38,7 +38,7 @@ impl Rebuild<'_> {
     pub async fn run(
         &self,
         taken: &mut TakenStore,
-        membership: &mut Membership<'_>,
+        membership: &mut RebuildMember<'_>,
     ) -> Result<Summary, ServiceError> {
         let (Self { state, kafka, progress, accept_gap }, store) = (*self, &mut taken.store);
         let StoreToken { shards, epoch, .. } = store.token();

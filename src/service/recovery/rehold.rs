@@ -9,9 +9,9 @@ use crate::domain::{Offsets, Source, Timestamp};
 use crate::kafka::{Kafka, OffsetRanges, Publisher};
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, OutcomeSettings, SchemaFinder};
-use crate::service::reader::holding::{Holder, ReadEvent};
+use crate::service::reader::holding::Holder;
 use crate::service::reader::triggers::replayed_firing;
-use crate::service::reader::{decode, hints, occurred};
+use crate::service::reader::{ReadEvent, decode, hints, occurred};
 use crate::service::state::{InstanceState, Pressure};
 use crate::store::{Store, StoreError, greatest};
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::input::RangeInput;
 use super::resubscribe::for_each_page;
 use super::seed::{Ledger, Seed};
-use super::{Membership, gaps};
+use super::{RebuildMember, gaps};
 use crate::domain::{Millis, Offsets, Partition, Text, Timestamp};
 use crate::kafka::{Kafka, OffsetRange, OffsetRanges, Publisher, Role};
 use crate::service::ServiceError;
@@ -21,7 +21,7 @@ use crate::store::{
 pub async fn reshard(
     (state, kafka): (&InstanceState, &dyn Kafka),
     store: &mut Store,
-    membership: &mut Membership<'_>,
+    membership: &mut RebuildMember<'_>,
     shards: Shard,
 ) -> Result<(), ServiceError> {
     membership

@@ -13,7 +13,7 @@ use crate::kafka::{BrokerError, GroupProtocol, Kafka};
 use crate::service::ServiceError;
 use crate::service::journal::Journal;
 use crate::service::recovery::{
-    Membership, Rebuild, RebuildProgress, Summary, TakenStore, check_before_migration, migrate,
+    Rebuild, RebuildMember, RebuildProgress, Summary, TakenStore, check_before_migration, migrate,
     renew_lease, reshard, take_store,
 };
 use crate::service::state::{InstanceState, Obstacle, RECOVERY};
@@ -116,7 +116,7 @@ impl Service {
         let (state, kafka) = (&InstanceState::new(self.state.config.clone()), &self.kafka);
         progress.begin("waiting for the instances to hand over their shards", 0);
         // Nothing goes to Kafka before this, which fails if this is not the namespace's Redis.
-        let mut membership = Membership::join(kafka, &taken.store, self.handover()).await?;
+        let mut membership = RebuildMember::join(kafka, &taken.store, self.handover()).await?;
         let rebuild = Rebuild { state, kafka, progress, accept_gap: options.accept_gap };
         migrate(rebuild, taken, &mut membership).await?;
         let summary = rebuild.run(taken, &mut membership).await?;

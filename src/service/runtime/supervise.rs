@@ -171,7 +171,10 @@ impl Service {
 
     /// Runs for ever, since the topics' settings may change.
     async fn watch_retentions(&self) {
-        while !self.embedded {
+        if self.embedded {
+            return;
+        }
+        loop {
             // The first sample finds the topics that patterns match.
             let has_sample = self.state.sample().is_some();
             if has_sample && let Err(error) = self.kafka.learn_retentions().await {

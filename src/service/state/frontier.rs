@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use super::{Config, InstanceState};
+use super::Config;
 use crate::domain::{Frontier, Millis, Offsets, Partition, Timestamp};
 use crate::kafka::{OffsetRange, OffsetRanges};
 use crate::store::StoreStatus;
@@ -100,12 +100,16 @@ impl FrontierTracker {
 
     /// Advances only if `status` leaves nothing of the latest sample unread, as on an idle service. The store
     /// can then have nothing new to tell.
-    pub fn advance_if_idle(&mut self, state: &InstanceState, status: &StoreStatus) -> bool {
-        let sample =
-            state.sample().filter(|sample| sample.unread(&status.applied).next().is_none());
+    pub fn advance_if_idle(
+        &mut self,
+        sample: Option<Arc<OffsetSample>>,
+        status: &StoreStatus,
+        config: &Config,
+    ) -> bool {
+        let sample = sample.filter(|sample| sample.unread(&status.applied).next().is_none());
         let is_idle = sample.is_some();
         if is_idle {
-            self.advance(sample, (&status.applied, &status.watermarks), &state.config);
+            self.advance(sample, (&status.applied, &status.watermarks), config);
         }
         is_idle
     }

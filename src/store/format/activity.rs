@@ -2,7 +2,7 @@
 
 use super::{Symbols, ValueDecoder, ValueEncoder, flags};
 use crate::domain::{
-    Activity, AmendmentRecord, Head, Millis, Outcome, Paging, Parts, State, Timestamp,
+    Activity, AmendmentRecord, Head, LoadedParts, Millis, Outcome, Paging, State, Timestamp,
 };
 use crate::store::StoreError;
 
@@ -141,7 +141,8 @@ impl ValueDecoder<'_> {
         let flags: u32 = self.take()?;
         let mut activity = Box::new(Activity::of_head(self.head(flags, symbols)?));
         let paging: Option<Paging> = self.take_if(flags & PAGING != 0)?;
-        activity.parts = paging.map(|paging| Box::new(Parts { paging, ..Parts::default() }));
+        activity.parts =
+            paging.map(|paging| Box::new(LoadedParts { paging, ..LoadedParts::default() }));
         let paging = paging.unwrap_or_default();
         if flags & CONTEXT != 0 {
             self.context(&mut activity)?;

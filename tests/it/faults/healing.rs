@@ -38,13 +38,13 @@ fn a_flushed_redis_is_restored_though_it_is_flushed_again_meanwhile() {
             heals(test, "FLUSHALL", |_| redis.run("FLUSHALL"));
             heals(test, "FLUSHALL in the middle of a rebuild", |test| {
                 // The state cannot be loaded before this transaction ends.
-let transaction = test.ns.hold_back("state", 0);
-let loads = |test: &FaultTest| logged(&test.instances, "loading the state: 0 ");
-let before = loads(test);
-redis.run("FLUSHALL");
-wait::until("the loading to begin", || loads(test) > before);
-redis.run("FLUSHALL");
-transaction.abort();
+                let transaction = test.ns.hold_back("state", 0);
+                let loads = |test: &FaultTest| logged(&test.instances, "loading the state: 0 ");
+                let before = loads(test);
+                redis.run("FLUSHALL");
+                wait::until("the loading to begin", || loads(test) > before);
+                redis.run("FLUSHALL");
+                transaction.abort();
             });
         }
     });
@@ -121,9 +121,8 @@ fn one_instance_rebuilds_while_all_show_it_and_another_takes_over_when_it_dies()
         for instance in &test.instances {
             let status = wait::until_some("the rebuild's progress in the status", || {
                 let status = instance.api().get("/v1/status")["rebuild"].take();
-                (status["phase"] == "loading the state"
-                    && status["done"].as_i64() > Some(0))
-                .then_some(status)
+                (status["phase"] == "loading the state" && status["done"].as_i64() > Some(0))
+                    .then_some(status)
             });
             assert!(status["done"].as_i64() < status["total"].as_i64(), "{status}");
             let metrics = ["rebuilding", "rebuild_needed", "ready"]
@@ -212,7 +211,7 @@ fn a_rebuild_on_a_snapshot_reads_only_what_came_after_it() {
         ns.settle();
     };
     complete(&deployment.ns, "old-", 3000);
-        let snapshot = deployment.redis.snapshot();
+    let snapshot = deployment.redis.snapshot();
     complete(&deployment.ns, "new-", 10);
 
     deployment.redis.restore(&snapshot);

@@ -210,7 +210,7 @@ fn no_reminder_or_deadline_notice_is_sent_twice() {
     deployment.redis.run("FLUSHALL");
     let summary = rebuild::run(ns, &deployment.flags(&[]));
     assert!(summary.contains(" 2 activities are waiting"), "{summary}");
-let _instance = deployment.start(&[]);
+    let _instance = deployment.start(&[]);
     assert!(ns.completed_activities().is_empty());
     let mut noticed: Vec<_> = ns.notices_so_far().iter().map(|n| n.activity().to_owned()).collect();
     noticed.sort();

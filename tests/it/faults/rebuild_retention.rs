@@ -4,7 +4,6 @@ use super::deployment::Deployment;
 use crate::support::instance::Instance;
 use crate::support::*;
 
-
 /// With a reader of its own, so that the namespace's sees only what retention leaves.
 fn await_completion(ns: &Namespace, activity: &str) {
     Namespace::on(&servers::kafka(), &ns.name).satisfied(activity);
@@ -73,7 +72,7 @@ fn a_partition_that_retention_emptied_does_not_hold_back_what_ended_in_the_outag
     deployment.redis.run("FLUSHALL");
 
     rebuild::run(ns, &deployment.flags(&[]));
-let _instance = deployment.start(&[]);
+    let _instance = deployment.start(&[]);
     assert_eq!(ns.completed_activities(), ["due"]);
 }
 

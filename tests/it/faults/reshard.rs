@@ -51,7 +51,7 @@ fn resharding_keeps_an_activity_whose_registration_retention_has_removed() {
 
     rebuild::run(ns, &deployment.flags(&["--reshard", "--shards", "2"]));
 
-ns.raise("Pay/Done/1");
+    ns.raise("Pay/Done/1");
     ns.satisfied("order");
     assert_eq!(shards(&deployment.redis), 2);
 }

@@ -40,7 +40,7 @@ fn slowdown_after(fault: Fault) -> usize {
         brokers.partition_leader(topic, 0, Some(leader)).unwrap();
     }
     let kafka = client(brokers.bootstrap_servers().split(',').next().unwrap(), "test");
-let message = |topic| Message { topic, key: None, value: vec![0], headers: vec![], time: None };
+    let message = |topic| Message { topic, key: None, value: vec![0], headers: vec![], time: None };
     fault(&brokers).unwrap();
 
     kafka.sink().send(&[Topic::Completions, Topic::Notices].map(message)).unwrap_err();

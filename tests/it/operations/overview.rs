@@ -69,38 +69,37 @@ fn answer(mut stream: &TcpStream, api: &Api, fields: &Mutex<Value>) -> Option<()
 fn a_rebuild_hot_keys_and_warnings_are_shown_and_users_text_stays_text() {
     let ns = Namespace::new();
     let (events, payments) = (ns.topic("events"), ns.topic("payments"));
-    ns.topics.create(&events, 1, &[("cleanup.policy", "compact")]);
     let instance = ns.start(&["--event-topics", &format!("{events},{payments}")]);
     ns.topics.delete_starting_with(&payments);
-    await_warning(&instance, &["compaction"]);
     await_warning(&instance, &["does not exist"]);
+    let warning = crate::support::unreadable::warnings(&instance).remove(0);
     let (proxy, browser) = (StatusProxy::before(instance.api()), Browser::start());
     let bars =
         || browser.evaluate("[...document.querySelectorAll('progress')].map(p => p.position)");
 
     browser.open(&proxy.url);
-    browser.await_text(&format!("compaction is on for {events}"));
+    browser.await_text(&warning);
     browser.await_text(&format!("{payments}\t3\tunknown\tdoes not exist"));
     let page = browser.evaluate("document.body.innerText").to_string();
     assert!(!page.contains("REBUILDING") && !page.contains("HOT KEYS"), "{page}");
     let printed = proxy.printed();
-    assert!(printed.contains(&format!("\nwarning    compaction is on for {events}")), "{printed}");
+    assert!(printed.contains(&format!("\nwarning    {warning}")), "{printed}");
     assert!(!printed.contains("\nrebuild") && !printed.contains("\nhot key"), "{printed}");
 
-    proxy.show(json!({"phase": "replaying events", "done": 250, "total": 1000, "error": null}));
+    proxy.show(json!({"phase": "loading the state", "done": 250, "total": 1000, "error": null}));
     browser.await_text("250 of 1,000 offsets (25%)");
     browser.await_text("Order/Paid/<img src=x");
     browser.await_text("pay-in-time\tregister\t1,234\t0\t5\t67");
     assert_eq!(bars(), json!([0.25]));
     browser.screenshot("rebuild");
     let printed = proxy.printed();
-    assert!(printed.contains("\nrebuild    replaying events: 250 of 1000 offsets (25%)\ntrigger"));
+    assert!(printed.contains("\nrebuild    loading the state: 250 of 1000 offsets (25%)\ntrigger"));
     assert!(printed.contains("Order/Paid/<img") && !printed.contains('\u{1b}'), "{printed}");
 
-    proxy.show(json!({"phase": "checking the input", "done": 0, "total": 0, "error": ERROR}));
+    proxy.show(json!({"phase": "subscribing again", "done": 0, "total": 0, "error": ERROR}));
     browser.await_text(ERROR);
     assert_eq!(bars(), json!([]));
-    assert!(proxy.printed().contains(&format!("checking the input\nerror      {ERROR}\n")));
+    assert!(proxy.printed().contains(&format!("subscribing again\nerror      {ERROR}\n")));
     assert_eq!(browser.evaluate("document.querySelectorAll('main img, main b').length"), 0);
     assert_eq!(browser.script_errors(), Vec::<Value>::new());
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use eventwait::domain::{Millis, Timestamp};
 use eventwait::kafka::{Kafka, Role};
 use eventwait::service::{
-    Ingest, InstanceState, Journal, Membership, OffsetSample, Owner, Rebuild, RebuildProgress,
+    Ingest, InstanceState, Journal, OffsetSample, Owner, Rebuild, RebuildMember, RebuildProgress,
     ServiceError, delete_replaced, open_store, read_tokens, reshard, serving_token, take_store,
     verify_epoch,
 };
@@ -128,7 +128,7 @@ impl Task {
         let mut taken = take_store(self.redis.connect(), &Journal::read(kafka)?, 1, first).await?;
         world.trace(format_args!("thread {} rebuilds as {}", kafka.thread, taken.store.token()));
         let state = &InstanceState::new(self.state.config.clone());
-        let mut membership = Membership::join(kafka, &taken.store, HANDOVER).await?;
+        let mut membership = RebuildMember::join(kafka, &taken.store, HANDOVER).await?;
         Rebuild { state, kafka, progress, accept_gap: false }
             .run(&mut taken, &mut membership)
             .await?;

@@ -1,7 +1,7 @@
 //! What readers push to the owners.
 
 use eventwait::domain::{Offsets, Repeat, Text, TriggerResult};
-use eventwait::store::{Element, Item, LogPosition, Parcels, Span, Store, StoreError, Totals};
+use eventwait::store::{InboxElement, Item, LogPosition, Parcels, Span, Store, StoreError, Totals};
 use serde_json::json;
 
 use super::keys::event;
@@ -13,8 +13,9 @@ fn span(offsets: std::ops::Range<i64>) -> Span {
     Span { partition, offsets, watermark: None, passed: None, latest: None, too_far_ahead: None }
 }
 
-async fn read(store: &mut Store, shard: u16, skip: usize, budget: usize) -> Vec<Element> {
-    store.read_inboxes([(shard, skip)].into_iter(), budget).await.unwrap().remove(0)
+async fn read(store: &mut Store, shard: u16, skip: usize, budget: usize) -> Vec<InboxElement> {
+    let all = store.read_inboxes([(shard, skip)].into_iter(), budget).await.unwrap();
+    all[0].iter().map(|bytes| InboxElement::decode(bytes).unwrap()).collect()
 }
 
 on_both_stores! {
@@ -59,11 +60,12 @@ on_both_stores! {
         assert_eq!(Vec::from_iter(second.iter().map(|one| one.spans.clone())), [[span(1..2)]]);
 
         let (mut commit, applied) = (store.begin_commit(0, Totals::default()), Offsets::from([(span(0..0).partition, 2)]));
-        (commit.consumed, commit.changes.applied) = ((2, 2 * second[0].size), applied.clone());
+        let size = store.read_inboxes([(0, 0)].into_iter(), 1).await.unwrap()[0][0].len();
+        (commit.consumed, commit.changes.applied) = ((2, 2 * size), applied.clone());
         store.write_commits(number, vec![(0, LogPosition::default(), commit)]).await.unwrap();
         assert_eq!(read(&mut store, 0, 0, 1 << 20).await[0].spans, [span(2..3)]);
         let status = store.read_status().await.unwrap().shards.remove(0);
-        assert_eq!((status.inbox, status.inbox_bytes), (1, second[0].size as u64));
+        assert_eq!((status.inbox, status.inbox_bytes), (1, size as u64));
 
         store.rewind_inboxes(number).await.unwrap();
         let left = store.read_status().await.unwrap().shards.into_iter().map(|one| (one.inbox, one.inbox_bytes, one.pushed));

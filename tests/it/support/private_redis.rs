@@ -6,7 +6,6 @@ use nix::sys::signal::Signal;
 use redis::{Connection, FromRedisValue, InfoDict, RedisResult};
 use tempfile::TempDir;
 
-use super::namespace::Namespace;
 use super::process::Process;
 use super::{ports, servers, wait};
 

@@ -22,7 +22,7 @@ use tracing::info;
 
 pub use check::{check_before_migration, is_unmigrated};
 
-use super::{Membership, Rebuild, TakenStore};
+use super::{Rebuild, RebuildMember, TakenStore};
 use crate::domain::Text;
 use crate::kafka::Publisher;
 use crate::service::ServiceError;
@@ -36,7 +36,7 @@ const REPLAY_BLOCK: i64 = 1024;
 pub async fn migrate(
     rebuild: Rebuild<'_>,
     taken: &mut TakenStore,
-    membership: &mut Membership<'_>,
+    membership: &mut RebuildMember<'_>,
 ) -> Result<(), ServiceError> {
     let (store, journal) = (&mut taken.store, Journal::read(rebuild.kafka)?);
     if let Some(epoch) = check::old_epoch(&journal) {

@@ -33,6 +33,8 @@ impl Deadline {
 pub struct Activity<'a> {
     pub registration: Step<'a>,
     pub since: Moment,
+    /// The end of the round before.
+    pub after: Option<Moment>,
     pub top: Member<'a>,
     pub cancel_on: Member<'a>,
     pub deadline: Option<Deadline>,
@@ -40,7 +42,7 @@ pub struct Activity<'a> {
     pub is_tree: bool,
     /// Every event of the input.
     pub events: &'a [Step<'a>],
-    /// The events that one of its wait records or quiet periods had a use for.
+    /// The events that one of its wait records or quiet periods has heeded.
     pub used: Vec<Step<'a>>,
     /// `cancel_on` has had the events before this.
     cancel_on_has: Moment,
@@ -61,7 +63,6 @@ fn reported(event: &Step) -> Value {
 }
 
 impl<'a> Activity<'a> {
-    /// `after` is the end of the round before.
     pub fn new(registration: Step<'a>, after: Option<Moment>, events: &'a [Step<'a>]) -> Self {
         let (json, time) = (registration.json, registration.at.0);
         let since = (time - millis(&json["lookback"]).unwrap_or(0), Rank::Cancel, 0);
@@ -75,13 +76,16 @@ impl<'a> Activity<'a> {
             plain_first(&json["cancel_on"]).into_iter().map(Member::new).collect(),
         );
         let start = after.map_or(since, |after| after.max(since));
-        top.begin(start);
-        cancel_on.begin(start);
+        for root in [&mut top, &mut cancel_on] {
+            root.place(start, true);
+            root.begin(start);
+        }
         let is_flat = top.members().iter().chain(cancel_on.members()).all(|one| is_plain(one.json))
             && registration.trigger != Some("rounds");
         Self {
             registration,
             since,
+            after,
             top,
             cancel_on,
             deadline: Deadline::new(&json["deadline"], time, Ms::MIN),
@@ -246,7 +250,7 @@ impl<'a> Activity<'a> {
         fields
     }
 
-    /// Beyond the event window, only the activity can know a repeat, and only of an event that it used.
+    /// Beyond the event window, only the activity can know a repeat, and only of an event that it heeded.
     pub fn is_new(&self, event: Step) -> bool {
         !self.used.iter().any(|first| first.at < event.at && is_same_event(event.json, first.json))
     }

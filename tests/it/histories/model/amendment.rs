@@ -54,7 +54,7 @@ impl<'a> Member<'a> {
             Form::Sequence(ends, steps) => (ends, steps),
             Form::Record(_) | Form::Quiet { .. } => return false,
         };
-        let (mut place, before) = (0, members.len());
+        let (mut place, before, mut reached) = (0, members.len(), None);
         members.retain_mut(|member| {
             let is_meant = member.is_meant_by(target);
             found |= is_meant || member.excuse(target, waives, now, listed);
@@ -63,14 +63,15 @@ impl<'a> Member<'a> {
                 member.waived = Some(now);
             }
             let is_kept = !is_meant || waives;
-            if !is_kept && place < ends.len() {
-                ends.remove(place);
+            if !is_kept {
+                reached =
+                    reached.max(Some(if place < ends.len() { ends.remove(place) } else { now }));
             }
             place += usize::from(is_kept);
             is_kept
         });
-        if place < before && matches!(self.form, Form::Group(None, _)) {
-            self.changed = Some(now);
+        if place < before && !matches!(self.form, Form::Group(Some(_), _)) {
+            self.changed = self.changed.max(reached);
         }
         found
     }
@@ -88,24 +89,31 @@ impl<'a> Member<'a> {
         members[over..].iter_mut().find_map(|member| member.named(name))
     }
 
-    fn can_be_met(&self) -> bool {
+    /// A group that `may_grow` need not have enough members yet.
+    fn can_be_met(&self, may_grow: bool) -> bool {
         let lacks_members = match &self.form {
-            Form::Group(Some(need), members) => *need > members.len(),
+            Form::Group(Some(need), members) => *need > members.len() && !may_grow,
             _ => false,
         };
-        self.waived.is_some() || (!lacks_members && self.members().iter().all(Self::can_be_met))
+        self.waived.is_some()
+            || (!lacks_members && self.members().iter().all(|inner| inner.can_be_met(false)))
     }
 
-    /// Gives a new member what has happened since its start. Returns the events that it used.
-    fn catch_up(&mut self, start: Moment, events: &[Step<'a>], now: Moment) -> Vec<Step<'a>> {
+    /// Gives a new member what has happened so far. Returns the events that it heeded.
+    fn catch_up(
+        &mut self,
+        start: Option<Moment>,
+        events: &[Step<'a>],
+        now: Moment,
+    ) -> Vec<Step<'a>> {
         let mut used = Vec::new();
-        self.begin(start);
+        start.into_iter().for_each(|start| self.begin(start));
         for (at, event) in events.iter().map(|event| (event.at, Some(*event))).chain([(now, None)])
         {
             while let Some(timer) = self.timer().filter(|&timer| timer < at) {
                 self.take(timer, None);
             }
-            if at > start && self.take(at, event) {
+            if self.take(at.max(start.unwrap_or(at)), event) {
                 used.extend(event);
             }
         }
@@ -121,6 +129,13 @@ impl<'a> Activity<'a> {
             return;
         } else if self.ended.is_some() {
             return out.push(command.refusal("already-completed"));
+        }
+        // It has heeded the events of this millisecond, even if the amendment removes their member.
+        let mut ahead = self.top.clone();
+        for &event in self.events.iter().filter(|event| event.at.0 == now.0 && event.at > now) {
+            if self.is_new(event) && ahead.take(event.at, Some(event)) {
+                self.used.push(event);
+            }
         }
         let earlier = self.events.iter().filter(|event| event.at < now && self.is_new(**event));
         let mut changed = self.clone();
@@ -167,7 +182,7 @@ impl<'a> Activity<'a> {
             (self.is_open, record["sealed"]) = (false, true.into());
         }
         self.amendments.push(record);
-        (self.is_open || self.top.can_be_met()).then_some(()).ok_or(Invalid)
+        self.top.can_be_met(self.is_open).then_some(()).ok_or(Invalid)
     }
 
     fn add(
@@ -183,6 +198,7 @@ impl<'a> Activity<'a> {
         };
         let Form::Group(_, members) = &mut group.form else { return Err(Invalid) };
         let since = (now.0 - millis(&json["lookback"]).unwrap_or(0), Rank::Cancel, 0);
+        let since = self.after.map_or(since, |after| after.max(since));
         // In a later step of a sequence, they start no earlier than their group.
         let start =
             group.start.map(|own| if Some(own) == first_start { since } else { own.max(since) });
@@ -191,11 +207,10 @@ impl<'a> Activity<'a> {
             if is_plain(json) && members.iter().any(|member| member.json == json) {
                 continue;
             }
-            let mut member =
-                Member { changed: Some((now.0, Rank::Cancel, 0)), ..Member::new(json) };
-            if let Some(start) = start {
-                self.used.extend(member.catch_up(start, events, now));
-            }
+            let mut member = Member::new(json);
+            member.changed = Some((now.0, Rank::Cancel, 0));
+            member.place(since, group.is_first);
+            self.used.extend(member.catch_up(start, events, now));
             members.push(member);
             added.push(reference(json));
             added.extend(inner_records(json));

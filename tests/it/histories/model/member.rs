@@ -9,10 +9,14 @@ pub struct Member<'a> {
     pub json: &'a Value,
     /// Only what is after this counts. It is absent while it waits for its turn.
     pub start: Option<Moment>,
-    /// When an amendment added it, or last removed one of its members. It is not met before that.
+    /// When an amendment added it, or last removed a member that it needed. It is not met before that.
     pub changed: Option<Moment>,
     pub waived: Option<Moment>,
     pub form: Form<'a>,
+    /// It heeds the events after this, even before its turn.
+    heeds_from: Moment,
+    /// No step of a sequence comes before it.
+    pub is_first: bool,
 }
 
 #[derive(Clone)]
@@ -73,7 +77,15 @@ impl<'a> Member<'a> {
             (Some("any"), _) => Form::Group(Some(1), members()),
             (_, number) => Form::Group(number.map(|number| number as usize), members()),
         };
-        Self { json, start: None, changed: None, waived: None, form }
+        Self {
+            json,
+            start: None,
+            changed: None,
+            waived: None,
+            form,
+            heeds_from: (0, Rank::Cancel, 0),
+            is_first: true,
+        }
     }
 
     pub fn group(need: Option<usize>, members: Vec<Self>) -> Self {
@@ -95,40 +107,66 @@ impl<'a> Member<'a> {
         self.take(start, None);
     }
 
-    /// Time has reached `now`, at which there may be an event. Says whether a wait record or a
-    /// quiet period had a use for that event.
+    /// Call it on a new member, before it begins.
+    pub fn place(&mut self, heeds_from: Moment, is_first: bool) {
+        (self.heeds_from, self.is_first) = (heeds_from, is_first);
+        let is_sequence = matches!(self.form, Form::Sequence(..));
+        if let Form::Group(_, members) | Form::Sequence(_, members) = &mut self.form {
+            for (place, member) in members.iter_mut().enumerate() {
+                member.place(heeds_from, is_first && (place == 0 || !is_sequence));
+            }
+        }
+    }
+
+    /// Whether the activity is to remember the id of an event that it has yet to take. A copy of an event
+    /// that came before its step's turn must not meet that step.
+    pub fn heeds(&self, event: Step<'a>) -> bool {
+        let json = self.json;
+        match &self.form {
+            _ if self.waived.is_some() => false,
+            Form::Group(_, members) | Form::Sequence(_, members) => {
+                members.iter().any(|member| member.heeds(event))
+            }
+            _ if event.at <= self.heeds_from => false,
+            Form::Quiet { .. } => items(&json["events"]).iter().any(|one| has_key(one, event.json)),
+            Form::Record(_) if !has_key(json, event.json) => false,
+            Form::Record(_) if json["latest"] == true => true,
+            Form::Record(taken) if self.is_first && json["sum"].is_null() => {
+                let with_it = [&taken[..], &[event]].concat();
+                self.met().is_none() && self.counted(&with_it).len() > self.counted(taken).len()
+            }
+            Form::Record(_) => passes(json, &event),
+        }
+    }
+
+    /// Time has reached `now`, at which there may be an event. Says whether it heeded that event.
     pub fn take(&mut self, now: Moment, event: Option<Step<'a>>) -> bool {
-        let Some(start) = self.start.filter(|_| self.waived.is_none()) else { return false };
+        let is_heeded = event.is_some_and(|event| self.heeds(event));
+        self.go_on(now, event);
+        is_heeded
+    }
+
+    fn go_on(&mut self, now: Moment, event: Option<Step<'a>>) {
+        let Some(start) = self.start.filter(|_| self.waived.is_none()) else { return };
         let (json, event) = (self.json, event.filter(|event| event.at > start));
         let (is_final, timer) = (self.met().is_some() && json["latest"] != true, self.timer());
-        let mut is_used = false;
         match &mut self.form {
             Form::Record(_) | Form::Quiet { .. } if is_final => {}
-            Form::Record(taken) => {
-                let own = event.filter(|event| has_key(json, event.json));
-                is_used = own.is_some_and(|event| json["latest"] == true || passes(json, &event));
-                taken.extend(own);
-            }
+            Form::Record(taken) => taken.extend(event.filter(|event| has_key(json, event.json))),
             Form::Quiet { last, is_over } => {
                 let is_its = |event: &Step| {
                     items(&json["events"]).iter().any(|one| has_key(one, event.json))
                 };
-                let own = event.filter(is_its);
-                is_used = own.is_some();
-                *last = own.or(*last);
+                *last = event.filter(is_its).or(*last);
                 *is_over = timer.is_some_and(|end| end <= now);
             }
-            Form::Group(_, members) => {
-                for member in members {
-                    is_used |= member.take(now, event);
-                }
-            }
+            Form::Group(_, members) => members.iter_mut().for_each(|one| one.go_on(now, event)),
             Form::Sequence(ends, steps) => {
                 while let Some(step) = steps.get_mut(ends.len()) {
                     if step.start.is_none() {
                         step.begin(now);
                     }
-                    is_used |= step.take(now, event);
+                    step.go_on(now, event);
                     if step.met().is_none() {
                         break;
                     }
@@ -136,7 +174,6 @@ impl<'a> Member<'a> {
                 }
             }
         }
-        is_used
     }
 
     fn quiet_end(&self, last: Option<Step>) -> Option<Moment> {

@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use self::activity::Activity;
+
 pub use self::ending::{Ending, Sureness};
 use crate::support::time::Ms;
 
@@ -309,6 +310,9 @@ impl<'a> Model<'a> {
     /// `now` is after the command's own place if a round starts where the last one ended.
     fn register(&mut self, command: Step<'a>, now: Moment) {
         let is_round = command.trigger == Some("rounds");
+        if let Some(earlier) = self.activities.get_mut(command.id()).filter(|_| is_round) {
+            earlier.try_cancel_on(now, &mut self.messages);
+        }
         let earlier = self.activities.get(command.id());
         let after = earlier.and_then(|earlier| earlier.ended);
         if let Some(earlier) = earlier {
