@@ -45,29 +45,29 @@ fn main() {
     let waits = |count, filter: fn(usize) -> String| -> Vec<_> {
         (0..count).map(|number| activity(&key, &filter(number), number, "")).collect()
     };
-    let mut by_context = waits(10_000, |_| OWN_CONTEXT.into());
-    let mut by_literal = waits(10_000, |number| format!("event.data.amount >= {}", 1000 + number));
-    let mut failing = waits(10_000, |_| "event.data.absent >= context.least".into());
+    let by_context = waits(10_000, |_| OWN_CONTEXT.into());
+    let by_literal = waits(10_000, |number| format!("event.data.amount >= {}", 1000 + number));
+    let failing = waits(10_000, |_| "event.data.absent >= context.least".into());
 
     let one_off = one_off(&key, &by_context, &events[..100]);
     println!("| case | ns for an evaluation | one-off over this |\n|---|---|---|");
     let row = |case: &str, cost: f64| println!("| {case} | {cost:.0} | {:.1}× |", one_off / cost);
     row("one-off, parsing the event and the context", one_off);
     let live = &events[..1000];
-    row("10,000 waits, each with its own context", shared(&key, &mut by_context, live, 1000));
-    row("10,000 waits, each with its own literal", shared(&key, &mut by_literal, live, 1000));
-    row("10,000 waits on a field that is absent", shared(&key, &mut failing, live, 1000));
+    row("10,000 waits, each with its own context", shared(&key, &by_context, live, 1000));
+    row("10,000 waits, each with its own literal", shared(&key, &by_literal, live, 1000));
+    row("10,000 waits on a field that is absent", shared(&key, &failing, live, 1000));
     row(
         "1,000 lookbacks over 10,000 events, 64 at a time",
-        shared(&key, &mut by_context[..1000], &events, 64),
+        shared(&key, &by_context[..1000], &events, 64),
     );
 
     println!("\n| 1,000 waits, each with its own context | ns for an evaluation |\n|---|---|");
     let events: Vec<_> = (0..1000).map(|number| event(number, MORE_DATA)).collect();
     for (kind, filter) in KINDS {
-        let mut waits: Vec<_> =
+        let waits: Vec<_> =
             (0..1000).map(|number| activity(&key, filter, number, MORE_CONTEXT)).collect();
-        println!("| {kind} | {:.0} |", shared(&key, &mut waits, &events, 1000));
+        println!("| {kind} | {:.0} |", shared(&key, &waits, &events, 1000));
     }
 }
 
@@ -83,13 +83,18 @@ fn one_off(key: &EventKey, activities: &[Activity], events: &[Occurrence]) -> f6
 }
 
 /// Shows every activity the events, `batch` at a time, as the service does.
-fn shared(key: &EventKey, activities: &mut [Activity], events: &[Occurrence], batch: usize) -> f64 {
+fn shared(key: &EventKey, activities: &[Activity], events: &[Occurrence], batch: usize) -> f64 {
     let rules = Rules::default();
+    let timeline = |one: &Activity| Timeline {
+        entry: Entry::Activity(one.clone().into()),
+        ..Timeline::default()
+    };
+    let mut timelines = Vec::from_iter(activities.iter().map(timeline));
     nanoseconds_each(activities.len() * events.len(), || {
         for batch in events.chunks(batch) {
             let events = KeyEvents::new(key, batch);
-            for activity in &mut *activities {
-                assert_eq!(activity.mark(0, &events, &rules).evaluations, batch.len() as u64);
+            for timeline in &mut timelines {
+                assert!(timeline.receive_events(&events, None, &rules).cost >= batch.len() as u64);
             }
         }
     })
@@ -115,6 +120,7 @@ fn event(number: i64, more: &str) -> Occurrence {
         id: None,
         item: 0,
         origin: 0,
+        is_sole: false,
         raised_by: None,
         data: Data::Kept(
             format!(r#"{{"amount":{},"currency":"EUR"{more}}}"#, number % 1000).into(),
@@ -131,6 +137,7 @@ fn activity(key: &EventKey, filter: &str, number: usize, more: &str) -> Activity
     let register = Register {
         labels: Default::default(),
         open: false,
+        exact: false,
         activity_id: number.to_string().into(),
         template: Template::Inline(waits.clone()),
         context: Some(format!(r#"{{"least":{}{more}}}"#, 1000 + number).into()),

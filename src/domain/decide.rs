@@ -128,8 +128,11 @@ impl Activity {
 
     /// Whether it ends before the amendments of `time` have their turn.
     pub(super) fn ends_before_amendments(&self, time: Timestamp) -> Result<bool, Lacking> {
+        // Amendments that waited for the registration are judged together with those of its millisecond.
+        let has_begun = self.head.amendments.as_ref().is_some_and(|all| all.applied_at == time);
         Ok(self.ending(time)?.is_some_and(|(outcome, at)| {
-            outcome == Outcome::Cancelled || at <= Moment::before(time) || self.head.until() < time
+            let was_met_before = at <= Moment::before(time) && !has_begun;
+            outcome == Outcome::Cancelled || was_met_before || self.head.until() < time
         }))
     }
 

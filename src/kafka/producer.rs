@@ -158,6 +158,8 @@ impl<'a> Producer<'a> {
             record.key = message.key.as_ref();
             if let Topic::State(partition) = message.topic {
                 record.partition = Some(partition);
+            }
+            if let Topic::State(_) | Topic::Journal = message.topic {
                 record.payload = record.payload.filter(|value| !value.is_empty());
             }
             record.timestamp = message.time.or_else(|| self.cluster.now()).map(|time| time.0);

@@ -150,8 +150,11 @@ impl Reader for RangeReader<'_> {
     fn next_batch(&mut self, limit: usize) -> Result<Vec<Record>, BrokerError> {
         let (mut records, mut room, started) = (Vec::new(), 4 << 20, Instant::now());
         while !self.ends.is_empty() && records.len() < limit && room > 0 {
+            let before = records.len();
             room = self.read(&mut records, limit, room, Duration::from_millis(50))?;
-            if records.is_empty() && started.elapsed() > STALL_TIMEOUT {
+            if records.len() == before && before > 0 {
+                break;
+            } else if records.is_empty() && started.elapsed() > STALL_TIMEOUT {
                 let stuck =
                     self.ends.keys().map(Partition::to_string).collect::<Vec<_>>().join(", ");
                 return Err(BrokerError::Unavailable(format!(

@@ -90,14 +90,17 @@ impl<'a> MemberEdit<'a> {
                         .collect()
                 }
                 Target::Named(name) => {
+                    let mut is_changed = false;
                     visit_present(&mut self.condition.top, 0, &mut |member, _| {
                         let is_record = matches!(member.kind, MemberKind::Records { .. });
                         if member.name.as_ref() == Some(name) && !is_record {
                             is_found = true;
-                            field(member.membership.get_or_insert_default()).get_or_insert(time);
+                            let ended_at = field(member.membership.get_or_insert_default());
+                            is_changed |= ended_at.is_none();
+                            ended_at.get_or_insert(time);
                         }
                     });
-                    changed.extend(is_found.then(|| ChangedMember::Named(name.clone())));
+                    changed.extend(is_changed.then(|| ChangedMember::Named(name.clone())));
                     let named = records.iter().filter(|(own, _)| own.as_ref() == Some(name));
                     named.flat_map(|(_, slots)| slots.clone()).filter(was_present).collect()
                 }

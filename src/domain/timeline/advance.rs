@@ -133,7 +133,7 @@ impl<'a> Run<'a> {
 
 impl Timeline {
     /// The time and source of each input that has not had its turn. Commands come first.
-    fn inputs(&self) -> impl Iterator<Item = (Timestamp, &Source)> {
+    pub(super) fn inputs(&self) -> impl Iterator<Item = (Timestamp, &Source)> {
         let events = self.events.iter().filter(|one| !one.is_applied).map(|one| &one.event);
         let commands = self.commands.iter().map(|one| (one.time, &one.source));
         commands.chain(events.map(|event| (event.time, &event.source)))

@@ -13,9 +13,43 @@ const LARGE: u32 = 1000;
 const MOST_LARGE: usize = 2;
 
 impl Timeline {
-    /// Makes a large registration unfit if others came shortly before it. It would find the id taken, unless
+    /// Makes a registration unfit if it is not worth keeping whole, so that it subscribes to nothing. The
+    /// timeline has had all its input up to the time `through`.
+    pub fn screen(&self, command: &mut TimedCommand, through: Timestamp, rules: &Rules) {
+        if self.is_sure_to_be_held(command, through, rules) {
+            // Only input that is late by the whole history period could make this refusal count.
+            command.make_unfit(Refusal::conflict(rules.history));
+        } else {
+            self.shed_if_crowded(command, rules);
+        }
+    }
+
+    /// Whether a registration will find that another has its id, whatever is still unread.
+    fn is_sure_to_be_held(
+        &self,
+        command: &TimedCommand,
+        through: Timestamp,
+        rules: &Rules,
+    ) -> bool {
+        let is_plain = |one: &TimedCommand| one.activity().is_some() && one.round().is_none();
+        let will_start = |one: &TimedCommand| {
+            is_plain(one) && one.firing.is_none() && one.order() < command.order()
+        };
+        let has_holder = match self.entry.activity() {
+            Some(_) => self.entry.holder(command.time, rules).is_some(),
+            None => self.commands.iter().any(will_start),
+        };
+        let earliest_end = || {
+            let lookups = self.lookups.iter().map(|lookup| lookup.from);
+            let inputs = self.inputs().map(|(time, _)| time).chain(lookups);
+            inputs.chain(self.entry.due(rules)).fold(through, Ord::min)
+        };
+        has_holder && is_plain(command) && command.time <= earliest_end() + rules.history
+    }
+
+    /// A large registration is unfit if others came shortly before it. It would find the id taken, unless
     /// their events all turn out to be repeats. That chance is not worth the memory of a hundred activities.
-    pub fn shed_if_crowded(&self, command: &mut TimedCommand, rules: &Rules) {
+    fn shed_if_crowded(&self, command: &mut TimedCommand, rules: &Rules) {
         let is_large = |one: &TimedCommand| {
             one.activity().is_some_and(|new| new.head.slots > LARGE && !new.head.rearms())
         };

@@ -97,7 +97,10 @@ impl JournalRecord {
             Self::SettingsUsed { from, .. } => format!("settings-used {from}"),
             Self::Unused | Self::ReplayStart(_) => unreachable!("these are only read"),
             Self::Generation(generation) => format!("generation {}", generation.id),
-            Self::Snapshot { shard, start } => format!("snapshot {} {shard}", start.generation),
+            // Under one key for a shard, a frozen owner could replace a later owner's record.
+            Self::Snapshot { shard, start } => {
+                format!("snapshot {} {shard} {}", start.generation, start.number)
+            }
             Self::Deleted { before } => format!("deleted {}", before.partition.number),
             Self::Origin { from, replaced } => format!("origin {} {replaced}", from.partition),
             Self::Schema(id, _) => format!("schema {:016x} {}", id.scope, id.number),
@@ -125,7 +128,8 @@ pub struct Journal {
     settings_used: BTreeMap<Partition, BTreeMap<i64, u64>>,
     /// Absent while the store has format 1 or 2.
     pub generation: Option<Generation>,
-    snapshots: BTreeMap<(u64, Shard), LogPosition>,
+    /// By the keys of their records.
+    snapshots: BTreeMap<Vec<u8>, (Shard, LogPosition)>,
     pub deleted: Offsets,
     /// In format 2, no event before these offsets was held.
     pub replay_start: Offsets,
@@ -136,15 +140,21 @@ impl Journal {
     pub fn read(kafka: &dyn Kafka) -> Result<Self, BrokerError> {
         let (mut journal, topics) = (Self::default(), kafka.topics());
         kafka.read_since(&[&topics.journal], Timestamp::MIN)?.for_each(&mut |record| {
-            // A record that does not decode is from a later release, and of no use to this one.
-            if let Ok(record) = postcard::from_bytes(&record.value.unwrap_or_default()) {
-                journal.add(record);
+            let key = record.key.unwrap_or_default();
+            match record.value {
+                None => drop(journal.snapshots.remove(&key)),
+                // A record that does not decode is from a later release, and of no use to this one.
+                Some(value) => {
+                    if let Ok(record) = postcard::from_bytes(&value) {
+                        journal.add(key, record);
+                    }
+                }
             }
         })?;
         Ok(journal)
     }
 
-    fn add(&mut self, record: JournalRecord) {
+    fn add(&mut self, key: Vec<u8>, record: JournalRecord) {
         match record {
             JournalRecord::Store { shards, epoch } => {
                 // A rebuild that began just before a change of shards took effect has an outdated store.
@@ -179,8 +189,7 @@ impl Journal {
                 self.store = self.store.max(Some((generation.id, generation.shards)));
             }
             JournalRecord::Snapshot { shard, start } => {
-                let known = self.snapshots.entry((start.generation, shard)).or_insert(start);
-                *known = std::cmp::max_by_key(*known, start, |one| one.number);
+                drop(self.snapshots.insert(key, (shard, start)))
             }
             JournalRecord::Deleted { before } => {
                 self.deleted.insert(before.partition, before.offset);
@@ -197,7 +206,21 @@ impl Journal {
     pub fn log_start(&self, shard: Shard) -> LogPosition {
         let generation = self.generation.map_or(0, |generation| generation.id);
         let first = LogPosition { generation, ..LogPosition::default() };
-        self.snapshots.get(&(generation, shard)).copied().unwrap_or(first)
+        let own = self
+            .snapshots
+            .values()
+            .filter(|(own, start)| (*own, start.generation) == (shard, generation));
+        own.map(|(_, start)| *start).max_by_key(|start| start.number).unwrap_or(first)
+    }
+
+    /// The keys of the records about snapshots that later ones have replaced.
+    pub fn replaced_snapshots(&self) -> impl Iterator<Item = &Vec<u8>> {
+        let age = |start: &LogPosition| (start.generation, start.number);
+        let is_replaced = move |shard, start| age(start) < age(&self.log_start(shard));
+        self.snapshots
+            .iter()
+            .filter(move |(_, (shard, start))| is_replaced(*shard, start))
+            .map(|(key, _)| key)
     }
 
     /// The settings that the record at `source` was read with, and the offset at which the next

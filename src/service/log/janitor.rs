@@ -16,6 +16,8 @@ pub fn delete_replaced(
 ) -> Result<(), ServiceError> {
     let (journal, topic) = (Journal::read(kafka)?, &kafka.topics().state);
     let (Some(generation), mut sink) = (journal.generation, kafka.sink()) else { return Ok(()) };
+    let replaced = journal.replaced_snapshots().map(|key| tombstone(Topic::Journal, key.clone()));
+    sink.send(&Vec::from_iter(replaced))?;
     for (partition, range) in kafka.ranges(&[topic])? {
         let Partition { number, .. } = partition;
         let own = (0..generation.shards).filter(|&shard| generation.partition(shard) == number);
@@ -31,14 +33,10 @@ pub fn delete_replaced(
         let mut reader = kafka.reader(&from, to)?;
         while !reader.unfinished().is_empty() {
             let records = reader.next_batch(4096)?.into_iter();
-            let tombstones =
-                records.filter(|record| LogKey::of(record).is_some()).map(|record| Message {
-                    topic: Topic::State(number),
-                    key: record.key,
-                    value: Vec::new(),
-                    headers: Vec::new(),
-                    time: None,
-                });
+            let keys = records
+                .filter(|record| LogKey::of(record).is_some())
+                .filter_map(|record| record.key);
+            let tombstones = keys.map(|key| tombstone(Topic::State(number), key));
             sink.send(&Vec::from_iter(tombstones))?;
             if !go_on() {
                 return Ok(());
@@ -49,4 +47,8 @@ pub fn delete_replaced(
         ])?;
     }
     Ok(())
+}
+
+fn tombstone(topic: Topic, key: Vec<u8>) -> Message {
+    Message { topic, key: Some(key), value: Vec::new(), headers: Vec::new(), time: None }
 }

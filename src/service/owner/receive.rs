@@ -106,8 +106,14 @@ impl Tenure<'_> {
                 command.make_unfit(Refusal::store_full());
             }
             self.desk.weight += command.activity().map_or(0, |activity| activity.weight());
-            let timeline = &mut self.desk.all[place].draft.timeline;
-            timeline.shed_if_crowded(&mut command, &config.rules);
+            let InHand { shard, draft, .. } = &mut self.desk.all[place];
+            let (timeline, read) = (&mut draft.timeline, self.horizon.certainty.all.through);
+            let cancel = self.shards[shard].cancels.due(read).next();
+            timeline.screen(
+                &mut command,
+                cancel.map_or(read, |((time, _), _)| time),
+                &config.rules,
+            );
             let last_start = timeline.entry.activity().filter(|_| command.round().is_some());
             // A round has no events from before the one that it follows.
             let earliest = last_start.map_or(Timestamp::MIN, |last| last.head.registered_at);

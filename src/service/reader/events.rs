@@ -10,7 +10,7 @@ use crate::domain::{EventKey, Text, TriggerResult};
 use crate::kafka::Record;
 use crate::service::ServiceError;
 use crate::service::state::Metrics;
-use crate::store::{Fired, KeyEntries, Store, StoreError, Subscriber};
+use crate::store::{KeyEntries, Store, StoreError, Subscriber};
 
 /// What some records gave.
 #[derive(Default)]
@@ -36,10 +36,11 @@ pub async fn read(batch: &mut BatchContext<'_>, records: &[Record]) -> Result<()
         let counts = replayed_firing(record).is_none();
         for (number, event) in found.drain(..).enumerate() {
             let Some(time) = event.time else { continue };
-            let (event, mut fired) = (event.occurred(time, record.source.clone()), None::<Fired>);
+            let event = event.occurred(time, record.source.clone());
+            let commands = triggers::fire(batch.settings, record, (number, &event));
+            let fired = triggers::fired(&commands);
             chunk.weight += event.1.data.size();
-            for command in triggers::fire(batch.settings, record, (number, &event)) {
-                command.note(fired.get_or_insert_default());
+            for command in commands {
                 chunk.weight += command.weight();
                 chunk.commands.push((place, counts.then_some(chunk.events.len()), command));
             }

@@ -56,17 +56,18 @@ pub fn fire(
     commands.collect()
 }
 
-impl TriggerCommand {
-    /// Notes where it goes, for the case that its event turns out to be a repeat.
-    pub(super) fn note(&self, fired: &mut Fired) {
-        fired.number = self.firing.event;
-        match self.command.as_ref().map(Command::activity_id) {
-            Ok(Some(id)) => fired.activity_ids.push(id.clone()),
-            Ok(None) => fired.cancels_by_label = true,
-            Err(_) => {}
-        }
-    }
+/// Where the commands of one event go, for the case that it turns out to be a repeat.
+pub fn fired(commands: &[TriggerCommand]) -> Option<Fired> {
+    let ids =
+        || commands.iter().filter_map(|one| one.command.as_ref().ok()).map(Command::activity_id);
+    Some(Fired {
+        number: commands.first()?.firing.event,
+        activity_ids: ids().flatten().cloned().collect(),
+        cancels_by_label: ids().any(|id| id.is_none()),
+    })
+}
 
+impl TriggerCommand {
     /// About how many bytes it takes in memory, once it is built.
     pub(super) fn weight(&self) -> usize {
         let records = match &self.command {

@@ -1,6 +1,6 @@
 //! Holding again the events that the state has had, for the registrations that will look back to them.
 //!
-//! No timeline is given any of them here, and no trigger runs.
+//! No timeline is given any of them here, nor any command of their triggers.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::kafka::{Kafka, OffsetRanges, Publisher};
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, OutcomeSettings, SchemaFinder};
 use crate::service::reader::holding::Holder;
-use crate::service::reader::triggers::replayed_firing;
+use crate::service::reader::triggers::{self, replayed_firing};
 use crate::service::reader::{ReadEvent, decode, hints, occurred};
 use crate::service::state::{InstanceState, Pressure};
 use crate::store::{Store, StoreError, greatest};
@@ -105,10 +105,12 @@ impl Rehold<'_> {
                         .iter()
                         .map(|event| event.data.as_ref().map_or(0, |data| data.len()))
                         .sum::<usize>();
-                    events.extend(
-                        occurred(std::mem::take(&mut found), record)
-                            .map(|event| ReadEvent { event, fired: None }),
-                    );
+                    for (number, event) in occurred(std::mem::take(&mut found), record).enumerate()
+                    {
+                        let fired =
+                            triggers::fired(&triggers::fire(&settings, record, (number, &event)));
+                        events.push(ReadEvent { event, fired });
+                    }
                 }
             }
             hold(store, &settings, events).await?;

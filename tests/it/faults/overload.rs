@@ -132,19 +132,14 @@ fn price(amount: usize) -> Record {
     Record::event(event("Price/Set/gold").with("data", json!({"amount": amount}))).partition(0)
 }
 
-/// While partition 0 of `suffix` is busy with the hot key, the status names it, other partitions
-/// are served, and a stop hands over. Each is done before that partition is.
-fn serves_others_meanwhile(deployment: &Deployment, instance: Instance, suffix: &str) {
+/// While the owner is busy with the hot key, the status names it, other activities are served, and a
+/// stop hands over. Each is done before that key is.
+fn serves_others_meanwhile(deployment: &Deployment, instance: Instance) {
     let ns = &deployment.ns;
-    let is_busy = |status: &Value| {
-        let mut partitions = status["partitions"].as_array().unwrap().iter();
-        partitions.any(|p| {
-            p["topic"] == ns.topic(suffix) && p["partition"] == 0 && p["lag"].as_i64() > Some(0)
-        })
-    };
-    wait::until("the status to name the hot key", || {
+    let is_hot = |instance: &Instance| {
         instance.api().get("/v1/status")["hot_keys"] == json!(["Price/Set/gold"])
-    });
+    };
+    wait::until("the status to name the hot key", || is_hot(&instance));
     let began = now();
     ns.send_all(
         [Record::command(register("other", &["Pay/Done/1"])), Record::event(event("Pay/Done/1"))]
@@ -156,7 +151,7 @@ fn serves_others_meanwhile(deployment: &Deployment, instance: Instance, suffix: 
     instance.stop();
 
     let next = deployment.start(&[]);
-    wait::until("the rest to be found unread", || is_busy(&next.api().get("/v1/status")));
+    next.await_log(&["Price", "has a hot key"]);
 }
 
 #[test]
@@ -169,7 +164,7 @@ fn events_that_fail_many_filters_on_one_key_do_not_hold_up_other_partitions_or_a
     // Far more than the test has time for, so that they are still being read at its end.
     ns.send_all((0..30_000).map(|_| price(1)));
 
-    serves_others_meanwhile(&deployment, instance, "events");
+    serves_others_meanwhile(&deployment, instance);
 }
 
 #[test]
@@ -183,7 +178,7 @@ fn filters_that_look_back_over_many_events_do_not_hold_up_other_partitions_or_a_
         (0..20_000).map(|n| Record::command(filtered(n).with("lookback", "10m")).partition(0)),
     );
 
-    serves_others_meanwhile(&deployment, instance, "commands");
+    serves_others_meanwhile(&deployment, instance);
 }
 
 #[test]

@@ -41,9 +41,7 @@ fn work_that_a_quota_stretches_past_a_timeout_still_ends() {
     macro_rules! named {
         ($($case:ident),*) => { [$((stringify!($case), $case as fn(&Namespace))),*] };
     }
-    let mut cases = named![completions, a_lookback_to_large_data, dead_letters].to_vec();
-    // A new producer's requests race to the connection that the quota stalls, so any may time out.
-    cases.extend(named![a_rebuild].repeat(8));
+    let cases = named![completions, the_state, a_lookback_to_large_data, dead_letters];
     std::thread::scope(|scope| {
         for &(name, case) in &cases[..if long() { cases.len() } else { 1 }] {
             let run = move || {
@@ -56,12 +54,11 @@ fn work_that_a_quota_stretches_past_a_timeout_still_ends() {
     });
 }
 
-/// Sends large activities and the one event that completes them all, and gives their ids.
-fn complete_together(ns: &Namespace) -> Vec<String> {
+/// Sends large activities that one event completes, and gives their ids.
+fn register_large(ns: &Namespace) -> Vec<String> {
     let ids: Vec<_> = (0..RECORDS).map(|number| format!("order-{number:02}")).collect();
     let large = |id: &String| register(id, &["Pay/Done/1"]).with("context", noise(RATE));
     ns.send_all(ids.iter().map(large).map(Record::command));
-    ns.raise("Pay/Done/1");
     ids
 }
 
@@ -75,24 +72,26 @@ fn assert_published_once(ns: &Namespace, ids: &[String]) {
 }
 
 fn completions(ns: &Namespace) {
+    let (_instance, ids) = (start(ns), register_large(ns));
+    ns.settle();
     throttle(ns, "producer_byte_rate");
-    let ids = complete_together(ns);
 
-    let _instance = start(ns);
+    ns.raise("Pay/Done/1");
 
     assert_published_once(ns, &ids);
 }
 
-fn a_rebuild(ns: &Namespace) {
-    ns.start(&["--partitions", "8"]).stop();
+fn the_state(ns: &Namespace) {
     throttle(ns, "producer_byte_rate");
-    let (ids, [flag, value]) = (complete_together(ns), flags(ns));
+    let ids = register_large(ns);
 
-    let mut rebuild = rebuild::spawn(ns, &[&flag, &value, "--partitions", "8"]);
+    let instance = start(ns);
 
-    wait::within(wait::BROKER_TIMEOUT, "the rebuild to end", || rebuild.has_exited().then_some(()));
-    rebuild::finish(rebuild);
-    assert_published_once(ns, &ids);
+    let is_saved = || instance.api().get("/v1/status")["waiting"] == ids.len();
+    instance.await_ready();
+    wait::within(2 * wait::BROKER_TIMEOUT, "the activities to be saved", || {
+        is_saved().then_some(())
+    });
 }
 
 fn dead_letters(ns: &Namespace) {

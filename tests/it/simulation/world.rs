@@ -165,7 +165,8 @@ impl World {
             };
             let source = Source { partition, offset: entries.len() as i64 };
             let (time, value) = (Some(Timestamp(now)), Some(value).filter(|one| !one.is_empty()));
-            state.reached.extend(value.is_none().then_some(HardCase::Tombstones));
+            let is_deleted = value.is_none() && matches!(topic, Topic::State(_));
+            state.reached.extend(is_deleted.then_some(HardCase::Tombstones));
             entries.push((now, Some(Record { source: source.clone(), time, key, value, headers })));
             Some(source)
         };

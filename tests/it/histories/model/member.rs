@@ -162,6 +162,9 @@ impl<'a> Member<'a> {
             }
             Form::Group(_, members) => members.iter_mut().for_each(|one| one.go_on(now, event)),
             Form::Sequence(ends, steps) => {
+                // What an amendment lets go on does so from the start of its millisecond.
+                let is_amended = now.2 == usize::MAX;
+                let now = if is_amended { (now.0, Rank::Cancel, 0).max(start) } else { now };
                 while let Some(step) = steps.get_mut(ends.len()) {
                     if step.start.is_none() {
                         step.begin(now);
