@@ -5,7 +5,9 @@
 
 use std::hint::black_box;
 
-use eventwait::domain::*;
+use eventwait::base::*;
+use eventwait::expr::*;
+use eventwait::rules::*;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -5,7 +5,9 @@
 //!
 //! | module | job |
 //! |---|---|
-//! | `domain` | the rules, with no I/O and no clock |
+//! | `base` | time, text, refusals and events |
+//! | `expr` | CEL expressions |
+//! | `rules` | activities, with no I/O and no clock |
 //! | `curam` | event-wait XML to definitions |
 //! | `wire` | the JSON that users send and receive |
 //! | `outbound` | calls to a schema registry, and for tokens |
@@ -21,12 +23,14 @@
 
 #![doc(hidden)]
 
+pub mod base;
 pub mod cli;
 pub mod curam;
-pub mod domain;
+pub mod expr;
 mod http;
 pub mod kafka;
 mod outbound;
+pub mod rules;
 mod scenario;
 pub mod service;
 mod settings;

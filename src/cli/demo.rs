@@ -7,8 +7,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::error::CliError;
 use super::{dev, logging};
-use crate::domain::{Activity, Entry, EntryView, Rules, Timestamp};
+use crate::base::Timestamp;
 use crate::kafka::{Kafka, Message, Topic};
+use crate::rules::{Activity, Entry, EntryView, Rules};
 use crate::service::Service;
 use crate::settings::Settings;
 use crate::store::{Detail, Store};

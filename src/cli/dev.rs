@@ -7,8 +7,8 @@ use tracing::warn;
 
 use super::error::CliError;
 use super::{logging, serve};
+use crate::base::Timestamp;
 use crate::curam;
-use crate::domain::Timestamp;
 use crate::kafka::embedded::Broker;
 use crate::service::Service;
 use crate::settings::Settings;

@@ -16,7 +16,7 @@ use std::process::ExitCode;
 use clap::{ArgMatches, Command, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::error::CliError;
-use crate::domain::STACK_SIZE;
+use crate::expr::STACK_SIZE;
 use crate::settings::{self, RuleSettings, Settings};
 
 /// Waits for Kafka events on behalf of workflows, and publishes one completion for each wait.

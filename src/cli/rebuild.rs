@@ -4,7 +4,7 @@ use anyhow::anyhow;
 
 use super::error::CliError;
 use super::logging;
-use crate::domain::STACK_SIZE;
+use crate::expr::STACK_SIZE;
 use crate::service::{RebuildOptions, Summary};
 use crate::settings::Settings;
 

@@ -9,7 +9,7 @@ use tracing::{info, warn};
 
 use super::error::CliError;
 use super::logging;
-use crate::domain::STACK_SIZE;
+use crate::expr::STACK_SIZE;
 use crate::http::{self, Access};
 use crate::service::Service;
 use crate::settings::Settings;

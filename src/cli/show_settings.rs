@@ -5,7 +5,7 @@ use clap::ArgMatches;
 use super::client::print::{line, table};
 use super::error::CliError;
 use super::logging;
-use crate::domain::wording::printable;
+use crate::base::wording::printable;
 use crate::settings::Settings;
 
 /// It prints before it refuses, since that shows where a wrong value comes from.

@@ -11,9 +11,9 @@ use super::client::activity_text::explanation;
 use super::client::input;
 use super::client::print::line;
 use super::error::CliError;
+use crate::base::Timestamp;
+use crate::base::wording::printable;
 use crate::curam::visible_files;
-use crate::domain::Timestamp;
-use crate::domain::wording::printable;
 use crate::scenario::{self, Environment, ScenarioResult};
 use crate::settings::Settings;
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::Findings;
 use super::reference::{Reference, Select};
 use super::xml::Element;
-use crate::domain::Text;
-use crate::domain::wording::{quote, suggestion};
+use crate::base::Text;
+use crate::base::wording::{quote, suggestion};
 
 /// Cúram supplies the WDOs with this prefix, and no process declares them.
 const CONTEXT: &str = "Context_";

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::reference::Reference;
 use super::wdos::{Value, Wdos};
-use crate::domain::{EventKey, Limits, Millis, Need, Refusal, Reminder, Text, Waits};
+use crate::base::{EventKey, Millis, Refusal, Text};
+use crate::rules::{Limits, Need, Reminder, Waits};
 use crate::wire::check_listed;
 
 /// Its serialized bytes identify a version, so it holds nothing about the file's layout.

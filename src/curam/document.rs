@@ -9,8 +9,9 @@ use super::declarations::Declarations;
 use super::wait::WaitReader;
 use super::xml::{self, Element, Tree};
 use super::{Definition, Diagnostic, Findings, Loaded, Severity};
-use crate::domain::wording::quote;
-use crate::domain::{Limits, Text};
+use crate::base::Text;
+use crate::base::wording::quote;
+use crate::rules::Limits;
 
 /// Reads a process file or a bare activity. The stem of `file_name` names its definitions.
 pub fn parse(file_name: &str, bytes: &[u8], limits: &Limits) -> Loaded {

@@ -8,8 +8,9 @@ use foldhash::HashMap;
 
 use super::document::too_large;
 use super::{Diagnostic, Loaded, Severity, parse};
-use crate::domain::wording::quote;
-use crate::domain::{Limits, Text};
+use crate::base::Text;
+use crate::base::wording::quote;
+use crate::rules::Limits;
 
 /// Loads one file, or every `*.xml` directly in a directory.
 pub fn load(path: &Path, limits: &Limits) -> Loaded {

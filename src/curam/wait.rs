@@ -7,8 +7,9 @@ use super::declarations::{Declarations, flag};
 use super::definition::{Definition, EventTemplate, ReminderTemplate, Seconds};
 use super::reference::{Reference, Select};
 use super::xml::Element;
-use crate::domain::wording::{quote, suggestion};
-use crate::domain::{Limits, Text};
+use crate::base::Text;
+use crate::base::wording::{quote, suggestion};
+use crate::rules::Limits;
 use crate::wire::MAX_REMINDERS;
 
 /// The children that are read, by parent. Any other element in an event wait gets a warning.

@@ -8,8 +8,9 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::reference::{Reference, Select};
-use crate::domain::wording::{quote, suggestion};
-use crate::domain::{Code, Limits, Refusal, Text};
+use crate::base::wording::{quote, suggestion};
+use crate::base::{Code, Refusal, Text};
+use crate::rules::Limits;
 use crate::wire::json::{self, Kind, Node};
 use crate::wire::{identifier, whole_number};
 

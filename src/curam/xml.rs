@@ -9,8 +9,9 @@ use quick_xml::events::{BytesRef, BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
 use super::Findings;
-use crate::domain::wording::quote;
-use crate::domain::{Limits, Text};
+use crate::base::Text;
+use crate::base::wording::quote;
+use crate::rules::Limits;
 
 /// Decodes by the byte order mark, or else the declaration, or else as UTF-8.
 pub fn decode<'a>(bytes: &'a [u8], findings: &mut Findings) -> Cow<'a, str> {

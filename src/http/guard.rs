@@ -12,7 +12,7 @@ use axum::response::Response;
 use subtle::ConstantTimeEq;
 
 use super::problem::{HttpError, fail};
-use crate::domain::Secret;
+use crate::base::Secret;
 use crate::wire::sources::{SignatureSetting, Verifier};
 
 pub struct Access {

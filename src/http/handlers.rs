@@ -14,8 +14,9 @@ use super::activity_id::ActivityId;
 use super::guard::CanWrite;
 use super::problem::{HttpError, fail};
 use super::state::{HttpState, SharedState};
-use crate::domain::{Millis, Trace};
+use crate::base::Millis;
 use crate::kafka::Header;
+use crate::rules::Trace;
 use crate::service::api::{ApiError, ApiResult, ApiSession, duration, invalid};
 use crate::wire::api::{
     ActivityStatus, CancelQuery, ExplainQuery, KeyQuery, LabelCancelQuery, ListQuery, Status,

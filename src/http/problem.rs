@@ -7,7 +7,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use crate::domain::Code;
+use crate::base::Code;
 use crate::service::api::ApiError;
 use crate::wire::api::Problem;
 use crate::wire::outgoing::to_json;

@@ -12,7 +12,7 @@ use super::guard::text;
 use super::handlers::{HttpResult, answer};
 use super::problem::{HttpError, fail};
 use super::state::{BODY_SIZE, SharedState};
-use crate::domain::Timestamp;
+use crate::base::Timestamp;
 use crate::kafka::Header;
 use crate::service::api::invalid;
 use crate::wire::api::PostQuery;

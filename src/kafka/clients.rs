@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{BrokerError, Message, MessageSizes, Record, Topics};
-use crate::domain::{Millis, Offsets, Partition, Source, Timestamp};
+use crate::base::{Millis, Offsets, Partition, Source, Timestamp};
 
 /// A cluster, with the topics of one namespace.
 pub trait Kafka {

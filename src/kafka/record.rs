@@ -1,7 +1,7 @@
 //! Records that were read, and messages to send.
 
 use super::Topic;
-use crate::domain::{Source, Text, Timestamp};
+use crate::base::{Source, Text, Timestamp};
 use crate::wire::sources::Parts;
 
 pub type Header = (Text, Option<Vec<u8>>);

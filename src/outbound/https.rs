@@ -11,7 +11,7 @@ use ureq::Proxy;
 use ureq::http::{Request, Response, Uri};
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
 
-use crate::domain::Secret;
+use crate::base::Secret;
 
 const LARGEST_ANSWER: u64 = 8 << 20;
 

@@ -8,8 +8,8 @@ use serde_json::Value;
 use ureq::http::Request;
 
 use super::{BearerToken, HttpsClient, TokenError, TokenIssuer};
-use crate::domain::Secret;
-use crate::domain::wording::quote;
+use crate::base::Secret;
+use crate::base::wording::quote;
 
 /// For a server that does not say.
 const USUAL_LIFETIME: u64 = 300;

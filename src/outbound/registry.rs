@@ -5,8 +5,8 @@ use serde::Deserialize;
 use ureq::http::Request;
 
 use super::HttpsClient;
-use crate::domain::Secret;
-use crate::domain::wording::quote;
+use crate::base::Secret;
+use crate::base::wording::quote;
 use crate::wire::schemas::{SchemaAddress, SchemaKind, SchemaLabel, SchemaText};
 
 /// Of a schema with its references, which must fit in one record of the journal.

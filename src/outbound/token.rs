@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::domain::Secret;
+use crate::base::Secret;
 
 pub struct BearerToken {
     pub value: Secret,

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::slice;
 
+use crate::base::{EventKey, Occurrence, Offsets, Refusal, Text, Timestamp};
 use crate::curam::Definition;
-use crate::domain::{
-    Certainty, Command, Effect, EventKey, KeyEvents, Occurrence, Offsets, Refusal, RefusedCommand,
-    Text, TimedCommand, Timeline, Timestamp,
-};
+use crate::expr::KeyEvents;
 use crate::kafka::{Record, Topics};
+use crate::rules::{Certainty, Command, Effect, RefusedCommand, TimedCommand, Timeline};
 use crate::service::api::explain_offline;
 use crate::service::{DecodedEvent, OutcomeSettings, decode_on_trial, fire, timed_command};
 use crate::store::DefinitionId;

@@ -8,8 +8,9 @@ use std::sync::LazyLock;
 use schemars::SchemaGenerator;
 use serde_json::Value;
 
-use crate::domain::wording::{quote, suggestion_or_list};
-use crate::domain::{Code, Outcome};
+use crate::base::Code;
+use crate::base::wording::{quote, suggestion_or_list};
+use crate::rules::Outcome;
 use crate::wire::outgoing::{CommandRefused, MESSAGE_TYPES, ReportBody};
 
 pub struct Expectable {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::domain::{Millis, Timestamp};
+use crate::base::{Millis, Timestamp};
 
 /// Adds a line for each field of `expected` in which `found` differs. `null` stands for an absent
 /// field, a number for its text too, and a duration for the instant that long after `start`.

@@ -10,9 +10,10 @@ use super::engine::{Engine, Environment};
 use super::expectable::Expectable;
 use super::matching::differences;
 use super::steps::{self, LineError, Step, Verb};
-use crate::domain::wording::{quote, suggestion};
-use crate::domain::{EventKey, Labels, Millis, Partition, Source, Timestamp};
+use crate::base::wording::{quote, suggestion};
+use crate::base::{EventKey, Millis, Partition, Source, Timestamp};
 use crate::kafka::Record;
+use crate::rules::Labels;
 use crate::wire::outgoing::{Shown, labels_view, to_json};
 use crate::wire::sources::Trial;
 

@@ -3,8 +3,8 @@
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
-use crate::domain::Millis;
-use crate::domain::wording::{quote, suggestion_or_list};
+use crate::base::Millis;
+use crate::base::wording::{quote, suggestion_or_list};
 
 /// Each step may look at every activity.
 const MOST_STEPS: usize = 10_000;

@@ -6,7 +6,8 @@
 //!
 //! | module | job |
 //! |---|---|
-//! | `state` | what the threads share: settings, health, metrics, the frontier |
+//! | `telemetry` | health, warnings, metrics and spans |
+//! | `state` | what the threads share: settings, telemetry, the frontier |
 //! | `journal` | the journal topic, and noticing that the store has lost writes |
 //! | `log` | the state topic |
 //! | `reader` | turning records into input for the inboxes |
@@ -26,6 +27,7 @@ mod reader;
 mod recovery;
 mod runtime;
 mod state;
+mod telemetry;
 
 pub use error::ServiceError;
 pub use journal::{
@@ -38,4 +40,5 @@ pub use reader::triggers::fire;
 pub use reader::{DecodedEvent, Ingest, create_activity, decode_on_trial, timed_command};
 pub use recovery::{Rebuild, RebuildMember, RebuildProgress, Summary, reshard, take_store};
 pub use runtime::{RebuildOptions, Service};
-pub use state::{Batching, Config, InstanceState, OffsetSample, SchemaCache, Spans};
+pub use state::{Batching, Config, InstanceState, OffsetSample, SchemaCache};
+pub use telemetry::Spans;

@@ -7,8 +7,8 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, Command};
 
 use super::values::command;
-use crate::domain::Secret;
-use crate::domain::wording::{nearest, printable};
+use crate::base::Secret;
+use crate::base::wording::{nearest, printable};
 use crate::kafka::Properties;
 
 /// `--key=value`.

@@ -11,7 +11,7 @@ use super::error::{SettingsError, refuse};
 use super::parsers;
 use super::secrets::secret;
 use super::tls::https_client;
-use crate::domain::Secret;
+use crate::base::Secret;
 use crate::outbound::Registry;
 
 /// The worker for events does nothing else meanwhile.

@@ -6,7 +6,8 @@ use bytesize::ByteSize;
 use clap::{Args, value_parser};
 
 use super::error::SettingsError;
-use crate::domain::{Limits, Millis, Rules};
+use crate::base::Millis;
+use crate::rules::{Limits, Rules};
 
 const LEAST_TOLERANCE: Millis = Millis(200);
 

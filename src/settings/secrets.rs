@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::error::SettingsError;
-use crate::domain::Secret;
+use crate::base::Secret;
 use crate::wire::sources::{SignatureSetting, Verifier};
 
 /// The setting `key`, from itself or from `key_file`.

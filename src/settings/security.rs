@@ -9,7 +9,7 @@ use super::error::{SettingsError, refuse};
 use super::secrets::secret;
 use super::sign_in::{SignInMethod, SignInSettings};
 use super::tls::{is_encrypted, read_tls};
-use crate::domain::Secret;
+use crate::base::Secret;
 use crate::kafka::{Properties, SignIn};
 use crate::outbound::TlsFiles;
 use crate::store::redis::Address;

@@ -10,7 +10,7 @@ use clap::Args;
 use super::error::{SettingsError, refuse};
 use super::parsers;
 use super::tls::https_client;
-use crate::domain::Secret;
+use crate::base::Secret;
 use crate::kafka::SignIn;
 use crate::outbound::{ClientCredentials, MskIam};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::error::{SettingsError, refuse};
 use super::secrets::pem;
-use crate::domain::Secret;
+use crate::base::Secret;
 use crate::outbound::{HttpsClient, TlsFiles};
 
 pub fn is_encrypted(key: &Secret) -> bool {

@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::error::SettingsError;
 use super::secrets::secret;
-use crate::domain::Secret;
+use crate::base::Secret;
 use crate::http::Access;
 
 /// Nothing slows down guessing, so a token must be beyond it.

@@ -11,7 +11,7 @@ use super::registry::RegistrySettings;
 use super::rules::RuleSettings;
 use super::security::{KafkaSecurity, RedisSecurity};
 use super::tokens::HttpTokens;
-use crate::domain::{Millis, Secret};
+use crate::base::{Millis, Secret};
 use crate::kafka::GroupProtocol;
 use crate::wire::Trigger;
 use crate::wire::sources::Sources;

@@ -1,8 +1,8 @@
 //! A connection to the store, and sending operations to the shards that they concern.
 
-use super::format::SymbolCache;
+use super::encoding::SymbolCache;
 use super::{Backend, Bytes, Key, Memory, Mode, Op, Reply, Shard, StoreError, StoreToken};
-use crate::domain::Timestamp;
+use crate::base::Timestamp;
 
 /// One connection to the store, bound to the token that it found there.
 ///

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Document, Store, StoreError, Version, codec};
+use super::encoding::codec;
+use super::{Document, Store, StoreError, Version};
+use crate::base::Text;
 use crate::curam::Definition;
-use crate::domain::Text;
 
 /// The hash of a definition's content.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::codec::{decode, encode};
+use super::encoding::codec::{decode, encode};
 use super::{Edit, Guard, Key, Op, Reply, Shard, Store, StoreError};
 
 /// Part of the stored format: add variants at the end.

@@ -6,12 +6,11 @@
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::format::{Name, Symbols, ValueDecoder, ValueEncoder};
+use super::encoding::{Name, Symbols, ValueDecoder, ValueEncoder};
 use super::status::{PUSHED, partition_field};
 use super::{Bytes, Key, Op, Raise, Reply, Shard, Store, StoreError};
-use crate::domain::{
-    EventKey, Occurrence, Partition, Repeat, Source, Text, TimedCommand, Timestamp, TriggerResult,
-};
+use crate::base::{EventKey, Occurrence, Partition, Source, Text, Timestamp};
+use crate::rules::{Repeat, TimedCommand, TriggerResult};
 
 /// The first byte of an item.
 const COMMAND: u8 = 0;
@@ -182,7 +181,8 @@ impl Store {
     pub async fn push(&mut self, parcels: &mut Parcels, spans: &[Span]) -> Result<u64, StoreError> {
         let Parcels { bodies, symbols, .. } =
             std::mem::replace(parcels, Parcels::new(self.token().shards));
-        let start = super::codec::encode(b"", &(spans, symbols.grown().unwrap_or_default()));
+        let start =
+            super::encoding::codec::encode(b"", &(spans, symbols.grown().unwrap_or_default()));
         let raises = Vec::from_iter(spans.iter().map(|Span { partition, offsets, .. }| Raise {
             field: partition_field(PUSHED, partition),
             least: offsets.start,

@@ -1,8 +1,8 @@
 //! Reading what has fallen due, and dropping old events. Each step is bounded.
 
-use super::packed::{FIELD_SIZE, untimed};
+use super::backend::packed::{FIELD_SIZE, untimed};
 use super::{Bytes, Commit, Op, Queue, Shard, Store, StoreError};
-use crate::domain::Timestamp;
+use crate::base::Timestamp;
 
 impl Commit {
     /// The members go with the commit that has dealt with them.

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::backend::{INBOX_BYTES, TOKEN};
-use super::{Bytes, Op, Queue, Raise, RawStatus, Reply, Shard, Store, StoreError, codec};
-use crate::domain::{Offsets, Partition, Timestamp};
+use super::backend::operations::{INBOX_BYTES, TOKEN};
+use super::encoding::codec;
+use super::{Bytes, Op, Queue, Raise, RawStatus, Reply, Shard, Store, StoreError};
+use crate::base::{Offsets, Partition, Timestamp};
 
 /// The first word of a field of `meta` that is about one partition.
 pub(super) const PUSHED: &str = "pushed";

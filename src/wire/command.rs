@@ -4,9 +4,10 @@ use super::fields::{Shape, either};
 use super::json::{self, Kind, Node};
 use super::values::{array, boolean, expected, identifier, labels, time};
 use super::{ParseError, digest, records};
-use crate::domain::{
-    Amend, Cancel, CancelLabelled, Command, DeadlineSpec, Digest, Due, Json, Limits, Millis,
-    Register, Since, Template, Text, Waits,
+use crate::base::{Digest, Json, Millis, Text};
+use crate::rules::{
+    Amend, Cancel, CancelLabelled, Command, DeadlineSpec, Due, Limits, Register, Since, Template,
+    Waits,
 };
 
 /// The most reminders in one deadline, and in one definition.

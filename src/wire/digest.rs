@@ -7,9 +7,8 @@
 use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
 use super::json::{Tokens, integer, unescape};
-use crate::domain::{
-    Digest, Due, MemberForm, MemberSpec, Need, Register, Since, Template, WaitRecord,
-};
+use crate::base::Digest;
+use crate::rules::{Due, MemberForm, MemberSpec, Need, Register, Since, Template, WaitRecord};
 
 /// Integers up to this long equal their string in `wdos`. It is no setting, as a digest must
 /// not depend on one.

@@ -1,6 +1,6 @@
 //! A refusal, and where in the message its cause is.
 
-use crate::domain::{Code, Refusal, Text};
+use crate::base::{Code, Refusal, Text};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{refusal}")]

@@ -4,7 +4,8 @@ use super::ParseError;
 use super::fields::{Shape, either};
 use super::json::Node;
 use super::values::{as_text, identifier, too_long};
-use crate::domain::{Event, EventKey, Limits, Text};
+use crate::base::{Event, EventKey, Text};
+use crate::rules::Limits;
 
 const EVENT: Shape<9> = Shape {
     what: "an event",

@@ -2,7 +2,7 @@
 
 use super::ParseError;
 use super::json::{Kind, Node};
-use crate::domain::wording::{quote, suggestion};
+use crate::base::wording::{quote, suggestion};
 
 /// The fields that one kind of object has, in snake_case.
 pub struct Shape<const N: usize> {

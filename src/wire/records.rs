@@ -8,10 +8,12 @@ use super::ParseError;
 use super::fields::{Shape, either};
 use super::json::{Kind, Node};
 use super::values::{array, boolean, expected, identifier, time, whole_number};
-use crate::domain::wording::sentence;
-use crate::domain::{
-    Code, EventKey, Limits, MAX_COUNT, MAX_DEPTH, MAX_FILTER_SIZE, MAX_TREE_SIZE, MemberForm,
-    MemberSpec, Millis, Need, Refusal, Tally, Target, Text, WaitRecord, check_filter,
+use crate::base::wording::sentence;
+use crate::base::{Code, EventKey, Millis, Refusal, Text};
+use crate::expr::{MAX_FILTER_SIZE, check_filter};
+use crate::rules::{
+    Limits, MAX_COUNT, MAX_DEPTH, MAX_TREE_SIZE, MemberForm, MemberSpec, Need, Tally, Target,
+    WaitRecord,
 };
 
 /// A wait record has the first ten of these, and any member may have a name.

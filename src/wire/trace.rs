@@ -1,6 +1,6 @@
 //! Reads the W3C trace context of a record.
 
-use crate::domain::Trace;
+use crate::rules::Trace;
 
 /// The most that the standard asks a participant to pass on.
 const STATE_SIZE: usize = 512;

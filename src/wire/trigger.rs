@@ -5,8 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::command::read_command;
 use super::json::{self, Kind};
 use super::sources::Only;
-use crate::domain::wording::{quote, sentence};
-use crate::domain::{Code, Command, EventKey, Filter, Firing, KeyEvents, Limits, Refusal, Text};
+use crate::base::wording::{quote, sentence};
+use crate::base::{Code, EventKey, Refusal, Text};
+use crate::expr::{Filter, KeyEvents};
+use crate::rules::{Command, Firing, Limits};
 
 /// Its JSON is part of the stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

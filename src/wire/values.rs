@@ -5,8 +5,9 @@ use std::str::FromStr;
 
 use super::ParseError;
 use super::json::{Kind, Node, NotInteger, integer};
-use crate::domain::wording::quote;
-use crate::domain::{Code, Labels, Limits, MAX_LABELS, Text};
+use crate::base::wording::quote;
+use crate::base::{Code, Text};
+use crate::rules::{Labels, Limits, MAX_LABELS};
 
 /// A string that is not empty, or an integer as its digits.
 pub fn identifier(node: Node<'_>, what: impl Display, limits: &Limits) -> Result<Text, ParseError> {

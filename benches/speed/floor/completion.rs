@@ -1,6 +1,6 @@
 //! The floor's completions, which have the service's fields and CloudEvents headers.
 
-use eventwait::domain::Timestamp;
+use eventwait::base::Timestamp;
 use eventwait::wire::outgoing::{Shown, to_json};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord};

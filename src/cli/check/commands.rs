@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use super::places;
+use crate::base::wording::{quote, suggestion};
+use crate::base::{Code, Refusal, Text, Timestamp};
 use crate::curam::Definition;
-use crate::domain::wording::{quote, suggestion};
-use crate::domain::{
-    Activity, Amend, Cancel, Code, Command, CommandPlace, Effect, Entry, Refusal, Register, Since,
-    Text, Tick, Timestamp, UNKNOWN_CONTEXT, vet_filter,
+use crate::expr::{UNKNOWN_CONTEXT, vet_filter};
+use crate::rules::{
+    Activity, Amend, Cancel, Command, CommandPlace, Effect, Entry, Register, Since, Tick,
 };
 use crate::service::{OutcomeSettings, create_activity, timed_command};
 use crate::store::DefinitionId;

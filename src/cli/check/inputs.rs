@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use encoding_rs::UTF_8;
 
 use crate::curam::{self, Diagnostic, Loaded, Severity};
-use crate::domain::Limits;
+use crate::rules::Limits;
 
 const EXTENSIONS: [&str; 4] = ["xml", "json", "jsonl", "ndjson"];
 /// A file is read whole, so an endless one has to be cut off somewhere.

@@ -6,12 +6,11 @@ use super::commands::{CommandChecker, FieldWarning};
 use super::places;
 use super::sample::SampleRecord;
 use super::split::split;
+use crate::base::wording::quote;
+use crate::base::{EventKey, Text, Timestamp};
 use crate::curam::{Definition, Diagnostic, Findings};
-use crate::domain::wording::quote;
-use crate::domain::{
-    Activity, Amend, Cancel, CancelLabelled, Command, EventKey, Register, Text, Timestamp,
-};
 use crate::kafka::Record;
+use crate::rules::{Activity, Amend, Cancel, CancelLabelled, Command, Register};
 use crate::service::{DecodedEvent, OutcomeSettings, decode_on_trial, fire};
 use crate::wire::schemas::SchemaSet;
 use crate::wire::{self, ParseError};

@@ -18,8 +18,8 @@ use self::messages::Checker;
 use self::report::CheckReport;
 use self::sample::SampleRecord;
 use super::error::CliError;
+use crate::base::Timestamp;
 use crate::curam::{Names, Severity};
-use crate::domain::Timestamp;
 use crate::service::OutcomeSettings;
 use crate::settings::Settings;
 

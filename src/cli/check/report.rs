@@ -7,12 +7,11 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::messages::CheckedMessage;
+use crate::base::wording::printable;
+use crate::base::{EventKey, Text, Timestamp};
 use crate::cli::client::tree_text::tree;
 use crate::curam::{Definition, Diagnostic, Severity};
-use crate::domain::wording::printable;
-use crate::domain::{
-    Activity, Amend, Due, EventKey, Labels, MessageKind, Need, Register, Since, Text, Timestamp,
-};
+use crate::rules::{Activity, Amend, Due, Labels, MessageKind, Need, Register, Since};
 use crate::service::DecodedEvent;
 use crate::wire::api::ActivityView;
 use crate::wire::outgoing::labels_view;

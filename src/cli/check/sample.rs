@@ -1,8 +1,8 @@
 //! What a record has besides its value: a topic, and so a source, a key and headers.
 
+use crate::base::wording::{quote, suggestion};
+use crate::base::{Code, Partition, Source, Timestamp};
 use crate::cli::error::CliError;
-use crate::domain::wording::{quote, suggestion};
-use crate::domain::{Code, Partition, Source, Timestamp};
 use crate::kafka::{Header, Record};
 use crate::outbound::{Registry, RegistryError};
 use crate::service::OutcomeSettings;

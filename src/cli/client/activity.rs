@@ -14,9 +14,9 @@ use super::connection::{ApiClient, ApiResponse, segment};
 use super::input::{self, read};
 use super::labels;
 use super::print::items;
+use crate::base::wording::shell_word;
+use crate::base::{EventKey, Millis};
 use crate::cli::error::CliError;
-use crate::domain::wording::shell_word;
-use crate::domain::{EventKey, Millis};
 use crate::wire::outgoing::to_json;
 
 const NOT_FOUND: u8 = 3;

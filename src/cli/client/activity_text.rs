@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::print::{id, items, key, table, text};
 use super::tree_text::tree;
-use crate::domain::wording::{printable, shell_word};
+use crate::base::wording::{printable, shell_word};
 
 fn state(activity: &Value) -> String {
     text(if activity["outcome"].is_null() { &activity["state"] } else { &activity["outcome"] })

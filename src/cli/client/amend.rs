@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::domain::EventKey;
+use crate::base::EventKey;
 
 #[derive(clap::Args)]
 pub struct AmendArgs {

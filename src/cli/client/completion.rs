@@ -11,8 +11,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::connection::{ApiClient, ApiResponse, ServiceAway};
 use super::print::{id, items, line, text};
+use crate::base::wording::shell_word;
 use crate::cli::error::CliError;
-use crate::domain::wording::shell_word;
 
 const PAUSE: Duration = Duration::from_millis(500);
 const PAGE_SIZE: usize = 1000;

@@ -9,8 +9,8 @@ use serde_json::Value;
 use ureq::http::Request;
 
 use super::print::{line, text};
+use crate::base::Secret;
 use crate::cli::error::CliError;
-use crate::domain::Secret;
 use crate::outbound::{TlsFiles, proxy_for, tls_config};
 use crate::settings::secret;
 

@@ -10,9 +10,9 @@ use super::activity_text::summaries;
 use super::connection::ApiClient;
 use super::input::{self, read};
 use super::print::{items, text};
+use crate::base::EventKey;
+use crate::base::wording::quote;
 use crate::cli::error::CliError;
-use crate::domain::EventKey;
-use crate::domain::wording::quote;
 use crate::wire::outgoing::to_json;
 
 #[derive(Subcommand)]

@@ -7,7 +7,7 @@ use serde::Serializer;
 
 use super::connection::ApiClient;
 use crate::cli::error::CliError;
-use crate::domain::Labels;
+use crate::rules::Labels;
 use crate::wire::outgoing::labels_view;
 
 /// Checks one `NAME=VALUE`.

@@ -4,9 +4,9 @@ use std::io::{ErrorKind, Write, stdout};
 
 use serde_json::Value;
 
+use crate::base::EventKey;
+use crate::base::wording::{printable, shell_word};
 use crate::cli::error::CliError;
-use crate::domain::EventKey;
-use crate::domain::wording::{printable, shell_word};
 
 pub fn line(text: &str) -> Result<(), CliError> {
     writeln!(stdout(), "{text}").map_err(|error| match error.kind() {

@@ -7,8 +7,8 @@ use anyhow::Context;
 
 use super::connection::agent;
 use super::print::line;
+use crate::base::wording::printable;
 use crate::cli::error::CliError;
-use crate::domain::wording::printable;
 
 const TIMEOUT: Duration = Duration::from_secs(4);
 

@@ -3,7 +3,7 @@ use std::path::Path;
 
 use super::{APPROVALS, REVIEW};
 use crate::curam::{Loaded, load};
-use crate::domain::Limits;
+use crate::rules::Limits;
 
 fn directory(files: &[(&str, &str)]) -> tempfile::TempDir {
     let directory = tempfile::tempdir().unwrap();

@@ -3,7 +3,7 @@ mod reading;
 mod resolving;
 
 use super::{Definition, Loaded, parse};
-use crate::domain::Limits;
+use crate::rules::Limits;
 
 const APPROVALS: &str = include_str!("../../../examples/definitions/approvals.xml");
 const REVIEW: &str = include_str!("../../../tests/fixtures/Review_v2.xml");

@@ -1,6 +1,6 @@
 use super::{APPROVALS, REVIEW, clean, read};
 use crate::curam::{Definition, Severity, parse};
-use crate::domain::{Limits, Need};
+use crate::rules::{Limits, Need};
 
 fn names(definition: &Definition) -> Vec<&str> {
     definition.names().map(|name| name.as_str()).collect()

@@ -1,5 +1,6 @@
 use super::{APPROVALS, REVIEW, clean};
-use crate::domain::{Code, Limits, Millis, Need, Refusal, Reminder, Waits};
+use crate::base::{Code, Millis, Refusal};
+use crate::rules::{Limits, Need, Reminder, Waits};
 
 const WDOS: &str = r#"{"Context_Task": {"taskID": 42}, "Context_Loop": {"loopCount": 1},
     "ParentList": [{"identifier": 500}, {"identifier": 501}],

@@ -1,12 +1,13 @@
 //! Registering, reading and cancelling one activity, and raising events.
 
 use super::session::{ApiError, ApiResult, ApiSession, invalid};
-use crate::domain::wording::quote;
-use crate::domain::{
-    Activity, Code, Command, Digest, Effect, Entry, EntryView, Labels, MessageKind, Millis,
-    Patience, Refusal, RefusedCommand, Report, Source, Timestamp,
-};
+use crate::base::wording::quote;
+use crate::base::{Code, Digest, Millis, Refusal, Source, Timestamp};
 use crate::kafka::{BrokerError, Header, Record, Topic};
+use crate::rules::{
+    Activity, Command, Effect, Entry, EntryView, Labels, MessageKind, Patience, RefusedCommand,
+    Report,
+};
 use crate::service::reader::refusals::RefusalHint;
 use crate::service::state::Pressure;
 use crate::store::{Detail, Hint};

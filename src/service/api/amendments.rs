@@ -4,8 +4,9 @@ use super::activities::{
     as_command, command_record, has_field, not_found, other_command, refusals_among,
 };
 use super::session::{ApiError, ApiSession};
-use crate::domain::{Command, CommandPlace, EntryView, Refusal, RefusedCommand, Text};
+use crate::base::{Refusal, Text};
 use crate::kafka::{Header, Topic};
+use crate::rules::{Command, CommandPlace, EntryView, RefusedCommand};
 use crate::store::Detail;
 use crate::wire::{self, json};
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::pages::{RecordFilter, Selection, place_text, read_place};
 use super::replay_times::letter_key;
 use super::session::{ApiError, ApiResult, ApiSession, invalid, page_size};
-use crate::domain::{Source, Text, Timestamp};
+use crate::base::{Source, Text, Timestamp};
 use crate::kafka::{Header, Kafka, Message, Record, Topic};
 use crate::service::state::OffsetSample;
 use crate::wire;

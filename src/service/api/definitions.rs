@@ -2,8 +2,8 @@
 
 use super::session::{ApiResult, ApiSession, invalid};
 use crate::curam::{self, Definition};
-use crate::domain::Need;
 use crate::kafka::Kafka;
+use crate::rules::Need;
 use crate::service::journal::load_definitions;
 use crate::store::{DefinitionId, Load};
 use crate::wire::api::{DefinedEvent, DefinitionView, Definitions};

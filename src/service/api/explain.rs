@@ -7,10 +7,11 @@ use futures_util::FutureExt;
 use super::activities::{COMPLETED, completion_view, not_in_kafka, refusals_among};
 use super::near_misses::{Miss, filter_failed, misses_among};
 use super::session::{ApiError, ApiResult, ApiSession};
-use crate::domain::wording::quote;
-use crate::domain::{
-    Activity, Entry, EntryView, EventKey, MemberState, MessageKind, Occurrence, Outcome, Rank,
-    RefusedCommand, Report, Timestamp, Unsatisfied,
+use crate::base::wording::quote;
+use crate::base::{EventKey, Occurrence, Timestamp};
+use crate::rules::{
+    Activity, Entry, EntryView, MemberState, MessageKind, Outcome, Rank, RefusedCommand, Report,
+    Unsatisfied,
 };
 use crate::service::reader::refusals::RefusalHint;
 use crate::store::Detail;

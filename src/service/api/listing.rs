@@ -1,7 +1,8 @@
 //! Listing activities: by filters, or by the key that they wait on.
 
 use super::session::{ApiResult, ApiSession, duration, page_size};
-use crate::domain::{self, Entry, EntryView, EventKey, Head, Labels, Text, Timestamp};
+use crate::base::{EventKey, Text, Timestamp};
+use crate::rules::{self, Entry, EntryView, Head, Labels};
 use crate::store::{Detail, Listed};
 use crate::wire::api::{ActivityPage, ActivitySummary, KeyQuery, KeyView, ListQuery, PublicState};
 use crate::wire::outgoing::{Shown, event, labels_view, to_json};
@@ -21,7 +22,7 @@ fn summary(activity_id: &str, entry: &Entry) -> ActivitySummary {
         activity_id: activity_id.to_owned(),
         state: if entry.is_waiting() { PublicState::Waiting } else { PublicState::Completed },
         outcome: match head.map(|head| head.state) {
-            Some(domain::State::Closed { outcome, .. }) => Some(outcome.as_str()),
+            Some(rules::State::Closed { outcome, .. }) => Some(outcome.as_str()),
             _ => None,
         },
         definition: head.and_then(|head| Some(head.definition.as_ref()?.to_string())),

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::session::{ApiError, ApiSession};
-use crate::domain::wording::{nearest, quote, sentence};
-use crate::domain::{
-    Activity, EventKey, Millis, Moment, Occurrence, Text, Timestamp, Unsatisfied, evaluate_filter,
-};
+use crate::base::wording::{nearest, quote, sentence};
+use crate::base::{EventKey, Millis, Occurrence, Text, Timestamp};
+use crate::expr::evaluate_filter;
+use crate::rules::{Activity, Moment, Unsatisfied};
 use crate::service::journal::OutcomeSettings;
 use crate::service::reader::hints::{TYPES, fold, usual_spellings};
 use crate::service::reader::large_data;

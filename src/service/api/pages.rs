@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::session::{ApiError, ApiSession, invalid};
-use crate::domain::{Offsets, Partition, Source};
+use crate::base::{Offsets, Partition, Source};
 use crate::kafka::{Kafka, Record, ends, partition_of, starts};
 
 /// Bytes of records in one page.

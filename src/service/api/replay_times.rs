@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tracing::warn;
 
 use super::session::{ApiError, ApiSession};
-use crate::domain::{Millis, Timestamp};
+use crate::base::{Millis, Timestamp};
 use crate::kafka::Record;
 use crate::store::Hint;
 

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use crate::domain::{Code, Limits, Millis, Refusal, Timestamp};
+use crate::base::{Code, Millis, Refusal, Timestamp};
 use crate::kafka::{BrokerError, Kafka, Message, Sink, Topic};
+use crate::rules::Limits;
 use crate::service::ServiceError;
 use crate::service::runtime::Service;
 use crate::store::{Store, StoreError};

@@ -4,8 +4,8 @@ use serde_json::value::RawValue;
 
 use super::pages::Selection;
 use super::session::{ApiError, ApiResult, ApiSession, page_size};
-use crate::domain::Source;
-use crate::domain::wording::quote;
+use crate::base::Source;
+use crate::base::wording::quote;
 use crate::kafka::{Kafka, Record, Topic};
 use crate::wire::api::{Accepted, TailQuery};
 use crate::wire::outgoing::{Content, to_json};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::settings::settings_id;
 use super::{Journal, JournalRecord, OutcomeSettings};
-use crate::domain::{Offsets, Partition, Source};
+use crate::base::{Offsets, Partition, Source};
 use crate::kafka::{Kafka, Sink};
 use crate::service::ServiceError;
 

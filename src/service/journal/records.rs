@@ -11,8 +11,8 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::settings::{OutcomeSettings, settings_id};
+use crate::base::{Offsets, Partition, Source, Text, Timestamp};
 use crate::curam::Definition;
-use crate::domain::{Offsets, Partition, Source, Text, Timestamp};
 use crate::kafka::{BrokerError, Kafka, Message, Topic};
 use crate::service::ServiceError;
 use crate::store::{DefinitionId, LogPosition, Shard};
@@ -142,7 +142,7 @@ impl Journal {
         kafka.read_since(&[&topics.journal], Timestamp::MIN)?.for_each(&mut |record| {
             let key = record.key.unwrap_or_default();
             match record.value {
-                None => drop(journal.snapshots.remove(&key)),
+                None => _ = journal.snapshots.remove(&key),
                 // A record that does not decode is from a later release, and of no use to this one.
                 Some(value) => {
                     if let Ok(record) = postcard::from_bytes(&value) {
@@ -189,7 +189,7 @@ impl Journal {
                 self.store = self.store.max(Some((generation.id, generation.shards)));
             }
             JournalRecord::Snapshot { shard, start } => {
-                drop(self.snapshots.insert(key, (shard, start)))
+                self.snapshots.insert(key, (shard, start));
             }
             JournalRecord::Deleted { before } => {
                 self.deleted.insert(before.partition, before.offset);

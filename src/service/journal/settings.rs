@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::Rules;
+use crate::rules::Rules;
 use crate::service::state::Config;
 use crate::wire::Trigger;
 use crate::wire::sources::Sources;

@@ -4,7 +4,7 @@
 //! died or were too late, and of earlier generations.
 
 use super::LogKey;
-use crate::domain::{Partition, Source};
+use crate::base::{Partition, Source};
 use crate::kafka::{Kafka, Message, Topic};
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, JournalRecord};

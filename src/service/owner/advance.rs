@@ -2,7 +2,8 @@
 
 use super::desk::InHand;
 use super::tenure::Tenure;
-use crate::domain::{Advanced, Awaited, Effect, Lacking, MessageKind, Timer, Timestamp, is_before};
+use crate::base::Timestamp;
+use crate::rules::{Advanced, Awaited, Effect, Lacking, MessageKind, Timer, is_before};
 use crate::service::ServiceError;
 use crate::store::{Queue, StoreError, greatest};
 

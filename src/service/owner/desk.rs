@@ -4,7 +4,8 @@
 
 use foldhash::HashMap;
 
-use crate::domain::{Awaited, Lacking, Text};
+use crate::base::Text;
+use crate::rules::{Awaited, Lacking};
 use crate::store::{Draft, Shard, Store, StoreError};
 
 pub struct InHand {

@@ -1,8 +1,9 @@
 //! Showing how the namespace is doing: in metrics, in the status, and in the log.
 
 use super::stall::StallLog;
-use crate::domain::{Millis, Partition, Timestamp};
-use crate::service::state::{FrontierTracker, InstanceState, Metrics};
+use crate::base::{Millis, Partition, Timestamp};
+use crate::service::state::{FrontierTracker, InstanceState};
+use crate::service::telemetry::Metrics;
 use crate::store::{Memory, Store, StoreError, StoreStatus, TriggerCounts, add_counts};
 use crate::wire::Trigger;
 use crate::wire::api::{Figures, FrontierStatus, PartitionLag, Point, TriggerStatus};

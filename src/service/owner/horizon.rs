@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::shard::OwnedShard;
-use crate::domain::{Assurance, Certainty, Millis, Offsets, Partition, Timestamp};
+use crate::base::{Millis, Offsets, Partition, Timestamp};
+use crate::rules::{Assurance, Certainty};
 use crate::service::state::{FrontierTracker, InstanceState, OffsetSample};
 use crate::store::{least, raise};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tracing::warn;
 
-use crate::domain::{EventKey, Millis, Timestamp};
+use crate::base::{EventKey, Millis, Timestamp};
 use crate::service::state::InstanceState;
 use crate::store::{Hint, Queue, Store, StoreError, StoreStatus};
 

@@ -7,9 +7,8 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use crate::domain::{
-    Action, CommandPlace, Label, Labels, Repeat, Text, TimedCommand, Timeline, Timestamp,
-};
+use crate::base::{Text, Timestamp};
+use crate::rules::{Action, CommandPlace, Label, Labels, Repeat, TimedCommand, Timeline};
 use crate::store::{Commit, LabelCancel};
 
 type CancelName = (Timestamp, CommandPlace);

@@ -8,7 +8,9 @@ use std::collections::BTreeMap;
 use tracing::warn;
 
 use super::tenure::Tenure;
-use crate::domain::{EventKey, KeyEvents, Occurrence, Repeat, Timestamp};
+use crate::base::{EventKey, Occurrence, Timestamp};
+use crate::expr::KeyEvents;
+use crate::rules::Repeat;
 use crate::service::ServiceError;
 use crate::service::journal::OutcomeSettings;
 use crate::service::reader::large_data;

@@ -4,7 +4,7 @@ use tracing::debug;
 
 use super::gauges::Gauges;
 use super::{Takeover, Tenure, hot_keys};
-use crate::domain::{Millis, Timestamp};
+use crate::base::{Millis, Timestamp};
 use crate::kafka::{BrokerError, Kafka, Publisher};
 use crate::service::ServiceError;
 use crate::service::journal::verify_shards;

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tracing::info;
 
-use crate::domain::{
-    Activity, Code, Head, MessageKind, Millis, RefusedCommand, Source, State, Text, Timestamp,
-};
+use crate::base::{Code, Millis, Source, Text, Timestamp};
 use crate::kafka::{BrokerError, Kafka, Message, MessageSizes, Topic};
+use crate::rules::{Activity, Head, MessageKind, RefusedCommand, State};
 use crate::service::reader::refusals::{LOGGED, RefusalHint, Refusals, to_message};
-use crate::service::state::{Config, InstanceState, Metrics};
+use crate::service::state::{Config, InstanceState};
+use crate::service::telemetry::Metrics;
 use crate::wire;
 use crate::wire::outgoing::{later_refusal_notice, message_type, render};
 

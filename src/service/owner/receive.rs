@@ -5,10 +5,9 @@ use smallvec::SmallVec;
 
 use super::desk::InHand;
 use super::tenure::Tenure;
-use crate::domain::{
-    CommandPlace, EventKey, KeyEvents, Lacking, Refusal, Repeat, Source, Text, TimedCommand,
-    Timestamp, is_before,
-};
+use crate::base::{EventKey, Refusal, Source, Text, Timestamp};
+use crate::expr::KeyEvents;
+use crate::rules::{CommandPlace, Lacking, Repeat, TimedCommand, is_before};
 use crate::service::ServiceError;
 use crate::service::state::Pressure;
 use crate::store::{Delivery, InboxElement, Item, LabelCancel, Shard, StoreError, Subscriber};

@@ -4,7 +4,8 @@
 //! if an owner that has been replaced makes it, or if Redis goes back to before its removal. That changes no
 //! outcome, but it would stay for ever, and so would a lone event behind it.
 
-use crate::domain::{Frontier, Millis, Timestamp};
+use crate::base::{Millis, Timestamp};
+use crate::rules::Frontier;
 use crate::service::state::Config;
 use crate::store::{Bytes, Shard, Store, StoreError, Suspect};
 

@@ -1,7 +1,7 @@
 //! What an owner knows of one shard, besides its timelines.
 
 use super::label_cancels::LabelCancels;
-use crate::domain::{Offsets, Timestamp};
+use crate::base::{Offsets, Timestamp};
 use crate::store::{Bytes, LogPosition, Queue, Span, StoreError, TriggerCounts, Window, raise};
 
 #[derive(Default)]

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use tracing::{info, warn};
 
-use crate::domain::{Millis, Timestamp};
+use crate::base::{Millis, Timestamp};
 use crate::kafka::UnreadableTopics;
-use crate::service::state::{InstanceState, SAMPLER};
+use crate::service::state::InstanceState;
+use crate::service::telemetry::SAMPLER;
 use crate::wire::api::{FrontierStatus, PartitionLag};
 
 const REPEAT: Millis = Millis::seconds(60);

@@ -3,7 +3,8 @@
 use super::label_cancels::labels_of;
 use super::shard::Snapshot;
 use super::tenure::Tenure;
-use crate::domain::{Millis, Patience, Text, Timestamp};
+use crate::base::{Millis, Text, Timestamp};
+use crate::rules::Patience;
 use crate::service::state::FrontierTracker;
 use crate::store::{
     Bytes, LabelScan, Listed, Queue, Shard, StoreError, StoreStatus, ids_to_forget,

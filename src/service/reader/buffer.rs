@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::domain::Timestamp;
+use crate::base::Timestamp;
 use crate::kafka::Record;
 use crate::service::state::Batching;
 
@@ -68,7 +68,7 @@ impl PartitionBuffer {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::{Partition, Source};
+    use crate::base::{Partition, Source};
 
     fn record(offset: i64, time: i64) -> Record {
         let source = Source { partition: Partition { topic: "t".into(), number: 0 }, offset };

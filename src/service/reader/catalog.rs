@@ -2,8 +2,9 @@
 
 use foldhash::HashMap;
 
+use crate::base::Text;
 use crate::curam::Definition;
-use crate::domain::{Command, Text};
+use crate::rules::Command;
 use crate::store::{DefinitionId, Store, StoreError};
 
 /// The definition that a registration names.

@@ -3,13 +3,14 @@
 use super::batch::BatchContext;
 use super::catalog::NamedDefinition;
 use super::hints;
-use crate::domain::{
-    Action, Activity, Code, Command, CommandPlace, Labels, Refusal, Register, Rules, Source,
-    Template, Text, TimedCommand, Timestamp, UnfitRegistration,
-};
+use crate::base::{Code, Refusal, Source, Text, Timestamp};
 use crate::kafka::Record;
+use crate::rules::{
+    Action, Activity, Command, CommandPlace, Labels, Register, Rules, Template, TimedCommand,
+    UnfitRegistration,
+};
 use crate::service::ServiceError;
-use crate::service::state::Metrics;
+use crate::service::telemetry::Metrics;
 use crate::wire;
 
 /// Records whose commands are in memory together.

@@ -2,8 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use crate::domain::{Code, Event, EventKey, Limits, Occurrence, Refusal, Text, Timestamp};
+use crate::base::{Code, Event, EventKey, Occurrence, Refusal, Text, Timestamp};
 use crate::kafka::Record;
+use crate::rules::Limits;
 use crate::service::journal::OutcomeSettings;
 use crate::store::Fired;
 use crate::wire::ParseError;

@@ -6,10 +6,11 @@ use super::batch::{BYTES_AT_ONCE, BatchContext};
 use super::holding::{Holder, Holding};
 use super::triggers::{self, TriggerCommand, replayed_firing};
 use super::{ReadEvent, commands, decode, hints};
-use crate::domain::{EventKey, Text, TriggerResult};
+use crate::base::{EventKey, Text};
 use crate::kafka::Record;
+use crate::rules::TriggerResult;
 use crate::service::ServiceError;
-use crate::service::state::Metrics;
+use crate::service::telemetry::Metrics;
 use crate::store::{KeyEntries, Store, StoreError, Subscriber};
 
 /// What some records gave.

@@ -2,8 +2,9 @@
 
 use super::batch::BatchContext;
 use super::holding::Group;
-use crate::domain::{EventKey, Millis, Rules, Text, Timestamp};
+use crate::base::{EventKey, Millis, Text, Timestamp};
 use crate::kafka::Record;
+use crate::rules::Rules;
 use crate::service::ServiceError;
 use crate::service::state::InstanceState;
 use crate::store::{Hint, Store, StoreError};

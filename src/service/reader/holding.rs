@@ -5,8 +5,9 @@ use smallvec::SmallVec;
 
 use super::repeats::find_repeats;
 use super::{DecodedEvent, ReadEvent, large_data};
-use crate::domain::{Digest, EventKey, Occurrence, Repeat, Timestamp};
+use crate::base::{Digest, EventKey, Occurrence, Timestamp};
 use crate::kafka::Kafka;
+use crate::rules::Repeat;
 use crate::service::journal::OutcomeSettings;
 use crate::service::state::{InstanceState, Pressure};
 use crate::store::{Fired, Hint, KeyEntries, Store, StoreError};

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::decoding::{decode, occurred};
-use crate::domain::{Data, Digest, Millis, Occurrence, Rules, Source, Timestamp};
+use crate::base::{Data, Digest, Millis, Occurrence, Source, Timestamp};
 use crate::kafka::{Kafka, Record};
+use crate::rules::Rules;
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, OutcomeSettings, SchemaFinder};
 use crate::service::state::SchemaCache;
@@ -104,7 +105,7 @@ fn add_data(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::fixture::{event, event_with};
+    use crate::rules::fixture::{event, event_with};
 
     #[test]
     fn data_that_now_decodes_otherwise_is_taken_only_from_the_same_event() {

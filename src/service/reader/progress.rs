@@ -1,6 +1,6 @@
 //! What a reader knows of the store: how far input is pushed and applied, and so the frontier.
 
-use crate::domain::{Millis, Offsets, Partition, Timestamp};
+use crate::base::{Millis, Offsets, Partition, Timestamp};
 use crate::kafka::Input;
 use crate::service::ServiceError;
 use crate::service::journal::verify_shards;

@@ -3,9 +3,11 @@
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
-use crate::domain::{Code, Command, Digest, Firing, Firings, Refusal, Source, Text, Timestamp};
+use crate::base::{Code, Digest, Refusal, Source, Text, Timestamp};
 use crate::kafka::{BrokerError, Message, MessageSizes, Record, Sink, Topic};
-use crate::service::state::{InstanceState, Metrics};
+use crate::rules::{Command, Firing, Firings};
+use crate::service::state::InstanceState;
+use crate::service::telemetry::Metrics;
 use crate::wire::outgoing::{Content, dead_letter, refusal_notice};
 use crate::wire::read_trace;
 

@@ -6,7 +6,8 @@
 use foldhash::HashMap;
 
 use super::ReadEvent;
-use crate::domain::{Repeat, Rules, Timestamp};
+use crate::base::Timestamp;
+use crate::rules::{Repeat, Rules};
 use crate::store::{Claim, Fired, Identity, Store, StoreError};
 
 fn identity(ReadEvent { event: (key, event, origin), .. }: &ReadEvent) -> Option<Identity<'_>> {

@@ -8,7 +8,8 @@
 //! - The partition that is furthest behind may always apply a few records. Without that, the
 //!   rules above could wait for each other.
 
-use crate::domain::{Frontier, Millis, Partition, Rules, Timestamp};
+use crate::base::{Millis, Partition, Timestamp};
+use crate::rules::{Frontier, Rules};
 use crate::service::state::{Config, FrontierTracker, Pressure};
 use crate::store::{Queue, StoreStatus};
 

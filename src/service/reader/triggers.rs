@@ -5,11 +5,10 @@ use std::slice;
 use super::DecodedEvent;
 use super::catalog::NamedDefinition;
 use super::commands::action;
-use crate::domain::{
-    Action, Command, CommandPlace, Firing, Firings, KeyEvents, Refusal, Slot, Template, Text,
-    TimedCommand, Timestamp,
-};
+use crate::base::{Refusal, Text, Timestamp};
+use crate::expr::KeyEvents;
 use crate::kafka::Record;
+use crate::rules::{Action, Command, CommandPlace, Firing, Firings, Slot, Template, TimedCommand};
 use crate::service::journal::OutcomeSettings;
 use crate::store::Fired;
 use crate::wire::outgoing::{REPLAY_HEADER, TRIGGER_HEADER};

@@ -1,6 +1,6 @@
 //! Whether Kafka still has the input that comes after the state.
 
-use crate::domain::{Offsets, Source};
+use crate::base::{Offsets, Source};
 use crate::kafka::{BrokerError, Kafka, OffsetRanges, ends};
 use crate::store::{StoreStatus, greatest};
 

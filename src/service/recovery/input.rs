@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::domain::{Millis, Offsets, Partition};
+use crate::base::{Millis, Offsets, Partition};
 use crate::kafka::{BrokerError, Input, Kafka, OffsetRanges, Reader, Record, ends, starts};
 
 pub struct RangeInput<'a> {

@@ -1,6 +1,6 @@
 //! A rebuild's place in the owners' group, in which it must have every shard.
 
-use crate::domain::Millis;
+use crate::base::Millis;
 use crate::kafka::{BrokerError, Kafka, Publisher};
 use crate::service::ServiceError;
 use crate::store::{Shard, Store, StoreError};

@@ -10,7 +10,7 @@ use super::gaps::{self, Gap};
 use super::rehold::Rehold;
 use super::resubscribe::resubscribe;
 use super::{RebuildMember, RebuildProgress, TakenStore};
-use crate::domain::Offsets;
+use crate::base::Offsets;
 use crate::kafka::Kafka;
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, JournalRecord};

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use super::RebuildProgress;
-use crate::domain::{Offsets, Source, Timestamp};
+use crate::base::{Offsets, Source, Timestamp};
 use crate::kafka::{Kafka, OffsetRanges, Publisher};
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, OutcomeSettings, SchemaFinder};

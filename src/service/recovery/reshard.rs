@@ -6,7 +6,7 @@ use super::input::RangeInput;
 use super::resubscribe::for_each_page;
 use super::seed::{Ledger, Seed};
 use super::{RebuildMember, gaps};
-use crate::domain::{Millis, Offsets, Partition, Text, Timestamp};
+use crate::base::{Millis, Offsets, Partition, Text, Timestamp};
 use crate::kafka::{Kafka, OffsetRange, OffsetRanges, Publisher, Role};
 use crate::service::ServiceError;
 use crate::service::owner::Takeover;

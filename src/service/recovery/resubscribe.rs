@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::domain::Text;
+use crate::base::Text;
 use crate::kafka::Publisher;
 use crate::service::ServiceError;
 use crate::store::{Key, Store, Subscriber, activity_of_field};

@@ -5,8 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::domain::{Offsets, Rules, Timeline, Timer, Timestamp};
+use crate::base::{Offsets, Timestamp};
 use crate::kafka::{Kafka, ends};
+use crate::rules::{Rules, Timeline, Timer};
 use crate::service::journal::{Generation, JournalRecord};
 use crate::service::{ServiceError, log};
 use crate::store::{

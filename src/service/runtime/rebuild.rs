@@ -8,7 +8,7 @@ use tracing::{debug, info};
 
 use super::start::Service;
 use super::threads::{runtime, spawn};
-use crate::domain::Millis;
+use crate::base::Millis;
 use crate::kafka::{BrokerError, GroupProtocol, Kafka};
 use crate::service::ServiceError;
 use crate::service::journal::Journal;
@@ -16,7 +16,8 @@ use crate::service::recovery::{
     Rebuild, RebuildMember, RebuildProgress, Summary, TakenStore, check_before_migration, migrate,
     renew_lease, reshard, take_store,
 };
-use crate::service::state::{InstanceState, Obstacle, RECOVERY};
+use crate::service::state::InstanceState;
+use crate::service::telemetry::{Obstacle, RECOVERY};
 use crate::store::{Mode, Store, StoreError, StoreToken};
 use crate::wire::api::RebuildStatus;
 

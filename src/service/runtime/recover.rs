@@ -12,7 +12,7 @@ use tracing::{debug, info};
 use super::rebuild::RebuildOptions;
 use super::start::Service;
 use super::threads::{pause, runtime};
-use crate::domain::Millis;
+use crate::base::Millis;
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, read_tokens, serving_token};
 use crate::service::log::delete_replaced;
@@ -20,7 +20,7 @@ use crate::service::recovery::{
     Lease, LeaseWatch, RebuildProgress, TakenStore, check_before_migration, is_unmigrated,
     take_store,
 };
-use crate::service::state::RECOVERY;
+use crate::service::telemetry::RECOVERY;
 use crate::store::{Document, Mode, Store, StoreError, StoreToken};
 
 const POLL: Duration = Duration::from_millis(200);

@@ -12,7 +12,8 @@ use crate::service::journal::{
     verify_definitions,
 };
 use crate::service::recovery::{check_before_migration, is_unmigrated};
-use crate::service::state::{InstanceState, Obstacle};
+use crate::service::state::InstanceState;
+use crate::service::telemetry::Obstacle;
 use crate::store::{Backend, Connector, Load, Mode, Shard, Store, StoreToken};
 
 /// All that an instance needs to run.

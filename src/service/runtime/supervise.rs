@@ -10,13 +10,14 @@ use tracing::{debug, warn};
 
 use super::start::Service;
 use super::threads::{pause, runtime, spawn, spawn_blocking};
-use crate::domain::{Millis, Timestamp};
+use crate::base::{Millis, Timestamp};
 use crate::kafka::{BrokerError, Kafka, Role};
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, verify_definitions, verify_epoch};
 use crate::service::owner::Owner;
 use crate::service::reader::Ingest;
-use crate::service::state::{OffsetSample, RECOVERY, SAMPLER, Spans};
+use crate::service::state::OffsetSample;
+use crate::service::telemetry::{RECOVERY, SAMPLER, Spans};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(1);

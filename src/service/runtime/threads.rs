@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
-use crate::domain::STACK_SIZE;
+use crate::expr::STACK_SIZE;
 
 /// Sleeps, and says whether to go on.
 pub async fn pause(duration: Duration, stop: &CancellationToken) -> bool {

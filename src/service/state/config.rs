@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::schemas::SchemaCache;
-use crate::domain::{Millis, Partition, Rules};
+use crate::base::{Millis, Partition};
+use crate::rules::Rules;
 use crate::store::Shard;
 use crate::wire::Trigger;
 use crate::wire::sources::Sources;

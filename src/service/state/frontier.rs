@@ -8,8 +8,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::Config;
-use crate::domain::{Frontier, Millis, Offsets, Partition, Timestamp};
+use crate::base::{Millis, Offsets, Partition, Timestamp};
 use crate::kafka::{OffsetRange, OffsetRanges};
+use crate::rules::Frontier;
 use crate::store::StoreStatus;
 
 /// Under a long lag, samples are thinned to this many.

@@ -5,7 +5,7 @@
 //! each reads all shards a tenth as often, and the namespace makes no more calls than one would.
 
 use super::InstanceState;
-use crate::domain::{Millis, Timestamp};
+use crate::base::{Millis, Timestamp};
 use crate::store::{Shard, Store, StoreError};
 
 pub struct IdleCheck {

@@ -9,13 +9,13 @@ use tokio::sync::Notify;
 
 use super::config::Config;
 use super::frontier::OffsetSample;
-use super::health::Health;
-use super::metrics::Metrics;
 use super::skew::Skew;
-use super::spans::Spans;
-use super::warnings::Warnings;
-use crate::domain::{Offsets, Text, Timestamp};
+use crate::base::{Offsets, Text, Timestamp};
 use crate::kafka::Checkpointed;
+use crate::service::telemetry::health::Health;
+use crate::service::telemetry::metrics::Metrics;
+use crate::service::telemetry::spans::Spans;
+use crate::service::telemetry::warnings::Warnings;
 use crate::store::{Shard, Store, StoreError, StoreStatus, raise};
 use crate::wire::api::{Figures, Point, RebuildStatus};
 

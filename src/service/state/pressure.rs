@@ -4,7 +4,7 @@
 //! activities may stay for months, so only they are a reason to refuse a registration.
 
 use super::config::Config;
-use crate::domain::Timestamp;
+use crate::base::Timestamp;
 use crate::store::{Hint, Memory, Store, StoreError};
 
 /// Workers report held events in this many portions of `maxmemory`.

@@ -8,8 +8,8 @@ use prometheus_client::metrics::counter::Counter;
 use tracing::warn;
 
 use super::config::Config;
-use super::metrics::{ByTopic, Metrics};
-use crate::domain::{Millis, Source, Text, Timestamp};
+use crate::base::{Millis, Source, Text, Timestamp};
+use crate::service::telemetry::metrics::{ByTopic, Metrics};
 
 /// Patterns can match any number of topics. Those after this many share [`OTHER`].
 const TOPICS: usize = 200;
@@ -98,7 +98,7 @@ impl Skew {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::Partition;
+    use crate::base::Partition;
 
     fn skew(metrics: &Metrics) -> Skew {
         Skew { counters: metrics.skewed_records.clone(), topics: Mutex::default() }

@@ -6,8 +6,9 @@ use serde::{Deserialize, Deserializer};
 use toml::Value;
 
 use super::table::{self, expected, one_or_many};
-use crate::domain::wording::quote;
-use crate::domain::{MAX_FILTER_SIZE, Text, vet_computed};
+use crate::base::Text;
+use crate::base::wording::quote;
+use crate::expr::{MAX_FILTER_SIZE, vet_computed};
 use crate::wire::sources::{Place, Pointer, Rule, RuleCondition, Selector, Test};
 
 #[derive(Default, Deserialize)]

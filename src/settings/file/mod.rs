@@ -16,7 +16,7 @@ use clap::Command;
 use toml::{Table, Value};
 
 use super::arguments::{first_paragraph, flag};
-use crate::domain::wording::nearest;
+use crate::base::wording::nearest;
 use crate::wire::Trigger;
 use crate::wire::sources::Sources;
 

@@ -7,7 +7,7 @@ use toml::Value;
 
 use super::table::{self, expected, one_or_many};
 use super::{mapping, schema};
-use crate::domain::wording::{quote, suggestion_or_list};
+use crate::base::wording::{quote, suggestion_or_list};
 use crate::settings::parsers::kafka_name;
 use crate::wire::sources::{
     Decoder, Format, KeyFormat, Mapping, Only, Place, Pointer, Selector, SignatureScheme,

@@ -7,7 +7,7 @@ use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error};
 use toml::Value;
 use toml::de::ValueDeserializer;
 
-use crate::domain::wording::{quote, suggestion};
+use crate::base::wording::{quote, suggestion};
 use crate::settings::values::command;
 
 pub fn read<T: DeserializeOwned>(table: &Value) -> Result<T, String> {

@@ -5,8 +5,10 @@ use toml::Value;
 
 use super::sources::strings;
 use super::table;
-use crate::domain::wording::{quote, sentence};
-use crate::domain::{MAX_FILTER_SIZE, MAX_TRIGGERS, Text, vet_filter, vet_value};
+use crate::base::Text;
+use crate::base::wording::{quote, sentence};
+use crate::expr::{MAX_FILTER_SIZE, vet_filter, vet_value};
+use crate::rules::MAX_TRIGGERS;
 use crate::wire::sources::Only;
 use crate::wire::{Trigger, TriggerVerb};
 

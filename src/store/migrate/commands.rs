@@ -7,12 +7,12 @@ use serde::Deserialize;
 
 use super::shard::{COMMANDS, OldShard};
 use super::v2;
-use crate::domain::{
-    Action, Amend, CancelLabelled, CommandPlace, Firing, Labels, Rules, Source, Text, TimedCommand,
-    Timestamp, TriggerResult,
+use crate::base::{Source, Text, Timestamp};
+use crate::rules::{
+    Action, Amend, CancelLabelled, CommandPlace, Firing, Labels, Rules, TimedCommand, TriggerResult,
 };
-use crate::store::format::{Symbols, ValueDecoder};
-use crate::store::{LabelCancel, StoreError, TriggerCounts, codec};
+use crate::store::encoding::{Symbols, ValueDecoder, codec};
+use crate::store::{LabelCancel, StoreError, TriggerCounts};
 
 #[derive(Deserialize)]
 enum QueuedOrigin {

@@ -7,10 +7,11 @@ use std::ops::Range;
 
 use super::commands::QueuedCommand;
 use super::entry::{OldActivity, OldCancel, OldEntry, ReadAmendment, StagedAmendment};
-use crate::domain::{
-    Action, Activity, CommandPlace, Data, Entry, KeyedEvent, Labels, Member, MemberForm,
-    MemberKind, MemberSpec, Rank, Reading, Rules, Slot, State, Tally, TimedCommand, Timeline,
-    Timer, WaitRecord, event_hash,
+use crate::base::Data;
+use crate::rules::{
+    Action, Activity, CommandPlace, Entry, KeyedEvent, Labels, Member, MemberForm, MemberKind,
+    MemberSpec, Rank, Reading, Rules, Slot, State, Tally, TimedCommand, Timeline, Timer,
+    WaitRecord, event_hash,
 };
 
 /// The timeline of one id, and its timer. An activity must have its parts, and cannot still be `Restored`.

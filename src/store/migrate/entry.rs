@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use serde::Deserialize;
 
-use crate::domain::{
-    Activity, Amend, AmendmentRecord, CommandPlace, Digest, Head, Labels, Member, Millis, Outcome,
-    OwnedMoment, RegistrationId, Source, State, Text, Timestamp,
+use crate::base::{Digest, Millis, Source, Text, Timestamp};
+use crate::rules::{
+    Activity, Amend, AmendmentRecord, CommandPlace, Head, Labels, Member, Outcome, OwnedMoment,
+    RegistrationId, State,
 };
 
 pub enum OldEntry {

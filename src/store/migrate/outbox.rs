@@ -3,10 +3,11 @@
 use super::entry::{OldActivity, OldEntry};
 use super::shard::{OUTBOX, OldShard};
 use super::v2;
-use crate::domain::{MessageKind, RefusedCommand, RegistrationId, Text, Timestamp};
-use crate::store::format::ValueDecoder;
-use crate::store::packed::unpack;
-use crate::store::{Op, Shard, StoreError, codec};
+use crate::base::{Text, Timestamp};
+use crate::rules::{MessageKind, RefusedCommand, RegistrationId};
+use crate::store::backend::packed::unpack;
+use crate::store::encoding::{ValueDecoder, codec};
+use crate::store::{Op, Shard, StoreError};
 
 pub const RECEIPT_HEADER: &str = "eventwait-receipt";
 const RECEIPT_VERSION: u8 = 1;

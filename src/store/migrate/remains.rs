@@ -3,9 +3,10 @@
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::shard::{ACTIVITIES, COMMANDS, OUTBOX, OldShard};
-use crate::domain::Timestamp;
-use crate::store::packed::{FIELD_SIZE, pack, unpack, untimed};
-use crate::store::{Bytes, Edit, Hint, Key, Op, Queue, Store, StoreError, codec};
+use crate::base::Timestamp;
+use crate::store::backend::packed::{FIELD_SIZE, pack, unpack, untimed};
+use crate::store::encoding::codec;
+use crate::store::{Bytes, Edit, Hint, Key, Op, Queue, Store, StoreError};
 
 /// The packed and the spilled entries of keys, in formats 1 and 2.
 const TABLES: [(Key, Key); 2] = [(Key("keys"), Key("spill")), (Key("keys2"), Key("spill2"))];

@@ -5,9 +5,9 @@ use serde::Deserialize;
 
 use super::entry::{OldActivity, OldState, Restored};
 use super::outbox::Receipt;
-use crate::domain::{
-    AmendmentProgress, AmendmentRecord, AppliedChanges, CommandPlace, Firing, Outcome, Text,
-    Timestamp, Triggered,
+use crate::base::{Text, Timestamp};
+use crate::rules::{
+    AmendmentProgress, AmendmentRecord, AppliedChanges, CommandPlace, Firing, Outcome, Triggered,
 };
 
 #[derive(Default, Deserialize)]

@@ -6,9 +6,9 @@ use serde::de::DeserializeOwned;
 
 use super::entry::{OldActivity, OldEntry};
 use super::v2::{self, OldPart};
-use crate::domain::{Data, Offsets, Partition, Text, Timestamp};
-use crate::store::format::Symbols;
-use crate::store::{Bytes, Key, Op, Reply, Shard, Store, StoreError, TriggerCounts, codec};
+use crate::base::{Data, Offsets, Partition, Text, Timestamp};
+use crate::store::encoding::{Symbols, codec};
+use crate::store::{Bytes, Key, Op, Reply, Shard, Store, StoreError, TriggerCounts};
 
 pub const ACTIVITIES: Key = Key("activities");
 pub const OUTBOX: Key = Key("outbox");

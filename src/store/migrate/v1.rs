@@ -5,12 +5,10 @@
 use serde::Deserialize;
 
 use super::entry::{OldActivity, OldCancel, OldEntry, OldState, Restored};
-use crate::domain::{
-    Cancellation, Data, Deadline, Digest, EventKey, Json, Millis, Occurrence, RegistrationId, Slot,
-    Source, Text, Timestamp, Trace,
-};
+use crate::base::{Data, Digest, EventKey, Json, Millis, Occurrence, Source, Text, Timestamp};
+use crate::rules::{Cancellation, Deadline, RegistrationId, Slot, Trace};
 use crate::store::StoreError;
-use crate::store::format::ValueDecoder;
+use crate::store::encoding::ValueDecoder;
 
 #[derive(Deserialize)]
 enum EntryV1 {

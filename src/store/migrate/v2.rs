@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{OldActivity, OldEntry, OldState, Restored, StagedQueue};
 use super::v1;
-use crate::domain::{
-    AmendmentProgress, AmendmentRecord, Amount, AppliedChanges, CommandPlace, Data, Digest, Firing,
-    LargeData, Mark, Millis, Occurrence, Offsets, Outcome, Reading, Refusal, Slot, Text, Timestamp,
-    Triggered, key_hash,
+use crate::base::{Data, Digest, LargeData, Millis, Occurrence, Offsets, Refusal, Text, Timestamp};
+use crate::rules::{
+    AmendmentProgress, AmendmentRecord, Amount, AppliedChanges, CommandPlace, Firing, Mark,
+    Outcome, Reading, Slot, Triggered, key_hash,
 };
-use crate::store::format::{Symbols, ValueDecoder};
-use crate::store::{Bytes, StoreError, codec};
+use crate::store::encoding::{Symbols, ValueDecoder, codec};
+use crate::store::{Bytes, StoreError};
 
 /// The first byte of an entry. In format 1 it was below these.
 const CANCELLED: u8 = 4;

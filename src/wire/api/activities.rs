@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::members::MemberView;
-use crate::domain::{Activity, Outcome, RegistrationWarnings, Report, Timestamp};
+use crate::base::Timestamp;
+use crate::rules::{Activity, Outcome, RegistrationWarnings, Report};
 use crate::wire::outgoing::{
     LabelsView, Missing, RecordPosition, ReportBody, ReportedEvent, Shown, body,
 };

@@ -5,7 +5,8 @@ use std::ops::Not;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::domain::{Activity, MemberState, MemberStatus, Millis, Slot, Tally, Timestamp};
+use crate::base::{Millis, Timestamp};
+use crate::rules::{Activity, MemberState, MemberStatus, Slot, Tally};
 use crate::wire::outgoing::{ReportedEvent, Shown, event};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]

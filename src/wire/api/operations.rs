@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::Timestamp;
+use crate::base::Timestamp;
 use crate::wire::outgoing::Shown;
 
 /// The whole namespace, as the answering instance sees it.

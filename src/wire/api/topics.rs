@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::domain::Timestamp;
+use crate::base::Timestamp;
 use crate::wire::outgoing::Shown;
 
 #[derive(Clone, Deserialize, JsonSchema)]

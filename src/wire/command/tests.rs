@@ -1,5 +1,6 @@
 use super::*;
-use crate::domain::{Code, EventKey, Need, Timestamp};
+use crate::base::{Code, EventKey, Timestamp};
+use crate::rules::Need;
 
 fn read(value: &str) -> Result<Command, ParseError> {
     read_command(value.as_bytes(), &Limits::default())

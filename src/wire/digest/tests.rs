@@ -1,6 +1,7 @@
 use std::collections::HashSet;
 
-use crate::domain::{Command, Digest, Limits};
+use crate::base::Digest;
+use crate::rules::{Command, Limits};
 use crate::wire::read_command;
 
 /// `'` stands for a quote, and `AB` for a class and a type.

@@ -1,5 +1,5 @@
 use super::*;
-use crate::domain::Code;
+use crate::base::Code;
 use crate::wire::sources::{Parts, Sources};
 
 fn read_event(key: Option<&[u8]>, value: &[u8], limits: &Limits) -> Result<Event, ParseError> {

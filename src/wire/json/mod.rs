@@ -14,8 +14,9 @@ pub use number::{NotInteger, integer};
 pub use tokens::Tokens;
 
 use super::ParseError;
-use crate::domain::wording::{cut, quote};
-use crate::domain::{Code, Json, Limits, Text};
+use crate::base::wording::{cut, quote};
+use crate::base::{Code, Json, Text};
+use crate::rules::Limits;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 

@@ -1,6 +1,6 @@
 //! The integer that a JSON number stands for, worked out on its digits.
 
-use crate::domain::Text;
+use crate::base::Text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NotInteger {

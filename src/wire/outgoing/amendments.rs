@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Shown;
-use crate::domain::{Activity, AmendmentRecord, ChangedMember, Labels, Report, Timestamp};
+use crate::base::Timestamp;
+use crate::rules::{Activity, AmendmentRecord, ChangedMember, Labels, Report};
 
 pub type LabelsView = BTreeMap<String, String>;
 

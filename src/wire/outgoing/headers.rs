@@ -1,7 +1,8 @@
 //! The headers that make a message a binary-mode CloudEvent, and carry a trace on.
 
 use super::Content;
-use crate::domain::{Timestamp, Trace};
+use crate::base::Timestamp;
+use crate::rules::Trace;
 
 pub struct Attributes<'a> {
     pub namespace: &'a str,

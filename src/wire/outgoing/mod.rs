@@ -17,7 +17,7 @@ pub use report::{
 };
 pub use shown::Shown;
 
-use crate::domain::Text;
+use crate::base::Text;
 
 /// A record's key, value and headers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

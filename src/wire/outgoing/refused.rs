@@ -5,7 +5,8 @@ use serde::Serialize;
 
 use super::headers::Attributes;
 use super::{Content, message_id};
-use crate::domain::{Firings, Refusal, RefusedCommand, Source, Timestamp, Trace};
+use crate::base::{Refusal, Source, Timestamp};
+use crate::rules::{Firings, RefusedCommand, Trace};
 
 /// Begins the name of each header that the service adds to a refused record.
 pub const OWN_HEADERS: &str = "eventwait-";

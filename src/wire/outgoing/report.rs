@@ -9,9 +9,8 @@ use serde_json::value::RawValue;
 use super::amendments::{LabelsView, ReportedAmendment, Waiver, labels_view};
 use super::headers::Attributes;
 use super::{Content, Shown, message_id};
-use crate::domain::{
-    Data, EventKey, MessageKind, Millis, Occurrence, Report, Source, Timestamp, Unsatisfied,
-};
+use crate::base::{Data, EventKey, Millis, Occurrence, Source, Timestamp};
+use crate::rules::{MessageKind, Report, Unsatisfied};
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Place")]

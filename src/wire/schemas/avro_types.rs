@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::logical::{self, CONNECT_DECIMAL, TimeType, VARIABLE_DECIMAL};
-use crate::domain::wording::{cut, quote};
+use crate::base::wording::{cut, quote};
 
 /// The place of a type in [`AvroSchema::types`].
 pub type TypeNumber = usize;

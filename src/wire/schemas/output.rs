@@ -10,7 +10,7 @@ use bigdecimal::BigDecimal;
 use bigdecimal::num_bigint::BigInt;
 use serde::Serialize;
 
-use crate::domain::wording::quote;
+use crate::base::wording::quote;
 
 /// Names and defaults are not in a record, so its JSON may have this many bytes for each of its own,
 /// and some to begin with.

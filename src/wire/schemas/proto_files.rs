@@ -16,7 +16,7 @@ use prost_reflect::{FileDescriptor, MessageDescriptor};
 use protox::file::{ChainFileResolver, File, FileResolver, GoogleFileResolver};
 
 use super::known_imports;
-use crate::domain::wording::{quote, suggestion};
+use crate::base::wording::{quote, suggestion};
 
 /// No import has this name.
 const ROOT: &str = "(schema)";

@@ -4,7 +4,7 @@ use super::attributes::{self, AttributeHeaders};
 use super::options::ReadOptions;
 use super::select::View;
 use super::{Only, Parts, binary, cloudevents, fields};
-use crate::domain::Event;
+use crate::base::Event;
 use crate::wire::ParseError;
 use crate::wire::event::{self, Native};
 use crate::wire::json::{self, Kind, Node};

@@ -1,8 +1,8 @@
 //! Says what a value or a key that cannot be read looks like.
 
 use super::Parts;
-use crate::domain::Code;
-use crate::domain::wording::quote;
+use crate::base::Code;
+use crate::base::wording::quote;
 use crate::wire::ParseError;
 use crate::wire::schemas::SchemaLabel;
 use crate::wire::values::{as_text, is_control};

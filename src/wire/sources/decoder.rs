@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::options::ReadOptions;
 use super::signature::SignatureSetting;
 use super::{KeyFormat, Mapping, Only, Parts, Selector, TopicPattern, auto, cloudevents};
-use crate::domain::Event;
+use crate::base::Event;
 use crate::wire::ParseError;
 use crate::wire::schemas::SchemaFile;
 

@@ -1,8 +1,9 @@
 //! Makes the fields of an event out of the values that selectors find.
 
 use super::select::{Place, Selected, Selector, View};
-use crate::domain::wording::quote;
-use crate::domain::{Code, Limits, Text, Timestamp};
+use crate::base::wording::quote;
+use crate::base::{Code, Text, Timestamp};
+use crate::rules::Limits;
 use crate::wire::values::identifier;
 use crate::wire::{ParseError, json};
 

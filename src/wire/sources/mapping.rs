@@ -8,7 +8,7 @@ use super::fields::{self, absent, label};
 use super::options::ReadOptions;
 use super::select::{Selected, Selector, View};
 use super::{Only, Parts, Pointer};
-use crate::domain::{Code, Event, EventKey, Text};
+use crate::base::{Code, Event, EventKey, Text};
 use crate::wire::ParseError;
 use crate::wire::json::{self, Kind};
 

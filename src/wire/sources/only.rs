@@ -3,8 +3,8 @@
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::Text;
-use crate::domain::wording::quote;
+use crate::base::Text;
+use crate::base::wording::quote;
 
 /// Each entry is a class with one of its types, or with all of them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use super::binary::{self, malformed};
 use super::framed_data::FramedData;
 use super::record::{OpenKey, RecordKey};
 use super::{Decoder, Parts};
-use crate::domain::Code;
+use crate::base::Code;
 use crate::wire::schemas::{ConnectEnvelope, DecodedValue, SchemaAddress, SchemaLabel, SchemaSet};
 use crate::wire::values::as_text;
 use crate::wire::{ParseError, json};

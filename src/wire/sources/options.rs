@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use super::select::Surroundings;
 use super::{Only, Selector};
-use crate::domain::Limits;
+use crate::rules::Limits;
 
 /// What differs for a record that `check` or a scenario only tries.
 #[derive(Default)]

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::wording::quote;
+use crate::base::wording::quote;
 use crate::wire::ParseError;
 use crate::wire::json::{self, Kind, Node};
 

@@ -4,7 +4,8 @@ use super::opening::{OpenValue, RecordOpener, TopicRegistry};
 use super::options::{ReadOptions, Trial};
 use super::select::Surroundings;
 use super::{Decoder, Parts, Sources, framed_data};
-use crate::domain::{Event, Limits};
+use crate::base::Event;
+use crate::rules::Limits;
 use crate::wire::ParseError;
 use crate::wire::schemas::{SchemaAddress, SchemaFile, SchemaSet};
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::domain::Text;
+use crate::base::Text;
 use crate::wire::ParseError;
 
 /// The parts of a record that may hold an event.

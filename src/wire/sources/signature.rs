@@ -9,7 +9,7 @@ use base64::prelude::BASE64_STANDARD;
 use ring::hmac;
 use subtle::ConstantTimeEq;
 
-use crate::domain::{Millis, Secret, Timestamp};
+use crate::base::{Millis, Secret, Timestamp};
 
 /// How far a signed time may be from the clock. Both schemes' own libraries allow as much.
 const MOST_AGE: Millis = Millis::seconds(300);

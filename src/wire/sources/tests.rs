@@ -1,5 +1,6 @@
 use super::*;
-use crate::domain::{Code, Event, EventKey, Limits};
+use crate::base::{Code, Event, EventKey};
+use crate::rules::Limits;
 use crate::wire::ParseError;
 
 const BINARY: [(&str, &str); 5] = [

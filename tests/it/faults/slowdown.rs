@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use eventwait::domain::{Millis, Timestamp};
+use eventwait::base::{Millis, Timestamp};
 use eventwait::kafka::{
     Cluster, GroupProtocol, Kafka, KafkaOptions, Message, Properties, Topic, Topics, ends,
 };

@@ -163,7 +163,7 @@ fn a_backup_with_redis_cli_is_not_taken_for_a_lost_replica() {
 
 #[test]
 fn a_search_by_time_that_finds_nothing_is_not_taken_for_the_end_of_the_partition() {
-    use eventwait::domain::Timestamp;
+    use eventwait::base::Timestamp;
     use eventwait::kafka::Kafka;
 
     let ns = Namespace::new();

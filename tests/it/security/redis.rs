@@ -148,7 +148,7 @@ fn each_failed_handshake_is_explained() {
 fn the_manual_allows_every_command_that_the_source_has_and_no_other() {
     let command = regex::Regex::new(r#"(?:cmd|cmd\.arg|call|each)\(\s*["']([A-Z]+)["']"#).unwrap();
     let mut used = std::collections::BTreeSet::from(["subscribe".to_owned()]);
-    for directory in ["src/store/redis", "src/store/redis/lua"] {
+    for directory in ["src/store/backend/redis", "src/store/backend/redis/lua"] {
         for file in
             std::fs::read_dir(format!("{}/{directory}", env!("CARGO_MANIFEST_DIR"))).unwrap()
         {

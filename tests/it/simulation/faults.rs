@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use eventwait::domain::Partition;
+use eventwait::base::Partition;
 use eventwait::store::Mode;
 
 use super::coverage::HardCase;

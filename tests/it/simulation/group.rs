@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use eventwait::domain::{Millis, Partition, Source};
+use eventwait::base::{Millis, Partition, Source};
 use eventwait::kafka::{
     BrokerError, Input, Message, MessageSizes, Offsets, Publisher, Record, StateRecords, Topic,
 };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use eventwait::domain::{Millis, Partition, Source, Timestamp};
+use eventwait::base::{Millis, Partition, Source, Timestamp};
 use eventwait::kafka::{
     BrokerError, Input, Kafka, Message, MessageSizes, OffsetRanges, Offsets, Publisher, Reader,
     Record, Role, Sink, Topics,

@@ -1,6 +1,7 @@
 //! The history, the sizes and the kinds of fault of one schedule.
 
-use eventwait::domain::{LARGE_DATA, Millis, PAGE, Rules};
+use eventwait::base::{LARGE_DATA, Millis};
+use eventwait::rules::{PAGE, Rules};
 use eventwait::service::{Batching, Config};
 use eventwait::store::Shard;
 use fastrand::Rng;

@@ -1,6 +1,6 @@
 //! One run: a history under faults, and then calm until everything has aged out.
 
-use eventwait::domain::Offsets;
+use eventwait::base::Offsets;
 use eventwait::kafka::ends;
 use eventwait::service::{Generation, JournalRecord};
 use eventwait::store::{Mode, StoreToken};

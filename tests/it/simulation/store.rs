@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use eventwait::domain::Timestamp;
+use eventwait::base::Timestamp;
 use eventwait::store::memory::MemoryStore;
 use eventwait::store::{
     Backend, Edit, Key, Memory, Op, Queue, Reply, Shard, Store, StoreError, StoreStatus, StoreToken,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use eventwait::domain::{Millis, Timestamp};
+use eventwait::base::{Millis, Timestamp};
 use eventwait::kafka::{Kafka, Role};
 use eventwait::service::{
     Ingest, InstanceState, Journal, OffsetSample, Owner, Rebuild, RebuildMember, RebuildProgress,

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::task::Poll;
 
-use eventwait::domain::{Partition, Source, Timestamp};
+use eventwait::base::{Partition, Source, Timestamp};
 use eventwait::kafka::{Message, MessageSizes, OffsetRange, OffsetRanges, Record, Topic, Topics};
 use fastrand::Rng;
 

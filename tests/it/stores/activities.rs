@@ -1,7 +1,8 @@
 //! Commits with their parts, large data, index and queues; owners; and definitions.
 
+use eventwait::base::*;
 use eventwait::curam;
-use eventwait::domain::*;
+use eventwait::rules::*;
 use eventwait::store::{
     Changes, Detail, Key, LabelCancel, Listed, Load, LogPosition, Mode, Parcels, Queue, StoreError,
     Totals,

@@ -1,6 +1,7 @@
 //! What readers push to the owners.
 
-use eventwait::domain::{Offsets, Repeat, Text, TriggerResult};
+use eventwait::base::{Offsets, Text};
+use eventwait::rules::{Repeat, TriggerResult};
 use eventwait::store::{InboxElement, Item, LogPosition, Parcels, Span, Store, StoreError, Totals};
 use serde_json::json;
 

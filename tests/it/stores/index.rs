@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use eventwait::domain::{Entry, Text};
+use eventwait::base::Text;
+use eventwait::rules::Entry;
 use eventwait::store::{Listed, Store};
 use serde_json::json;
 

@@ -1,8 +1,7 @@
 //! Subscriptions, held events and the claims on event ids.
 
-use eventwait::domain::{
-    CommandPlace, Data, EventKey, Millis, Occurrence, Partition, Repeat, Source, Timestamp,
-};
+use eventwait::base::{Data, EventKey, Millis, Occurrence, Partition, Source, Timestamp};
+use eventwait::rules::{CommandPlace, Repeat};
 use eventwait::store::{Claim, Fired, Identity, Queue, Store, Subscriber};
 
 use super::owner::Owner;

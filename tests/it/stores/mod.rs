@@ -6,7 +6,7 @@ mod index;
 mod keys;
 mod owner;
 
-use eventwait::domain::Timestamp;
+use eventwait::base::Timestamp;
 use eventwait::store::memory::MemoryStore;
 use eventwait::store::redis::{RedisOptions, RedisStore};
 use eventwait::store::{Connector, Mode, Queue, Store, StoreToken};

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use eventwait::domain::*;
+use eventwait::base::*;
+use eventwait::expr::*;
+use eventwait::rules::*;
 use eventwait::store::{
     Bytes, Changes, Draft, Key, LogPosition, Op, Queue, Shard, Store, StoreError, Subscriber,
     Totals, ids_to_forget,

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::domain::{Millis, Timestamp};
+use crate::base::{Millis, Timestamp};
 use crate::kafka::{Cluster, Kafka, Message, Role, Topic};
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, read_tokens};

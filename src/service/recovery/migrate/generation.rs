@@ -6,8 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::window::held_events;
-use crate::domain::{Text, Timeline, Timestamp};
+use crate::base::{Text, Timestamp};
 use crate::kafka::{Kafka, Publisher, Record};
+use crate::rules::Timeline;
 use crate::service::ServiceError;
 use crate::service::journal::Journal;
 use crate::service::recovery::Rebuild;

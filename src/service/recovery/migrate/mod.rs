@@ -23,7 +23,7 @@ use tracing::info;
 pub use check::{check_before_migration, is_unmigrated};
 
 use super::{Rebuild, RebuildMember, TakenStore};
-use crate::domain::Text;
+use crate::base::Text;
 use crate::kafka::Publisher;
 use crate::service::ServiceError;
 use crate::service::journal::Journal;

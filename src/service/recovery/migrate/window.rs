@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::domain::{Offsets, Partition, Source, Timestamp};
+use crate::base::{Offsets, Partition, Source, Timestamp};
 use crate::kafka::{Kafka, OffsetRanges, Publisher, ends, starts};
 use crate::service::ServiceError;
 use crate::service::journal::Journal;

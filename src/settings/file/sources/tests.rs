@@ -1,5 +1,6 @@
 use super::*;
-use crate::domain::{Event, Limits, Timestamp};
+use crate::base::{Event, Timestamp};
+use crate::rules::Limits;
 use crate::wire::sources::Parts;
 
 const MAPPING: &str = "topics = ['t']\nformat = 'mapping'\n";
