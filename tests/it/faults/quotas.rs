@@ -85,10 +85,10 @@ fn the_state(ns: &Namespace) {
     throttle(ns, "producer_byte_rate");
     let ids = register_large(ns);
 
-    let instance = start(ns);
+    let mut instance = start(ns);
 
-    let is_saved = || instance.api().get("/v1/status")["waiting"] == ids.len();
     instance.await_ready();
+    let is_saved = || instance.api().get("/v1/status")["waiting"] == ids.len();
     wait::within(2 * wait::BROKER_TIMEOUT, "the activities to be saved", || {
         is_saved().then_some(())
     });
