@@ -235,14 +235,16 @@ struct Model<'a> {
     view: &'a View<'a>,
     /// Those that wait, and those that are remembered.
     activities: BTreeMap<String, Activity<'a>>,
-    /// Cancels and amendments whose id no activity had.
+    /// The last that gave way to a new round.
+ replaced: Option<Activity<'a>>,
+ /// Cancels and amendments whose id no activity had.
     early: Vec<Step<'a>>,
     messages: Vec<Value>,
 }
 
 impl<'a> Model<'a> {
     fn new(view: &'a View<'a>, periods: Periods) -> Self {
-        Self { periods, view, activities: BTreeMap::new(), early: vec![], messages: vec![] }
+        Self { periods, view, activities: BTreeMap::new(), replaced: None, early: vec![], messages: vec![] }
     }
 
     fn apply(&mut self, step: Step<'a>) {
@@ -285,7 +287,9 @@ impl<'a> Model<'a> {
         let activity = self.activities.values_mut().next()?;
         activity.advance(to, &mut self.messages);
         let completion = self.messages[known..].iter().find(|one| is_completion(one))?;
-        Some(activity.ending(completion))
+        // One step can end a round and start the next.
+ let ended = if activity.ended.is_some() { &*activity } else { self.replaced.as_ref()? };
+ Some(ended.ending(completion))
     }
 
     fn advance(&mut self, to: Moment) {
@@ -340,7 +344,7 @@ impl<'a> Model<'a> {
         for &amendment in within(Rank::Amend, self.periods.tolerance) {
             activity.amend(amendment, now, &mut self.messages);
         }
-        self.activities.insert(command.id().to_owned(), activity);
+        self.replaced = self.activities.insert(command.id().to_owned(), activity);
     }
 
     fn amend(&mut self, command: Step<'a>) {
