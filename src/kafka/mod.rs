@@ -23,6 +23,7 @@ pub use consume::offsets::OffsetReader;
 pub use consume::sampler::{Checkpointed, InputSampler};
 pub use consume::unreadable::{Unreadable, UnreadableTopics};
 pub use error::BrokerError;
+pub use produce::lanes::{LANES, SharedPublisher};
 pub use produce::producer::partition_of;
 pub use record::{Header, Message, Record};
 pub use topics::names::{Creation, MessageSizes, Topic, Topics};

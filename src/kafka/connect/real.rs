@@ -6,6 +6,7 @@ use std::time::Instant;
 use rdkafka::Offset;
 
 use crate::base::{Millis, Offsets, Source, Timestamp};
+use crate::kafka::SharedPublisher;
 use crate::kafka::consume::input::GroupInput;
 use crate::kafka::consume::reader::RangeReader;
 use crate::kafka::produce::producer::LazyProducer;
@@ -14,6 +15,12 @@ use crate::kafka::{
     BrokerError, Cluster, Input, Kafka, OffsetRanges, Publisher, Reader, Record, Role, Sink,
     Topics, starts,
 };
+
+impl Cluster {
+    pub fn shared_publisher(&self, shards: u16) -> Result<SharedPublisher<'_>, BrokerError> {
+        Ok(SharedPublisher::new(Box::new(GroupPublisher::join(self, shards)?)))
+    }
+}
 
 impl Kafka for Cluster {
     fn topics(&self) -> &Topics {

@@ -19,7 +19,7 @@ use crate::kafka::connect::context::Context;
 use crate::kafka::connect::sign_in::Signed;
 use crate::kafka::{BrokerError, Cluster, Input, Offsets, Record, Role};
 
-/// The least time from one batch to the next. A batch costs a call to each shard however small it
+/// The least time from a batch that is not full to the next. A batch costs a call to each shard however small it
 /// is, and under steady load this saves more time in queues than it adds.
 const PACE: Duration = Duration::from_millis(5);
 /// Marks a committed offset as a claim that the store has checkpointed it.
@@ -174,11 +174,13 @@ impl Input for GroupInput<'_> {
             self.consumer.subscribe(&names).map_err(|error| self.fail("subscribe", &error))?;
             self.topics = topics;
         }
-        if let Some(last) = self.last_batch.take() {
+        if limit == 0 {
+            std::thread::sleep(wait.into());
+        } else if let Some(last) = self.last_batch.take() {
             std::thread::sleep(PACE.saturating_sub(last.elapsed()));
         }
         let records = self.read(limit, wait)?;
-        self.last_batch = (!records.is_empty()).then(Instant::now);
+        self.last_batch = (1..limit).contains(&records.len()).then(Instant::now);
         Ok(records)
     }
 

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Timeline;
 use crate::base::{Millis, Offsets, Source, Timestamp};
+use crate::rules::Head;
 use crate::rules::{
     Activity, Certainty, Effect, Entry, Lacking, MessageKind, Outcome, PAGE, Patience, Rank, Rules,
     State, Tick, is_before,
@@ -278,19 +279,36 @@ impl Timeline {
         Ok(Some(Advanced { timer, awaited: None }))
     }
 
-    /// The next timer of a plain activity that the pending input cannot end, without applying that.
-    fn due_if_uneventful(&self) -> Option<Option<Timestamp>> {
+    /// The head of its one activity, if only that one's own events are pending, and each can meet one member at most.
+    fn plain_head(&self) -> Option<&Head> {
         let head = match (&self.entry, &self.commands[..]) {
             (Entry::Activity(activity), []) => &activity.head,
             (Entry::Free, [only]) if only.firing.is_none() => &only.activity()?.head,
             _ => return None,
         };
-        let is_plain = !head.is_closed() && !head.filtered && !head.has_cancel_on();
-        let most = head.marked as usize + self.events.len();
-        let is_short = most < head.need as usize || head.is_open();
+        (!head.is_closed() && !head.filtered && !head.has_cancel_on()).then_some(head)
+    }
+
+    /// How many more events cannot end such an activity. Absent if those that are pending may.
+    fn spare_events(&self, head: &Head) -> Option<usize> {
+        let need = if head.is_open() { usize::MAX } else { head.need as usize };
+        need.checked_sub(head.marked as usize + self.events.len() + 1)
+    }
+
+    /// The next timer of a plain activity that the pending input cannot end, without applying that.
+    fn due_if_uneventful(&self) -> Option<Option<Timestamp>> {
+        let head = self.plain_head().filter(|head| self.spare_events(head).is_some())?;
         let may_miss = self.events.first().is_some_and(|first| first.event.time < head.since());
-        let due = head.due().map(|due| due.max(head.registered_at));
-        (is_plain && is_short && !may_miss).then_some(due)
+        (!may_miss).then(|| head.due().map(|due| due.max(head.registered_at)))
+    }
+
+    /// How many more events it can be given without being advanced. Each must have no large data, and
+    /// a time from that of its activity's registration on.
+    pub fn room(&self) -> u8 {
+        let is_simple = self.repeats.is_empty() && self.lookups.is_empty();
+        let head = self.plain_head().filter(|head| is_simple && head.lookback >= Millis(0));
+        let spare = head.and_then(|head| self.spare_events(head)).unwrap_or(0);
+        spare.min(LONG.saturating_sub(self.commands.len() + self.events.len())) as u8
     }
 
     /// The history period of a record that was read late counts from when it was `read`, so that a

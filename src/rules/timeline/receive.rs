@@ -183,7 +183,7 @@ impl Timeline {
         }
     }
 
-    fn sort_events(&mut self) {
+    pub fn sort_events(&mut self) {
         if !self.events.is_sorted_by(|a, b| a.event.order() < b.event.order()) {
             self.events.sort_by(|a, b| a.identity().cmp(&b.identity()));
             self.events.dedup_by(|copy, first| copy.identity() == first.identity());

@@ -137,6 +137,7 @@ impl Tenure<'_> {
         commits: &mut BTreeMap<Shard, Commit>,
         limit: usize,
     ) -> (Vec<Shard>, Vec<Message>) {
+        self.desk.shelf.save(commits);
         for one in self.desk.all.iter_mut().filter(|one| one.is_changed) {
             let commit = commits.get_mut(&one.shard).expect("its shard has changed");
             commit.save(&one.id, &mut one.draft, &self.state.config.rules);

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use crate::base::Text;
 use crate::rules::{Awaited, Lacking};
-use crate::store::{Draft, Shard, Store, StoreError};
+use crate::store::{Draft, Shard, Shelf, Store, StoreError};
 
 pub struct InHand {
     pub id: Text,
@@ -22,6 +22,8 @@ pub struct InHand {
 #[derive(Default)]
 pub struct Desk {
     pub all: Vec<InHand>,
+    /// None of these is among those.
+    pub shelf: Shelf,
     places: HashMap<Text, usize>,
     touched: Vec<usize>,
     /// The places of those that await an end, and perhaps of others.
@@ -55,7 +57,7 @@ impl Desk {
             })
         };
         let mut places = Vec::from_iter(ids.map(place));
-        let drafts = store.drafts_within(&new, most).await?;
+        let drafts = self.shelf.take(store, &new, most).await?;
         new.drain(drafts.len()..).for_each(|id| _ = self.places.remove(id));
         places.retain(|&place| place < first + new.len());
         self.all.reserve(new.len());
@@ -77,6 +79,10 @@ impl Desk {
         store.load_large_data(pending).await?.then_some(()).ok_or(StoreError::Overtaken)?;
         places.iter().for_each(|&place| self.touch(place));
         Ok(places)
+    }
+
+    pub fn has(&self, id: &str) -> bool {
+        self.places.contains_key(id)
     }
 
     pub fn touch(&mut self, place: usize) {

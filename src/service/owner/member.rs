@@ -1,5 +1,6 @@
-//! A member of the group that shares out the shards. It has a new tenure after each rebalance.
+//! The owner in one lane of an instance. It has a new tenure after each rebalance.
 
+use tokio::sync::watch;
 use tracing::debug;
 
 use super::gauges::Gauges;
@@ -8,7 +9,7 @@ use crate::base::{Millis, Timestamp};
 use crate::kafka::{BrokerError, Kafka, Publisher};
 use crate::service::ServiceError;
 use crate::service::journal::verify_shards;
-use crate::service::state::{FrontierTracker, IdleCheck, InstanceState};
+use crate::service::state::{FrontierTracker, IdleCheck, InstanceState, News};
 use crate::store::{Shard, Store, StoreError, StoreStatus};
 
 pub struct Owner<'a> {
@@ -16,6 +17,10 @@ pub struct Owner<'a> {
     store: Store,
     kafka: &'a dyn Kafka,
     publisher: Box<dyn Publisher + 'a>,
+    lane: usize,
+    news: watch::Receiver<News>,
+    /// What it has acted on.
+    seen: News,
     /// Absent until the group has been joined.
     owned: Option<Vec<Shard>>,
     tenure: Option<Tenure<'a>>,
@@ -29,20 +34,22 @@ pub struct Owner<'a> {
 }
 
 impl<'a> Owner<'a> {
-    pub fn start(
+    pub fn new(
         state: &'a InstanceState,
         store: Store,
         kafka: &'a dyn Kafka,
-    ) -> Result<Self, ServiceError> {
-        let (publisher, gauges) =
-            (kafka.publisher(store.token().shards)?, Gauges::new(store.now()));
-        let (owned, tenure, tracker, status, idle) = Default::default();
-        let checked_at = Timestamp::MIN;
-        Ok(Self {
+        (lane, publisher): (usize, Box<dyn Publisher + 'a>),
+    ) -> Self {
+        let (owned, tenure, tracker, status, idle, seen) = Default::default();
+        let (gauges, news, checked_at) = (Gauges::new(store.now()), state.news(), Timestamp::MIN);
+        Self {
             state,
             store,
             kafka,
             publisher,
+            lane,
+            news,
+            seen,
             owned,
             tenure,
             tracker,
@@ -50,7 +57,13 @@ impl<'a> Owner<'a> {
             status,
             idle,
             checked_at,
-        })
+        }
+    }
+
+    /// Returns once there may be more to do than the last step found.
+    pub async fn is_woken(&mut self) {
+        // The state outlives it, and so the sender does.
+        let _ = self.news.changed().await;
     }
 
     /// Whether it has joined the group, and has taken over its shards.
@@ -61,7 +74,7 @@ impl<'a> Owner<'a> {
     /// Returns the time until which there is nothing more to do, unless it is woken.
     pub async fn step(&mut self) -> Result<Timestamp, ServiceError> {
         if let Some(owned) = self.publisher.poll()? {
-            self.state.set_owned(owned.len());
+            self.state.set_owned(self.lane, owned.len());
             (self.owned, self.tenure) = (Some(owned), None);
         }
         let (now, tick) = (self.store.now(), self.state.config.tick());
@@ -83,6 +96,7 @@ impl<'a> Owner<'a> {
     }
 
     async fn work(&mut self) -> Result<Timestamp, ServiceError> {
+        self.news.mark_unchanged();
         let tenure = match (&mut self.tenure, &self.owned) {
             (Some(tenure), _) => tenure,
             (tenure, Some(owned)) if !owned.is_empty() => {
@@ -94,13 +108,15 @@ impl<'a> Owner<'a> {
             _ => return Ok(Timestamp::MAX),
         };
         let commits = tenure.commits();
-        let until = tenure.step(&mut *self.publisher, self.state.take_grown()).await?;
-        if tenure.commits() != commits
-            && self.status.take().is_some()
-            && !self.state.owns_all(&self.store)
-        {
-            // A timer may have caused it, and idle instances would not see their figures change.
-            self.store.announce(false).await?;
+        let growths = self.news.borrow_and_update().growths;
+        let have_grown = std::mem::replace(&mut self.seen.growths, growths) != growths;
+        let until = tenure.step(&mut *self.publisher, have_grown).await?;
+        if tenure.commits() != commits && self.status.take().is_some() {
+            // A timer may have caused it, and idle owners would not see their figures change.
+            self.state.hear(false);
+            if !self.state.owns_all(&self.store) {
+                self.store.announce(false).await?;
+            }
         }
         Ok(until)
     }
@@ -123,7 +139,9 @@ impl<'a> Owner<'a> {
 
     /// Moves the frontier, and finds what there is to do.
     async fn find_work(&mut self) -> Result<(), ServiceError> {
-        let has_news = self.state.take_news();
+        let changes = self.news.borrow().changes;
+        let has_news = std::mem::replace(&mut self.seen.changes, changes) != changes;
+        let shows_figures = self.lane == 0;
         let current = self.status.take().filter(|status| {
             !has_news
                 && self.idle.is_current(self.state, &self.store)
@@ -141,14 +159,18 @@ impl<'a> Owner<'a> {
                     (&status.applied, &status.watermarks),
                     &self.state.config,
                 );
-                self.gauges.count_triggers(self.state, &mut self.store).await?;
+                if shows_figures {
+                    self.gauges.count_triggers(self.state, &mut self.store).await?;
+                }
                 status
             }
         };
         self.checked_at = self.store.now();
-        let memory = self.store.memory().await?;
-        self.gauges.update(self.state, &status, &self.tracker, memory, self.checked_at);
-        hot_keys::refresh(self.state, &mut self.store, &status).await?;
+        if shows_figures {
+            let memory = self.store.memory().await?;
+            self.gauges.update(self.state, &status, &self.tracker, memory, self.checked_at);
+            hot_keys::refresh(self.state, &mut self.store, &status).await?;
+        }
         self.tenure.iter_mut().for_each(|tenure| tenure.plan(&status, &self.tracker));
         // Waking only saves time, and may be missed.
         if status.shards.iter().any(|shard| shard.inbox > 0) {

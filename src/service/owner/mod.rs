@@ -2,7 +2,7 @@
 //!
 //! | file | job |
 //! |---|---|
-//! | `member` | the loop of the group's member, which has a tenure of some shards |
+//! | `member` | the loop of one lane's owner, which has a tenure of some shards |
 //! | `takeover` | beginning a tenure: stop earlier owners, and load from the log what Redis lacks |
 //! | `tenure`, `shard`, `desk` | one step of it, what it knows of each shard, and the timelines in hand |
 //! | `horizon` | what is certain to have been read |

@@ -23,7 +23,7 @@ struct Arrivals {
 impl Tenure<'_> {
     /// Returns whether the inboxes may have more.
     pub(super) async fn receive(&mut self) -> Result<bool, ServiceError> {
-        let budget = self.state.config.batching.inbox_bytes.div_ceil(8 * self.shards.len());
+        let budget = self.state.config.batching.inbox_bytes.div_ceil(32 * self.shards.len());
         let skipped = self.shards.iter().map(|(&shard, own)| (shard, own.uncommitted.consumed.0));
         let inboxes = self.store.read_inboxes(skipped, budget).await?;
         let (mut arrivals, mut has_more, mut weight) = (Arrivals::default(), false, 0);
@@ -48,7 +48,7 @@ impl Tenure<'_> {
                 (*count, *size) = (*count + 1, *size + bytes.len());
             }
         }
-        let Arrivals { commands, deliveries, repeats } = arrivals;
+        let Arrivals { commands, mut deliveries, repeats } = arrivals;
         // Commands come first, since a timeline keeps only the events that its commands can use.
         let subscriptions = self.receive_commands(commands).await?;
         for (repeat, ids) in repeats {
@@ -57,6 +57,7 @@ impl Tenure<'_> {
                 self.receive_repeat(place, repeat.clone());
             }
         }
+        self.shelve_events(&mut deliveries).await?;
         self.receive_events(&deliveries).await?;
         for chunk in subscriptions.chunks(self.state.config.batching.subscriptions) {
             self.subscribe(chunk).await?;
@@ -141,6 +142,22 @@ impl Tenure<'_> {
             command.keys().into_iter().for_each(release);
         }
         draft.timeline.events.len() < before
+    }
+
+    /// Adds events to the timelines that have room for them, and leaves the rest in `deliveries`.
+    async fn shelve_events(&mut self, deliveries: &mut Vec<Delivery>) -> Result<(), StoreError> {
+        let ids = deliveries.iter().flat_map(|delivery| &delivery.activity_ids);
+        let ids = Vec::from_iter(ids.filter(|id| !self.desk.has(id)));
+        if !ids.is_empty() {
+            self.changed_since.get_or_insert(self.store.now());
+        }
+        let shelf = &mut self.desk.shelf;
+        shelf.read(&mut self.store, ids.into_iter()).await?;
+        deliveries.retain_mut(|Delivery { key, events, activity_ids, .. }| {
+            activity_ids.retain(|id| !shelf.add_events(&self.store, id, (key, events)));
+            !activity_ids.is_empty()
+        });
+        Ok(())
     }
 
     async fn receive_events(&mut self, deliveries: &[Delivery]) -> Result<(), StoreError> {

@@ -102,7 +102,7 @@ impl Tenure<'_> {
     /// Whether the next commit has as much as one should. A slow Kafka takes less.
     pub(super) fn is_full(&self) -> bool {
         let batching = &self.state.config.batching;
-        self.desk.weight >= batching.desk_bytes
+        self.desk.weight + self.desk.shelf.weight >= batching.desk_bytes
             || self.outgoing.bytes >= batching.transaction_bytes / self.kafka.slowdown()
     }
 

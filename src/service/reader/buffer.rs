@@ -6,8 +6,12 @@ use crate::base::Timestamp;
 use crate::kafka::Record;
 use crate::service::state::Batching;
 
-/// A partition with this much waiting, or with half a batch of records, is not fetched.
-const FULL_BYTES: usize = 1 << 20;
+/// Pausing throws away what the client has fetched, so a share is never very small.
+const MOST_SHARES: usize = 16;
+
+fn weight(record: &Record) -> usize {
+    size_of::<Record>() + record.size()
+}
 
 #[derive(Default)]
 pub struct PartitionBuffer {
@@ -15,6 +19,10 @@ pub struct PartitionBuffer {
     bytes: usize,
     /// The offset after the last record that was added.
     fetched: i64,
+    /// The latest timestamp of those that were added.
+    latest: Option<Timestamp>,
+    /// When a record was last added or read.
+    pub moved_at: Option<Timestamp>,
     /// The timestamps of the last records that were applied.
     recent: VecDeque<Timestamp>,
 }
@@ -24,7 +32,8 @@ impl PartitionBuffer {
     pub fn push(&mut self, record: Record) {
         if record.source.offset >= self.fetched {
             self.fetched = record.source.offset + 1;
-            self.bytes += record.size();
+            self.bytes += weight(&record);
+            self.latest = self.latest.max(record.time);
             self.records.push_back(record);
         }
     }
@@ -33,8 +42,21 @@ impl PartitionBuffer {
         &self.records
     }
 
-    pub fn is_full(&self, batching: &Batching) -> bool {
-        self.records.len() >= batching.records.div_ceil(2) || self.bytes >= FULL_BYTES
+    /// Whether it has its share of what may wait, when `sharing` partitions have records that do.
+    pub fn is_full(&self, batching: &Batching, sharing: usize) -> bool {
+        self.bytes >= batching.fetched_bytes.div_ceil(sharing.clamp(1, MOST_SHARES))
+    }
+
+    /// The time that reading `count` records would take it to. It is absent if no more than `least` would
+    /// then be left before the offset `end`, so that it has no backlog.
+    pub fn reach(&self, count: usize, (end, least): (i64, usize)) -> Option<Timestamp> {
+        let (next, time) = match self.records.get(count) {
+            Some(next) => {
+                (next.source.offset, self.records.range(..count).filter_map(|one| one.time).max())
+            }
+            None => (self.fetched, self.latest),
+        };
+        time.filter(|_| end - next > least as i64)
     }
 
     /// Every record before this offset is applied.
@@ -45,7 +67,7 @@ impl PartitionBuffer {
     /// Removes the records before `offset`.
     pub fn take_before(&mut self, offset: i64) -> impl Iterator<Item = Record> {
         let count = self.records.partition_point(|record| record.source.offset < offset);
-        self.bytes -= self.records.range(..count).map(Record::size).sum::<usize>();
+        self.bytes -= self.records.range(..count).map(weight).sum::<usize>();
         self.records.drain(..count)
     }
 

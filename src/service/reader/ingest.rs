@@ -18,8 +18,6 @@ use crate::service::journal::{FirstPass, OutcomeSettings, SchemaFinder};
 use crate::service::state::{InstanceState, Pressure};
 use crate::store::{Span, Store, greatest};
 
-/// Records fetched in one step while others still wait.
-const FETCHED_WHILE_WAITING: usize = 2048;
 /// A lack of memory is shown for this long, so that probes do not flap while sweeps make a little room.
 const SHOWN_FOR: Millis = Millis::seconds(3);
 
@@ -38,6 +36,7 @@ pub struct Ingest<'a> {
     schemas: SchemaFinder<'a>,
     progress: Progress<'a>,
     refreshed_at: Timestamp,
+    fetched_at: Timestamp,
     owned: Option<Vec<Partition>>,
     buffers: BTreeMap<Partition, PartitionBuffer>,
     throttle: CommandThrottle,
@@ -45,6 +44,9 @@ pub struct Ingest<'a> {
     lacked_memory_at: Timestamp,
     /// The last step read some records and left others, which may be ready now.
     has_more: bool,
+    /// Records waited for room in the inboxes in the last step, and when they last did.
+    is_held_up: bool,
+    held_up_at: Option<Timestamp>,
     has_gates: bool,
 }
 
@@ -69,12 +71,15 @@ impl<'a> Ingest<'a> {
             schemas: SchemaFinder::new(kafka, &state.config.schemas),
             progress: Progress::new(state),
             refreshed_at: Timestamp::MIN,
+            fetched_at: Timestamp::MIN,
             owned: None,
             buffers: BTreeMap::new(),
             throttle: CommandThrottle::default(),
             pressure: Pressure::default(),
             lacked_memory_at: Timestamp::MIN,
             has_more: false,
+            is_held_up: false,
+            held_up_at: None,
             has_gates: true,
         };
         // The first records of a partition may wait for a message to the journal.
@@ -135,8 +140,13 @@ impl<'a> Ingest<'a> {
             self.push(&[], BatchOutput::new(&self.store)).await?;
         }
         self.has_more = has_read && self.is_waiting();
-        let full =
-            self.buffers.iter().filter(|(_, buffer)| buffer.is_full(&self.state.config.batching));
+        let sharing = self.buffers.values().filter(|buffer| !buffer.records().is_empty()).count();
+        self.is_held_up = sharing > 0 && !has_room;
+        self.held_up_at = self.is_held_up.then(|| self.store.now()).or(self.held_up_at);
+        let full = self
+            .buffers
+            .iter()
+            .filter(|(_, buffer)| buffer.is_full(&self.state.config.batching, sharing));
         self.input.pause(&full.map(|(partition, _)| partition.clone()).collect())?;
         Ok(has_read)
     }
@@ -146,8 +156,12 @@ impl<'a> Ingest<'a> {
     }
 
     fn fetch(&mut self, wait: Millis) -> Result<(), ServiceError> {
-        let limit = self.state.config.batching.records;
-        let limit = if self.is_waiting() { limit.min(FETCHED_WHILE_WAITING) } else { limit };
+        let (config, now) = (&self.state.config, self.store.now());
+        // Fetching on would soon pause every partition. Once in a tick keeps it in its group.
+        let may_rest =
+            self.is_held_up && (self.fetched_at..self.fetched_at + config.tick()).contains(&now);
+        let limit = if may_rest { 0 } else { config.batching.records };
+        self.fetched_at = if may_rest { self.fetched_at } else { now };
         let fetched = self.input.poll(limit, wait).map_err(|error| match error {
             BrokerError::OutOfRange => {
                 ServiceError::Gap(format!("{error}, as when a topic is deleted and made again"))
@@ -157,6 +171,7 @@ impl<'a> Ingest<'a> {
         let mut fetched = fetched.into_iter().peekable();
         while let Some(partition) = fetched.peek().map(|record| record.source.partition.clone()) {
             let buffer = self.buffers.entry(partition.clone()).or_default();
+            buffer.moved_at = Some(now);
             while let Some(record) = fetched.next_if(|record| record.source.partition == partition)
             {
                 buffer.push(record);
@@ -225,6 +240,20 @@ impl<'a> Ingest<'a> {
         Ok(())
     }
 
+    /// The time that all partitions with a backlog can reach with `count` records each. A broker sends one
+    /// partition after another, and an end that rests on one would have to be saved until the others caught up.
+    fn common_reach(&self, count: usize) -> Timestamp {
+        let (config, sample) = (&self.state.config, self.state.sample());
+        let recently = Some(self.store.now() - config.tick());
+        let flowing =
+            self.buffers.iter().filter(|(_, one)| one.moved_at.max(self.held_up_at) > recently);
+        let times = flowing.filter_map(|(partition, buffer)| {
+            let end = sample.as_ref()?.ranges.get(partition)?.end?;
+            buffer.reach(count, (end, config.batching.catch_up_records))
+        });
+        times.min().unwrap_or(Timestamp::MAX)
+    }
+
     /// For each partition, the first record that may be read in this step, and the offset after the last.
     fn ready_ranges(&mut self) -> Vec<(Source, i64)> {
         let (config, now) = (&self.state.config, self.store.now());
@@ -239,16 +268,21 @@ impl<'a> Ingest<'a> {
         };
         let waiting =
             Vec::from_iter(self.buffers.iter().filter(|(_, buffer)| !buffer.records().is_empty()));
-        let mut ranges = Vec::new();
+        let count = config.batching.records.div_ceil(waiting.len().max(1));
+        let (mut ranges, reach) = (Vec::new(), self.common_reach(count));
         for &(partition, buffer) in &waiting {
             // Whether it still lags shows only once what it has pushed is applied.
             let is_applied = status.applied.get(partition) >= self.progress.pushed.get(partition);
             let lags = tracker.of(partition) < gate.lagging_before && is_applied;
             let catch_up = if lags { config.batching.catch_up_records } else { 0 };
             let (mut room, mut last) = ((self.pressure.step_bytes() / waiting.len()).max(1), None);
-            for (place, record) in buffer.records().iter().enumerate().take(config.batching.records)
+            for (place, record) in buffer
+                .records()
+                .iter()
+                .enumerate()
+                .take(if reach < Timestamp::MAX { 2 * count } else { count })
             {
-                if room == 0 {
+                if room == 0 || record.time > Some(reach) {
                     break;
                 } else if place >= catch_up && !gate.admits(record.time, now) {
                     self.lacked_memory_at =
@@ -316,6 +350,7 @@ impl<'a> Ingest<'a> {
         let (config, now, sample) = (&self.state.config, self.store.now(), self.state.sample());
         for run in records.chunk_by(|a, b| a.source.partition == b.source.partition) {
             let buffer = self.buffers.entry(run[0].source.partition.clone()).or_default();
+            buffer.moved_at = Some(now);
             buffer.remember(run, config.batching.watermark_records);
         }
         let (positions, is_waiting, mut spans) =

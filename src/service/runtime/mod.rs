@@ -1,5 +1,6 @@
 //! Starting an instance, and keeping its threads running.
 
+mod lanes;
 mod rebuild;
 mod recover;
 mod start;

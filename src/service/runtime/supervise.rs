@@ -14,7 +14,6 @@ use crate::base::{Millis, Timestamp};
 use crate::kafka::{BrokerError, Kafka, Role};
 use crate::service::ServiceError;
 use crate::service::journal::{Journal, verify_definitions, verify_epoch};
-use crate::service::owner::Owner;
 use crate::service::reader::Ingest;
 use crate::service::state::OffsetSample;
 use crate::service::telemetry::{RECOVERY, SAMPLER, Spans};
@@ -127,12 +126,12 @@ impl Service {
         }
     }
 
-    fn heartbeat(&self, name: &'static str, joined: bool) {
+    pub(super) fn heartbeat(&self, name: &'static str, joined: bool) {
         self.report(name, (!joined).then_some("joining its consumer group"));
     }
 
     /// Records an error before the worker's clients are dropped, which may block for a while.
-    fn recording_error<T>(
+    pub(super) fn recording_error<T>(
         &self,
         role: Role,
         result: Result<T, ServiceError>,
@@ -210,21 +209,6 @@ impl Service {
             }
         }
         ingest.refresh().await
-    }
-
-    async fn own(&self, stop: &CancellationToken) -> Result<(), ServiceError> {
-        let store = self.connect().await?;
-        self.describe_topics().await?;
-        let mut owner = Owner::start(&self.state, store, &self.kafka)?;
-        while !stop.is_cancelled() {
-            let until = self.recording_error(Role::Relay, owner.step().await)?;
-            self.heartbeat(Role::Relay.as_str(), owner.is_serving());
-            let wait = until.since(self.connector.now()).min(self.state.config.tick());
-            if wait > Millis(0) {
-                select(pin!(pause(wait.into(), stop)), pin!(self.state.owner_is_woken())).await;
-            }
-        }
-        self.recording_error(Role::Relay, owner.finish().await)
     }
 
     /// Passes on other instances' news of inboxes.

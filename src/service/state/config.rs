@@ -28,6 +28,8 @@ pub struct Config {
 pub struct Batching {
     /// Records that a reader reads in one step.
     pub records: usize,
+    /// Bytes of records that a reader has fetched and not yet read, above which it pauses partitions.
+    pub fetched_bytes: usize,
     /// Subscribers read in one round trip, and subscriptions made in one.
     pub subscribers: usize,
     pub subscriptions: usize,
@@ -58,11 +60,12 @@ impl Default for Batching {
     fn default() -> Self {
         Self {
             records: 8192,
+            fetched_bytes: 16 << 20,
             subscribers: 4096,
             subscriptions: 8192,
             held_events: 64,
             inbox_bytes: 8 << 20,
-            desk_bytes: 32 << 20,
+            desk_bytes: 16 << 20,
             transaction_bytes: 4 << 20,
             timers: 4096,
             snapshot_fields: 1024,

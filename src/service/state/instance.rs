@@ -5,18 +5,18 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use super::config::Config;
 use super::frontier::OffsetSample;
 use super::skew::Skew;
 use crate::base::{Offsets, Text, Timestamp};
-use crate::kafka::Checkpointed;
+use crate::kafka::{Checkpointed, LANES};
 use crate::service::telemetry::health::Health;
 use crate::service::telemetry::metrics::Metrics;
 use crate::service::telemetry::spans::Spans;
 use crate::service::telemetry::warnings::Warnings;
-use crate::store::{Shard, Store, StoreError, StoreStatus, raise};
+use crate::store::{Shard, Store, StoreError, StoreStatus, greatest, raise};
 use crate::wire::api::{Figures, Point, RebuildStatus};
 
 /// Of the history that the status shows.
@@ -42,17 +42,18 @@ pub struct InstanceState {
     /// Offsets that the next sample is to confirm, and so is wanted at once.
     wanted: Mutex<Option<Offsets>>,
     sample_wanted: Notify,
-    news: Mutex<News>,
-    owner_woken: Notify,
+    /// How many shards the owner in each lane has.
+    owned: Mutex<[usize; LANES]>,
+    news: watch::Sender<News>,
 }
 
-#[derive(Default)]
-struct News {
-    /// How many shards this instance has.
-    owned: usize,
-    has_inbox_grown: bool,
-    /// Another instance has changed some shard.
-    has_changed: bool,
+/// How many times each thing has happened. Each owner compares it with what it saw last.
+#[derive(Clone, Copy, Default)]
+pub struct News {
+    /// An inbox has grown.
+    pub growths: u64,
+    /// Another owner has changed some shard.
+    pub changes: u64,
 }
 
 impl InstanceState {
@@ -75,8 +76,8 @@ impl InstanceState {
             checkpointed: Mutex::default(),
             wanted: Mutex::default(),
             sample_wanted: Notify::new(),
-            news: Mutex::default(),
-            owner_woken: Notify::new(),
+            owned: Mutex::default(),
+            news: watch::Sender::default(),
         }
     }
 
@@ -86,12 +87,13 @@ impl InstanceState {
 
     pub fn set_sample(&self, sample: OffsetSample) {
         *self.sample.lock() = Some(Arc::new(sample));
-        self.owner_woken.notify_one();
+        self.news.send_modify(|_| {});
     }
 
     /// Asks for a sample that is taken after the records before `known` were in Kafka.
     pub fn want_sample(&self, known: Offsets) {
-        *self.wanted.lock() = Some(known);
+        let wanted = &mut *self.wanted.lock();
+        *wanted = Some(greatest(wanted.iter().chain([&known])));
         self.sample_wanted.notify_one();
     }
 
@@ -146,48 +148,45 @@ impl InstanceState {
             Arc::new(Checkpointed { token, offsets: status.applied.clone() });
     }
 
-    pub fn set_owned(&self, shards: usize) {
-        self.news.lock().owned = shards;
+    pub fn set_owned(&self, lane: usize, shards: usize) {
+        self.owned.lock()[lane] = shards;
+    }
+
+    fn owned(&self) -> usize {
+        self.owned.lock().iter().sum()
     }
 
     pub fn owns_all(&self, store: &Store) -> bool {
-        self.news.lock().owned == usize::from(store.token().shards)
+        self.owned() == usize::from(store.token().shards)
     }
 
     /// About how many instances there are, judging by this one's share of `shards`.
     pub fn instances(&self, shards: Shard) -> i64 {
-        i64::from(shards).div_euclid(self.news.lock().owned.max(1) as i64)
+        i64::from(shards).div_euclid(self.owned().max(1) as i64)
     }
 
-    /// Takes in another instance's announcement.
+    /// Takes in another owner's announcement.
     pub fn hear(&self, have_inboxes_grown: bool) {
-        self.news.lock().has_changed = true;
-        if have_inboxes_grown {
-            self.wake_owner();
-        }
+        self.news.send_if_modified(|news| {
+            news.changes += 1;
+            news.growths += u64::from(have_inboxes_grown);
+            have_inboxes_grown
+        });
     }
 
-    pub fn take_news(&self) -> bool {
-        std::mem::take(&mut self.news.lock().has_changed)
+    /// It wakes its holder when an inbox has grown, or a sample has come.
+    pub fn news(&self) -> watch::Receiver<News> {
+        self.news.subscribe()
     }
 
-    /// Has this instance's owner read its inboxes. That only saves time: it also finds its work at each tick.
+    /// Has this instance's owners read their inboxes. That only saves time: they also find their work at each tick.
     pub fn wake_owner(&self) {
-        self.news.lock().has_inbox_grown = true;
-        self.owner_woken.notify_one();
+        self.news.send_modify(|news| news.growths += 1);
     }
 
     /// The same for the owners on all instances.
     pub async fn wake_owners(&self, store: &mut Store) -> Result<(), StoreError> {
         self.wake_owner();
         if self.owns_all(store) { Ok(()) } else { store.announce(true).await }
-    }
-
-    pub fn take_grown(&self) -> bool {
-        std::mem::take(&mut self.news.lock().has_inbox_grown)
-    }
-
-    pub async fn owner_is_woken(&self) {
-        self.owner_woken.notified().await;
     }
 }

@@ -11,6 +11,6 @@ mod skew;
 pub use config::{Batching, Config};
 pub use frontier::{FrontierTracker, OffsetSample};
 pub use idle::IdleCheck;
-pub use instance::InstanceState;
+pub use instance::{InstanceState, News};
 pub use pressure::Pressure;
 pub use schemas::SchemaCache;

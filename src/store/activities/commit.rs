@@ -243,8 +243,7 @@ impl Store {
         mut commits: Vec<(Shard, LogPosition, Commit)>,
     ) -> Result<(), StoreError> {
         let (mut all, mut symbols) = (Vec::new(), Vec::new());
-        self.unlist_from_blocks(commits.iter_mut().map(|(s, _, one)| (*s, &mut one.refiling)))
-            .await?;
+        self.refile_blocks(commits.iter_mut().map(|(s, _, one)| (*s, &mut one.refiling))).await?;
         for (shard, position, Commit { changes, refiling, watermarks, consumed, copied, .. }) in
             commits
         {

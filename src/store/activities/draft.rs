@@ -1,13 +1,13 @@
 //! One id's timeline between its read and its write, and how it is laid out in the state.
 //!
 //! A timeline is one value. A large activity keeps each [`Part`] in a field of its own, and only the
-//! parts that change are written.
+//! parts that change are written. Pending events come last, so that more can be added without decoding the rest.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::fields::{part_field, timeline_field};
-use crate::base::{LargeData, Occurrence, Source, Timestamp};
+use crate::base::{EventKey, LargeData, Occurrence, Source, Timestamp};
 use crate::rules::{
     Activity, Entry, Head, Outcome, PAGE, Paging, Part, Rules, Slot, State, TimedCommand, Timeline,
     Timer,
@@ -24,7 +24,8 @@ const ACTIVITY: u32 = 1;
 const WAITING: u32 = 1 << 1;
 const TIMER: u32 = 1 << 2;
 const COMMANDS: u32 = 1 << 3;
-const EVENTS: u32 = 1 << 4;
+/// The next byte is its [`Timeline::room`].
+const ROOM: u32 = 1 << 4;
 const PROMPT: u32 = 1 << 5;
 const EARLY: u32 = 1 << 6;
 /// It has repeats or lookups.
@@ -127,6 +128,43 @@ fn encode_parts(
     parts.map(encode).collect()
 }
 
+/// Adds events to the stored value of a timeline, if it has room for them. Returns whether it had.
+pub(in crate::store) fn add_events(
+    value: &mut Bytes,
+    (key, events): (&EventKey, &[Occurrence]),
+    symbols: &Symbols,
+) -> bool {
+    let Ok(Some((place, base))) = find_room(value, events.len()) else { return false };
+    // Only a commit can give a new name its symbol.
+    let fits = |event: &Occurrence| {
+        event.time >= base
+            && event.data.large().is_none()
+            && symbols.known(&event.source.partition.topic, "").is_some()
+    };
+    if !events.iter().all(fits) || symbols.known(&key.event_class, &key.event_type).is_none() {
+        return false;
+    }
+    value[place] -= events.len() as u8;
+    events
+        .iter()
+        .for_each(|event| ValueEncoder(value).pending_event((key, event, false), base, symbols));
+    true
+}
+
+/// Where a value has its room, and its [`base`], if that is room for so many `events`.
+fn find_room(value: &[u8], events: usize) -> Result<Option<(usize, Timestamp)>, StoreError> {
+    let mut decoder = ValueDecoder(value);
+    let (flags, place) = (decoder.take::<u32>()?, value.len() - decoder.0.len());
+    if decoder.take_if::<u8>(flags & ROOM != 0)?.is_none_or(|room| usize::from(room) < events) {
+        return Ok(None);
+    }
+    let base = match flags & ACTIVITY {
+        0 => decoder.take::<usize>().and_then(|_| decoder.time_of_registration())?,
+        _ => Some(decoder.registered_at()?),
+    };
+    Ok(base.map(|base| (place, base)))
+}
+
 impl Draft {
     /// Takes the value if it can be read.
     pub(in crate::store) fn decode(
@@ -138,6 +176,7 @@ impl Draft {
         }
         let mut decoder = ValueDecoder(value);
         let flags: u32 = decoder.take()?;
+        decoder.take_if::<u8>(flags & ROOM != 0)?;
         let (has, mut timeline) = (|flag: u32| flags & flag != 0, Timeline::default());
         let commands = |decoder: &mut ValueDecoder| {
             (0..decoder.take::<usize>()?)
@@ -152,12 +191,14 @@ impl Draft {
         if has(COMMANDS) {
             timeline.commands = commands(&mut decoder)?;
         }
-        if has(EVENTS) {
-            timeline.events = decoder.keyed_events(base(&timeline), symbols)?;
-        }
+
         (timeline.repeats, timeline.lookups) = decoder.take_if(has(RARE))?.unwrap_or_default();
         let time = has(TIMER).then(|| decoder.time(base(&timeline))).transpose()?;
         let timer = time.map(|time| Timer { time, is_prompt: has(PROMPT) });
+        while !decoder.0.is_empty() {
+            timeline.events.push(decoder.pending_event(base(&timeline), symbols)?);
+        }
+        timeline.sort_events();
         let parts = timeline.entry.activity().and_then(|activity| activity.parts.as_ref());
         Ok(Self {
             paging: parts.map(|parts| parts.paging).unwrap_or_default(),
@@ -177,29 +218,33 @@ impl Draft {
         }
         let mut bytes = Vec::with_capacity(self.value.len() + 128);
         let (mut encoder, early) = (ValueEncoder(&mut bytes), entry.early_commands());
+        // Loading a part checks that the value is the one in Redis.
+        let room = if paging == Paging::default() { timeline.room() } else { 0 };
         let is_rare = !repeats.is_empty() || !lookups.is_empty();
         encoder.put(&flags([
             (ACTIVITY, entry.activity().is_some()),
             (WAITING, is_waiting),
             (TIMER, self.timer.is_some()),
             (COMMANDS, !commands.is_empty()),
-            (EVENTS, !events.is_empty()),
+            (ROOM, room > 0),
             (PROMPT, self.timer.is_some_and(|timer| timer.is_prompt)),
             (EARLY, !early.is_empty()),
             (RARE, is_rare),
         ]));
+        encoder.0.extend((room > 0).then_some(room));
         entry.activity().into_iter().for_each(|one| encoder.activity(one, paging, symbols));
         for list in [early, commands].into_iter().filter(|list| !list.is_empty()) {
             encoder.put(&list.len());
             list.iter().for_each(|command| encoder.command(command, symbols));
         }
-        if !events.is_empty() {
-            encoder.keyed_events(events, base(timeline), symbols);
-        }
+
         if is_rare {
             encoder.put(&(repeats, lookups));
         }
         self.timer.iter().for_each(|timer| encoder.time(timer.time, base(timeline)));
+        for one in events {
+            encoder.pending_event((&one.key, &one.event, one.is_applied), base(timeline), symbols);
+        }
         bytes
     }
 
@@ -230,6 +275,11 @@ impl Draft {
             .for_each(|own| own.loaded.extend(parts.iter().map(|(part, _)| *part)));
         self.parts.extend(parts.iter().cloned());
         Ok(())
+    }
+
+    /// Notes that the store lacks so many of the last bytes that it was decoded from.
+    pub(in crate::store) fn lacks_last(&mut self, bytes: usize) {
+        self.value.truncate(self.value.len() - bytes);
     }
 
     /// Whether the store has it with this value.

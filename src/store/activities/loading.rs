@@ -64,36 +64,15 @@ impl Store {
 
     /// Without their parts.
     pub async fn drafts(&mut self, ids: &[impl AsRef<str>]) -> Result<Vec<Draft>, StoreError> {
-        self.drafts_within(ids, usize::MAX).await
-    }
-
-    /// The first of those, until they take `most` bytes in memory.
-    pub async fn drafts_within(
-        &mut self,
-        ids: &[impl AsRef<str>],
-        most: usize,
-    ) -> Result<Vec<Draft>, StoreError> {
         let shards = Vec::from_iter(ids.iter().map(|id| self.shard_of_activity(id.as_ref())));
         let fields =
             shards.iter().zip(ids).map(|(&shard, id)| (shard, timeline_field(id.as_ref())));
         let (values, mut drafts) =
             (self.get(Key::STATE, fields).await?, Vec::with_capacity(ids.len()));
-        let symbols = Vec::from_iter(self.shards().map(|shard| self.state_symbols.of(shard)));
-        let mut weight = 0;
         for (shard, mut value) in
             shards.into_iter().zip(values.into_iter().map(Option::unwrap_or_default))
         {
-            let draft =
-                drafts.push_mut(match Draft::decode(&mut value, &symbols[usize::from(shard)]) {
-                    Ok(draft) => draft,
-                    Err(_) => {
-                        self.decode_state(shard, |all| Draft::decode(&mut value, all)).await?
-                    }
-                });
-            weight += draft.weight();
-            if weight >= most {
-                break;
-            }
+            drafts.push(self.decode_state(shard, |all| Draft::decode(&mut value, all)).await?);
         }
         Ok(drafts)
     }

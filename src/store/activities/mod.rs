@@ -6,3 +6,4 @@ pub mod fields;
 pub mod label_cancels;
 pub mod ledger;
 pub mod loading;
+pub mod shelf;

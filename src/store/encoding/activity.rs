@@ -2,6 +2,7 @@
 
 use super::{Symbols, ValueDecoder, ValueEncoder, flags};
 use crate::base::{Millis, Timestamp};
+use crate::rules::RegistrationId;
 use crate::rules::{Activity, AmendmentRecord, Head, LoadedParts, Outcome, Paging, State};
 use crate::store::StoreError;
 
@@ -155,6 +156,11 @@ impl ValueDecoder<'_> {
             self.memory(&mut activity)?;
         }
         Ok(activity)
+    }
+
+    /// Reads only so much of an activity.
+    pub fn registered_at(&mut self) -> Result<Timestamp, StoreError> {
+        Ok(self.take::<(u32, RegistrationId, _)>()?.2)
     }
 
     fn head(&mut self, flags: u32, symbols: &Symbols) -> Result<Head, StoreError> {

@@ -2,6 +2,7 @@
 
 use super::{Symbols, ValueDecoder, ValueEncoder};
 use crate::base::Timestamp;
+use crate::base::{EventKey, Occurrence};
 use crate::rules::{Action, KeyedEvent, Paging, TimedCommand};
 use crate::store::StoreError;
 
@@ -32,15 +33,16 @@ impl ValueEncoder<'_> {
         self.source(source, symbols);
     }
 
-    /// Each time is counted from the one before, and the first from `base`.
-    pub fn keyed_events(&mut self, events: &[KeyedEvent], mut base: Timestamp, symbols: &Symbols) {
-        self.put(&events.len());
-        for KeyedEvent { key, event, is_applied } in events {
-            self.key(key, symbols);
-            self.put(is_applied);
-            self.time(event.time, std::mem::replace(&mut base, event.time));
-            self.event(event, false, symbols);
-        }
+    pub fn pending_event(
+        &mut self,
+        (key, event, is_applied): (&EventKey, &Occurrence, bool),
+        base: Timestamp,
+        symbols: &Symbols,
+    ) {
+        self.key(key, symbols);
+        self.put(&is_applied);
+        self.time(event.time, base);
+        self.event(event, false, symbols);
     }
 }
 
@@ -70,18 +72,17 @@ impl ValueDecoder<'_> {
         Ok(TimedCommand { time, firing, source: self.source(symbols)?, action })
     }
 
-    pub fn keyed_events(
+    /// The time of the registration that comes next, if a registration does.
+    pub fn time_of_registration(&mut self) -> Result<Option<Timestamp>, StoreError> {
+        (self.take::<u8>()? == REGISTER).then(|| self.registered_at()).transpose()
+    }
+
+    pub fn pending_event(
         &mut self,
-        mut time: Timestamp,
+        base: Timestamp,
         symbols: &Symbols,
-    ) -> Result<Vec<KeyedEvent>, StoreError> {
-        let count: usize = self.take()?;
-        let mut events = Vec::with_capacity(count.min(self.0.len()) + 1);
-        for _ in 0..count {
-            let (key, is_applied) = (self.key(symbols)?, self.take()?);
-            time = self.time(time)?;
-            events.push(KeyedEvent { key, is_applied, event: self.event(time, symbols)? });
-        }
-        Ok(events)
+    ) -> Result<KeyedEvent, StoreError> {
+        let (key, is_applied, time) = (self.key(symbols)?, self.take()?, self.time(base)?);
+        Ok(KeyedEvent { key, is_applied, event: self.event(time, symbols)? })
     }
 }

@@ -63,13 +63,25 @@ impl Symbols {
         self.names.get(number as usize)
     }
 
-    pub fn find(&self, first: &str, second: &str) -> Option<u32> {
+    /// The symbol of a name that the table has.
+    pub fn known(&self, first: &str, second: &str) -> Option<u32> {
         let is_it = |name: &Name| name.0 == first && name.1 == second;
         // Most namespaces have a few names, and comparing those costs less than one hash.
-        if let Some(number) = self.names.iter().take(4).position(is_it) {
-            return Some(number as u32);
-        } else if let Some(&number) = self.by_hash.get(&self.hash(first, second)) {
-            return self.get(number).is_some_and(is_it).then_some(number);
+        let near = self.names.iter().take(6).position(is_it).map(|number| number as u32);
+        near.or_else(|| {
+            let number = *self.by_hash.get(&self.hash(first, second))?;
+            self.get(number).is_some_and(is_it).then_some(number)
+        })
+    }
+
+    pub fn find(&self, first: &str, second: &str) -> Option<u32> {
+        self.known(first, second).or_else(|| self.want(first, second))
+    }
+
+    fn want(&self, first: &str, second: &str) -> Option<u32> {
+        let is_it = |name: &Name| name.0 == first && name.1 == second;
+        if self.by_hash.contains_key(&self.hash(first, second)) {
+            return None;
         }
         let wanted = &mut *self.wanted.lock();
         let fits =

@@ -14,6 +14,8 @@ use crate::store::{Bytes, Edit, Key, Listed, Op, Shard, Store, StoreError};
 const BLOCK: u8 = b'b';
 /// A block is split when its ids take more bytes than this.
 const BLOCK_SIZE: usize = 512;
+/// Fewer ids than this are not worth a round trip of their own, and are packed later.
+const MANY: usize = 128;
 const CORRUPT: StoreError = StoreError::Corrupt("a block of the index");
 
 /// The first block from here on is the only one that may have `id`.
@@ -59,50 +61,61 @@ pub fn decode(block: &[u8]) -> Result<Vec<Text>, StoreError> {
     Ok(ids)
 }
 
-/// The completed activities among `members`.
+/// The completed activities among `members`, sorted.
 fn completed(members: &[Bytes]) -> Result<Vec<Text>, StoreError> {
     let ids = members.iter().filter_map(|member| member.strip_prefix(&[Listed::Completed as u8]));
-    ids.map(|id| Text::from_utf8(id).or(Err(CORRUPT))).collect()
+    let mut ids =
+        ids.map(|id| Text::from_utf8(id).or(Err(CORRUPT))).collect::<Result<Vec<_>, _>>()?;
+    ids.sort_unstable();
+    Ok(ids)
 }
 
-/// Ids to add to one shard's blocks, or to take out, and the changes of the index that are to do it.
+/// A change to one shard's blocks, and the changes of the index that are to make it.
 struct BlockEdit<'a> {
     shard: Shard,
-    ids: Vec<Text>,
+    /// Sorted. Each says whether it is to be added, or else taken out.
+    ids: Vec<(Text, bool)>,
     index: &'a mut Refiling,
 }
 
-impl BlockEdit<'_> {
+impl<'a> BlockEdit<'a> {
+    fn new(
+        shard: Shard,
+        (added, removed): (Vec<Text>, Vec<Text>),
+        index: &'a mut Refiling,
+    ) -> Self {
+        let (added, removed) =
+            (added.into_iter().map(|id| (id, true)), removed.into_iter().map(|id| (id, false)));
+        let mut ids = Vec::from_iter(added.chain(removed));
+        ids.sort();
+        Self { shard, ids, index }
+    }
+
     /// `blocks` include every one that may have one of the ids.
-    fn apply(self, blocks: BTreeSet<Bytes>, adds: bool) -> Result<(), StoreError> {
+    fn apply(self, blocks: BTreeSet<Bytes>) -> Result<(), StoreError> {
         let mut rest = &self.ids[..];
         for block in blocks {
-            if rest.first().is_none_or(|first| bound(first.as_bytes()) > block) {
+            if rest.first().is_none_or(|(first, _)| bound(first.as_bytes()) > block) {
                 continue;
             }
-            let (mut ids, own) = (decode(&block)?, rest);
-            let (own, before) =
-                (&own[..own.partition_point(|id| Some(id) <= ids.last())], ids.len());
+            let (mut ids, mut new, own) = (decode(&block)?, Vec::new(), rest);
+            let own = &own[..own.partition_point(|(id, _)| Some(id) <= ids.last())];
             rest = &rest[own.len()..];
-            if adds {
-                ids.extend_from_slice(own);
-                ids.sort();
-                ids.dedup();
-            } else {
-                ids.retain(|id| own.binary_search(id).is_err());
+            for (id, is_added) in own {
+                match (ids.binary_search(id), is_added) {
+                    (Err(place), true) => ids.insert(place, id.clone()),
+                    (Ok(place), false) => drop(ids.remove(place)),
+                    _ => {}
+                }
             }
-            if ids.len() != before {
-                let mut new = Vec::new();
-                encode(&ids, &mut new);
-                // A split may leave one piece just as the block was.
-                let stays = new.contains(&block);
-                self.index.list.append(&mut new);
-                self.index.unlist.extend((!stays).then_some(block));
-            }
+            encode(&ids, &mut new);
+            // It may be unchanged, and a split may leave one piece just as it was.
+            let stays = new.extract_if(.., |piece| *piece == block).count() > 0;
+            self.index.list.append(&mut new);
+            self.index.unlist.extend((!stays).then_some(block));
         }
-        if adds {
-            encode(rest, &mut self.index.list);
-        }
+        let added = rest.iter().filter(|(_, is_added)| *is_added).map(|(id, _)| id.clone());
+        encode(&Vec::from_iter(added), &mut self.index.list);
         Ok(())
     }
 }
@@ -123,7 +136,11 @@ impl Store {
         {
             all.push(Refiling { unlist: reply.members()?, ..Refiling::default() });
         }
-        self.edit_blocks(shards.iter().copied().zip(&mut all), true).await?;
+        let mut edits = Vec::new();
+        for (&shard, index) in shards.iter().zip(&mut all) {
+            edits.push(BlockEdit::new(shard, (completed(&index.unlist)?, Vec::new()), index));
+        }
+        self.edit_blocks(edits).await?;
         let edits = |(&shard, Refiling { list, unlist, .. }): (&Shard, _)| {
             let list = list.into_iter().map(|block| (Timestamp(0), block)).collect();
             (shard, owner, vec![Edit::Remove(Key::INDEX, unlist), Edit::Add(Key::INDEX, list)])
@@ -131,35 +148,35 @@ impl Store {
         self.edit_as_owner(shards.iter().zip(all).map(edits)).await
     }
 
-    /// Has changes that unlist completed activities take them out of the blocks as well.
-    pub(in crate::store) async fn unlist_from_blocks<'r>(
+    /// Has changes that unlist completed activities take them out of the blocks as well. Those that list
+    /// [`MANY`] of them put them straight into blocks.
+    pub(in crate::store) async fn refile_blocks<'r>(
         &mut self,
         shards: impl Iterator<Item = (Shard, &'r mut Refiling)>,
-    ) -> Result<(), StoreError> {
-        self.edit_blocks(shards, false).await
-    }
-
-    /// Adds to the blocks, or takes out of them, the completed ids that each shard is to unlist.
-    async fn edit_blocks<'r>(
-        &mut self,
-        shards: impl Iterator<Item = (Shard, &'r mut Refiling)>,
-        adds: bool,
     ) -> Result<(), StoreError> {
         let mut edits = Vec::new();
         for (shard, index) in shards {
-            let mut ids = completed(&index.unlist)?;
-            ids.sort_unstable();
-            edits.extend((!ids.is_empty()).then_some(BlockEdit { shard, ids, index }));
+            let mut added = completed(&index.list)?;
+            match added.len() >= MANY {
+                true => index.list.retain(|member| member[0] != Listed::Completed as u8),
+                false => added.clear(),
+            }
+            edits.push(BlockEdit::new(shard, (added, completed(&index.unlist)?), index));
         }
+        self.edit_blocks(edits).await
+    }
+
+    async fn edit_blocks(&mut self, mut edits: Vec<BlockEdit<'_>>) -> Result<(), StoreError> {
+        edits.retain(|edit| !edit.ids.is_empty());
         // Ids that are close together fall in a few blocks in a row. The others are looked up singly.
         let limit = |edit: &BlockEdit| edit.ids.len() / 4 + 2;
-        let in_a_row = |edit: &BlockEdit| (edit.shard, scan(edit.ids[0].as_bytes(), limit(edit)));
+        let in_a_row = |edit: &BlockEdit| (edit.shard, scan(edit.ids[0].0.as_bytes(), limit(edit)));
         let replies = self.call(&edits.iter().map(in_a_row).collect::<Vec<_>>()).await?;
         let (mut found, mut places, mut scans) = (Vec::new(), Vec::new(), Vec::new());
         for (place, (edit, reply)) in edits.iter().zip(replies).enumerate() {
             let blocks = reply.members()?;
             if let Some(last) = blocks.get(limit(edit) - 1) {
-                for id in edit.ids.iter().filter(|id| bound(id.as_bytes()) > *last) {
+                for (id, _) in edit.ids.iter().filter(|(id, _)| bound(id.as_bytes()) > *last) {
                     places.push(place);
                     scans.push((edit.shard, scan(id.as_bytes(), 1)));
                 }
@@ -169,6 +186,6 @@ impl Store {
         for (place, reply) in places.into_iter().zip(self.call(&scans).await?) {
             found[place].extend(reply.members()?);
         }
-        edits.into_iter().zip(found).try_for_each(|(edit, blocks)| edit.apply(blocks, adds))
+        edits.into_iter().zip(found).try_for_each(|(edit, blocks)| edit.apply(blocks))
     }
 }

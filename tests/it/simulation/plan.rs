@@ -171,6 +171,7 @@ fn batching(rng: &mut Rng) -> Batching {
     let mut size = |most, usual| if rng.bool() { rng.usize(1..=most) } else { usual };
     Batching {
         records: size(6, usual.records),
+        fetched_bytes: size(3000, usual.fetched_bytes),
         subscribers: size(3, usual.subscribers),
         subscriptions: size(6, usual.subscriptions),
         held_events: size(3, usual.held_events),

@@ -90,10 +90,11 @@ impl Task {
     async fn own(&self) -> Result<(), ServiceError> {
         let world = &self.kafka.world;
         let store = open_store(self.redis.connect(), self.epoch).await?;
-        let mut owner = Owner::start(&self.state, store, &self.kafka)?;
+        let publisher = self.kafka.publisher(store.token().shards)?;
+        let mut owner = Owner::new(&self.state, store, &self.kafka, (0, publisher));
         loop {
             if owner.step().await?.0 > world.now() {
-                world.rest_unless(self.state.owner_is_woken()).await;
+                world.rest_unless(owner.is_woken()).await;
             }
             yield_to_scheduler().await;
         }

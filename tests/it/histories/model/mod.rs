@@ -236,15 +236,22 @@ struct Model<'a> {
     /// Those that wait, and those that are remembered.
     activities: BTreeMap<String, Activity<'a>>,
     /// The last that gave way to a new round.
- replaced: Option<Activity<'a>>,
- /// Cancels and amendments whose id no activity had.
+    replaced: Option<Activity<'a>>,
+    /// Cancels and amendments whose id no activity had.
     early: Vec<Step<'a>>,
     messages: Vec<Value>,
 }
 
 impl<'a> Model<'a> {
     fn new(view: &'a View<'a>, periods: Periods) -> Self {
-        Self { periods, view, activities: BTreeMap::new(), replaced: None, early: vec![], messages: vec![] }
+        Self {
+            periods,
+            view,
+            activities: BTreeMap::new(),
+            replaced: None,
+            early: vec![],
+            messages: vec![],
+        }
     }
 
     fn apply(&mut self, step: Step<'a>) {
@@ -288,8 +295,8 @@ impl<'a> Model<'a> {
         activity.advance(to, &mut self.messages);
         let completion = self.messages[known..].iter().find(|one| is_completion(one))?;
         // One step can end a round and start the next.
- let ended = if activity.ended.is_some() { &*activity } else { self.replaced.as_ref()? };
- Some(ended.ending(completion))
+        let ended = if activity.ended.is_some() { &*activity } else { self.replaced.as_ref()? };
+        Some(ended.ending(completion))
     }
 
     fn advance(&mut self, to: Moment) {
