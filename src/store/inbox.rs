@@ -26,7 +26,7 @@ pub struct Span {
     pub offsets: std::ops::Range<i64>,
     /// All that Kafka held of the partition at this time has been read.
     pub watermark: Option<Timestamp>,
-    /// The same without the tolerance: the earliest timestamp among its last records.
+    /// The same without the tolerance: the earliest timestamp among its last records, or among its next.
     pub passed: Option<Timestamp>,
     /// The time of its latest event.
     pub latest: Option<Timestamp>,
@@ -176,6 +176,11 @@ impl InboxElement {
     }
 }
 
+fn fullest(replies: Vec<Reply>) -> u64 {
+    let size = |reply| if let Reply::Number(bytes) = reply { bytes } else { 0 };
+    replies.into_iter().map(size).max().unwrap_or(0)
+}
+
 impl Store {
     /// Empties `parcels` into the inboxes. Returns the bytes in the fullest of those.
     pub async fn push(&mut self, parcels: &mut Parcels, spans: &[Span]) -> Result<u64, StoreError> {
@@ -193,8 +198,13 @@ impl Store {
         let ops = Vec::from_iter(bodies.map(|(shard, body)| {
             (shard, Op::Push { raises: raises.clone(), element: [&start[..], &body].concat() })
         }));
-        let size = |reply| if let Reply::Number(bytes) = reply { bytes } else { 0 };
-        Ok(self.call(&ops).await?.into_iter().map(size).max().unwrap_or(0))
+        self.call(&ops).await.map(fullest)
+    }
+
+    /// The bytes in the fullest inbox. This costs Redis far less than a status does.
+    pub async fn inbox_bytes(&mut self) -> Result<u64, StoreError> {
+        let op = |shard| (shard, Op::Push { raises: Vec::new(), element: Bytes::new() });
+        self.call(&Vec::from_iter(self.shards().map(op))).await.map(fullest)
     }
 
     /// For each shard, about `budget` bytes of the elements after those that it is to skip.

@@ -129,6 +129,8 @@ impl Cluster {
         let mut config = self.consumer_config(role.as_str());
         config
             .set("group.id", format!("{}.{}", self.options.namespace, role.as_str()))
+            // A little of each partition, so that they are read in step.
+            .set("max.partition.fetch.bytes", "262144")
             // A new partition holds the frontier back until the group notices it.
             .set("topic.metadata.refresh.interval.ms", "3000");
         match self.options.group_protocol {

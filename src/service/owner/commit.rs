@@ -65,7 +65,7 @@ impl Tenure<'_> {
         });
         let written = Vec::from_iter(written);
         self.store.write_commits(self.number, written).await?;
-        self.desk.clear(config.batching.desk_bytes / 2);
+        self.desk.clear(&config.batching);
 
         let hints = outgoing.hints.iter().map(|(id, hint)| (Hint::Refusals(id), now, hint));
         self.store.add_hints(&Vec::from_iter(hints)).await?;

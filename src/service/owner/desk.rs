@@ -1,11 +1,12 @@
 //! The timelines that an owner has in hand: those changed since its last commit, and those whose ends it awaits.
 //!
-//! Nothing else is kept between commits, so memory follows the size of a commit and not of the store.
+//! Only its shelf keeps others between commits, up to a limit. So memory follows the size of a commit and not of the store.
 
 use foldhash::HashMap;
 
 use crate::base::Text;
 use crate::rules::{Awaited, Lacking};
+use crate::service::state::Batching;
 use crate::store::{Draft, Shard, Shelf, Store, StoreError};
 
 pub struct InHand {
@@ -117,13 +118,18 @@ impl Desk {
         store.load_parts(&mut wanted).await?.then_some(()).ok_or(StoreError::Overtaken)
     }
 
-    /// Call it after a commit. It keeps those that await an end, up to `most` bytes of them. The rest have timers.
-    pub fn clear(&mut self, most: usize) {
+    /// Call it after a commit. It keeps some of those that await an end, which have timers as well.
+    pub fn clear(&mut self, batching: &Batching) {
         let mut weight = 0;
         self.all.retain(|one| {
             weight += one.awaited.as_ref().map_or(0, |_| one.draft.weight());
-            one.awaited.is_some() && weight <= most
+            let stays = one.awaited.is_some() && weight <= batching.desk_bytes / 2;
+            if !stays {
+                self.shelf.keep(one.id.clone(), one.shard, &one.draft);
+            }
+            stays
         });
+        self.shelf.trim(batching.shelf_bytes);
         self.places.clear();
         self.places.extend(self.all.iter().map(|one| one.id.clone()).zip(0..));
         (self.awaiting, self.weight) = (Vec::from_iter(0..self.all.len()), 0);

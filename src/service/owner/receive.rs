@@ -38,6 +38,7 @@ impl Tenure<'_> {
                     break;
                 }
                 let InboxElement { items, spans } = InboxElement::decode(&bytes)?;
+                self.received_at = self.store.now();
                 for item in items {
                     weight += item.weight();
                     self.sort_item(shard, item, &mut arrivals);

@@ -100,6 +100,8 @@ impl Tenure<'_> {
                 own.or(Err(StoreError::Corrupt("a timer")))?,
                 self.state.config.batching.desk_bytes,
             );
+            // An end that was awaited in hand has been dealt with, and goes with whatever commit comes next.
+            let is_news = queue != Queue::Prompt || !own.iter().all(|id| self.desk.has(id));
             let places = self.desk.take_within(&mut self.store, own.iter(), most).await?;
             // One whose input is not all received stays due, and must not keep the owner busy.
             let may_go_on = |&place: &usize| {
@@ -107,7 +109,7 @@ impl Tenure<'_> {
                 one.draft.timeline.first_unreceived(&self.shards[&one.shard].received).is_none()
                     || queue == Queue::Lookups
             };
-            if places.iter().any(may_go_on) {
+            if is_news && places.iter().any(may_go_on) {
                 has_fired = true;
                 self.ask_again(queue, &due);
             }

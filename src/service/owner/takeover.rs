@@ -158,6 +158,7 @@ impl<'a> Takeover<'a> {
             has_subscribed: false,
             unsaved_since: None,
             changed_since: None,
+            received_at: Timestamp::MIN,
         })
     }
 }

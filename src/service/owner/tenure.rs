@@ -42,6 +42,8 @@ pub struct Tenure<'a> {
     /// Since when it has had anything to commit, and since when a timeline has had.
     pub(super) unsaved_since: Option<Timestamp>,
     pub(super) changed_since: Option<Timestamp>,
+    /// When an inbox last had anything new.
+    pub(super) received_at: Timestamp,
 }
 
 impl Tenure<'_> {
@@ -90,13 +92,17 @@ impl Tenure<'_> {
             _ if self.is_full() || has_full_inbox || has_snapshot => return Timestamp::MIN,
             (true, false) => Millis(0),
             (true, true) => Millis(config.tick().0 / 10),
-            (false, _) => Millis(config.tick().0 / 2),
+            (false, _) => Millis(config.tick().0 * 5),
         };
         // Redis's clock may be set back, which must not put a commit off.
         let after =
             |since: Option<Timestamp>, wait| since.map(|at| if at > now { now } else { at + wait });
         let progress = after(self.unsaved_since, if is_live { config.tick() } else { wait });
-        after(self.changed_since, wait).into_iter().chain(progress).min().unwrap_or(Timestamp::MAX)
+        let Some(due) = after(self.changed_since, wait).into_iter().chain(progress).min() else {
+            return Timestamp::MAX;
+        };
+        // Readers that have stopped may be waiting for this commit.
+        if is_live { due } else { due.min(self.received_at + Millis(config.tick().0 / 2)) }
     }
 
     /// Whether the next commit has as much as one should. A slow Kafka takes less.

@@ -17,6 +17,8 @@ fn weight(record: &Record) -> usize {
 pub struct PartitionBuffer {
     records: VecDeque<Record>,
     bytes: usize,
+    /// The offset and time of each of those that is earlier than all after it.
+    earliest: VecDeque<(i64, Timestamp)>,
     /// The offset after the last record that was added.
     fetched: i64,
     /// The latest timestamp of those that were added.
@@ -34,12 +36,20 @@ impl PartitionBuffer {
             self.fetched = record.source.offset + 1;
             self.bytes += weight(&record);
             self.latest = self.latest.max(record.time);
+            if let Some(time) = record.time {
+                while self.earliest.pop_back_if(|(_, other)| *other >= time).is_some() {}
+                self.earliest.push_back((record.source.offset, time));
+            }
             self.records.push_back(record);
         }
     }
 
     pub fn records(&self) -> &VecDeque<Record> {
         &self.records
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     /// Whether it has its share of what may wait, when `sharing` partitions have records that do.
@@ -68,6 +78,7 @@ impl PartitionBuffer {
     pub fn take_before(&mut self, offset: i64) -> impl Iterator<Item = Record> {
         let count = self.records.partition_point(|record| record.source.offset < offset);
         self.bytes -= self.records.range(..count).map(weight).sum::<usize>();
+        self.earliest.drain(..self.earliest.partition_point(|&(own, _)| own < offset));
         self.records.drain(..count)
     }
 
@@ -78,11 +89,16 @@ impl PartitionBuffer {
         self.recent.drain(..self.recent.len().saturating_sub(count));
     }
 
+    /// The earliest timestamp among those that wait, if there are `count` of them.
+    pub fn earliest_ahead(&self, count: usize) -> Option<Timestamp> {
+        self.earliest.front().map(|&(_, time)| time).filter(|_| self.records.len() >= count)
+    }
+
     /// The earliest timestamp among the last `count` records applied, if there were that many, and
     /// among those that wait.
     /// If even one of those was right, no unread record reached Kafka more than the tolerance earlier.
     pub fn earliest_recent(&self, count: usize) -> Option<Timestamp> {
-        let waiting = self.records.iter().filter_map(|record| record.time);
+        let waiting = self.earliest.front().map(|&(_, time)| time);
         self.recent.iter().copied().chain(waiting).min().filter(|_| self.recent.len() >= count)
     }
 }

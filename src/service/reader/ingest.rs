@@ -113,14 +113,7 @@ impl<'a> Ingest<'a> {
 
     /// Fetches and reads one batch, waiting at most a tick for it. True if it read anything.
     pub async fn step(&mut self) -> Result<bool, ServiceError> {
-        // Records that wait do so for the owners, whose progress only the store shows.
-        let tick = self.state.config.tick();
-        let interval = if self.is_waiting() { Millis((tick.0 / 10).max(1)) } else { tick };
-        let mut wait = (self.refreshed_at + interval).since(self.store.now());
-        if !(Millis(1)..=interval).contains(&wait) {
-            self.refresh().await?;
-            wait = interval;
-        }
+        let wait = self.follow_owners().await?;
         self.fetch(if self.has_more { Millis(0) } else { wait })?;
         if self.owned != self.input.owned() {
             self.owned = self.input.owned();
@@ -132,8 +125,7 @@ impl<'a> Ingest<'a> {
                 .take_before(self.progress.pushed.get(partition).map_or(0, |&next| next))
                 .for_each(drop);
         }
-        let has_room =
-            self.progress.inbox_bytes < self.state.config.inbox_limit(self.store.token().shards);
+        let has_room = self.has_room();
         let has_read = self.is_waiting() && has_room && self.read_what_is_ready().await?;
         if !has_read && has_room {
             // Markers of transactions move a partition on, and so may a sample.
@@ -143,12 +135,40 @@ impl<'a> Ingest<'a> {
         let sharing = self.buffers.values().filter(|buffer| !buffer.records().is_empty()).count();
         self.is_held_up = sharing > 0 && !has_room;
         self.held_up_at = self.is_held_up.then(|| self.store.now()).or(self.held_up_at);
-        let full = self
-            .buffers
-            .iter()
-            .filter(|(_, buffer)| buffer.is_full(&self.state.config.batching, sharing));
+        let batching = &self.state.config.batching;
+        let must_pause = self.fetched_bytes() >= batching.fetched_bytes;
+        let full =
+            self.buffers.iter().filter(|(_, one)| must_pause && one.is_full(batching, sharing));
         self.input.pause(&full.map(|(partition, _)| partition.clone()).collect())?;
         Ok(has_read)
+    }
+
+    /// Asks the store how far the owners have got, as often as that matters. Returns when to ask again.
+    async fn follow_owners(&mut self) -> Result<Millis, ServiceError> {
+        let (tick, now) = (self.state.config.tick(), self.store.now());
+        let soon = Millis((tick.0 / 10).max(1));
+        let is_gated = self.is_waiting() && !self.has_more && !self.is_held_up;
+        let interval = if is_gated { soon } else { tick };
+        let mut wait = (self.refreshed_at + interval).since(now);
+        if !(Millis(1)..=interval).contains(&wait) {
+            self.refresh().await?;
+            wait = interval;
+        } else if self.is_held_up {
+            self.progress.inbox_bytes = self.store.inbox_bytes().await?;
+        }
+        Ok(match (self.is_held_up, self.has_room()) {
+            (true, true) => Millis(0),
+            (true, false) => wait.min(soon),
+            (false, _) => wait,
+        })
+    }
+
+    fn has_room(&self) -> bool {
+        self.progress.inbox_bytes < self.state.config.inbox_limit(self.store.token().shards)
+    }
+
+    fn fetched_bytes(&self) -> usize {
+        self.buffers.values().map(PartitionBuffer::bytes).sum()
     }
 
     fn is_waiting(&self) -> bool {
@@ -157,11 +177,16 @@ impl<'a> Ingest<'a> {
 
     fn fetch(&mut self, wait: Millis) -> Result<(), ServiceError> {
         let (config, now) = (&self.state.config, self.store.now());
-        // Fetching on would soon pause every partition. Once in a tick keeps it in its group.
-        let may_rest =
-            self.is_held_up && (self.fetched_at..self.fetched_at + config.tick()).contains(&now);
-        let limit = if may_rest { 0 } else { config.batching.records };
-        self.fetched_at = if may_rest { self.fetched_at } else { now };
+        // Resuming a partition can take a second, so it avoids pausing by not asking for records.
+        // Asking for one in each tick keeps it in its group.
+        let has_plenty = self.has_more && self.fetched_bytes() >= config.batching.fetched_bytes / 2;
+        let is_due = !(self.fetched_at..self.fetched_at + config.tick()).contains(&now);
+        let limit = if self.is_held_up || has_plenty {
+            usize::from(is_due)
+        } else {
+            2 * config.batching.records
+        };
+        self.fetched_at = if limit == 0 { self.fetched_at } else { now };
         let fetched = self.input.poll(limit, wait).map_err(|error| match error {
             BrokerError::OutOfRange => {
                 ServiceError::Gap(format!("{error}, as when a topic is deleted and made again"))
@@ -257,19 +282,24 @@ impl<'a> Ingest<'a> {
     /// For each partition, the first record that may be read in this step, and the offset after the last.
     fn ready_ranges(&mut self) -> Vec<(Source, i64)> {
         let (config, now) = (&self.state.config, self.store.now());
-        let Progress { tracker, status, .. } = &self.progress;
+        let Progress { tracker, ahead, status, .. } = &self.progress;
         let gate = match self.role {
             _ if !self.has_gates => Gate::OPEN,
             Role::Commands => {
                 self.throttle.gate(tracker.frontier, status, self.pressure, &config.rules, now)
             }
             _ if !config.triggers.is_empty() => Gate::for_triggers(tracker, self.pressure, config),
-            _ => Gate::for_events(tracker.frontier, self.pressure, &config.rules),
+            _ => {
+                let commands = (tracker.frontier.commands, ahead.frontier.commands);
+                Gate::for_events(commands, self.pressure, &config.rules)
+            }
         };
         let waiting =
             Vec::from_iter(self.buffers.iter().filter(|(_, buffer)| !buffer.records().is_empty()));
         let count = config.batching.records.div_ceil(waiting.len().max(1));
-        let (mut ranges, reach) = (Vec::new(), self.common_reach(count));
+        let reach =
+            if self.role == Role::Events { self.common_reach(count) } else { Timestamp::MAX };
+        let mut ranges = Vec::new();
         for &(partition, buffer) in &waiting {
             // Whether it still lags shows only once what it has pushed is applied.
             let is_applied = status.applied.get(partition) >= self.progress.pushed.get(partition);
@@ -377,6 +407,7 @@ impl<'a> Ingest<'a> {
             let earliest =
                 buffer.and_then(|b| b.earliest_recent(config.batching.watermark_records));
             let earliest = earliest.filter(|&time| time <= now);
+            let ahead = buffer.and_then(|b| b.earliest_ahead(config.batching.watermark_records));
             let stamped =
                 earliest.map(|time| time - config.rules.tolerance).filter(|&time| time > sampled);
             // A reader that started later lacks this one's older samples, and each could wait for the other.
@@ -392,7 +423,7 @@ impl<'a> Ingest<'a> {
                     watermark: stamped
                         .or(is_behind.then_some(sampled))
                         .filter(|&time| time > saved),
-                    passed: earliest,
+                    passed: ahead.filter(|&time| time <= now).max(earliest),
                     latest: found.latest.get(partition).copied(),
                     too_far_ahead: found.too_far_ahead.get(partition).copied(),
                 });

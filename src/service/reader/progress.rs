@@ -12,6 +12,8 @@ const RECOMMIT: Millis = Millis::seconds(2);
 pub struct Progress<'a> {
     state: &'a InstanceState,
     pub tracker: FrontierTracker,
+    /// As it will be once the inboxes are empty.
+    pub ahead: FrontierTracker,
     pub status: StoreStatus,
     /// Every inbox has had the records before these offsets, from this reader or another.
     pub pushed: Offsets,
@@ -23,9 +25,9 @@ pub struct Progress<'a> {
 
 impl<'a> Progress<'a> {
     pub fn new(state: &'a InstanceState) -> Self {
-        let (tracker, status, pushed, idle) = Default::default();
+        let (tracker, ahead, status, pushed, idle) = Default::default();
         let committed = (Offsets::new(), Timestamp::MIN);
-        Self { state, tracker, status, pushed, inbox_bytes: 0, idle, committed }
+        Self { state, tracker, ahead, status, pushed, inbox_bytes: 0, idle, committed }
     }
 
     /// Like [`Self::read`], but asks the store little while there is no input.
@@ -68,6 +70,11 @@ impl<'a> Progress<'a> {
                 )));
             }
         }
+        self.ahead.advance(
+            sample.clone(),
+            (&status.pushed, &status.watermarks),
+            &self.state.config,
+        );
         self.tracker.advance(sample, (&status.applied, &status.watermarks), &self.state.config);
         status
             .pushed

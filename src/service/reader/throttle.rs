@@ -1,6 +1,6 @@
 //! Which fetched records may be applied now. This decides no outcome; it bounds what Redis holds.
 //!
-//! - An event waits until commands are applied up to its time, less the tolerance. A backlog of
+//! - An event waits until commands are pushed up to its time, less the tolerance. A backlog of
 //!   events is then not held for registrations that are unread.
 //! - An old command waits until events, timers and sweeps are within a window of its time, so that
 //!   a backlog needs about as much memory as the same traffic did live.
@@ -43,13 +43,18 @@ impl Gate {
         time <= self.through || time >= self.from
     }
 
-    pub fn for_events(frontier: Frontier, pressure: Pressure, rules: &Rules) -> Self {
+    /// The times are the frontiers of the commands that are applied, and of those that are pushed.
+    pub fn for_events(
+        (applied, pushed): (Timestamp, Timestamp),
+        pressure: Pressure,
+        rules: &Rules,
+    ) -> Self {
         if pressure.pauses_events() {
             // These are too old for any registration to look back to, and so are not held.
-            let through = rules.outside_window(frontier.commands);
+            let through = rules.outside_window(applied);
             return Self { lacks_memory: true, ..Self::through(through, Timestamp::MIN) };
         }
-        Self::through(frontier.commands + rules.tolerance, frontier.commands)
+        Self::through(applied.max(pushed) + rules.tolerance, applied)
     }
 
     /// For events, if there are triggers. Held events then expire only as the other events are read.

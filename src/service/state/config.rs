@@ -40,6 +40,8 @@ pub struct Batching {
     /// An owner commits once it has this many bytes of timelines in hand, or of messages.
     pub desk_bytes: usize,
     pub transaction_bytes: usize,
+    /// Bytes of stored timelines that an owner keeps, so as not to read them again.
+    pub shelf_bytes: usize,
     /// Timers fired in one step.
     pub timers: usize,
     /// Fields of a snapshot in one commit, and the bytes of changes that are never worth a snapshot.
@@ -59,7 +61,7 @@ pub struct Batching {
 impl Default for Batching {
     fn default() -> Self {
         Self {
-            records: 8192,
+            records: 4096,
             fetched_bytes: 16 << 20,
             subscribers: 4096,
             subscriptions: 8192,
@@ -67,6 +69,7 @@ impl Default for Batching {
             inbox_bytes: 8 << 20,
             desk_bytes: 16 << 20,
             transaction_bytes: 4 << 20,
+            shelf_bytes: 24 << 20,
             timers: 4096,
             snapshot_fields: 1024,
             snapshot_slack: 64 << 10,

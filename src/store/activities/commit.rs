@@ -12,7 +12,7 @@ use crate::base::{Digest, LargeData, Offsets, Timestamp};
 use crate::rules::Rules;
 use crate::store::encoding::{Name, Symbols, ValueDecoder, ValueEncoder, codec};
 use crate::store::index::filing::Refiling;
-use crate::store::keys::leftovers::leftovers;
+use crate::store::keys::leftovers::queue_leftovers;
 use crate::store::status::{APPLIED, INTENT, OWNER, POSITION, PUSHED, WATERMARK, partition_field};
 use crate::store::{
     Bytes, Draft, Edit, Guard, Key, LogPosition, Op, Queue, Reply, Shard, ShardStatus, Store,
@@ -271,7 +271,7 @@ impl Store {
             ];
             edits.extend(dequeue.into_iter().map(|(queue, all)| Edit::Remove(queue.key(), all)));
             edits.extend(enqueue.into_iter().map(|(queue, all)| Edit::Add(queue.key(), all)));
-            edits.push(Edit::Add(Queue::Leftovers.key(), leftovers(&ended, &changes.removals)));
+            queue_leftovers(ended, &changes.removals, &mut edits)?;
             all.push((shard, owner, edits));
         }
         self.edit_as_owner(all).await?;

@@ -145,6 +145,8 @@ pub(in crate::store) fn add_events(
         return false;
     }
     value[place] -= events.len() as u8;
+    // Doubling would waste a third of the shelf.
+    value.reserve_exact(events.iter().map(|event| 32 + event.data.size()).sum());
     events
         .iter()
         .for_each(|event| ValueEncoder(value).pending_event((key, event, false), base, symbols));
@@ -280,6 +282,11 @@ impl Draft {
     /// Notes that the store lacks so many of the last bytes that it was decoded from.
     pub(in crate::store) fn lacks_last(&mut self, bytes: usize) {
         self.value.truncate(self.value.len() - bytes);
+    }
+
+    /// What the store has, if it is listed as waiting.
+    pub(in crate::store) fn value_if_waiting(&self) -> Option<&[u8]> {
+        self.filing.is_waiting().then_some(&self.value)
     }
 
     /// Whether the store has it with this value.

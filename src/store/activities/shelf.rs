@@ -1,33 +1,47 @@
-//! Timelines that an owner has read since its last commit, and has had no need to decode.
+//! Timelines that an owner has as bytes: those that it has had no need to decode, and those that it saved lately.
 //!
 //! Most events are not the last that their activity needs. Adding those to the stored bytes takes a tenth of
-//! the time that decoding, advancing and encoding would.
+//! the time that decoding, advancing and encoding would. Nobody else writes a shard's state, so what an
+//! owner saved is what Redis has, and need not be read again.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::commit::Commit;
-use super::draft::add_events;
-use super::fields::timeline_field;
 use crate::base::{EventKey, Occurrence, Text};
-use crate::store::{Bytes, Draft, Key, Shard, Store, StoreError};
+use crate::store::activities::draft::add_events;
+use crate::store::activities::fields::timeline_field;
+use crate::store::{Bytes, Commit, Draft, Key, Shard, Store, StoreError};
 
 /// What an entry takes besides its value.
-const OVERHEAD: usize = 128;
+const OVERHEAD: usize = 96;
+/// A larger value would take the room of many.
+const LARGEST_KEPT: usize = 1024;
 
 #[derive(Default)]
 pub struct Shelf {
     all: HashMap<Text, Shelved>,
-    /// About how many bytes they take.
+    /// Those that have had events added since the last commit, and perhaps have been taken since.
+    changed: Vec<Text>,
+    /// About how many bytes have been read or changed since the last commit, and how many there are in all.
     pub weight: usize,
+    size: usize,
+    commits: u32,
 }
 
 struct Shelved {
     shard: Shard,
     value: Bytes,
     /// How many of those bytes the store lacks.
-    added: usize,
+    added: u32,
+    /// The number of the commit before which it was last used.
+    used: u32,
+}
+
+impl Shelved {
+    fn size(&self) -> usize {
+        OVERHEAD + self.value.capacity()
+    }
 }
 
 impl Shelf {
@@ -37,49 +51,73 @@ impl Shelf {
         store: &mut Store,
         ids: impl Iterator<Item = &'i Text>,
     ) -> Result<(), StoreError> {
-        let lacking = ids.filter(|id| !self.all.contains_key(*id));
-        let lacking = Vec::from_iter(lacking.map(|id| (store.shard_of_activity(id), id)));
-        let values = store
-            .get(Key::STATE, lacking.iter().map(|&(shard, id)| (shard, timeline_field(id))))
-            .await?;
-        self.all.reserve(lacking.len());
-        for ((shard, id), value) in lacking.into_iter().zip(values) {
-            let value = value.unwrap_or_default();
-            self.weight += OVERHEAD + value.len();
-            self.all.insert(id.clone(), Shelved { shard, value, added: 0 });
+        let lacking = Vec::from_iter(ids.filter(|id| !self.all.contains_key(*id)));
+        let before = self.size;
+        for (id, (shard, value)) in lacking.iter().zip(read(store, &lacking).await?) {
+            self.put((*id).clone(), shard, value);
         }
+        self.weight += self.size.saturating_sub(before);
         Ok(())
+    }
+
+    fn put(&mut self, id: Text, shard: Shard, value: Bytes) {
+        let new = Shelved { shard, value, added: 0, used: self.commits };
+        self.size += new.size();
+        self.size -= self.all.insert(id, new).as_ref().map_or(0, Shelved::size);
+    }
+
+    /// Keeps a timeline that has just been committed, if it is likely to be wanted again.
+    pub fn keep(&mut self, id: Text, shard: Shard, draft: &Draft) {
+        if let Some(value) = draft.value_if_waiting().filter(|value| value.len() <= LARGEST_KEPT) {
+            self.put(id, shard, value.to_vec());
+        }
     }
 
     /// Adds events to a timeline, if it is here and has room for them. Returns whether it did.
     pub fn add_events(
         &mut self,
         store: &Store,
-        id: &str,
+        id: &Text,
         events: (&EventKey, &[Occurrence]),
     ) -> bool {
-        let Some(Shelved { shard, value, added }) = self.all.get_mut(id) else { return false };
-        let before = value.len();
-        let had_room = add_events(value, events, &store.state_symbols.of(*shard));
-        *added += value.len() - before;
-        had_room
+        let Some(one) = self.all.get_mut(id) else { return false };
+        let (length, size) = (one.value.len(), one.size());
+        if !add_events(&mut one.value, events, &store.state_symbols.of(one.shard)) {
+            return false;
+        }
+        if one.added == 0 {
+            self.changed.push(id.clone());
+            self.weight += length;
+        }
+        (one.added, one.used) = (one.added + (one.value.len() - length) as u32, self.commits);
+        (self.size, self.weight) =
+            (self.size + one.size() - size, self.weight + one.value.len() - length);
+        true
     }
 
-    /// Takes out the first of these timelines and decodes them, until they take `most` bytes in memory.
+    /// Takes out the first of these distinct timelines and decodes them, until they take `most` bytes in memory.
     pub async fn take(
         &mut self,
         store: &mut Store,
         ids: &[&Text],
         most: usize,
     ) -> Result<Vec<Draft>, StoreError> {
-        self.read(store, ids.iter().copied()).await?;
+        let lacking = Vec::from_iter(ids.iter().copied().filter(|id| !self.all.contains_key(*id)));
+        let mut others = read(store, &lacking).await?;
         let (mut drafts, mut weight) = (Vec::with_capacity(ids.len()), 0);
         for &id in ids {
-            let Shelved { shard, mut value, added } =
-                self.all.remove(id).expect("it has been read");
+            let (shard, mut value, added) = match self.all.remove(id) {
+                Some(one) => {
+                    self.size -= one.size();
+                    (one.shard, one.value, one.added)
+                }
+                None => {
+                    others.next().map(|(shard, value)| (shard, value, 0)).expect("it has been read")
+                }
+            };
             let draft = drafts
                 .push_mut(store.decode_state(shard, |all| Draft::decode(&mut value, all)).await?);
-            draft.lacks_last(added);
+            draft.lacks_last(added as usize);
             weight += draft.weight();
             if weight >= most {
                 break;
@@ -88,15 +126,42 @@ impl Shelf {
         Ok(drafts)
     }
 
-    /// Empties it into the commits of the shards that have had events added.
+    /// Adds those that have changed to the commits of their shards.
     pub fn save(&mut self, commits: &mut BTreeMap<Shard, Commit>) {
-        for (id, Shelved { shard, value, added }) in
-            self.all.drain().filter(|(_, one)| one.added > 0)
-        {
-            let changes = &mut commits.get_mut(&shard).expect("it has had input").changes;
-            changes.fields.push((timeline_field(&id), value));
-            changes.totals.live += added as i64;
+        for id in self.changed.drain(..) {
+            let Some(Shelved { shard, value, added, .. }) = self.all.get_mut(&id) else { continue };
+            let changes = &mut commits.get_mut(shard).expect("it has had input").changes;
+            changes.fields.push((timeline_field(&id), value.clone()));
+            changes.totals.live += i64::from(std::mem::take(added));
         }
-        self.weight = 0;
     }
+
+    /// Call it after a commit. If it has more than `most` bytes, those that were used longest ago make room.
+    pub fn trim(&mut self, most: usize) {
+        (self.weight, self.commits) = (0, self.commits.wrapping_add(1));
+        if self.size <= most {
+            return;
+        }
+        let age = |one: &Shelved| self.commits.wrapping_sub(one.used);
+        let mut sizes = BTreeMap::<u32, usize>::new();
+        self.all.values().for_each(|one| *sizes.entry(age(one)).or_default() += one.size());
+        let mut too_old = u32::MAX;
+        while self.size > most / 4 * 3
+            && let Some((oldest, size)) = sizes.pop_last()
+        {
+            (too_old, self.size) = (oldest, self.size - size);
+        }
+        self.all.retain(|_, one| age(one) < too_old);
+    }
+}
+
+/// The shard and the stored value of each.
+async fn read(
+    store: &mut Store,
+    ids: &[&Text],
+) -> Result<impl Iterator<Item = (Shard, Bytes)> + use<>, StoreError> {
+    let shards = Vec::from_iter(ids.iter().map(|id| store.shard_of_activity(id)));
+    let fields = shards.iter().zip(ids).map(|(&shard, id)| (shard, timeline_field(id)));
+    let values = store.get(Key::STATE, fields).await?;
+    Ok(shards.into_iter().zip(values.into_iter().map(Option::unwrap_or_default)))
 }

@@ -32,6 +32,12 @@ pub struct Symbols {
     is_growing: bool,
 }
 
+/// Comparing with an empty text reads at a dangling address, which some processors take very long over.
+fn is_named((own_first, own_second): &Name, first: &str, second: &str) -> bool {
+    own_first == first
+        && if second.is_empty() { own_second.is_empty() } else { own_second == second }
+}
+
 impl Symbols {
     pub fn new(names: Vec<Name>) -> Self {
         let mut symbols = Self::default();
@@ -65,7 +71,7 @@ impl Symbols {
 
     /// The symbol of a name that the table has.
     pub fn known(&self, first: &str, second: &str) -> Option<u32> {
-        let is_it = |name: &Name| name.0 == first && name.1 == second;
+        let is_it = |name: &Name| is_named(name, first, second);
         // Most namespaces have a few names, and comparing those costs less than one hash.
         let near = self.names.iter().take(6).position(is_it).map(|number| number as u32);
         near.or_else(|| {
@@ -79,7 +85,7 @@ impl Symbols {
     }
 
     fn want(&self, first: &str, second: &str) -> Option<u32> {
-        let is_it = |name: &Name| name.0 == first && name.1 == second;
+        let is_it = |name: &Name| is_named(name, first, second);
         if self.by_hash.contains_key(&self.hash(first, second)) {
             return None;
         }

@@ -18,6 +18,10 @@ pub struct Filing {
 }
 
 impl Filing {
+    pub fn is_waiting(&self) -> bool {
+        self.listed == Some(Listed::Waiting)
+    }
+
     pub fn of(timeline: &Timeline, timer: Option<Timer>, is_waiting: bool) -> Self {
         let state = timeline.entry.activity().map(|activity| activity.head.state);
         let listed =
@@ -59,8 +63,7 @@ impl Refiling {
         if before.listed != after.listed {
             self.unlist.extend(before.listed.map(|half| half.member(activity_id)));
             self.list.extend(after.listed.map(|half| half.member(activity_id)));
-            let waits = |filing: &Filing| i64::from(filing.listed == Some(Listed::Waiting));
-            self.waiting += waits(after) - waits(before);
+            self.waiting += i64::from(after.is_waiting()) - i64::from(before.is_waiting());
         }
         for (members, own, other) in
             [(&mut self.unlist, before, after), (&mut self.list, after, before)]

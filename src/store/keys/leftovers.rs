@@ -13,23 +13,68 @@ use super::entries::write_subscriber;
 use crate::base::{EventKey, Text, Timestamp};
 use crate::rules::{Activity, CommandPlace};
 use crate::store::backend::packed::{FIELD_SIZE, pack, timed, unpack, untimed};
-use crate::store::encoding::{ValueDecoder, ValueEncoder, codec};
+use crate::store::encoding::{ValueDecoder, codec};
 use crate::store::{Bytes, Edit, Op, Queue, Shard, Store, StoreError};
 
 /// Ids in one member of [`Queue::History`], and bytes in one of [`Queue::Removals`].
 const LISTED_IDS: usize = 256;
 const LISTED_BYTES: usize = 64 << 10;
+/// A commit that ends this many activities has nothing to gain from being merged with others.
+const MANY: usize = 128;
 const CORRUPT: StoreError = StoreError::Corrupt("a list of removals");
 
-/// The members of [`Queue::Leftovers`] for one commit.
-pub(in crate::store) fn leftovers(
-    ended: &[(Timestamp, Text)],
+/// Queues what one commit leaves.
+pub(in crate::store) fn queue_leftovers(
+    ended: Vec<(Timestamp, Text)>,
     removals: &[u8],
-) -> Vec<(Timestamp, Bytes)> {
-    let is_empty = ended.is_empty() && removals.is_empty();
-    Vec::from_iter(
-        (!is_empty).then(|| (Timestamp(0), [&codec::encode(b"", ended), removals].concat())),
-    )
+    edits: &mut Vec<Edit>,
+) -> Result<(), StoreError> {
+    let mut rest = Bytes::new();
+    if ended.len() >= MANY {
+        let mut now = Vec::new();
+        edits.extend(sort(ended, unpack(removals), Timestamp::MIN, &mut now)?);
+        if !now.is_empty() {
+            rest = codec::encode(b"", &Vec::<(Timestamp, Text)>::new());
+            now.into_iter().for_each(|removal| pack(&mut rest, |bytes| bytes.extend(removal)));
+        }
+    } else if !ended.is_empty() || !removals.is_empty() {
+        rest = [&codec::encode(b"", &ended), removals].concat();
+    }
+    let members = Vec::from_iter((!rest.is_empty()).then_some((Timestamp(0), rest)));
+    edits.push(Edit::Add(Queue::Leftovers.key(), members));
+    Ok(())
+}
+
+/// Queues the ids to forget, and the removals whose events are after the time `old`. The others go to `now`.
+fn sort<'a>(
+    mut ended: Vec<(Timestamp, Text)>,
+    removals: impl Iterator<Item = &'a [u8]>,
+    old: Timestamp,
+    now: &mut Vec<&'a [u8]>,
+) -> Result<[Edit; 2], StoreError> {
+    let mut later = Vec::<(_, Bytes)>::new();
+    for removal in removals {
+        let time = split(removal)?.time;
+        if time <= old.max(Timestamp(0)) {
+            now.push(removal);
+            continue;
+        } else if later.last().is_none_or(|(_, list)| list.len() >= LISTED_BYTES) {
+            later.push((time, Bytes::new()));
+        }
+        let (latest, list) = later.last_mut().expect("there is one");
+        *latest = time.max(*latest);
+        pack(list, |bytes| bytes.extend(removal));
+    }
+    ended.sort_by_key(|(time, _)| *time);
+    let history = ended.chunks(LISTED_IDS).map(|list| {
+        // The time tells apart two lists of the same ids.
+        let time = list[list.len() - 1].0;
+        (time, codec::encode(b"", &(time, Vec::from_iter(list.iter().map(|(_, id)| id)))))
+    });
+    Ok([
+        Edit::Add(Queue::History.key(), history.collect()),
+        Edit::Add(Queue::Removals.key(), later),
+    ])
 }
 
 /// One subscription that is to go.
@@ -112,39 +157,15 @@ impl Store {
     ) -> Result<Vec<(Shard, usize)>, StoreError> {
         let (mut now, mut all, mut counts) = (Vec::new(), Vec::new(), Vec::new());
         for (shard, members) in &due {
-            let (mut ended, mut later) =
-                (Vec::<(Timestamp, Text)>::new(), Vec::<(_, Bytes)>::new());
+            let (mut ended, mut removals) = (Vec::<(Timestamp, Text)>::new(), Vec::new());
             for mut decoder in members.iter().map(|member| ValueDecoder(member)) {
                 ended.extend(decoder.take::<Vec<_>>()?);
-                for removal in unpack(decoder.0) {
-                    match split(removal)?.time {
-                        time if time <= old.max(Timestamp(0)) => now.push(removal),
-                        time => {
-                            if later.last().is_none_or(|(_, list)| list.len() >= LISTED_BYTES) {
-                                later.push((time, Bytes::new()));
-                            }
-                            let (latest, list) = later.last_mut().expect("there is one");
-                            *latest = time.max(*latest);
-                            pack(list, |bytes| bytes.extend(removal));
-                        }
-                    }
-                }
+                removals.extend(unpack(decoder.0));
             }
-            ended.sort_unstable_by_key(|(time, _)| *time);
-            let history = ended.chunks(LISTED_IDS).map(|list| {
-                // The time tells apart two lists of the same ids.
-                let (time, mut bytes) = (list[list.len() - 1].0, Bytes::new());
-                ValueEncoder(&mut bytes)
-                    .put(&(time, Vec::from_iter(list.iter().map(|(_, id)| id))));
-                (time, bytes)
-            });
-            let edits = vec![
-                Edit::Add(Queue::History.key(), history.collect()),
-                Edit::Add(Queue::Removals.key(), later),
-                Edit::Remove(Queue::Leftovers.key(), members.clone()),
-            ];
-            all.push((*shard, owner, edits));
             counts.push((*shard, ended.len()));
+            let mut edits = Vec::from(sort(ended, removals.into_iter(), old, &mut now)?);
+            edits.push(Edit::Remove(Queue::Leftovers.key(), members.clone()));
+            all.push((*shard, owner, edits));
         }
         if !now.is_empty() {
             self.remove(&now, old).await?;

@@ -178,6 +178,7 @@ fn batching(rng: &mut Rng) -> Batching {
         inbox_bytes: size(4000, usual.inbox_bytes),
         desk_bytes: size(4000, usual.desk_bytes),
         transaction_bytes: size(2000, usual.transaction_bytes),
+        shelf_bytes: size(2000, usual.shelf_bytes),
         timers: size(4, usual.timers),
         snapshot_fields: size(4, usual.snapshot_fields),
         snapshot_slack: size(2000, usual.snapshot_slack as usize) as i64,
