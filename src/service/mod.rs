@@ -1,4 +1,4 @@
-//! The running service: two readers, an owner, a sampler and recovery, each on its own thread.
+//! The running service: two readers, two owners, a sampler and recovery, each on its own thread.
 //!
 //! None of them keeps anything that it cannot lose. After any error it drops its clients and starts again
 //! from what the store and the log have, exactly as after a crash. So there is one way to recover, and every

@@ -11,8 +11,8 @@ use crate::wire::outgoing::Shown;
 
 const POINT_EVERY: Millis = Millis::seconds(2);
 
+#[derive(Default)]
 pub struct Gauges {
-    started: Timestamp,
     stall: StallLog,
     /// The last point of the history, with the offsets of commands and of events applied by then.
     point: Option<(Timestamp, [i64; 2])>,
@@ -24,15 +24,6 @@ fn labels(lag: &PartitionLag) -> [(&'static str, String); 2] {
 }
 
 impl Gauges {
-    pub fn new(now: Timestamp) -> Self {
-        Self {
-            started: now,
-            stall: StallLog::default(),
-            point: None,
-            trigger_counts: TriggerCounts::new(),
-        }
-    }
-
     pub async fn count_triggers(
         &mut self,
         state: &InstanceState,
@@ -75,7 +66,7 @@ impl Gauges {
                 lag(partition, range.end.map(|end| (end - next).max(0)))
             });
         let partitions: Vec<_> = partitions.collect();
-        let delay = now.since(tracker.frontier.all.max(self.started));
+        let delay = now.since(tracker.frontier.all.max(*state.watching_since.get_or_init(|| now)));
         let stalled = delay > state.config.stalled_after();
         // An end that was unknown in the sample to pass may be known by now.
         let latest = |partition: &Partition| {

@@ -40,8 +40,8 @@ impl<'a> Owner<'a> {
         kafka: &'a dyn Kafka,
         (lane, publisher): (usize, Box<dyn Publisher + 'a>),
     ) -> Self {
-        let (owned, tenure, tracker, status, idle, seen) = Default::default();
-        let (gauges, news, checked_at) = (Gauges::new(store.now()), state.news(), Timestamp::MIN);
+        let (owned, tenure, tracker, status, idle, seen, gauges) = Default::default();
+        let (news, checked_at) = (state.news(), Timestamp::MIN);
         Self {
             state,
             store,

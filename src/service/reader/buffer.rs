@@ -127,6 +127,19 @@ mod tests {
     }
 
     #[test]
+    fn the_earliest_record_ahead_is_known_however_many_are_taken() {
+        let mut buffer = PartitionBuffer::default();
+        (0..)
+            .zip([30, 10, 40, 20, 50])
+            .for_each(|(offset, time)| buffer.push(record(offset, time)));
+        let earliest = [0, 1, 2, 3, 4].map(|offset| {
+            buffer.take_before(offset).for_each(drop);
+            buffer.earliest_ahead(2).map(|time| time.0)
+        });
+        assert_eq!(earliest, [Some(10), Some(10), Some(20), Some(20), None]);
+    }
+
+    #[test]
     fn records_that_are_fetched_twice_are_applied_once_and_in_order() {
         let mut buffer = PartitionBuffer::default();
         [5, 7, 5, 7, 9].into_iter().for_each(|offset| buffer.push(record(offset, 0)));

@@ -29,6 +29,7 @@ pub struct Batching {
     /// Records that a reader reads in one step.
     pub records: usize,
     /// Bytes of records that a reader has fetched and not yet read, above which it pauses partitions.
+    /// At half of that it stops asking for more.
     pub fetched_bytes: usize,
     /// Subscribers read in one round trip, and subscriptions made in one.
     pub subscribers: usize,

@@ -1,7 +1,7 @@
 //! What the threads of one instance share.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -35,6 +35,8 @@ pub struct InstanceState {
     pub hot_keys: Mutex<Vec<String>>,
     /// Bytes of held events that no hint reports yet.
     pub unreported_bytes: Mutex<u64>,
+    /// When an owner first looked at the frontier. No stall counts from earlier.
+    pub watching_since: OnceLock<Timestamp>,
     rebuild: Mutex<Option<RebuildStatus>>,
     figures: Mutex<(Figures, VecDeque<Point>)>,
     sample: Mutex<Option<Arc<OffsetSample>>>,
@@ -70,6 +72,7 @@ impl InstanceState {
             hinted_types: Mutex::default(),
             hot_keys: Mutex::default(),
             unreported_bytes: Mutex::default(),
+            watching_since: OnceLock::new(),
             rebuild: Mutex::default(),
             figures: Mutex::default(),
             sample: Mutex::default(),

@@ -165,3 +165,22 @@ async fn read(
     let values = store.get(Key::STATE, fields).await?;
     Ok(shards.into_iter().zip(values.into_iter().map(Option::unwrap_or_default)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn those_that_were_used_longest_ago_make_room() {
+        let (mut shelf, each) = (Shelf::default(), OVERHEAD + 4);
+        let left = ["a", "b", "a", "c", "d", "e"].map(|id| {
+            shelf.put(id.into(), 0, vec![0; 4]);
+            shelf.trim(4 * each);
+            assert_eq!(shelf.size, shelf.all.len() * each);
+            std::collections::BTreeSet::from_iter(shelf.all.keys().map(Text::as_str))
+                .into_iter()
+                .collect::<String>()
+        });
+        assert_eq!(left, ["a", "ab", "ab", "abc", "abcd", "cde"]);
+    }
+}

@@ -62,6 +62,18 @@ on_both_stores! {
         }
     }
 
+    async fn a_commit_that_ends_many_activities_leaves_nothing_in_the_end(stores) {
+        let mut owner = Owner::new(&stores).await;
+        let ids = Vec::from_iter((0..1000).map(|number| format!("a{number}")));
+        owner.step(&ids, 1000, register(2, json!({}))).await;
+        assert_eq!(owner.step(&ids, 3000, raise(0..2, event(3000))).await.len(), ids.len());
+
+        owner.sweep(4000).await;
+        assert_eq!(listed(&mut owner, Listed::Completed, &[]).await.len(), 100);
+        owner.sweep(MUCH_LATER).await;
+        stores.assert_empty().await;
+    }
+
     async fn an_event_for_50_000_wait_records_writes_only_its_page_and_the_head(stores) {
         let mut owner = Owner::new(&stores).await;
         owner.step(&["a"], 1000, register(50_000, json!({}))).await;
