@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::base::{EventKey, Occurrence, Text};
 use crate::store::activities::draft::add_events;
@@ -51,7 +51,10 @@ impl Shelf {
         store: &mut Store,
         ids: impl Iterator<Item = &'i Text>,
     ) -> Result<(), StoreError> {
-        let lacking = Vec::from_iter(ids.filter(|id| !self.all.contains_key(*id)));
+        // A large timeline may get thousands of events in one step.
+        let mut seen = HashSet::default();
+        let lacking =
+            Vec::from_iter(ids.filter(|id| !self.all.contains_key(*id) && seen.insert(*id)));
         let before = self.size;
         for (id, (shard, value)) in lacking.iter().zip(read(store, &lacking).await?) {
             self.put((*id).clone(), shard, value);

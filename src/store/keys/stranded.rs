@@ -1,7 +1,10 @@
 //! Finding and removing subscriptions whose ids have no timeline.
 
+use std::collections::BTreeSet;
+
 use super::entries::subscriber;
 use crate::base::{Text, Timestamp};
+use crate::store::activities::fields::timeline_field;
 use crate::store::backend::packed::{SUBSCRIBER, pack, unpack};
 use crate::store::{Bytes, Key, KeyEntries, Op, Shard, Store, StoreError};
 
@@ -56,17 +59,12 @@ impl Store {
     }
 
     async fn without_timelines(&mut self, all: Vec<Suspect>) -> Result<Vec<Suspect>, StoreError> {
-        let field = |Suspect { activity_id, .. }: &Suspect| {
-            (
-                self.shard_of_activity(activity_id),
-                crate::store::activities::fields::timeline_field(activity_id),
-            )
-        };
-        let timelines = self.get(Key::STATE, Vec::from_iter(all.iter().map(field))).await?;
-        Ok(all
-            .into_iter()
-            .zip(timelines)
-            .filter_map(|(one, own)| own.is_none().then_some(one))
-            .collect())
+        let ids = BTreeSet::from_iter(all.iter().map(|one| one.activity_id.clone()));
+        let fields =
+            Vec::from_iter(ids.iter().map(|id| (self.shard_of_activity(id), timeline_field(id))));
+        let timelines = ids.into_iter().zip(self.get(Key::STATE, fields).await?);
+        let lacking =
+            BTreeSet::from_iter(timelines.filter_map(|(id, own)| own.is_none().then_some(id)));
+        Ok(Vec::from_iter(all.into_iter().filter(|one| lacking.contains(&one.activity_id))))
     }
 }

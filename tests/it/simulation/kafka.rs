@@ -111,6 +111,7 @@ impl Reader for LogReader {
     fn next_batch(&mut self, limit: usize) -> Result<Vec<Record>, BrokerError> {
         let (state, mut records) = (&mut *self.world.state(), Vec::new());
         while records.is_empty()
+            && limit > 0
             && let Some((partition, &end)) = state.rng.choice(&self.ends)
         {
             let (partition, most) = (partition.clone(), limit.min(state.rng.usize(1..20)));

@@ -202,6 +202,14 @@ impl Backend for Connection {
         // As in a pipeline, one that fails does not stop the others.
         for place in order {
             let (shard, op) = &ops[place];
+            if let Op::Get { fields, .. } = op {
+                let distinct = std::collections::BTreeSet::from_iter(fields).len();
+                assert_eq!(
+                    distinct,
+                    fields.len(),
+                    "a value, which may be large, is read twice at once"
+                );
+            }
             let node = self.redis.node_of(*shard);
             replies[place] =
                 self.reach(node).await.and_then(|()| self.redis.run(token, *shard, op));

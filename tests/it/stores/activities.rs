@@ -69,7 +69,8 @@ on_both_stores! {
         assert_eq!(owner.step(&ids, 3000, raise(0..2, event(3000))).await.len(), ids.len());
 
         owner.sweep(4000).await;
-        assert_eq!(listed(&mut owner, Listed::Completed, &[]).await.len(), 100);
+        let (listed, _) = owner.store.list(&[Listed::Completed], "", None, 5000).await.unwrap();
+ assert_eq!(listed.len(), ids.len());
         owner.sweep(MUCH_LATER).await;
         stores.assert_empty().await;
     }
