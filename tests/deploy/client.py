@@ -28,8 +28,8 @@ class Client:
         }
         self.variables = {f"EVENTWAIT_{name.upper()}": value for name, value in settings.items()}
 
-    def serving(self, *arguments):
-        return service.serving(["serve", *arguments], self.variables, self.port)
+    def serving(self, *arguments, **options):
+        return service.serving(["serve", *arguments], self.variables, self.port, **options)
 
     def rebuild(self):
         service.run(service.binary(), "rebuild", env=self.variables)

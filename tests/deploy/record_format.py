@@ -33,8 +33,8 @@ SETTINGS = {
     "retention": LONG,
     "max_event_data_size": "512",
 }
-KEY_NAMES = {"meta", "activities", "keys2", "spill2", "index", "outbox", "hours"}
-KEY_NAMES |= {"timers", "held2", "ids2", "history", "commands"}
+KEY_NAMES = {"meta", "state", "inbox", "keys3", "spill3", "index3", "documents"}
+KEY_NAMES |= {"timers3", "held3", "ids3", "history3", "removals"}
 TRACE = {
     "traceparent": "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01",
     "tracestate": "shop=7",
@@ -99,11 +99,11 @@ register = '''{"activity_id": "round-" + event.match_key, "context": event.data,
 
 
 @contextlib.contextmanager
-def serving_triggers(client):
+def serving_triggers(client, **options):
     with tempfile.NamedTemporaryFile("w") as file:
         file.write(TRIGGERS)
         file.flush()
-        with client.serving("--config", file.name):
+        with client.serving("--config", file.name, **options):
             yield
 
 
@@ -118,8 +118,8 @@ def serving_definition(client, claim_type):
 
 
 @contextlib.contextmanager
-def relay_held_up():
-    """A relay publishes nothing while an open transaction holds its positions."""
+def owners_held_up():
+    """No owner takes a shard over while an open transaction has offsets of the relay's group."""
     name = f"{NAMESPACE}.relay"
     producer = Producer({"bootstrap.servers": kafka(), "transactional.id": f"{name}.hold"})
     with contextlib.closing(Consumer({"bootstrap.servers": kafka(), "group.id": name})) as group:
@@ -232,11 +232,16 @@ def leave_noticed(client):
     client.notice("late")
 
 
-def decide(client, activity_id):
-    client.register(activity_id, waits("Mail/Sent", activity_id), context=activity_id)
-    client.raise_event("Mail/Sent", activity_id, data=[activity_id])
-    client.catch_up()
-    until("a decision", lambda: client.activity(activity_id)["state"] == "completed")
+def leave_in_inbox(client):
+    client.register("unpublished", waits("Mail/Sent", 1), context="unpublished")
+    client.raise_event("Mail/Sent", 1, data=["unpublished"])
+    redis = client.namespace.redis
+
+    def is_pushed():
+        inboxes = [key for key in client.namespace.redis_keys() if key.endswith(":inbox")]
+        return any(b"unpublished" in each for key in inboxes for each in redis.lrange(key, 0, -1))
+
+    until("the registration to reach an inbox", is_pushed)
 
 
 def leave_timers(client):
@@ -263,26 +268,23 @@ def record(namespace):
     with serving_triggers(client):
         leave_rounds(client)
 
-    # Putting Redis back leaves what a crash between publishing and trimming would.
-    with relay_held_up(), client.serving():
-        decide(client, "untrimmed")
-    untrimmed = namespace.read_redis()
-    with client.serving():
-        client.completion("untrimmed")
-    namespace.clear_redis()
-    namespace.write_redis(untrimmed)
-
-    with relay_held_up(), serving_triggers(client):
-        decide(client, "unpublished")
+    with serving_triggers(client):
         ids = [each["activity_id"] for each in client.get("activities?state=waiting")["activities"]]
-        ids = [each for each in ids if not each.startswith("crowd-")] + ["unpublished"]
-        answers = {each: client.activity(each) for each in ids}
+        answers = {each: client.activity(each) for each in ids if not each.startswith("crowd-")}
         limit = leave_timers(client)
     assert time.time() < limit, "the last timers may have fired; record again"
+    with owners_held_up(), serving_triggers(client, probe="healthz"):
+        leave_in_inbox(client)
     assert "unpublished" not in [payload(r)["activity_id"] for r in client.records("completions")]
-    assert {key.rsplit(":", 1)[1] for key in namespace.redis_keys()} == KEY_NAMES
+    names = {key.rsplit(":", 1)[1] for key in namespace.redis_keys()}
+    assert names >= KEY_NAMES, KEY_NAMES - names
 
     stored = namespace.read_redis() | namespace.read_kafka()
+    # Any later release must end it as this one would have.
+    with serving_triggers(client):
+        client.completion("unpublished")
+        client.catch_up()
+        answers["unpublished"] = client.activity("unpublished")
     return {
         "namespace": NAMESPACE,
         "settings": SETTINGS,

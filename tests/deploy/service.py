@@ -89,14 +89,14 @@ def get(url, headers=None):
 
 
 @contextlib.contextmanager
-def serving(arguments, variables, port):
+def serving(arguments, variables, port, probe="readyz"):
     """Runs the binary with these and no other variables, from ready until it stops cleanly."""
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen([binary(), *arguments], env=variables, stderr=log, cwd="/")
 
         def is_ready():
             assert process.poll() is None, f"eventwait exited with {process.returncode}"
-            return get(f"http://127.0.0.1:{port}/readyz")[0] == 200
+            return get(f"http://127.0.0.1:{port}/{probe}")[0] == 200
 
         try:
             until("eventwait to be ready", is_ready)

@@ -80,6 +80,9 @@ def upgraded(request):
             client.rebuild()
             namespace.clear_redis()
         with client.serving():
+            if any(key.endswith(":inbox") for key in snapshot["lists"]):
+                client.completion("unpublished")
+                client.catch_up()
             client.first_answers = {each: client.activity(each) for each in client.old_answers}
             yield client
 

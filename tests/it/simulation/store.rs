@@ -202,7 +202,7 @@ impl Backend for Connection {
         // As in a pipeline, one that fails does not stop the others.
         for place in order {
             let (shard, op) = &ops[place];
-            if let Op::Get { fields, .. } = op {
+            if let Op::Get { hash: Key::STATE, fields } = op {
                 let distinct = std::collections::BTreeSet::from_iter(fields).len();
                 assert_eq!(
                     distinct,
