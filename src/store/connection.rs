@@ -1,7 +1,9 @@
 //! A connection to the store, and sending operations to the shards that they concern.
 
 use super::encoding::SymbolCache;
-use super::{Backend, Bytes, Key, Memory, Mode, Op, Reply, Shard, StoreError, StoreToken};
+use super::{
+    Backend, Bytes, Key, MAX_SHARDS, Memory, Mode, Op, Reply, Shard, StoreError, StoreToken,
+};
 use crate::base::Timestamp;
 
 /// One connection to the store, bound to the token that it found there.
@@ -42,6 +44,18 @@ impl Store {
 
     pub fn token(&self) -> StoreToken {
         self.token
+    }
+
+    /// Empties the shards that an earlier, larger number of them used. A node that has none of the present
+    /// shards can come back from a snapshot with those, and nothing else would notice.
+    pub async fn clear_retired_shards(&mut self) -> Result<(), StoreError> {
+        let tokens = StoreToken::read(&mut *self.backend, MAX_SHARDS).await?;
+        for (shard, token) in (0..).zip(tokens).skip(self.token.shards.into()) {
+            if let Some(token) = token.filter(|token| token.epoch < self.token.epoch) {
+                token.clear(&mut *self.backend, shard).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Changes the mode, which stops every other connection at its next write.

@@ -46,6 +46,9 @@ impl Scrub {
         } else if store.now() >= *due {
             if shards.is_empty() {
                 shards.extend(owned);
+                if shards.contains(&0) {
+                    store.clear_retired_shards().await?;
+                }
             }
             let Some(&shard) = shards.last() else { return Ok(()) };
             (*suspects, *cursor) = store.find_suspects(shard, cursor.take(), KEYS).await?;

@@ -88,7 +88,8 @@ impl<'a> Takeover<'a> {
             let committed = committed.and_then(|number| number.parse().ok()).unwrap_or(0);
             followers.insert(shard, (Follower::new(own), status, committed));
         }
-        let mut load = LogLoad { takeover: &mut self, generation, number, followers, loading };
+        let mut load =
+            LogLoad { takeover: &mut self, journal, generation, number, followers, loading };
         load.read(publisher, &ranges).await?;
         for shard in load.check_ends().await? {
             unlogged.insert(shard);
@@ -173,6 +174,7 @@ fn no_partition(kafka: &dyn Kafka) -> BrokerError {
 /// Reading the logs of the shards that are being taken over.
 struct LogLoad<'a, 't, 'l, 'p> {
     takeover: &'t mut Takeover<'a>,
+    journal: Journal,
     generation: Generation,
     number: u64,
     /// Each with what Redis said of its shard, and the last commit that the relay's group knows of.
@@ -215,7 +217,21 @@ impl LogLoad<'_, '_, '_, '_> {
         self.write().await
     }
 
+    /// Commits may be missing only because a snapshot has replaced them since this began.
+    fn check_starts(&self) -> Result<(), ServiceError> {
+        let now = Journal::read(self.takeover.kafka)?;
+        let has_moved = |&shard: &Shard| now.log_start(shard) != self.journal.log_start(shard);
+        if self.followers.keys().any(has_moved) {
+            Err(StoreError::Overtaken.into())
+        } else {
+            Ok(())
+        }
+    }
+
     async fn write(&mut self) -> Result<(), ServiceError> {
+        if self.followers.values().any(|(follower, ..)| follower.has_gap) {
+            self.check_starts()?;
+        }
         let mut commits = Vec::new();
         for (&shard, (follower, status, _)) in &mut self.followers {
             let Some(mut changes) = follower.changes.take() else { continue };
@@ -261,6 +277,9 @@ impl LogLoad<'_, '_, '_, '_> {
             // Another Redis had a later clock, or another owner has come since.
             self.takeover.store.take_shards(&shards, highest).await?;
             return Err(StoreError::Overtaken.into());
+        }
+        if self.followers.values().any(|(own, _, committed)| own.position.number < *committed) {
+            self.check_starts()?;
         }
         for (&shard, (follower, _, committed)) in &mut self.followers {
             if follower.has_gap || follower.position.number < *committed {

@@ -196,9 +196,11 @@ impl Connection {
 #[async_trait]
 impl Backend for Connection {
     async fn call(&mut self, token: &str, ops: &[(Shard, Op)]) -> Result<Vec<Reply>, StoreError> {
-        let mut order = Vec::from_iter(0..ops.len());
+        // No schedule uses the others, so they are empty.
+        let mut order = Vec::from_iter((0..ops.len()).filter(|&place| ops[place].0 < MOST_SHARDS));
         self.redis.world.state().rng.shuffle(&mut order);
-        let mut replies = vec![Ok(Reply::Done); ops.len()];
+        let unused = self.redis.primary.run("", MOST_SHARDS, &Op::Status { queues: false });
+        let mut replies = vec![unused; ops.len()];
         // As in a pipeline, one that fails does not stop the others.
         for place in order {
             let (shard, op) = &ops[place];

@@ -4,8 +4,8 @@ use eventwait::base::*;
 use eventwait::curam;
 use eventwait::rules::*;
 use eventwait::store::{
-    Changes, Detail, Key, LabelCancel, Listed, Load, LogPosition, Mode, Parcels, Queue, StoreError,
-    Totals,
+    Changes, Detail, Key, LabelCancel, Listed, Load, LogPosition, Mode, Parcels, Queue, Store,
+    StoreError, StoreToken, Totals,
 };
 use serde_json::{Value, json};
 
@@ -254,6 +254,19 @@ on_both_stores! {
         assert_eq!(owner.store.hold(&[(&key(1), &[event(1)])], |_| false).await.err(), Some(StoreError::TokenChanged));
         assert_eq!(owner.store.read_status().await.err(), Some(StoreError::TokenChanged));
         assert!(other.read_status().await.unwrap().shards.iter().all(|one| one.inbox + one.intent == 0));
+    }
+
+    async fn only_what_an_earlier_and_larger_store_left_is_cleared(stores) {
+        let mut backend = stores.connector.connect().await.unwrap();
+        let token = |shards, epoch| StoreToken::new(shards, epoch, Mode::Serving);
+        let (earlier, present, later) = (token(3, 1), token(2, 2), token(4, 3));
+        present.write(&mut *backend, &[None; 2]).await.unwrap();
+        earlier.write(&mut *backend, &[None; 3]).await.unwrap();
+        later.write(&mut *backend, &[None; 4]).await.unwrap();
+
+        Store::new(backend.fork(), present).clear_retired_shards().await.unwrap();
+        let left = StoreToken::read(&mut *backend, 4).await.unwrap();
+        assert_eq!(left, [Some(present), Some(present), None, Some(later)]);
     }
 
     async fn replaced_content_comes_back_only_when_asked_for(stores) {
