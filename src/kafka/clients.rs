@@ -85,6 +85,14 @@ pub struct OffsetRange {
     pub end: Option<i64>,
 }
 
+impl OffsetRange {
+    pub fn known_end(&self, partition: &Partition) -> Result<i64, BrokerError> {
+        self.end.ok_or_else(|| {
+            BrokerError::Unavailable(format!("the partition {partition} has no leader"))
+        })
+    }
+}
+
 pub type OffsetRanges = BTreeMap<Partition, OffsetRange>;
 
 pub fn starts(ranges: &OffsetRanges) -> Offsets {
@@ -93,11 +101,10 @@ pub fn starts(ranges: &OffsetRanges) -> Offsets {
 
 /// Fails unless every partition has a leader.
 pub fn ends(ranges: &OffsetRanges) -> Result<Offsets, BrokerError> {
-    let end = |(partition, range): (&Partition, &OffsetRange)| match range.end {
-        Some(end) => Ok((partition.clone(), end)),
-        None => Err(BrokerError::Unavailable(format!("the partition {partition} has no leader"))),
-    };
-    ranges.iter().map(end).collect()
+    ranges
+        .iter()
+        .map(|(partition, range)| Ok((partition.clone(), range.known_end(partition)?)))
+        .collect()
 }
 
 /// The committed records between two offsets of each of some partitions.

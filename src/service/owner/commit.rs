@@ -38,7 +38,7 @@ impl Tenure<'_> {
             commits.keys().map(|shard| (*shard, self.shards[shard].position.number + 1)),
         );
         self.store.intend(self.number, numbers.iter().copied()).await?;
-        match std::mem::take(&mut self.has_subscribed) {
+        match std::mem::take(&mut self.relies_on_keys) {
             true => self.store.make_dependable().await?,
             // A failover that took back the intent would be taken for a loss.
             false => self.store.make_durable().await?,

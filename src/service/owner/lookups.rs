@@ -61,6 +61,7 @@ impl Tenure<'_> {
         if keys.is_empty() {
             return Ok(());
         }
+        self.relies_on_keys = true;
         // Deliveries may have spent the step's budget, and these must get on all the same.
         self.budget.renew(self.state.config.batching.filter_steps);
         let wanted =

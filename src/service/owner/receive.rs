@@ -225,7 +225,7 @@ impl Tenure<'_> {
             });
             takers[group].push((*place, *from));
         }
-        self.has_subscribed = true;
+        self.relies_on_keys = true;
         for (((key, _), mut takers), found) in
             keys.iter().zip(takers).zip(self.store.subscribe(&keys).await?)
         {

@@ -156,7 +156,7 @@ impl<'a> Takeover<'a> {
             first_lookup: Timestamp::MIN,
             outgoing: Outgoing::new(publisher.sizes()),
             budget,
-            has_subscribed: false,
+            relies_on_keys: false,
             unsaved_since: None,
             changed_since: None,
             received_at: Timestamp::MIN,

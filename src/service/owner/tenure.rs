@@ -37,8 +37,8 @@ pub struct Tenure<'a> {
     pub(super) outgoing: Outgoing,
     pub(super) budget: Budget,
     pub(super) scrub: Scrub,
-    /// The next commit relies on subscriptions.
-    pub(super) has_subscribed: bool,
+    /// The next commit relies on subscriptions or on held events, which other shards have.
+    pub(super) relies_on_keys: bool,
     /// Since when it has had anything to commit, and since when a timeline has had.
     pub(super) unsaved_since: Option<Timestamp>,
     pub(super) changed_since: Option<Timestamp>,

@@ -57,7 +57,9 @@ impl Rehold<'_> {
                 ranges.extend(kafka.ranges(&[&topic])?);
             }
             let Some(range) = ranges.get(partition) else { continue };
-            *end = range.end.unwrap_or(0).min(*end);
+            if first < *end {
+                *end = range.known_end(partition)?.min(*end);
+            }
             from.insert(partition.clone(), first.max(range.start));
             if has_recent && first < range.start.min(*end) {
                 lost.push(format!(

@@ -128,6 +128,10 @@ impl SimulatedRedis {
         let reply = self.primary.run(token, shard, op);
         let RedisState { nodes, lua } = &mut *self.state();
         lua.iter_mut().for_each(|lua| lua.compare(token, shard, op, &reply));
+        if std::env::var_os("OPS").is_some() && !matches!(op, Op::Status { .. } | Op::Due { .. }) {
+            let current = self.world.state().current;
+            self.world.trace(format_args!("OP t{current} s{shard} {op:?} => {reply:?}"));
+        }
         let is_read = matches!(op, Op::Status { .. } | Op::Get { .. } | Op::Fields { .. })
             || matches!(op, Op::Scan { .. } | Op::Due { .. } | Op::Elements { .. });
         if !is_read {

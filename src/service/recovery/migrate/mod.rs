@@ -81,7 +81,7 @@ async fn copy_hints(
 
     let mut hints = Vec::from_iter(refused.iter().map(|id| Hint::Refusals(id)));
     for (partition, range) in kafka.ranges(&[&topics.dead_letters])? {
-        let blocks = range.start / REPLAY_BLOCK..=range.end.unwrap_or(0) / REPLAY_BLOCK;
+        let blocks = range.start / REPLAY_BLOCK..=range.known_end(&partition)? / REPLAY_BLOCK;
         hints.extend(blocks.map(|block| Hint::Replays((partition.number, block))));
     }
     for hints in hints.chunks(512) {
