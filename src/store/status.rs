@@ -61,8 +61,9 @@ pub struct ShardStatus {
     pub position: LogPosition,
     /// A number that grows with each takeover.
     pub owner: u64,
-    /// The commit with this number may be in the log. Its subscriptions have been made.
-    pub intent: u64,
+    /// This owner's commit with this number may be in the log. Its subscriptions have been made, unlike
+    /// those of a later owner's with the same number.
+    pub intent: (u64, u64),
     pub inbox: u64,
     pub inbox_bytes: u64,
     /// See [`Store::make_dependable`].
@@ -87,7 +88,7 @@ impl ShardStatus {
                     match name {
                         TOKEN => status.token = Some(text()?.to_owned()),
                         OWNER => status.owner = number()? as u64,
-                        INTENT => status.intent = number()? as u64,
+                        INTENT => status.intent = codec::decode(value, "an intent").ok()?,
                         INBOX_BYTES => status.inbox_bytes = number()? as u64,
                         WRITTEN => status.written = number()?,
                         RELIED_ON => status.relied_on = number()?,

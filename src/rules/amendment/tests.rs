@@ -185,6 +185,15 @@ fn a_group_that_is_waived_after_it_was_met_keeps_its_event_and_misses_nothing() 
 }
 
 #[test]
+fn a_latest_record_keeps_the_event_from_before_its_waiver_and_not_one_of_the_same_millisecond() {
+    let latest = record("a", json!({"name": "check", "latest": true}));
+    let case = Case::of(json!({"events": [latest, plain("c")]})).raise(15, "a").raise(20, "a");
+    let case = case.amend(20, json!({"waive": [{"name": "check"}]})).raise(30, "c").read_to(40);
+    let report = case.activity().report("a", &MessageKind::Completion);
+    assert_eq!(Vec::from_iter(report.events.iter().map(|(_, one)| one.time.0)), [15_000, 30_000]);
+}
+
+#[test]
 fn a_refused_amendment_leaves_no_slot_filter_or_subscription() {
     let fields = json!({"add": [record("b", json!({"where": "true"}))], "remove": [plain("x")]});
     let (before, case) = (all_of(&["a"]).settled(), all_of(&["a"]).amend(20, fields).settled());

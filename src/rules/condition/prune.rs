@@ -9,8 +9,8 @@ use super::evaluate::Evaluation;
 use super::tally::{self, SUMMED_EVENTS, newest, unrepeated};
 use super::tree::{Condition, Member, MemberKind};
 use crate::base::{Millis, Timestamp};
-use crate::rules::Tally;
 use crate::rules::activity::slot::{Moment, Reading, Slot, Slots};
+use crate::rules::{Membership, Tally};
 
 /// The part of time in which a member's events count.
 #[derive(Clone, Copy)]
@@ -67,19 +67,19 @@ fn plan_member<'a>(
     turn: Turn<'a>,
     plan: &mut Vec<Keep>,
 ) {
-    let own = move |membership: &_| Turn {
+    let own = move |turn: Turn<'a>, membership: &_| Turn {
         start: turn.start.map(|at| evaluation.start_of(membership, at)),
+        // A waiver comes before the events of its millisecond, and reports what there was by then.
+        settled: turn.settled.min(Moment::before(Membership::of(membership).excused_at())),
         ..turn
     };
-    let (evaluation, turn) = (evaluation.inside(member, turn.start), own(&member.membership));
+    let (evaluation, turn) = (evaluation.inside(member, turn.start), own(turn, &member.membership));
     match &member.kind {
         MemberKind::Records { slots, tally } => {
             let slots = slots.clone().filter_map(|n| Some((n, evaluation.slots.get(n)?)));
-            plan.extend(
-                slots
-                    .filter(|(_, slot)| slot.marks.len() > 1)
-                    .map(|(number, slot)| plan_record(number, slot, tally, own(&slot.membership))),
-            );
+            plan.extend(slots.filter(|(_, slot)| slot.marks.len() > 1).map(|(number, slot)| {
+                plan_record(number, slot, tally, own(turn, &slot.membership))
+            }));
         }
         MemberKind::Group { members, .. } => {
             members.iter().for_each(|member| plan_member(evaluation, member, turn, plan));

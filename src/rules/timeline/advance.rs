@@ -6,7 +6,7 @@ use super::Timeline;
 use crate::base::{Millis, Offsets, Source, Timestamp};
 use crate::rules::Head;
 use crate::rules::{
-    Activity, Certainty, Effect, Entry, Lacking, MessageKind, Outcome, PAGE, Patience, Rank, Rules,
+    Activity, Certainty, Effect, Entry, Lacking, MessageKind, Outcome, PAGE, Patience, Rules,
     State, Tick, is_before,
 };
 
@@ -56,6 +56,8 @@ struct Run<'a> {
     events: usize,
     /// See [`Tick::last_applied`].
     last_applied: Timestamp,
+    /// Some command has waited for a registration.
+    has_kept_early: bool,
     effects: Vec<Effect>,
 }
 
@@ -63,7 +65,16 @@ impl<'a> Run<'a> {
     fn new(timeline: &'a Timeline, entry: Entry, rules: &'a Rules) -> Self {
         let last_applied = timeline.events.iter().rfind(|one| one.is_applied);
         let last_applied = last_applied.map_or(Timestamp::MIN, |last| last.event.time);
-        Self { timeline, rules, entry, commands: 0, events: 0, last_applied, effects: Vec::new() }
+        Self {
+            timeline,
+            rules,
+            entry,
+            commands: 0,
+            events: 0,
+            last_applied,
+            has_kept_early: false,
+            effects: Vec::new(),
+        }
     }
 
     /// The time of the next input.
@@ -83,6 +94,7 @@ impl<'a> Run<'a> {
         let own = &own[..own.partition_point(|one| one.time <= time)];
         let tick = Tick { time, commands: own, events, last_applied: self.last_applied };
         self.entry.apply(tick, self.rules, &mut self.effects)?;
+        self.has_kept_early |= !self.entry.early_commands().is_empty();
         self.commands += own.len();
         self.events +=
             events[self.events..].iter().take_while(|one| one.event.time <= time).count();
@@ -100,13 +112,10 @@ impl<'a> Run<'a> {
     /// How long what it has done so far must wait. Absent if it has finished nothing.
     fn patience(&self) -> Option<Patience> {
         let Some(activity) = self.ended() else {
-            // A refusal that leaves nothing behind can make no unread record late.
+            // A refusal that leaves nothing behind can make no unread record late. But a cancel or an
+            // amendment lapses for want of a registration, which may still be unread.
             let leaves_nothing = self.entry == Entry::Free && self.timeline.entry == Entry::Free;
-            // An amendment is refused there for want of a registration, which may still be unread.
-            let mut passed = self.timeline.commands[..self.commands].iter();
-            let is_final = leaves_nothing
-                && !self.effects.is_empty()
-                && passed.all(|command| command.rank() != Rank::Amendment);
+            let is_final = leaves_nothing && !self.effects.is_empty() && !self.has_kept_early;
             return is_final.then_some(Patience::Records);
         };
         let has_notice = |effect: &Effect| match effect {

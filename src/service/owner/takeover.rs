@@ -59,6 +59,9 @@ impl<'a> Takeover<'a> {
         let marks = Vec::from_iter(shards.iter().copied().zip(marks));
         let claims =
             || shards.iter().flat_map(|&shard| log::claim(generation, shard, number)).collect();
+        // Without transactions, only the first shows that this is still the owner. The claim of one that has been
+        // replaced would void its successor's commits.
+        publisher.publish(&marks, &[], &mut |_| Vec::new())?;
         publisher.publish(&marks, &[], &mut |_| claims())?;
         let ranges = self.kafka.ranges(&[&self.kafka.topics().state])?;
 
@@ -236,7 +239,9 @@ impl LogLoad<'_, '_, '_, '_> {
         for (&shard, (follower, status, _)) in &mut self.followers {
             let Some(mut changes) = follower.changes.take() else { continue };
             match &mut self.loading {
-                None if follower.has_gap || follower.position.number > status.intent => {
+                None if follower.has_gap
+                    || (follower.position.owner, follower.position.number) != status.intent =>
+                {
                     return Err(self.takeover.lost(shard).await);
                 }
                 None => {}

@@ -231,7 +231,14 @@ impl Store {
         numbers: impl Iterator<Item = (Shard, u64)>,
     ) -> Result<(), StoreError> {
         let edit = |(shard, number)| {
-            (shard, owner, vec![Edit::Set(Key::META, vec![meta(INTENT, number)])])
+            (
+                shard,
+                owner,
+                vec![Edit::Set(
+                    Key::META,
+                    vec![(INTENT.into(), codec::encode(b"", &(owner, number)))],
+                )],
+            )
         };
         self.edit_as_owner(numbers.map(edit)).await
     }

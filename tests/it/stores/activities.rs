@@ -253,7 +253,7 @@ on_both_stores! {
         assert_eq!(owner.store.intend(owner.number, [(0, 1)].into_iter()).await, Err(StoreError::TokenChanged));
         assert_eq!(owner.store.hold(&[(&key(1), &[event(1)])], |_| false).await.err(), Some(StoreError::TokenChanged));
         assert_eq!(owner.store.read_status().await.err(), Some(StoreError::TokenChanged));
-        assert!(other.read_status().await.unwrap().shards.iter().all(|one| one.inbox + one.intent == 0));
+        assert!(other.read_status().await.unwrap().shards.iter().all(|one| one.inbox == 0 && one.intent == (0, 0)));
     }
 
     async fn only_what_an_earlier_and_larger_store_left_is_cleared(stores) {

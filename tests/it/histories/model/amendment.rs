@@ -145,12 +145,19 @@ impl<'a> Activity<'a> {
         match changed.apply(command.json, now, &Vec::from_iter(earlier.copied())) {
             Ok(()) => {
                 *self = changed;
+                // The notice of a deadline that was already past is due now, and so after this.
+                let (id, time) = (command.id(), rfc3339(now.0));
+                let is_due_now = |one: &Value| {
+                    one["activity_id"] == id
+                        && one["registered_at"] == time
+                        && one["type"] == "deadline-passed"
+                };
                 if is_with_registration && command.json.get("deadline").is_some() {
-                    // The notice of a deadline that was already past is due now, and so after this.
-                    let (id, time) = (command.id(), rfc3339(now.0));
-                    let is_own =
-                        |one: &Value| one["activity_id"] == id && one["registered_at"] == time;
-                    out.retain(|one| !(is_own(one) && one["type"] == "deadline-passed"));
+                    out.retain(|one| !is_due_now(one));
+                } else if is_with_registration && self.is_tree {
+                    let of_flat =
+                        out.iter_mut().filter(|one| is_due_now(one) && one["met"].is_null());
+                    of_flat.for_each(|one| one["met"] = json!([]));
                 }
             }
             Err(Invalid) => out.push(command.refusal("invalid")),
