@@ -96,6 +96,8 @@ impl Rebuild<'_> {
         if self.accept_gap {
             store.write_document(Document::GapAccepted, Version::Any, &store.now()).await?;
         } else if !gaps.is_empty() {
+            // If another rebuild has taken over, the instances may have applied that input since.
+            store.read_status().await?;
             return Err(ServiceError::Gap(
                 Vec::from_iter(gaps.iter().map(|gap| &*gap.message)).join("; "),
             ));

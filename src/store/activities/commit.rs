@@ -293,16 +293,17 @@ impl Store {
         mut changes: Changes,
     ) -> Result<Commit, StoreError> {
         changes.fields = BTreeMap::from_iter(changes.fields).into_iter().collect();
-        let stored = self.get(Key::STATE, [(shard, SYMBOLS.to_vec())]).await?.pop().flatten();
-        let new = changes.fields.iter().find(|(field, _)| field == SYMBOLS).map(|(_, names)| names);
-        let names =
-            new.or(stored.as_ref()).map(|names| codec::decode(names, "symbols")).transpose()?;
-        let symbols = &Symbols::new(names.unwrap_or_default());
         let timelines =
             changes.fields.iter().filter_map(|(f, new)| Some((activity_of_field(f)?, f, new)));
         let timelines = Vec::from_iter(timelines);
         let olds =
             self.get(Key::STATE, timelines.iter().map(|&(_, f, _)| (shard, f.clone()))).await?;
+        // Symbols are only ever added. A later owner may have added some, and used them in those values.
+        let stored = self.read_state::<Vec<Name>>([(shard, SYMBOLS.to_vec())]).await?.concat();
+        let new = changes.fields.iter().find(|(field, _)| field == SYMBOLS);
+        let new = new.map(|(_, names)| codec::decode(names, "symbols")).transpose()?;
+        let symbols =
+            &Symbols::new(std::cmp::max_by_key(stored, new.unwrap_or_default(), Vec::len));
         let mut refiling = Refiling::default();
         for ((id, _, new), old) in timelines.into_iter().zip(olds) {
             let [before, after] = [old.unwrap_or_default(), new.clone()]

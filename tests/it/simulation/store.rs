@@ -3,7 +3,7 @@
 //! A node is the list of the writes that it has had. So its replica and its snapshots are each a beginning of
 //! that list, and the replica has at least what some connection has waited for.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use eventwait::base::Timestamp;
@@ -128,9 +128,10 @@ impl SimulatedRedis {
         let reply = self.primary.run(token, shard, op);
         let RedisState { nodes, lua } = &mut *self.state();
         lua.iter_mut().for_each(|lua| lua.compare(token, shard, op, &reply));
-        if std::env::var_os("OPS").is_some() && !matches!(op, Op::Status { .. } | Op::Due { .. }) {
-            let current = self.world.state().current;
-            self.world.trace(format_args!("OP t{current} s{shard} {op:?} => {reply:?}"));
+        if is_traced(op) {
+            let thread = self.world.state().current;
+            self.world
+                .trace(format_args!("thread {thread}, shard {shard}: {op:?} gives {reply:?}"));
         }
         let is_read = matches!(op, Op::Status { .. } | Op::Get { .. } | Op::Fields { .. })
             || matches!(op, Op::Scan { .. } | Op::Due { .. } | Op::Elements { .. });
@@ -156,6 +157,12 @@ impl SimulatedRedis {
         }
         reply
     }
+}
+
+fn is_traced(op: &Op) -> bool {
+    static IS_WANTED: LazyLock<bool> =
+        LazyLock::new(|| std::env::var_os("EVENTWAIT_TEST_OPS").is_some());
+    *IS_WANTED && !matches!(op, Op::Status { .. } | Op::Due { .. })
 }
 
 fn hard_case(edit: &Edit) -> Option<HardCase> {
