@@ -40,7 +40,11 @@ pub enum Item {
     LabelCancel(TimedCommand),
     Events(Delivery),
     /// With the ids that may have the repeat or its commands.
-    Repeat(Repeat, Vec<Text>),
+    Repeat {
+        repeat: Repeat,
+        activity_ids: Vec<Text>,
+        cancels_by_label: bool,
+    },
     /// A trigger's command that goes to no id.
     Count(Text, TriggerResult, Source),
 }
@@ -126,11 +130,11 @@ impl Parcels {
     }
 
     /// It `is_for_every_shard` if the repeat gave a cancel by label.
-    pub fn add_repeat(&mut self, repeat: &Repeat, ids: &[Text], is_for_every_shard: bool) {
+    pub fn add_repeat(&mut self, repeat: &Repeat, ids: &[Text], cancels_by_label: bool) {
         for shard in 0..self.bodies.len() {
             let own = Vec::from_iter(ids.iter().filter(|id| self.shard_of(id) == shard));
-            if is_for_every_shard || !own.is_empty() {
-                ValueEncoder(&mut self.bodies[shard]).put(&(REPEAT, repeat, own));
+            if cancels_by_label || !own.is_empty() {
+                ValueEncoder(&mut self.bodies[shard]).put(&(REPEAT, repeat, own, cancels_by_label));
             }
         }
     }
@@ -167,7 +171,11 @@ impl InboxElement {
                     let events = (0..events).map(event).collect::<Result<_, _>>()?;
                     Item::Events(Delivery { key, events, activity_ids, is_held })
                 }
-                REPEAT => Item::Repeat(decoder.take()?, decoder.take()?),
+                REPEAT => Item::Repeat {
+                    repeat: decoder.take()?,
+                    activity_ids: decoder.take()?,
+                    cancels_by_label: decoder.take()?,
+                },
                 COUNT => Item::Count(decoder.take()?, decoder.take()?, decoder.take()?),
                 _ => return Err(StoreError::Corrupt("an inbox")),
             });

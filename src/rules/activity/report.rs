@@ -113,8 +113,15 @@ impl Activity {
         let is_by_command = cancellation.is_some_and(|cancellation| cancellation.slot.is_none());
         let cancel_on =
             status(cancel_on, cancels, if is_by_command { end } else { Moment::after(time) });
-        top.met = top.met.filter(|_| !head.is_open());
-        if !head.is_open() {
+        // The notice of a deadline that was past at registration may follow a seal of that millisecond.
+        let is_sealed_later = || {
+            self.applied_by(Timestamp::MAX)
+                .iter()
+                .any(|(own, changes)| changes.sealed && own.time > time)
+        };
+        let is_open = head.is_open() || (outcome.is_none() && is_sealed_later());
+        top.met = top.met.filter(|_| !is_open);
+        if !is_open {
             drop_surplus(&mut top);
         }
 

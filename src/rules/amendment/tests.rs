@@ -194,6 +194,23 @@ fn a_latest_record_keeps_the_event_from_before_its_waiver_and_not_one_of_the_sam
 }
 
 #[test]
+fn a_waived_group_that_needs_one_member_reports_the_events_of_one_that_is_half_met() {
+    let either = json!({"name": "either", "need": "any", "events": [{"events": [plain("a"), plain("b")]}, plain("c")]});
+    let case = Case::of(json!({"events": [either]})).raise(15, "a");
+    let case = case.amend(20, json!({"waive": [{"name": "either"}]})).read_to(40);
+    assert_eq!(case.completion().events.len(), 1);
+}
+
+#[test]
+fn a_sequence_in_a_step_that_is_over_is_met_once_the_step_that_it_lacks_is_removed() {
+    let steps = json!({"name": "steps", "need": "sequence", "events": [plain("a"), plain("b")]});
+    let first = json!({"need": "any", "events": [steps, plain("c")]});
+    let case = Case::of(json!({"need": "sequence", "events": [first, plain("d")]}));
+    let case = case.raise(15, "a").raise(16, "c").amend(20, json!({"remove": [plain("b")]}));
+    assert_eq!(case.raise(30, "d").read_to(40).completion().met, Some(vec!["steps".into()]));
+}
+
+#[test]
 fn a_refused_amendment_leaves_no_slot_filter_or_subscription() {
     let fields = json!({"add": [record("b", json!({"where": "true"}))], "remove": [plain("x")]});
     let (before, case) = (all_of(&["a"]).settled(), all_of(&["a"]).amend(20, fields).settled());

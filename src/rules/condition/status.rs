@@ -173,18 +173,20 @@ impl<'a> Evaluation<'a> {
             MemberKind::Sequence(steps) => {
                 let mut sequence =
                     MemberStatus { met: start, ..unmet(member, start, MemberState::Sequence) };
+                let mut reached = start;
                 for step in steps {
-                    let start = sequence.met;
+                    let (start, present) = (sequence.met, sequence.members.len());
                     sequence.met = start
                         .and_then(|start| self.first_met(step, start))
                         .filter(|&met| met <= end);
                     // A step is final the first time that it is met.
-                    self.add_status(
-                        step,
-                        Period { start, end: sequence.met.unwrap_or(end), ..period },
-                        &mut sequence.members,
-                    );
+                    let period = Period { start, end: sequence.met.unwrap_or(end), ..period };
+                    let removed = self.add_status(step, period, &mut sequence.members);
+                    // Removing the last steps that it lacked makes it met, as it does a group.
+                    let removed = removed.filter(|_| sequence.members.len() == present);
+                    reached = sequence.met.or_else(|| Some(reached?.max(Moment::before(removed?))));
                 }
+                sequence.met = reached;
                 sequence
             }
             MemberKind::Quiet { length, slots } => {
@@ -231,7 +233,9 @@ impl<'a> MemberStatus<'a> {
     pub fn add_events(&self, all: &mut Vec<(u32, &'a Mark)>) {
         match self.state {
             MemberState::Group { need }
-                if self.met.is_some() && self.members.len() > need as usize =>
+                if self.met.is_some()
+                    && self.members.len() > need as usize
+                    && self.met_members().len() >= need as usize =>
             {
                 let mut needed = self.met_members();
                 needed.truncate(need as usize);

@@ -236,7 +236,8 @@ fn an_amendment_waits_a_tolerance_for_its_registration_whatever_else_is_read() {
 
 #[test]
 fn a_triggers_cancel_waits_for_its_registration_though_a_much_later_command_is_read() {
-    let firing = Some(Firing { source: source(1), event: 0, number: 0, trigger: "t".into() });
+    let firing =
+        Some(Box::new(Firing { source: source(1), event: 0, number: 0, trigger: "t".into() }));
     let case = Case::default().give(TimedCommand { firing, ..cancel(9_000, "early") });
     let case = case.give(cancel(1 << 30, "late")).advance(&confirmed(Patience::Records));
     let case = case.give(registration(all(&["a"]).activity())).through(11_000);

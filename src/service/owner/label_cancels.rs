@@ -21,6 +21,10 @@ pub struct LabelCancels {
     by_labels: BTreeMap<Vec<Text>, HashMap<Vec<Label>, Vec<CancelName>>>,
     /// Those to save, and those to drop.
     changed: BTreeMap<CancelName, Option<LabelCancel>>,
+    /// Events that have turned out to be repeats. Their cancels may come later, or be in timelines already,
+    /// so those stay open until they have been taken back.
+    void: Vec<Repeat>,
+    has_void_changed: bool,
 }
 
 pub fn labels_of(command: &TimedCommand) -> &Labels {
@@ -33,14 +37,14 @@ fn names(labels: &Labels) -> Vec<Text> {
 }
 
 impl LabelCancels {
-    pub fn new(stored: Vec<LabelCancel>) -> Self {
+    pub fn new(stored: Vec<LabelCancel>, void: Vec<Repeat>) -> Self {
         let mut all = Self::default();
         stored.into_iter().for_each(|cancel| all.add(cancel));
-        Self { changed: BTreeMap::new(), ..all }
+        Self { changed: BTreeMap::new(), void, ..all }
     }
 
     pub fn has_changes(&self) -> bool {
-        !self.changed.is_empty()
+        !self.changed.is_empty() || self.has_void_changed
     }
 
     pub fn add(&mut self, cancel: LabelCancel) {
@@ -74,11 +78,18 @@ impl LabelCancels {
         }
     }
 
-    pub fn drop_repeat(&mut self, repeat: &Repeat) {
-        let void = self.open.iter().filter(|(_, cancel)| repeat.is_of_command(&cancel.command));
-        Vec::from_iter(void.map(|(name, _)| *name))
-            .into_iter()
-            .for_each(|name| self.advance(name, None));
+    pub fn make_void(&mut self, repeat: Repeat) {
+        self.void.push(repeat);
+        self.has_void_changed = true;
+    }
+
+    /// Every cancel up to the time `through` has come.
+    pub fn forget_void(&mut self, through: Timestamp) {
+        let (before, first) = (self.void.len(), self.open.keys().next().map(|&(time, _)| time));
+        self.void.retain(|repeat| {
+            repeat.time > through || first.is_some_and(|time| time <= repeat.time)
+        });
+        self.has_void_changed |= self.void.len() < before;
     }
 
     /// Those up to the time `through`, the earliest first.
@@ -101,16 +112,64 @@ impl LabelCancels {
             }
         }
         for name in own {
-            timeline.receive_command(self.open[name].command.clone());
+            let command = &self.open[name].command;
+            if self.void.iter().any(|repeat| repeat.is_of_command(command)) {
+                timeline.commands.retain(|one| one.order() != command.order());
+            } else {
+                timeline.receive_command(command.clone());
+            }
         }
     }
 
     pub fn save(&mut self, commit: &mut Commit) {
+        if std::mem::take(&mut self.has_void_changed) {
+            commit.save_void_cancels(&self.void);
+        }
         for (name, finished) in std::mem::take(&mut self.changed) {
             commit.save_label_cancel(
                 finished.as_ref().unwrap_or_else(|| &self.open[&name]),
                 finished.is_none(),
             );
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::rules::Firing;
+    use crate::rules::fixture::{Case, command, key, plain, source};
+
+    #[test]
+    fn the_cancel_of_a_repeat_does_not_count_whichever_comes_first() {
+        let labels = Labels::parse(&["team=x"]).unwrap();
+        let firing = Firing { source: source(1), event: 0, number: 0, trigger: "t".into() };
+        let cancel = command(11_000, Action::Cancel { reason: None, labels });
+        let command = TimedCommand { firing: Some(firing.into()), ..cancel };
+        let repeat = Repeat {
+            time: command.time,
+            source: source(1),
+            number: 0,
+            key: key("b"),
+            id: "e".into(),
+        };
+        for is_news_first in [true, false] {
+            let mut cancels = LabelCancels::default();
+            let mut timeline =
+                Case::of(json!({"events": [plain("a")], "labels": {"team": "x"}})).timeline;
+            if is_news_first {
+                cancels.make_void(repeat.clone());
+            }
+            cancels.add(LabelCancel { command: command.clone(), after: None });
+            cancels.give_to(&mut timeline);
+            assert_eq!(timeline.commands.contains(&command), !is_news_first);
+
+            cancels.make_void(repeat.clone());
+            cancels.forget_void(Timestamp::MAX);
+            cancels.give_to(&mut timeline);
+            assert!(!timeline.commands.contains(&command));
         }
     }
 }

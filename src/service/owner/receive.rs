@@ -81,9 +81,11 @@ impl Tenure<'_> {
                 delivery.events.retain(|event| is_new(&event.source));
                 arrivals.deliveries.extend((!delivery.events.is_empty()).then_some(delivery));
             }
-            Item::Repeat(repeat, ids) => {
-                own.cancels.drop_repeat(&repeat);
-                arrivals.repeats.push((repeat, ids));
+            Item::Repeat { repeat, activity_ids, cancels_by_label } => {
+                if cancels_by_label {
+                    own.cancels.make_void(repeat.clone());
+                }
+                arrivals.repeats.push((repeat, activity_ids));
             }
             Item::Count(trigger, result, source) if is_new(&source) => {
                 own.uncommitted.counts.entry(trigger).or_default()[result as usize] += 1;

@@ -129,6 +129,7 @@ impl Tenure<'_> {
 
     /// The next ids to visit for the cancels by label up to the time `through`.
     async fn visit_label_cancels(&mut self, through: Timestamp) -> Result<Vec<Text>, StoreError> {
+        self.shards.values_mut().for_each(|own| own.cancels.forget_void(through));
         let due = self.shards.iter().flat_map(|(&shard, own)| {
             own.cancels
                 .due(through)

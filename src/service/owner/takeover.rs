@@ -135,7 +135,10 @@ impl<'a> Takeover<'a> {
                 received: status.applied,
                 watermarks: status.watermarks,
                 due: status.due,
-                cancels: LabelCancels::new(store.label_cancels(shard).await?),
+                cancels: LabelCancels::new(
+                    store.label_cancels(shard).await?,
+                    store.void_cancels(shard).await?,
+                ),
                 counts,
                 window,
                 snapshot: unlogged.contains(&shard).then(Snapshot::default),

@@ -58,13 +58,18 @@ pub async fn find_repeats(
     for ((identity, mut all), mut earlier) in claims.into_iter().zip(earlier) {
         earlier.sort_unstable();
         earlier.dedup();
-        // One of these may also have been read before, by a reader that had not seen the others. So what
-        // was known then is judged without them, and records that are read again give their news again.
         let is_own =
             |one: &Claim| all.binary_search_by(|own| own.order().cmp(&one.order())).is_ok();
-        let mut others = Vec::from_iter(earlier.iter().filter(|one| !is_own(one)).cloned());
-        for claim in
-            earlier.iter().filter(|one| repeats(one, &all, rules) && !repeats(one, &others, rules))
+        let mut others = Vec::from_iter(earlier.into_iter().filter(|one| !is_own(one)));
+        // Each gives news of the one that follows it, even if others have shown that to be a repeat. Their
+        // reader may have died before it could say so.
+        let next = |own: &Claim| others.partition_point(|other| other.order() < own.order());
+        let mut following = Vec::from_iter(all.iter().map(next));
+        following.dedup();
+        for claim in following
+            .into_iter()
+            .filter_map(|place| others.get(place))
+            .filter(|one| repeats(one, &all, rules))
         {
             let (time, source, fired) =
                 (claim.time, claim.source.clone(), claim.fired.clone().unwrap_or_default());

@@ -105,8 +105,10 @@ async fn level(
 /// What every new shard is to have, and the triggers' counts of all.
 async fn ledger(store: &mut Store) -> Result<(Ledger, TriggerCounts), StoreError> {
     let (status, shards) = (store.read_status().await?, Vec::from_iter(store.shards()));
-    let (mut cancels, mut counts) = (Vec::new(), TriggerCounts::new());
+    let (mut cancels, mut void_cancels, mut counts) =
+        (Vec::new(), Vec::new(), TriggerCounts::new());
     for &shard in &shards {
+        void_cancels.extend(store.void_cancels(shard).await?);
         cancels.extend(
             store
                 .label_cancels(shard)
@@ -129,6 +131,7 @@ async fn ledger(store: &mut Store) -> Result<(Ledger, TriggerCounts), StoreError
         Ledger {
             applied,
             cancels,
+            void_cancels,
             counts: TriggerCounts::new(),
             window,
             latest_event,

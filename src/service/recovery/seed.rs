@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use crate::base::{Offsets, Timestamp};
 use crate::kafka::{Kafka, ends};
-use crate::rules::{Rules, Timeline, Timer};
+use crate::rules::{Repeat, Rules, Timeline, Timer};
 use crate::service::journal::{Generation, JournalRecord};
 use crate::service::{ServiceError, log};
 use crate::store::{
@@ -34,6 +34,7 @@ pub struct Ledger {
     /// Its timelines have had all input before these offsets.
     pub applied: Offsets,
     pub cancels: Vec<LabelCancel>,
+    pub void_cancels: Vec<Repeat>,
     pub counts: TriggerCounts,
     pub window: Window,
     /// The time of the latest event that it has had, and of the latest that need not be held.
@@ -98,8 +99,15 @@ impl<'a> Seed<'a> {
     ) -> Result<(), ServiceError> {
         let mut records = Vec::new();
         for shard in 0..self.generation.shards {
-            let Ledger { applied, cancels, counts, window, latest_event, expired_through } =
-                ledger(shard);
+            let Ledger {
+                applied,
+                cancels,
+                void_cancels,
+                counts,
+                window,
+                latest_event,
+                expired_through,
+            } = ledger(shard);
             let (commit, _) = self.commits.get_mut(&shard).expect("each shard has one");
             let totals = Totals {
                 latest_event,
@@ -109,6 +117,7 @@ impl<'a> Seed<'a> {
             };
             (commit.changes.applied, commit.changes.totals) = (applied, totals);
             cancels.iter().for_each(|cancel| commit.save_label_cancel(cancel, true));
+            commit.save_void_cancels(&void_cancels);
             commit.save_trigger_counts(&counts);
             commit.save_window(&window);
             self.send(shard)?;

@@ -8,6 +8,7 @@ use crate::store::{Bytes, StoreError};
 pub const SYMBOLS: &[u8] = b"Y";
 pub const TRIGGER_COUNTS: &[u8] = b"T";
 pub const WINDOW: &[u8] = b"W";
+pub const VOID_CANCELS: &[u8] = b"V";
 const TIMELINE: u8 = b'a';
 const PART: u8 = b'p';
 const LABEL_CANCEL: u8 = b'c';

@@ -1,8 +1,8 @@
 //! The cancels by label that a shard has not finished with. Each is a field of its state.
 
-use super::fields::label_cancel_field;
+use super::fields::{VOID_CANCELS, label_cancel_field};
 use crate::base::{Text, Timestamp};
-use crate::rules::TimedCommand;
+use crate::rules::{Repeat, TimedCommand};
 use crate::store::encoding::{Symbols, ValueDecoder, ValueEncoder};
 use crate::store::{Bytes, Commit, Key, Op, Queue, Reply, Shard, Store, StoreError};
 
@@ -28,9 +28,20 @@ impl Commit {
         self.refiling.add_label_cancel(&field, &value).expect("its field has its time");
         self.changes.fields.push((field, value));
     }
+
+    /// Saves the events whose triggers' cancels by label do not count.
+    pub fn save_void_cancels(&mut self, repeats: &[Repeat]) {
+        match repeats {
+            [] => self.changes.fields.push((VOID_CANCELS.into(), Bytes::new())),
+            _ => self.set(VOID_CANCELS, &repeats),
+        }
+    }
 }
 
 impl Store {
+    pub async fn void_cancels(&mut self, shard: Shard) -> Result<Vec<Repeat>, StoreError> {
+        Ok(self.read_state::<Vec<_>>([(shard, VOID_CANCELS.into())]).await?.concat())
+    }
     pub async fn label_cancels(&mut self, shard: Shard) -> Result<Vec<LabelCancel>, StoreError> {
         let (limit, budget) = (u32::MAX as usize, u32::MAX as usize);
         let op = Op::Due { queue: Queue::Cancels.key(), through: Timestamp::MAX, limit, budget };

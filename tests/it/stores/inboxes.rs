@@ -35,7 +35,7 @@ on_both_stores! {
         let (first, second) = (read(&mut store, 0, 0, 1).await.remove(0), read(&mut store, 1, 0, 1).await.remove(0));
         assert_eq!([first.spans, second.spans], [[span(0..8)], [span(0..8)]]);
         assert!(matches!(first.items[..], [Item::LabelCancel(_), Item::Count(_, TriggerResult::Refused, _)]));
-        let [Item::Command(to, command), Item::Events(delivery), Item::Repeat(repeat, ids), Item::LabelCancel(by_label)] = &second.items[..] else {
+        let [Item::Command(to, command), Item::Events(delivery), Item::Repeat { repeat, activity_ids: ids, .. }, Item::LabelCancel(by_label)] = &second.items[..] else {
             panic!("{:?}", second.items)
         };
         assert_eq!((to, command, repeat, by_label), (&id, &register, &news, &cancel));

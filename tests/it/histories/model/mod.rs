@@ -277,7 +277,7 @@ impl<'a> Model<'a> {
     /// Applies the steps after `done` until one more activity has ended, and moves `done` along.
     /// The view must have the commands of one id only.
     fn run_to_ending(&mut self, done: &mut Option<Moment>) -> Option<Ending> {
-        let (from, known) = (*done, self.messages.len());
+        let (from, known) = (*done, self.messages.iter().filter(|one| is_completion(one)).count());
         for &step in self.view.steps.iter().filter(|step| Some(step.at) > from) {
             if let Some(ending) = self.advance_to_ending(step.at, known) {
                 return Some(ending);
@@ -289,11 +289,11 @@ impl<'a> Model<'a> {
         self.advance_to_ending((NEVER, Rank::Cancel, 0), known)
     }
 
-    /// Looks for a completion after the first `known` messages. Unlike `advance`, it forgets nothing.
+    /// Looks for a completion after the first `known`. Unlike `advance`, it forgets nothing.
     fn advance_to_ending(&mut self, to: Moment, known: usize) -> Option<Ending> {
         let activity = self.activities.values_mut().next()?;
         activity.advance(to, &mut self.messages);
-        let completion = self.messages[known..].iter().find(|one| is_completion(one))?;
+        let completion = self.messages.iter().filter(|one| is_completion(one)).nth(known)?;
         // One step can end a round and start the next.
         let ended = if activity.ended.is_some() { &*activity } else { self.replaced.as_ref()? };
         Some(ended.ending(completion))
