@@ -124,10 +124,17 @@ impl Tenure<'_> {
                 page.last.as_ref().is_none_or(|(time, last)| (from, after) <= (time, last))
             };
             let reached = Vec::from_iter(lookers.drain(..lookers.partition_point(is_reached)));
-            let shared = KeyEvents::new(key, events);
+            // The store does not sort the events of one millisecond, so the next page may have an earlier one.
+            let last_time = page.last.as_ref().map_or(Timestamp::MAX, |(time, _)| *time);
+            let (whole, cut) = events.split_at(events.partition_point(|one| one.time < last_time));
+            let [whole, cut] = [whole, cut].map(|events| KeyEvents::new(key, events));
             for looker @ (.., place) in reached {
                 again.extend(self.receive_repeats(place, repeats).map(|time| (place, time)));
-                match (self.receive_held(place, &shared), &page.last) {
+                let wants_more = self.receive_held(place, &whole);
+                if wants_more {
+                    self.receive_held(place, &cut);
+                }
+                match (wants_more, &page.last) {
                     (true, Some((time, last))) => lookers.insert(0, (*time, last.clone(), place)),
                     _ => finished.push(looker),
                 }

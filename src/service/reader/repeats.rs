@@ -60,17 +60,14 @@ pub async fn find_repeats(
         earlier.dedup();
         let is_own =
             |one: &Claim| all.binary_search_by(|own| own.order().cmp(&one.order())).is_ok();
-        let mut others = Vec::from_iter(earlier.into_iter().filter(|one| !is_own(one)));
-        // Each gives news of the one that follows it, even if others have shown that to be a repeat. Their
-        // reader may have died before it could say so.
+        let (read_before, mut others): (Vec<_>, Vec<_>) = earlier.into_iter().partition(is_own);
+        // Each gives news of the one that follows it, even if others have shown that to be a repeat: their
+        // reader may have died before it could say so. And one that is read again may have passed for new.
         let next = |own: &Claim| others.partition_point(|other| other.order() < own.order());
         let mut following = Vec::from_iter(all.iter().map(next));
         following.dedup();
-        for claim in following
-            .into_iter()
-            .filter_map(|place| others.get(place))
-            .filter(|one| repeats(one, &all, rules))
-        {
+        let following = following.into_iter().filter_map(|place| others.get(place));
+        for claim in following.chain(&read_before).filter(|one| repeats(one, &all, rules)) {
             let (time, source, fired) =
                 (claim.time, claim.source.clone(), claim.fired.clone().unwrap_or_default());
             let (key, id) = (identity.key.clone(), identity.id.into());

@@ -147,9 +147,11 @@ impl<'a> Activity<'a> {
                 *self = changed;
                 // The notice of a deadline that was already past is due now, and so after this.
                 let (id, time) = (command.id(), rfc3339(now.0));
+                let context = self.registration.json["context"].clone();
                 let is_due_now = |one: &Value| {
                     one["activity_id"] == id
                         && one["registered_at"] == time
+                        && one["context"] == context
                         && one["type"] == "deadline-passed"
                 };
                 if is_with_registration && command.json.get("deadline").is_some() {
