@@ -12,7 +12,12 @@ const MANY: usize = 10_000;
 
 fn released(deployment: &Deployment) -> Command {
     let mut command = eventwait_at(&std::env::var("EVENTWAIT_TEST_RELEASED").unwrap());
-    command.args(deployment.ns.serve(&deployment.flags(&[])).get_args());
+    let mut flags = deployment.flags(&[]);
+    // The release of format 1 has no such setting.
+    if let Some(place) = flags.iter().position(|&flag| flag == "--auto-rebuild") {
+        flags.drain(place..place + 2);
+    }
+    command.args(deployment.ns.serve(&flags).get_args());
     command
 }
 
@@ -144,7 +149,9 @@ fn a_store_that_was_lost_is_left_to_the_earlier_release_and_migrated_once_that_h
     assert!(refused.stderr().contains("Run the earlier release"), "{}", refused.stderr());
     assert_eq!(deployment.redis.query::<usize>("DBSIZE"), 0);
 
-    Instance::start(&mut released(&deployment)).stop();
+    let serve = released(&deployment);
+    let mut heal = Command::new(serve.get_program());
+    rebuild::finish(Process::spawn(heal.arg("rebuild").args(serve.get_args().skip(1))));
     let new = deployment.start(&[]);
     ns.raise("Pay/Done/2");
     assert_eq!(ns.satisfied("waits").events(), ["Pay/Done/1", "Pay/Done/2"]);
@@ -199,7 +206,7 @@ fn in_format_2_pending_amendments_and_cancels_by_label_take_effect_in_their_orde
     ns.all_completions();
 
     // The frontier stands still, and no amendment is applied that is more than a tolerance after it.
-    let held = ns.hold_back("commands", 2);
+    let held = ns.hold_back("events", 2);
     time::await_clock(now() + 2 * namespace::TOLERANCE);
     let steps = [event("Step/Done/1").with("count", 2), event("Step/Done/2").with("name", "last")];
     let sequence = json!({"need": "sequence", "events": steps});
