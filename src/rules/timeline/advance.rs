@@ -338,6 +338,17 @@ impl Timeline {
         Ok(())
     }
 
+    /// Gives a new time to an activity that was due to be forgotten by the time `read`, and is still here. It
+    /// is then queued again, and so does not depend on its next owner having read as far.
+    pub fn put_off_forgetting(&mut self, read: Timestamp, rules: &Rules) {
+        if let Entry::Activity(activity) = &mut self.entry
+            && let State::Closed { forget_at: Some(time), .. } = &mut activity.head.state
+            && *time <= read
+        {
+            *time = read + rules.tolerance + Millis(1);
+        }
+    }
+
     pub fn view(&self, rules: &Rules) -> Result<EntryView, Lacking> {
         if let Some(activity) = self.entry.activity() {
             activity.require_for(&self.commands, &self.events)?;

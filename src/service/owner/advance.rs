@@ -24,7 +24,7 @@ impl Tenure<'_> {
             *is_changed = true;
         }
         // The first always has its turn, however large it is.
-        let mut has_begun = false;
+        let (touched, mut has_begun) = (todo.clone(), false);
         while !todo.is_empty() {
             let (mut lacking, mut wanted) = (Vec::new(), 0);
             for chunk in todo.chunks(AT_ONCE.div_ceil(self.kafka.slowdown())) {
@@ -47,6 +47,10 @@ impl Tenure<'_> {
             todo = lacking.iter().map(|(place, _)| *place).collect();
             has_begun = false;
             self.desk.load(&mut self.store, lacking).await?;
+        }
+        for place in touched {
+            let (read, rules) = (self.horizon.certainty.all.through, &self.state.config.rules);
+            self.desk.all[place].draft.timeline.put_off_forgetting(read, rules);
         }
         self.ask_for_sample();
         Ok(())

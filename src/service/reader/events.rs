@@ -6,7 +6,7 @@ use super::batch::{BYTES_AT_ONCE, BatchContext};
 use super::holding::{Holder, Holding};
 use super::triggers::{self, TriggerCommand, replayed_firing};
 use super::{ReadEvent, commands, decode, hints};
-use crate::base::{EventKey, Text};
+use crate::base::{EventKey, Text, Timestamp};
 use crate::kafka::Record;
 use crate::rules::TriggerResult;
 use crate::service::ServiceError;
@@ -64,7 +64,9 @@ async fn deliver(
     let (state, settings, rules) = (batch.state, batch.settings, &batch.settings.rules);
     // Even an event that is far too late may follow the trigger that is read just before it.
     let old = settings.triggers.is_empty().then(|| rules.outside_window(batch.frontier.commands));
-    let holder = Holder { state, kafka: batch.kafka, settings, old, pressure: batch.pressure };
+    let lost = Timestamp(batch.store.token().epoch as i64) + settings.rules.tolerance;
+    let holder =
+        Holder { state, kafka: batch.kafka, settings, old, lost, pressure: batch.pressure };
     let Holding { is_repeat, mut groups, overtaken } =
         holder.hold(batch.store, chunk.events).await?;
     let is_wanted =

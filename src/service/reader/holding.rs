@@ -37,6 +37,8 @@ pub struct Holder<'a> {
     pub settings: &'a OutcomeSettings,
     /// No registration can look back to an event up to this time.
     pub old: Option<Timestamp>,
+    /// An event up to this time may have been read before the store lost writes.
+    pub lost: Timestamp,
     pub pressure: Pressure,
 }
 
@@ -47,7 +49,7 @@ impl Holder<'_> {
         events: Vec<ReadEvent>,
     ) -> Result<Holding, StoreError> {
         let (rules, old) = (&self.settings.rules, self.old.unwrap_or(Timestamp::MIN));
-        let (is_repeat, repeats) = find_repeats(store, &events, old, rules).await?;
+        let (is_repeat, repeats) = find_repeats(store, &events, (old, self.lost), rules).await?;
         let mut overtaken = Vec::new();
         for (repeat, fired) in repeats {
             let found = store.hold_repeat(&repeat).await?;

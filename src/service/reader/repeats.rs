@@ -25,11 +25,12 @@ fn repeats(claim: &Claim, sorted: &[Claim], rules: &Rules) -> bool {
 }
 
 /// Says of each event whether it is a repeat, with an empty list if none has an id. Also returns the
-/// events that these show to be repeats. No registration can look back to the time `old`.
+/// events that these show to be repeats. No registration can look back to the time `old`. Events up to the
+/// time `lost` may have been read before, by a reader whose claims the store has lost.
 pub async fn find_repeats(
     store: &mut Store,
     events: &[ReadEvent],
-    old: Timestamp,
+    (old, lost): (Timestamp, Timestamp),
     rules: &Rules,
 ) -> Result<(Vec<bool>, Vec<(Repeat, Fired)>), StoreError> {
     let mut own = HashMap::<Identity, Vec<Claim>>::default();
@@ -60,22 +61,25 @@ pub async fn find_repeats(
         earlier.dedup();
         let is_own =
             |one: &Claim| all.binary_search_by(|own| own.order().cmp(&one.order())).is_ok();
-        let (read_before, mut others): (Vec<_>, Vec<_>) = earlier.into_iter().partition(is_own);
-        // Each gives news of the one that follows it, even if others have shown that to be a repeat: their
-        // reader may have died before it could say so. And one that is read again may have passed for new.
+        let (mut doubtful, mut others): (Vec<_>, Vec<_>) = earlier.into_iter().partition(is_own);
+        // One that is read again may have passed for new the first time.
+        doubtful.retain(|one| one.time > lost);
+        doubtful.extend(all.iter().take_while(|one| one.time <= lost).cloned());
+        // So may the one that follows each. Even if others show it to be a repeat, their reader may have died
+        // before it could say so.
         let next = |own: &Claim| others.partition_point(|other| other.order() < own.order());
         let mut following = Vec::from_iter(all.iter().map(next));
         following.dedup();
-        let following = following.into_iter().filter_map(|place| others.get(place));
-        for claim in following.chain(&read_before).filter(|one| repeats(one, &all, rules)) {
+        doubtful.extend(following.into_iter().filter_map(|place| others.get(place)).cloned());
+        all.append(&mut others);
+        all.sort_unstable();
+        for claim in doubtful.iter().filter(|one| repeats(one, &all, rules)) {
             let (time, source, fired) =
                 (claim.time, claim.source.clone(), claim.fired.clone().unwrap_or_default());
             let (key, id) = (identity.key.clone(), identity.id.into());
             let number = claim.fired.as_ref().map_or(u16::MAX, |fired| fired.number);
             overtaken.push((Repeat { time, source, number, key, id }, fired));
         }
-        all.append(&mut others);
-        all.sort_unstable();
         known.insert(identity, all);
     }
     let is_repeat = |event| {

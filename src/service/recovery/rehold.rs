@@ -80,7 +80,10 @@ impl Rehold<'_> {
                     "Redis is full; raise its maxmemory".to_owned(),
                 ));
             }
-            let held = Holder { state, kafka, settings, old, pressure }.hold(store, events).await?;
+            // Readers give the news that a timeline may lack, since they read again all that it has not applied.
+            let lost = Timestamp::MIN;
+            let held =
+                Holder { state, kafka, settings, old, lost, pressure }.hold(store, events).await?;
             let unmatched = held.groups.iter().filter(|group| !group.found.may_have_subscribers());
             let outside = old.unwrap_or(Timestamp::MIN);
             hints::hint_at_spellings(store, outside, &Vec::from_iter(unmatched)).await?;
