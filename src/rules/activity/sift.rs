@@ -5,7 +5,7 @@
 //! looks at the held events for itself, so the rest can go at once.
 
 use super::reading::EventReader;
-use crate::base::Text;
+use crate::base::{Millis, Occurrence, Text};
 use crate::expr::KeyEvents;
 use crate::rules::condition::SlotRole;
 use crate::rules::{Activity, Moment, Reading, Rules};
@@ -51,6 +51,11 @@ impl Activity {
             let end = sorted.partition_point(is_needed).max(early);
             // Only a filter can rule an event out, and only the first few can be enough.
             let filter = slot.filter.map(|place| Text::as_str(&self.filters[usize::from(place)]));
+            if let (SlotRole::Quiet(length), None, None) = (role, filter, cursor) {
+                keep_enough_to_break_silence(&sorted[early..end], &mut keep[early..end], length);
+                sifted.wants_more = true;
+                continue;
+            }
             let mut room = role.first_few().unwrap_or(usize::MAX);
             let may_drop =
                 (filter.is_some() || room < end - early) && keep[early..end].contains(&false);
@@ -79,5 +84,18 @@ impl Activity {
             }
         }
         sifted
+    }
+}
+
+/// An event between two that are closer together than a quiet period's `length` changes nothing. One with an
+/// `id` is remembered, and may turn out to be a repeat, so it neither goes nor stands in for another.
+fn keep_enough_to_break_silence(sorted: &[Occurrence], keep: &mut [bool], length: Millis) {
+    let mut last_kept = None;
+    for (place, event) in sorted.iter().enumerate() {
+        let next = sorted.get(place + 1).filter(|next| next.id.is_none() && event.id.is_none());
+        if last_kept.zip(next).is_none_or(|(last, next)| next.time.since(last) >= length) {
+            keep[place] = true;
+            last_kept = event.id.is_none().then_some(event.time);
+        }
     }
 }

@@ -288,6 +288,14 @@ fn a_hot_key_leaves_few_events_pending() {
 }
 
 #[test]
+fn heartbeats_leave_few_events_pending() {
+    let quiet = json!({"events": [{"quiet": "1s", "events": [plain("a")]}]});
+    let case = Case::of(quiet).show("a", &Vec::from_iter((10_500..15_000).map(event)));
+    assert_eq!(case.timeline.events.len(), 6);
+    assert_eq!(case.settled().outcome(), Some((Satisfied, 15_999)));
+}
+
+#[test]
 fn a_view_has_the_pending_input_but_no_end_that_is_not_settled() {
     let view = |case: Case| {
         let EntryView { entry, is_ending, .. } = case.timeline.view(&case.rules).unwrap();
