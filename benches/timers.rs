@@ -85,7 +85,7 @@ fn latency_during_bursts() {
     ns.settle();
     assert!(now() < probes.start, "loading took too long; raise EVENTWAIT_BENCH_SETUP_SECONDS");
 
-    let mut queues = [("timers", timers_due + 1), ("held2", outset)]
+    let mut queues = [("timers3", timers_due + 1), ("held3", outset)]
         .map(|(name, through)| Queue::new(&ns, name, through));
     let (mut firing, expiry) = std::thread::scope(|scope| {
         scope.spawn(|| probes.play(&ns, |n| raised(probe(n))));
