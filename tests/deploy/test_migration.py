@@ -24,7 +24,9 @@ def lose_a_shard(namespace):
 
 
 def lose_input(namespace):
-    namespace.redis.hincrby(f"{namespace.name}:{{16}}:meta", f"offset 0 {namespace.name}.events", -1)
+    namespace.redis.hincrby(
+        f"{namespace.name}:{{16}}:meta", f"offset 0 {namespace.name}.events", -1
+    )
 
 
 def lose_an_outbox(namespace):
@@ -81,7 +83,9 @@ def test_records_that_were_applied_after_the_checkpoint_do_no_harm(path):
             answers = {each: client.activity(each) for each in client.old_answers}
             upgrade.assert_has(answers, client.old_answers)
             # Their subscriptions outlast the second reading of their commands.
-            upgrade.test_a_waiting_activity_completes_with_its_marks_data_and_context(client, "paged")
+            upgrade.test_a_waiting_activity_completes_with_its_marks_data_and_context(
+                client, "paged"
+            )
             if "amended" in client.old_answers:
                 upgrade.test_a_tree_goes_on_from_its_marks(client)
                 client.raise_event("Child/Agreed", 3)

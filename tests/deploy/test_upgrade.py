@@ -1,8 +1,9 @@
 """What each stored format holds still means the same to this binary.
 
 `record_format.py` has the scenario that the names here come from. Each test runs on the restored
-Redis and Kafka, again after `eventwait rebuild` has migrated them and Redis has been emptied, and again
-without the groups' offsets. The tests share a service, and none ends an activity that another needs.
+Redis and Kafka, again after `eventwait rebuild` has migrated them and Redis has been emptied, and
+again without the groups' offsets. The tests share a service, and none ends an activity that
+another needs.
 """
 
 import itertools
