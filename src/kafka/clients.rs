@@ -15,6 +15,9 @@ pub trait Kafka {
 
     fn sink(&self) -> Box<dyn Sink + Send + '_>;
 
+    /// Whether [`Publisher::publish`] is all or nothing.
+    fn has_transactions(&self) -> bool;
+
     /// Above 1 while Kafka takes messages slowly, as under a quota. Divide a transaction by it.
     fn slowdown(&self) -> usize {
         1

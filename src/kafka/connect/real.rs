@@ -39,6 +39,10 @@ impl Kafka for Cluster {
         Box::new(LazyProducer::new(self))
     }
 
+    fn has_transactions(&self) -> bool {
+        self.options.transactions
+    }
+
     fn slowdown(&self) -> usize {
         self.slowdown.factor(Instant::now()) as usize
     }

@@ -25,14 +25,28 @@ pub fn metadata(generation: u64, number: u64) -> String {
 
 impl Tenure<'_> {
     pub async fn commit(&mut self, publisher: &mut dyn Publisher) -> Result<(), ServiceError> {
-        let (config, now) = (&self.state.config, self.store.now());
         (self.unsaved_since, self.changed_since) = (None, None);
+        if self.shards.values().any(|own| !own.unsent.is_empty()) {
+            self.save_unsent(publisher).await?;
+        }
+        let outgoing = std::mem::replace(&mut self.outgoing, Outgoing::new(publisher.sizes()));
+        self.write(publisher, outgoing).await?;
+        self.desk.clear(&self.state.config.batching);
+        Ok(())
+    }
+
+    /// Commits what has changed, with these messages.
+    pub(super) async fn write(
+        &mut self,
+        publisher: &mut dyn Publisher,
+        mut outgoing: Outgoing,
+    ) -> Result<(), ServiceError> {
+        let (config, now) = (&self.state.config, self.store.now());
         let (mut commits, finished) = self.begin_commits().await?;
         if commits.is_empty() {
             return Ok(());
         }
         let sizes = publisher.sizes();
-        let mut outgoing = std::mem::replace(&mut self.outgoing, Outgoing::new(sizes));
         outgoing.finish(self.kafka, config, now)?;
         let numbers = Vec::from_iter(
             commits.keys().map(|shard| (*shard, self.shards[shard].position.number + 1)),
@@ -65,7 +79,6 @@ impl Tenure<'_> {
         });
         let written = Vec::from_iter(written);
         self.store.write_commits(self.number, written).await?;
-        self.desk.clear(&config.batching);
 
         let hints = outgoing.hints.iter().map(|(id, hint)| (Hint::Refusals(id), now, hint));
         self.store.add_hints(&Vec::from_iter(hints)).await?;
@@ -123,10 +136,10 @@ impl Tenure<'_> {
         let is_kept =
             retention.0.saturating_sub(RETENTION_MARGIN.0) >= self.state.config.rules.history.0;
         for (reported, source) in outgoing.reported.iter().zip(sources).filter(|_| is_kept) {
-            if let (MessageKind::Completion, true, Some(source)) =
-                (&reported.kind, reported.is_whole, source)
+            if let (MessageKind::Completion, Some(place), Some(source)) =
+                (&reported.kind, reported.place, source)
             {
-                self.desk.all[reported.place].draft.shorten(&reported.head, source.clone());
+                self.desk.all[place].draft.shorten(&reported.head, source.clone());
             }
         }
     }
@@ -163,12 +176,23 @@ impl Tenure<'_> {
 impl OwnedShard {
     /// Held events up to the time `expired` may be gone.
     fn save(&mut self, commit: &mut Commit, expired: Timestamp, state: &InstanceState) {
-        let Uncommitted { applied, watermarks, consumed, removals, dequeued, counts, has_window } =
-            std::mem::take(&mut self.uncommitted);
+        let Uncommitted {
+            applied,
+            watermarks,
+            consumed,
+            removals,
+            dequeued,
+            counts,
+            has_window,
+            has_unsent,
+        } = std::mem::take(&mut self.uncommitted);
         (commit.changes.applied, commit.changes.removals) = (applied, removals);
         (commit.watermarks, commit.consumed) = (watermarks, consumed);
         dequeued.into_iter().for_each(|(queue, members)| commit.dequeue(queue, members));
         self.cancels.save(commit);
+        if has_unsent {
+            commit.save_unsent(&self.unsent);
+        }
         if !counts.is_empty() {
             add_counts(&mut self.counts, &counts);
             commit.save_trigger_counts(&self.counts);

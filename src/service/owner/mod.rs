@@ -9,6 +9,7 @@
 //! | `receive`, `lookups`, `label_cancels` | giving timelines their input |
 //! | `advance`, `outgoing` | applying it, and the messages that result |
 //! | `commit` | one transaction, and snapshots |
+//! | `outbox` | two commits in its place, where Kafka has no transactions |
 //! | `sweep`, `scrub` | timers, and removing what has aged out or is stranded |
 //! | `gauges`, `hot_keys`, `stall` | showing how the namespace is doing |
 
@@ -21,6 +22,7 @@ mod hot_keys;
 mod label_cancels;
 mod lookups;
 mod member;
+mod outbox;
 mod outgoing;
 mod receive;
 mod scrub;

@@ -10,18 +10,17 @@ use crate::rules::{Activity, Head, MessageKind, RefusedCommand, State};
 use crate::service::reader::refusals::{LOGGED, RefusalHint, Refusals, to_message};
 use crate::service::state::{Config, InstanceState};
 use crate::service::telemetry::Metrics;
+use crate::store::Unsent;
 use crate::wire;
 use crate::wire::outgoing::{later_refusal_notice, message_type, render};
 
 /// What is kept of a message about an activity until it is committed.
 pub struct Reported {
-    /// Of its timeline on the desk.
-    pub place: usize,
+    /// Of its timeline on the desk, if that is there and the message has all of the activity.
+    pub place: Option<usize>,
     pub id: Text,
     pub kind: MessageKind,
     pub head: Head,
-    /// The message has all of the activity.
-    pub is_whole: bool,
 }
 
 #[derive(Default)]
@@ -63,22 +62,22 @@ impl Outgoing {
         self.bytes == 0
     }
 
-    pub fn add_report(
-        &mut self,
-        (place, id): (usize, &Text),
-        kind: MessageKind,
-        activity: Activity,
-        config: &Config,
-    ) {
-        let (message, is_whole) = compose((id, &activity), &kind, &config.namespace, self.sizes);
-        self.bytes += message.value.len();
-        self.messages.push(message);
-        self.reported.push(Reported { place, id: id.clone(), kind, head: activity.head, is_whole });
-    }
-
-    pub fn add_refusal(&mut self, id: &Text, refused: RefusedCommand) {
-        self.bytes += 1024;
-        self.refused.push((id.clone(), refused));
+    /// `place` is that of the id's timeline, if the message has just come from there.
+    pub fn add(&mut self, (place, id): (Option<usize>, Text), unsent: Unsent, config: &Config) {
+        match unsent {
+            Unsent::Report(kind, activity) => {
+                let (message, is_whole) =
+                    compose((&id, &activity), &kind, &config.namespace, self.sizes);
+                self.bytes += message.value.len();
+                self.messages.push(message);
+                let place = place.filter(|_| is_whole);
+                self.reported.push(Reported { place, id, kind, head: activity.head });
+            }
+            Unsent::Refusal(refused) => {
+                self.bytes += 1024;
+                self.refused.push((id, *refused));
+            }
+        }
     }
 
     /// Adds the messages about refusals. A dead letter has its whole record, which only Kafka has kept.

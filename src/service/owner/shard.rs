@@ -1,8 +1,10 @@
 //! What an owner knows of one shard, besides its timelines.
 
 use super::label_cancels::LabelCancels;
-use crate::base::{Offsets, Timestamp};
-use crate::store::{Bytes, LogPosition, Queue, Span, StoreError, TriggerCounts, Window, raise};
+use crate::base::{Offsets, Text, Timestamp};
+use crate::store::{
+    Bytes, LogPosition, Queue, Span, StoreError, TriggerCounts, Unsent, Window, raise,
+};
 
 #[derive(Default)]
 pub struct OwnedShard {
@@ -16,6 +18,8 @@ pub struct OwnedShard {
     pub cancels: LabelCancels,
     pub counts: TriggerCounts,
     pub window: Window,
+    /// Those of the next commit's messages that are to be in its state until Kafka has them.
+    pub unsent: Vec<(Text, Unsent)>,
     pub uncommitted: Uncommitted,
     /// The earliest time in each queue, as far as is known.
     pub due: [Option<Timestamp>; Queue::ALL.len()],
@@ -35,6 +39,7 @@ pub struct Uncommitted {
     pub dequeued: Vec<(Queue, Vec<Bytes>)>,
     pub counts: TriggerCounts,
     pub has_window: bool,
+    pub has_unsent: bool,
 }
 
 /// A snapshot that is being written.
@@ -47,8 +52,9 @@ pub struct Snapshot {
 
 impl OwnedShard {
     pub fn has_uncommitted(&self) -> bool {
-        let Uncommitted { applied, consumed, dequeued, .. } = &self.uncommitted;
+        let Uncommitted { applied, consumed, dequeued, has_unsent, .. } = &self.uncommitted;
         consumed.0 > 0
+            || *has_unsent
             || !applied.is_empty()
             || !dequeued.is_empty()
             || self.cancels.has_changes()

@@ -161,6 +161,7 @@ impl<'a> Takeover<'a> {
             frontier: Frontier::UNKNOWN,
             first_lookup: Timestamp::MIN,
             outgoing: Outgoing::new(publisher.sizes()),
+            has_resumed: false,
             budget,
             relies_on_keys: false,
             unsaved_since: None,

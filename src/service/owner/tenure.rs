@@ -35,6 +35,8 @@ pub struct Tenure<'a> {
     /// The time of the earliest held event that some timeline may yet have to look at.
     pub(super) first_lookup: Timestamp,
     pub(super) outgoing: Outgoing,
+    /// It has taken on the messages that an earlier owner left unsent. A rebuild takes no step, and leaves them.
+    pub(super) has_resumed: bool,
     pub(super) budget: Budget,
     pub(super) scrub: Scrub,
     /// The next commit relies on subscriptions or on held events, which other shards have.
@@ -54,6 +56,9 @@ impl Tenure<'_> {
         publisher: &mut dyn Publisher,
         have_grown: bool,
     ) -> Result<Timestamp, ServiceError> {
+        if !std::mem::replace(&mut self.has_resumed, true) {
+            self.resume_unsent().await?;
+        }
         self.budget.renew(self.state.config.batching.filter_steps);
         let has_more = have_grown && self.receive().await?;
         if has_more {

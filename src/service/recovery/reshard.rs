@@ -52,7 +52,8 @@ pub async fn reshard(
     seed.finish(of_shard, store.now())
 }
 
-/// Takes every shard to the same offsets, since each new shard gets timelines from them all.
+/// Takes every shard to the same offsets, since each new shard gets timelines from them all. It also sends
+/// the messages that are unsent.
 async fn level(
     (state, kafka): (&InstanceState, &dyn Kafka),
     store: &mut Store,
@@ -64,7 +65,7 @@ async fn level(
     most.retain(|partition, next| {
         known.contains_key(partition) && status.applied.get(partition) != Some(next)
     });
-    if most.is_empty() {
+    if most.is_empty() && store.unsent(shards).await?.iter().all(Vec::is_empty) {
         return Ok(());
     }
     let range = |(partition, &end): (&Partition, &i64)| {

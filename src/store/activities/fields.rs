@@ -9,6 +9,7 @@ pub const SYMBOLS: &[u8] = b"Y";
 pub const TRIGGER_COUNTS: &[u8] = b"T";
 pub const WINDOW: &[u8] = b"W";
 pub const VOID_CANCELS: &[u8] = b"V";
+pub const UNSENT: &[u8] = b"U";
 const TIMELINE: u8 = b'a';
 const PART: u8 = b'p';
 const LABEL_CANCEL: u8 = b'c';

@@ -7,3 +7,4 @@ pub mod label_cancels;
 pub mod ledger;
 pub mod loading;
 pub mod shelf;
+pub mod unsent;

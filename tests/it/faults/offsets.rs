@@ -35,22 +35,31 @@ fn resetting_the_offsets_of_every_group_to_earliest_loses_and_doubles_nothing() 
 }
 
 #[test]
-fn without_transactions_a_batch_published_in_part_is_finished_after_its_position_is_lost() {
+fn without_transactions_a_batch_published_in_part_is_finished_as_it_was_decided() {
     let ns = Namespace::new();
     let flags = ["--transactions", "false", "--shards", "1", "--session-timeout", "3s"];
     let instance = ns.start(&flags);
     // Of two messages that are decided together, only the completion can then be published.
     ns.topics.delete_starting_with(&ns.topic("notices"));
-    let at = rfc3339(now());
-    ns.send_all([("overdue", false), ("expired", true)].map(|(id, complete)| {
-        let deadline = json!({"at": at, "complete": complete});
-        Record::command(register(id, &["Pay/Done/1"]).with("deadline", deadline)).partition(0)
-    }));
-    ns.completion("expired");
+    let start = now();
+    let waits = [("overdue", false), ("expired", true)].map(|(id, complete)| {
+        let deadline = json!({"at": rfc3339(start + 10), "complete": complete});
+        let wait = register(id, &["Scan/Sent/1", "Pay/Done/1"]).with("deadline", deadline);
+        Record::command(wait).partition(0).at(start)
+    });
+    let scan = event("Scan/Sent/1").with("data", json!({"page": "x".repeat(2000)}));
+    ns.send_all([Record::event(scan).at(start + 1)].into_iter().chain(waits));
+    let first = ns.completion("expired");
     instance.kill();
     ns.topics.delete_group(&ns.topic("relay"));
+    // It would satisfy both, if they were decided again.
+    ns.send(Record::event(event("Pay/Done/1")).at(start + 2));
 
     let _instance = ns.start(&flags);
 
     assert_eq!(ns.notice("overdue").json["type"], "deadline-passed");
+    assert_eq!(first.outcome(), "deadline");
+    for repeat in ns.await_completions("expired", 2) {
+        assert_eq!(repeat.text(), first.text());
+    }
 }

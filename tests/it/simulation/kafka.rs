@@ -18,6 +18,10 @@ pub struct SimulatedKafka {
 }
 
 impl Kafka for SimulatedKafka {
+    fn has_transactions(&self) -> bool {
+        self.world.state().has_transactions
+    }
+
     fn topics(&self) -> &Topics {
         &self.world.topics
     }
