@@ -24,7 +24,7 @@ pub use activities::label_cancels::LabelCancel;
 pub use activities::ledger::{TriggerCounts, Window, add_counts};
 pub use activities::loading::Detail;
 pub use activities::shelf::Shelf;
-pub use activities::unsent::Unsent;
+pub use activities::unsent::UnsentMessage;
 pub use backend::operations::{
     Backend, Connector, Edit, Guard, Key, Memory, Op, Queue, Raise, RawStatus, Reply, Shard,
     StoreError,

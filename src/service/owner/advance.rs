@@ -5,7 +5,7 @@ use super::tenure::Tenure;
 use crate::base::Timestamp;
 use crate::rules::{Advanced, Awaited, Effect, Lacking, MessageKind, Timer, is_before};
 use crate::service::ServiceError;
-use crate::store::{Queue, StoreError, Unsent, greatest};
+use crate::store::{Queue, StoreError, UnsentMessage, greatest};
 
 /// Timelines whose effects are in memory together.
 const AT_ONCE: usize = 256;
@@ -133,9 +133,9 @@ impl Tenure<'_> {
                     if kind == MessageKind::Completion {
                         self.store.release_all(&mut uncommitted.removals, id, &activity);
                     }
-                    self.send(place, Unsent::Report(kind, activity));
+                    self.send(place, UnsentMessage::Report(kind, activity));
                 }
-                Effect::Refused(refused) => self.send(place, Unsent::Refusal(refused)),
+                Effect::Refused(refused) => self.send(place, UnsentMessage::Refusal(refused)),
                 Effect::Released(command, keys) => {
                     let release = |key| {
                         self.store.release(&mut uncommitted.removals, (id, command), (key, None))

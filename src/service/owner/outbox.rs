@@ -9,11 +9,11 @@ use super::outgoing::Outgoing;
 use super::tenure::Tenure;
 use crate::kafka::Publisher;
 use crate::service::ServiceError;
-use crate::store::{StoreError, Unsent};
+use crate::store::{StoreError, UnsentMessage};
 
 impl Tenure<'_> {
     /// Adds a message of the timeline at `place` to the next commit.
-    pub(super) fn send(&mut self, place: usize, unsent: Unsent) {
+    pub(super) fn send(&mut self, place: usize, unsent: UnsentMessage) {
         let InHand { id, shard, .. } = &self.desk.all[place];
         let (id, shard) = (id.clone(), *shard);
         if !self.kafka.has_transactions() {

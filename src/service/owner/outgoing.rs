@@ -10,7 +10,7 @@ use crate::rules::{Activity, Head, MessageKind, RefusedCommand, State};
 use crate::service::reader::refusals::{LOGGED, RefusalHint, Refusals, to_message};
 use crate::service::state::{Config, InstanceState};
 use crate::service::telemetry::Metrics;
-use crate::store::Unsent;
+use crate::store::UnsentMessage;
 use crate::wire;
 use crate::wire::outgoing::{later_refusal_notice, message_type, render};
 
@@ -63,9 +63,14 @@ impl Outgoing {
     }
 
     /// `place` is that of the id's timeline, if the message has just come from there.
-    pub fn add(&mut self, (place, id): (Option<usize>, Text), unsent: Unsent, config: &Config) {
+    pub fn add(
+        &mut self,
+        (place, id): (Option<usize>, Text),
+        unsent: UnsentMessage,
+        config: &Config,
+    ) {
         match unsent {
-            Unsent::Report(kind, activity) => {
+            UnsentMessage::Report(kind, activity) => {
                 let (message, is_whole) =
                     compose((&id, &activity), &kind, &config.namespace, self.sizes);
                 self.bytes += message.value.len();
@@ -73,7 +78,7 @@ impl Outgoing {
                 let place = place.filter(|_| is_whole);
                 self.reported.push(Reported { place, id, kind, head: activity.head });
             }
-            Unsent::Refusal(refused) => {
+            UnsentMessage::Refusal(refused) => {
                 self.bytes += 1024;
                 self.refused.push((id, *refused));
             }

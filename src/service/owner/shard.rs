@@ -3,7 +3,7 @@
 use super::label_cancels::LabelCancels;
 use crate::base::{Offsets, Text, Timestamp};
 use crate::store::{
-    Bytes, LogPosition, Queue, Span, StoreError, TriggerCounts, Unsent, Window, raise,
+    Bytes, LogPosition, Queue, Span, StoreError, TriggerCounts, UnsentMessage, Window, raise,
 };
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub struct OwnedShard {
     pub counts: TriggerCounts,
     pub window: Window,
     /// Those of the next commit's messages that are to be in its state until Kafka has them.
-    pub unsent: Vec<(Text, Unsent)>,
+    pub unsent: Vec<(Text, UnsentMessage)>,
     pub uncommitted: Uncommitted,
     /// The earliest time in each queue, as far as is known.
     pub due: [Option<Timestamp>; Queue::ALL.len()],

@@ -12,20 +12,20 @@ use crate::store::{Bytes, Commit, Key, Shard, Store, StoreError};
 
 /// What a message is made from. Its bytes are not kept, since a topic's limit on size may change.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Unsent {
+pub enum UnsentMessage {
     /// The activity is whole, and has its large data.
     Report(MessageKind, Box<Activity>),
     Refusal(Box<RefusedCommand>),
 }
 
-fn encode(all: &[(Text, Unsent)], symbols: &Symbols) -> Bytes {
+fn encode(all: &[(Text, UnsentMessage)], symbols: &Symbols) -> Bytes {
     let mut bytes = Bytes::new();
     if all.is_empty() {
         return bytes;
     }
     let activities = all.iter().filter_map(|(_, one)| match one {
-        Unsent::Report(_, activity) => Some(activity),
-        Unsent::Refusal(_) => None,
+        UnsentMessage::Report(_, activity) => Some(activity),
+        UnsentMessage::Refusal(_) => None,
     });
     let marks = activities.flat_map(|one| one.slots.iter()).flat_map(|slot| &slot.marks);
     let large = marks.filter_map(|mark| mark.event.data.large());
@@ -33,17 +33,17 @@ fn encode(all: &[(Text, Unsent)], symbols: &Symbols) -> Bytes {
     encoder.put(&BTreeMap::from_iter(large.map(|data| (data.digest, &data.json))));
     for (id, one) in all {
         match one {
-            Unsent::Report(kind, activity) => {
+            UnsentMessage::Report(kind, activity) => {
                 encoder.put(&(id, Some(kind)));
                 encoder.activity(activity, Paging::default(), symbols);
             }
-            Unsent::Refusal(refused) => encoder.put(&(id, None::<MessageKind>, refused)),
+            UnsentMessage::Refusal(refused) => encoder.put(&(id, None::<MessageKind>, refused)),
         }
     }
     bytes
 }
 
-fn decode(bytes: &[u8], symbols: &Symbols) -> Result<Vec<(Text, Unsent)>, StoreError> {
+fn decode(bytes: &[u8], symbols: &Symbols) -> Result<Vec<(Text, UnsentMessage)>, StoreError> {
     let (mut decoder, mut all) = (ValueDecoder(bytes), Vec::new());
     let large: BTreeMap<Digest, Option<Text>> = decoder.take()?;
     let shared = |(digest, json): (Digest, Option<Text>)| {
@@ -53,7 +53,7 @@ fn decode(bytes: &[u8], symbols: &Symbols) -> Result<Vec<(Text, Unsent)>, StoreE
     while !decoder.0.is_empty() {
         let (id, kind) = decoder.take()?;
         let Some(kind) = kind else {
-            all.push((id, Unsent::Refusal(decoder.take()?)));
+            all.push((id, UnsentMessage::Refusal(decoder.take()?)));
             continue;
         };
         let mut activity = decoder.activity(symbols)?;
@@ -62,13 +62,13 @@ fn decode(bytes: &[u8], symbols: &Symbols) -> Result<Vec<(Text, Unsent)>, StoreE
                 *data = large.get(&data.digest).unwrap_or(data).clone();
             }
         }
-        all.push((id, Unsent::Report(kind, activity)));
+        all.push((id, UnsentMessage::Report(kind, activity)));
     }
     Ok(all)
 }
 
 impl Commit {
-    pub fn save_unsent(&mut self, all: &[(Text, Unsent)]) {
+    pub fn save_unsent(&mut self, all: &[(Text, UnsentMessage)]) {
         self.changes.fields.push((UNSENT.into(), encode(all, &self.symbols)));
     }
 }
@@ -78,7 +78,7 @@ impl Store {
     pub async fn unsent(
         &mut self,
         shards: &[Shard],
-    ) -> Result<Vec<Vec<(Text, Unsent)>>, StoreError> {
+    ) -> Result<Vec<Vec<(Text, UnsentMessage)>>, StoreError> {
         let values = self.get(Key::STATE, shards.iter().map(|&one| (one, UNSENT.into()))).await?;
         let mut all = Vec::new();
         for (&shard, value) in shards.iter().zip(values) {

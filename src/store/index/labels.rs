@@ -27,6 +27,26 @@ impl Store {
         scans: &[LabelScan<'_>],
         limit: usize,
     ) -> Result<Vec<Vec<Text>>, StoreError> {
+        let mut found = vec![Vec::new(); scans.len()];
+        let mut open = Vec::from_iter(scans.iter().zip(&mut found));
+        // Pages start small, so that little of a common label is read before a rare one has ended.
+        let has_choice = scans.iter().any(|scan| scan.labels.all().len() > 1);
+        let mut size = if has_choice { limit.min(2) } else { limit };
+        while !open.is_empty() {
+            let pages = self.rarest(&Vec::from_iter(open.iter().map(|one| one.0)), size).await?;
+            open.iter_mut().zip(pages).for_each(|((_, ids), page)| **ids = page);
+            open.retain(|(_, ids)| ids.len() == size && size < limit);
+            size = limit.min(size * 8);
+        }
+        Ok(found)
+    }
+
+    /// For each scan, the next `limit` ids of whichever label has the fewest, or gets furthest with them.
+    async fn rarest(
+        &mut self,
+        scans: &[&LabelScan<'_>],
+        limit: usize,
+    ) -> Result<Vec<Vec<Text>>, StoreError> {
         let (mut ops, mut skipped) = (Vec::new(), 0);
         for LabelScan { shard, half, labels, prefix, after } in scans {
             for start in labels.all().iter().map(|label| half.under(label)) {
