@@ -185,7 +185,8 @@ fn filters_that_look_back_over_many_events_do_not_hold_up_other_partitions_or_a_
 fn a_hot_key_that_is_read_in_small_steps_loses_no_event() {
     let deployment = limited(0, &[]);
     let (ns, instance) = (&deployment.ns, deployment.start(&[]));
-    let (waits, events) = if long() { (10_000, 3000) } else { (2000, 1000) };
+    // Many times what one step has a budget for, so that the key is hot however the events are batched.
+    let (waits, events) = if long() { (10_000, 3000) } else { (2000, 10_000) };
     ns.send_all((0..waits).map(|n| Record::command(filtered(n))));
     ns.settle();
 
