@@ -209,8 +209,8 @@ impl<'a> Activity<'a> {
         let since = (now.0 - millis(&json["lookback"]).unwrap_or(0), Rank::Cancel, 0);
         let since = self.after.map_or(since, |after| after.max(since));
         // In a later step of a sequence, they start no earlier than their group.
-        let start =
-            group.start.map(|own| if Some(own) == first_start { since } else { own.max(since) });
+        let has_no_step_before = group.is_first || group.start == first_start;
+        let start = group.start.map(|own| if has_no_step_before { since } else { own.max(since) });
         let mut added = Vec::new();
         for json in plain_first(&json["add"]) {
             if is_plain(json) && members.iter().any(|member| member.json == json) {
