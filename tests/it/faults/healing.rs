@@ -218,10 +218,18 @@ fn a_rebuild_on_a_snapshot_reads_only_what_came_after_it() {
 
     instance.await_log(&["rebuilt the store"]);
     let log = instance.process.stderr();
-    for phase in ["loading the state", "holding recent events again"] {
-        let (_, rest) = log.split_once(&format!("{phase}: 0 of ")).expect(&log);
-        let offsets: usize = rest.split(' ').next().unwrap().parse().unwrap();
-        assert!((10..100).contains(&offsets), "{phase} read {offsets} offsets");
+    // A reader may have held the new events again before an owner noticed the loss.
+    for (phase, least) in [("loading the state", 1), ("holding recent events again", 0)] {
+        let (_, rest) = log.split_once(phase).expect(&log);
+        let count =
+            rest.strip_prefix(": 0 of ").map_or("0", |text| text.split(' ').next().unwrap());
+        assert!((least..100).contains(&count.parse().unwrap()), "{phase} read {count} offsets");
     }
-    assert_eq!(deployment.ns.all_completions().len(), 3010);
+    let ns = &deployment.ns;
+    assert_eq!(ns.all_completions().len(), 3010);
+    let new_events = (0..10).map(|n| event(&format!("Pay/Done/new-{n}")));
+    ns.command(
+        register("after", &[]).with("events", Value::from_iter(new_events)).with("lookback", "5m"),
+    );
+    ns.satisfied("after");
 }
