@@ -17,11 +17,6 @@ use crate::support::*;
 /// Enough that missing one of the four shards is a one in ten million chance.
 const PROBES: i32 = 64;
 
-/// Whether to run the long forms.
-pub fn long() -> bool {
-    std::env::var("EVENTWAIT_TEST_FAULTS").is_ok_and(|form| form == "long")
-}
-
 pub struct FaultTest {
     /// One that was killed keeps its place, and its log, until it is restarted.
     pub instances: Vec<Instance>,

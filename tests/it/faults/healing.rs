@@ -1,7 +1,7 @@
 //! Redis loses writes under load, and the running instances restore them with no operator.
 
 use super::deployment::Deployment;
-use super::fault_test::{FaultTest, long};
+use super::fault_test::FaultTest;
 use super::slots::acquire_slot;
 use crate::support::instance::Instance;
 use crate::support::private_redis::{PrivateRedis, url_of};

@@ -1,6 +1,6 @@
 //! Brokers that go away.
 
-use super::fault_test::{FaultTest, long};
+use super::fault_test::FaultTest;
 use super::slots::acquire_slot;
 use crate::support::private_kafka::PrivateKafka;
 use crate::support::private_redis::PrivateRedis;

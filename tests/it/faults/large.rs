@@ -2,7 +2,7 @@
 //!
 //! Every instance is killed, since any of them may be the one at work.
 
-use super::fault_test::{FaultTest, long};
+use super::fault_test::FaultTest;
 use crate::support::*;
 
 const MAX_WAIT_RECORDS: usize = 50_000;

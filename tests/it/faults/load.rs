@@ -8,13 +8,13 @@ use std::time::Duration;
 use crate::histories::generator::{Mix, TICK};
 use crate::histories::judge::{Published, Terms};
 use crate::histories::traffic::{Traffic, seed};
-use crate::histories::{EXACT, SERVED};
+use crate::histories::{CROWDED, SERVED};
 use crate::support::output::Output;
 use crate::support::*;
 
 /// Begins every id and key of the load.
 pub const PREFIX: &str = "round-";
-pub const MIX: Mix = Mix { ticks: 12, ..EXACT };
+pub const MIX: Mix = CROWDED;
 /// About how many activities one history of that mix has.
 const ACTIVITIES_IN_A_HISTORY: usize = 4;
 /// A round begins as the one before sends its last records.

@@ -1,6 +1,6 @@
 //! The groups' offsets, and with them the relay's positions, lost or moved back.
 
-use super::fault_test::{FaultTest, long};
+use super::fault_test::FaultTest;
 use crate::support::groups::Group;
 use crate::support::*;
 

@@ -1,7 +1,6 @@
 //! More input than Redis or one worker can take at once. It waits in Kafka, and no outcome changes.
 
 use super::deployment::Deployment;
-use super::fault_test::long;
 use super::slots::acquire_slot;
 use crate::support::input::noise;
 use crate::support::instance::Instance;

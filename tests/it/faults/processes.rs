@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
-use super::fault_test::{FaultTest, long};
+use super::fault_test::FaultTest;
 use super::shares::{await_spread, published_by};
 use crate::support::*;
 

@@ -1,6 +1,5 @@
 //! A broker that throttles the service. It takes one request, and then leaves the connection unread.
 
-use super::fault_test::long;
 use super::kafka_protocol::{call, string};
 use crate::support::input::noise;
 use crate::support::instance::Instance;

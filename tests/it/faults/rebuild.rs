@@ -3,7 +3,7 @@
 
 use std::time::Instant;
 
-use super::fault_test::{FaultTest, long};
+use super::fault_test::FaultTest;
 use super::slots::acquire_slot;
 use crate::support::private_redis::PrivateRedis;
 use crate::support::*;

@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use super::fault_test::{FaultTest, long};
+use super::fault_test::FaultTest;
 use super::slots::acquire_slot;
 use crate::support::groups::Group;
 use crate::support::private_redis::PrivateRedis;

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::fault_test::{FaultTest, long};
+use super::fault_test::FaultTest;
 use super::load;
 use super::slots::acquire_slot;
 use crate::support::output::Output;

@@ -1,6 +1,6 @@
 //! One Redis that is killed, or forgets its scripts.
 
-use super::fault_test::{FaultTest, long};
+use super::fault_test::FaultTest;
 use super::slots::acquire_slot;
 use crate::support::private_redis::PrivateRedis;
 use crate::support::*;

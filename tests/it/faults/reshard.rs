@@ -1,7 +1,7 @@
 //! Changing the number of shards.
 
 use super::deployment::Deployment;
-use super::fault_test::{FaultTest, long};
+use super::fault_test::FaultTest;
 use super::slots::acquire_slot;
 use crate::support::private_redis::PrivateRedis;
 use crate::support::*;

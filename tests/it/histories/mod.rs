@@ -37,6 +37,8 @@ pub const TRIGGERED_TREES: Mix = Mix { has_triggers: true, ..TREES };
 pub const EVERYTHING: Mix = Mix { has_amendments: true, has_echoes: true, ..TRIGGERED_TREES };
 pub const LONG: Mix = Mix { records: 40, ticks: 60, ..EVERYTHING };
 pub const EXACT: Mix = Mix { has_exact: true, ..EVERYTHING };
+/// That of the fault suite's load. Far more of its records share a millisecond.
+pub const CROWDED: Mix = Mix { ticks: 12, ..EXACT };
 
 /// The seeds are fixed, so a larger number tries the same histories and more.
 fn seeds() -> std::ops::Range<u64> {

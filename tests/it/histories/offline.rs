@@ -138,3 +138,8 @@ fn ids_and_events_that_come_again_later_end_as_the_model_says() {
 fn exact_activities_end_as_the_model_says() {
     assert_agrees(DEFAULTS, EXACT);
 }
+
+#[test]
+fn crowded_histories_end_as_the_model_says() {
+    assert_agrees(SERVED, CROWDED);
+}

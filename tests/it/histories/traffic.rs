@@ -1,6 +1,7 @@
 //! Many histories at once on real servers: sending them, and having each one judged.
 
 use fastrand::Rng;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::comparison::assert_varied;
 use super::generator::{Mix, TICK, generate};
@@ -11,10 +12,13 @@ use crate::support::time::{Ms, await_clock, instant};
 use crate::support::writer::Sent;
 use crate::support::*;
 
-/// `EVENTWAIT_TEST_SEED`, or a random seed. It is printed, which a failed test then shows.
+/// `EVENTWAIT_TEST_SEED`, or one that follows from the test's name. Only the long forms draw theirs. It is
+/// printed, which a failed test then shows.
 pub fn seed() -> u64 {
     let given = std::env::var("EVENTWAIT_TEST_SEED").ok();
-    let seed = given.map_or_else(|| fastrand::u64(..), |text| text.parse().expect("a number"));
+    let fixed = BuildHasherDefault::<DefaultHasher>::new().hash_one(std::thread::current().name());
+    let own = if long() { fastrand::u64(..) } else { fixed };
+    let seed = given.map_or(own, |text| text.parse().expect("a number"));
     eprintln!("repeat this workload with EVENTWAIT_TEST_SEED={seed}");
     seed
 }

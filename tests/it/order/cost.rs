@@ -17,8 +17,7 @@ const SLACK: u64 = 2;
 
 /// `short`, or `long` under the fault suite's switch for long forms.
 pub fn size(short: usize, long: usize) -> usize {
-    let is_long = std::env::var("EVENTWAIT_TEST_FAULTS").is_ok_and(|form| form == "long");
-    if is_long { long } else { short }
+    if crate::support::long() { long } else { short }
 }
 
 pub trait Load {

@@ -33,3 +33,8 @@ pub use namespace::{Namespace, PARTITIONS};
 pub use record::Record;
 pub use serde_json::{Value, json};
 pub use time::{MINUTE, SECOND, now, rfc3339};
+
+/// Whether to run the long forms.
+pub fn long() -> bool {
+    std::env::var("EVENTWAIT_TEST_FAULTS").is_ok_and(|form| form == "long")
+}

@@ -71,7 +71,7 @@ impl<'a> Member<'a> {
             is_kept
         });
         if place < before && !matches!(self.form, Form::Group(Some(_), _)) {
-            self.changed = self.changed.max(reached);
+            self.reduced = self.reduced.max(reached);
         }
         found
     }
@@ -217,7 +217,7 @@ impl<'a> Activity<'a> {
                 continue;
             }
             let mut member = Member::new(json);
-            member.changed = Some((now.0, Rank::Cancel, 0));
+            member.added = Some((now.0, Rank::Cancel, 0));
             member.place(since, group.is_first);
             self.used.extend(member.catch_up(start, events, now));
             members.push(member);

@@ -9,8 +9,9 @@ pub struct Member<'a> {
     pub json: &'a Value,
     /// Only what is after this counts. It is absent while it waits for its turn.
     pub start: Option<Moment>,
-    /// When an amendment added it, or last removed a member that it needed. It is not met before that.
-    pub changed: Option<Moment>,
+    /// When an amendment added it, and when one last removed a member that it needed. It is met before neither.
+    pub added: Option<Moment>,
+    pub reduced: Option<Moment>,
     pub waived: Option<Moment>,
     pub form: Form<'a>,
     /// It heeds the events after this, even before its turn.
@@ -80,7 +81,8 @@ impl<'a> Member<'a> {
         Self {
             json,
             start: None,
-            changed: None,
+            added: None,
+            reduced: None,
             waived: None,
             form,
             heeds_from: (0, Rank::Cancel, 0),
@@ -221,9 +223,9 @@ impl<'a> Member<'a> {
 
     /// Since when it is met, and by which events.
     pub fn met(&self) -> Option<(Moment, Vec<Step<'a>>)> {
-        let met = self
-            .met_by_events()
-            .map(|(since, events)| (self.changed.map_or(since, |at| at.max(since)), events));
+        let met = self.met_by_events().map(|(since, events)| {
+            (self.added.max(self.reduced).map_or(since, |at| at.max(since)), events)
+        });
         met.or_else(|| Some((self.waived?.max(self.start?), self.events_of_members())))
     }
 
@@ -256,12 +258,14 @@ impl<'a> Member<'a> {
         }
     }
 
-    /// In the order in which they were met.
+    /// In the order in which they were met. Of those that an amendment met, one that it added counts from when
+    /// it would have been met had it been there.
     pub fn met_members(&self) -> Vec<(Moment, &Self)> {
         let mut met =
             Vec::from_iter(self.members().iter().filter_map(|one| Some((one.met()?.0, one))));
         met.sort_by_key(|(since, member)| {
-            (*since, member.met_by_events().map_or(*since, |met| met.0))
+            let by_events = member.met_by_events().map_or(*since, |met| met.0);
+            (*since, member.reduced.map_or(by_events, |at| at.max(by_events)))
         });
         met
     }
