@@ -150,7 +150,9 @@ impl Tenure<'_> {
     /// Adds events to the timelines that have room for them, and leaves the rest in `deliveries`.
     async fn shelve_events(&mut self, deliveries: &mut Vec<Delivery>) -> Result<(), StoreError> {
         let ids = deliveries.iter().flat_map(|delivery| &delivery.activity_ids);
-        let ids = Vec::from_iter(ids.filter(|id| !self.desk.has(id)));
+        let ids = Vec::from_iter(
+            ids.filter(|id| !self.desk.has(id) && self.desk.may_have(&self.store, id)),
+        );
         if !ids.is_empty() {
             self.changed_since.get_or_insert(self.store.now());
         }

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tracing::warn;
 
 use super::commit::metadata;
+use super::desk::Desk;
 use super::label_cancels::LabelCancels;
 use super::outgoing::Outgoing;
 use super::scrub::Scrub;
@@ -146,7 +147,7 @@ impl<'a> Takeover<'a> {
             };
             owned.insert(shard, own);
         }
-        let (desk, horizon, budget) = Default::default();
+        let (horizon, budget) = Default::default();
         Ok(Tenure {
             state,
             kafka,
@@ -156,7 +157,7 @@ impl<'a> Takeover<'a> {
             generation,
             number,
             shards: owned,
-            desk,
+            desk: Desk::new(shards),
             horizon,
             frontier: Frontier::UNKNOWN,
             first_lookup: Timestamp::MIN,
