@@ -16,8 +16,7 @@ pub type Digest = [u8; 16];
 
 /// For text that an outsider may choose, and that must not be able to stand for another.
 pub fn secure_hash(bytes: &[u8]) -> Digest {
-    let hash = ring::digest::digest(&ring::digest::SHA256, bytes);
-    *hash.as_ref().first_chunk().expect("it has 32 bytes")
+    *<sha2::Sha256 as sha2::Digest>::digest(bytes).first_chunk().expect("it has 32 bytes")
 }
 
 /// What an event is about. The three parts compare as exact text.

@@ -199,7 +199,7 @@ pub trait Publisher {
     fn publish(
         &mut self,
         metadata: &[(u16, String)],
-        messages: &[Message],
+        messages: Vec<Message>,
         state: &mut StateRecords<'_>,
     ) -> Result<Vec<Option<Source>>, BrokerError>;
 }

@@ -3,6 +3,8 @@
 //! An element has what one batch of records had for the shard, and then how far the batch went. So the
 //! owner never learns of an offset before it has the input that comes before that offset.
 
+use std::num::NonZeroUsize;
+
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -215,13 +217,13 @@ impl Store {
         self.call(&Vec::from_iter(self.shards().map(op))).await.map(fullest)
     }
 
-    /// For each shard, about `budget` bytes of the elements after those that it is to skip.
+    /// For each shard, at most `count` of the elements after those that it is to skip.
     pub async fn read_inboxes(
         &mut self,
         shards: impl Iterator<Item = (Shard, usize)>,
-        budget: usize,
+        count: NonZeroUsize,
     ) -> Result<Vec<Vec<Bytes>>, StoreError> {
-        let op = |(shard, skip)| (shard, Op::Elements { list: Key::INBOX, skip, budget });
+        let op = |(shard, skip)| (shard, Op::Elements { list: Key::INBOX, skip, count });
         self.call(&Vec::from_iter(shards.map(op))).await?.into_iter().map(Reply::members).collect()
     }
 }

@@ -217,9 +217,10 @@ impl Publisher for GroupPublisher<'_> {
     fn publish(
         &mut self,
         metadata: &[(u16, String)],
-        messages: &[Message],
+        messages: Vec<Message>,
         state: &mut StateRecords<'_>,
     ) -> Result<Vec<Option<Source>>, BrokerError> {
+        let messages = &messages[..];
         if self.id.as_ref().is_some_and(|id| id.is_abandoned()) || !self.producer.is_current() {
             (self.producer, self.id) = connect(self.cluster)?;
         }

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::outgoing::Outgoing;
-use super::shard::{OwnedShard, Snapshot, Uncommitted};
+use super::shard::{Committed, OwnedShard, Snapshot, Uncommitted};
 use super::tenure::Tenure;
 use crate::base::{Millis, Source, Timestamp};
 use crate::kafka::{Message, Publisher};
@@ -25,12 +25,23 @@ pub fn metadata(generation: u64, number: u64) -> String {
 
 impl Tenure<'_> {
     pub async fn commit(&mut self, publisher: &mut dyn Publisher) -> Result<(), ServiceError> {
-        (self.unsaved_since, self.changed_since) = (None, None);
+        self.commit_shards(publisher, Committed::All).await
+    }
+
+    pub(super) async fn commit_shards(
+        &mut self,
+        publisher: &mut dyn Publisher,
+        which: Committed,
+    ) -> Result<(), ServiceError> {
         if self.shards.values().any(|own| !own.unsent.is_empty()) {
-            self.save_unsent(publisher).await?;
+            self.save_unsent(publisher, which).await?;
         }
         let outgoing = std::mem::replace(&mut self.outgoing, Outgoing::new(publisher.sizes()));
-        self.write(publisher, outgoing).await?;
+        self.write(publisher, outgoing, which).await?;
+        self.changed_since = None;
+        if which == Committed::All || self.is_saved() {
+            self.unsaved_since = None;
+        }
         self.desk.clear(&self.state.config.batching);
         Ok(())
     }
@@ -40,10 +51,12 @@ impl Tenure<'_> {
         &mut self,
         publisher: &mut dyn Publisher,
         mut outgoing: Outgoing,
+        which: Committed,
     ) -> Result<(), ServiceError> {
         let (config, now) = (&self.state.config, self.store.now());
-        let (mut commits, finished) = self.begin_commits().await?;
+        let (mut commits, finished) = self.begin_commits(which).await?;
         if commits.is_empty() {
+            assert!(outgoing.is_empty(), "a message comes with a change of its shard");
             return Ok(());
         }
         let sizes = publisher.sizes();
@@ -60,8 +73,8 @@ impl Tenure<'_> {
         let marks = Vec::from_iter(
             numbers.iter().map(|&(shard, n)| (shard, metadata(self.generation.id, n))),
         );
-        let mut owners = Vec::new();
-        let sources = publisher.publish(&marks, &outgoing.messages, &mut |sources| {
+        let (mut owners, messages) = (Vec::new(), std::mem::take(&mut outgoing.messages));
+        let sources = publisher.publish(&marks, messages, &mut |sources| {
             self.shorten(&outgoing, sources);
             let records;
             (owners, records) = self.finish_commits(&mut commits, sizes.state);
@@ -93,13 +106,16 @@ impl Tenure<'_> {
     /// began that these finish.
     async fn begin_commits(
         &mut self,
+        which: Committed,
     ) -> Result<(BTreeMap<Shard, Commit>, Vec<(Shard, LogPosition)>), ServiceError> {
         let mut is_changed = vec![false; self.store.token().shards.into()];
         self.desk.all.iter().for_each(|one| is_changed[usize::from(one.shard)] |= one.is_changed);
         let (config, expired) = (&self.state.config, self.expired_through());
         let (mut commits, mut finished) = (BTreeMap::new(), Vec::new());
         for (&shard, own) in &mut self.shards {
-            if !is_changed[usize::from(shard)] && !own.has_uncommitted() {
+            let is_wanted =
+                if which == Committed::All { own.has_uncommitted() } else { own.has_changes() };
+            if !is_changed[usize::from(shard)] && !is_wanted {
                 continue;
             }
             let mut commit = self.store.begin_commit(shard, own.position.totals);
@@ -185,6 +201,7 @@ impl OwnedShard {
             counts,
             has_window,
             has_unsent,
+            has_input: _,
         } = std::mem::take(&mut self.uncommitted);
         (commit.changes.applied, commit.changes.removals) = (applied, removals);
         (commit.watermarks, commit.consumed) = (watermarks, consumed);

@@ -22,7 +22,6 @@ pub struct InHand {
 
 #[derive(Default)]
 pub struct Desk {
-    shards: Vec<Shard>,
     pub all: Vec<InHand>,
     /// None of these is among those.
     pub shelf: Shelf,
@@ -37,12 +36,7 @@ pub struct Desk {
 impl Desk {
     /// For the owner of these shards.
     pub fn new(shards: &[Shard]) -> Self {
-        Self { shards: shards.into(), ..Self::default() }
-    }
-
-    /// Reads need no token. So after a change of shards, an owner that has yet to notice finds others' ids.
-    pub fn may_have(&self, store: &Store, id: &str) -> bool {
-        self.shards.contains(&store.shard_of_activity(id))
+        Self { shelf: Shelf::new(shards), ..Self::default() }
     }
 
     /// The place of each id's timeline, which is read unless it is in hand, and is then to be advanced.
@@ -69,18 +63,14 @@ impl Desk {
             })
         };
         let mut places = Vec::from_iter(ids.map(place));
-        if !new.iter().all(|id| self.may_have(store, id)) {
-            return Err(StoreError::TokenChanged);
-        }
         let drafts = self.shelf.take(store, &new, most).await?;
         new.drain(drafts.len()..).for_each(|id| _ = self.places.remove(id));
         places.retain(|&place| place < first + new.len());
         self.all.reserve(new.len());
-        for (&id, draft) in new.iter().zip(drafts) {
-            let (id, shard) = (id.clone(), store.shard_of_activity(id));
+        for (&id, (shard, draft)) in new.iter().zip(drafts) {
             self.weight += draft.weight();
             self.all.push(InHand {
-                id,
+                id: id.clone(),
                 shard,
                 draft,
                 awaited: None,

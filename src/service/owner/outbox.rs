@@ -6,6 +6,7 @@
 
 use super::desk::InHand;
 use super::outgoing::Outgoing;
+use super::shard::Committed;
 use super::tenure::Tenure;
 use crate::kafka::Publisher;
 use crate::service::ServiceError;
@@ -39,11 +40,12 @@ impl Tenure<'_> {
     pub(super) async fn save_unsent(
         &mut self,
         publisher: &mut dyn Publisher,
+        which: Committed,
     ) -> Result<(), ServiceError> {
         self.shards
             .values_mut()
             .for_each(|own| own.uncommitted.has_unsent = !own.unsent.is_empty());
-        self.write(publisher, Outgoing::new(self.outgoing.sizes)).await?;
+        self.write(publisher, Outgoing::new(self.outgoing.sizes), which).await?;
         for own in self.shards.values_mut() {
             own.uncommitted.has_unsent = !std::mem::take(&mut own.unsent).is_empty();
         }

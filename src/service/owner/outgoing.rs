@@ -33,6 +33,8 @@ pub struct Outgoing {
     /// Of the refused registrations, for explanations.
     pub hints: Vec<(Text, RefusalHint)>,
     letters: Refusals,
+    /// How many refusals get a notice and no dead letter.
+    notices: usize,
     pub near_misses: Vec<(Source, Millis)>,
     pub filter_errors: Vec<Source>,
     pub bytes: usize,
@@ -103,6 +105,7 @@ impl Outgoing {
                 let notice =
                     later_refusal_notice(&config.namespace, &config.commands_topic, &id, &refused);
                 self.messages.push(to_message(Topic::Notices, notice));
+                self.notices += 1;
                 continue;
             };
             let value = records[place].value.as_deref().unwrap_or_default();
@@ -125,8 +128,7 @@ impl Outgoing {
     /// error may all be personal data, so the log has only where a record is.
     pub fn count(self, state: &InstanceState, now: Timestamp) {
         let metrics = &state.metrics;
-        let refused = self.messages.len() - self.reported.len() - 2 * self.letters.iter().count();
-        Metrics::add(&metrics.notices, "type", "command-refused", refused);
+        Metrics::add(&metrics.notices, "type", "command-refused", self.notices);
         self.letters.count(state);
         let mut outcomes = BTreeMap::<_, usize>::new();
         for Reported { id, kind, head, .. } in &self.reported {

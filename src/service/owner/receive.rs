@@ -1,5 +1,7 @@
 //! Giving timelines what the inboxes have for them.
 
+use std::num::NonZeroUsize;
+
 use foldhash::{HashMap, HashMapExt};
 use smallvec::SmallVec;
 
@@ -12,6 +14,9 @@ use crate::service::ServiceError;
 use crate::service::state::Pressure;
 use crate::store::{Delivery, InboxElement, Item, LabelCancel, Shard, StoreError, Subscriber};
 
+/// Of one inbox, in one step.
+const MOST_ELEMENTS: usize = 64;
+
 /// The new input of one step.
 #[derive(Default)]
 struct Arrivals {
@@ -23,14 +28,22 @@ struct Arrivals {
 impl Tenure<'_> {
     /// Returns whether the inboxes may have more.
     pub(super) async fn receive(&mut self) -> Result<bool, ServiceError> {
-        let budget = self.state.config.batching.inbox_bytes.div_ceil(32 * self.shards.len());
+        let (budget, count) = (
+            self.state.config.batching.inbox_bytes.div_ceil(32 * self.shards.len()),
+            self.elements_at_once,
+        );
         let skipped = self.shards.iter().map(|(&shard, own)| (shard, own.uncommitted.consumed.0));
-        let inboxes = self.store.read_inboxes(skipped, budget).await?;
+        let inboxes = self.store.read_inboxes(skipped, count).await?;
+        // A script could stop at a number of bytes, but takes Redis ten times as long over each byte.
+        if let Some(largest) = inboxes.iter().flatten().map(Vec::len).max() {
+            let next = (budget / largest).min(MOST_ELEMENTS).min(4 * count.get());
+            self.elements_at_once = NonZeroUsize::new(next).unwrap_or(NonZeroUsize::MIN);
+        }
         let (mut arrivals, mut has_more, mut weight) = (Arrivals::default(), false, 0);
         for (shard, elements) in
             Vec::from_iter(self.shards.keys().copied()).into_iter().zip(inboxes)
         {
-            has_more |= elements.iter().map(Vec::len).sum::<usize>() >= budget;
+            has_more |= elements.len() == count.get();
             for bytes in elements {
                 // A few bytes can stand for a large activity. What is left is read again.
                 if weight > self.state.config.batching.desk_bytes {
@@ -69,6 +82,7 @@ impl Tenure<'_> {
     /// A reader that starts again pushes some input a second time, and that is dropped here.
     fn sort_item(&mut self, shard: Shard, item: Item, arrivals: &mut Arrivals) {
         let own = self.shard(shard);
+        own.uncommitted.has_input = true;
         let is_new = |source: &Source| !is_before(source, &own.received);
         match item {
             Item::Command(id, command) if is_new(&command.source) => {
@@ -149,19 +163,17 @@ impl Tenure<'_> {
 
     /// Adds events to the timelines that have room for them, and leaves the rest in `deliveries`.
     async fn shelve_events(&mut self, deliveries: &mut Vec<Delivery>) -> Result<(), StoreError> {
-        let ids = deliveries.iter().flat_map(|delivery| &delivery.activity_ids);
-        let ids = Vec::from_iter(
-            ids.filter(|id| !self.desk.has(id) && self.desk.may_have(&self.store, id)),
-        );
-        if !ids.is_empty() {
+        if !deliveries.is_empty() {
             self.changed_since.get_or_insert(self.store.now());
         }
-        let shelf = &mut self.desk.shelf;
-        shelf.read(&mut self.store, ids.into_iter()).await?;
-        deliveries.retain_mut(|Delivery { key, events, activity_ids, .. }| {
-            activity_ids.retain(|id| !shelf.add_events(&self.store, id, (key, events)));
-            !activity_ids.is_empty()
-        });
+        let Self { desk, store, .. } = self;
+        // Most are on the shelf already, so only the rest are looked for.
+        desk.shelf.add_events(store, deliveries);
+        let ids = deliveries.iter().flat_map(|delivery| &delivery.activity_ids);
+        let ids = Vec::from_iter(ids.filter(|id| !desk.has(id)));
+        if desk.shelf.fill(store, ids.into_iter()).await? {
+            desk.shelf.add_events(store, deliveries);
+        }
         Ok(())
     }
 

@@ -35,11 +35,22 @@ pub struct Uncommitted {
     pub watermarks: Offsets,
     /// Elements of the inbox, and their bytes.
     pub consumed: (usize, usize),
+    /// Some of those elements had items.
+    pub has_input: bool,
     pub removals: Bytes,
     pub dequeued: Vec<(Queue, Vec<Bytes>)>,
     pub counts: TriggerCounts,
     pub has_window: bool,
     pub has_unsent: bool,
+}
+
+/// Which shards a commit is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Committed {
+    All,
+    /// It leaves out those that have only heard how far the readers are. Every batch tells that to every
+    /// shard, and each shard in a transaction costs the brokers a request and a marker.
+    Changed,
 }
 
 /// A snapshot that is being written.
@@ -52,10 +63,16 @@ pub struct Snapshot {
 
 impl OwnedShard {
     pub fn has_uncommitted(&self) -> bool {
-        let Uncommitted { applied, consumed, dequeued, has_unsent, .. } = &self.uncommitted;
-        consumed.0 > 0
+        self.uncommitted.consumed.0 > 0
+            || !self.uncommitted.applied.is_empty()
+            || self.has_changes()
+    }
+
+    /// Whether it has more to commit than how far the readers are.
+    pub fn has_changes(&self) -> bool {
+        let Uncommitted { has_input, has_unsent, dequeued, .. } = &self.uncommitted;
+        *has_input
             || *has_unsent
-            || !applied.is_empty()
             || !dequeued.is_empty()
             || self.cancels.has_changes()
             || self.snapshot.is_some()

@@ -4,6 +4,7 @@
 //! loss it lacks more, or all, and only a rebuild may load that, since the keys have then lost writes too.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroUsize;
 
 use tracing::warn;
 
@@ -62,8 +63,8 @@ impl<'a> Takeover<'a> {
             || shards.iter().flat_map(|&shard| log::claim(generation, shard, number)).collect();
         // Without transactions, only the first shows that this is still the owner. The claim of one that has been
         // replaced would void its successor's commits.
-        publisher.publish(&marks, &[], &mut |_| Vec::new())?;
-        publisher.publish(&marks, &[], &mut |_| claims())?;
+        publisher.publish(&marks, Vec::new(), &mut |_| Vec::new())?;
+        publisher.publish(&marks, Vec::new(), &mut |_| claims())?;
         let ranges = self.kafka.ranges(&[&self.kafka.topics().state])?;
 
         let statuses = self.store.shard_statuses(shards.iter().copied(), false).await?;
@@ -158,6 +159,7 @@ impl<'a> Takeover<'a> {
             number,
             shards: owned,
             desk: Desk::new(shards),
+            elements_at_once: NonZeroUsize::MIN,
             horizon,
             frontier: Frontier::UNKNOWN,
             first_lookup: Timestamp::MIN,

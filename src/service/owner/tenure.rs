@@ -4,13 +4,14 @@
 //! dropped, and the next tenure begins as it would after a crash.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 
 use super::desk::Desk;
 use super::horizon::Horizon;
 use super::hot_keys::Budget;
 use super::outgoing::Outgoing;
 use super::scrub::Scrub;
-use super::shard::OwnedShard;
+use super::shard::{Committed, OwnedShard};
 use crate::base::{Millis, Source, Timestamp};
 use crate::kafka::{Kafka, Publisher, Sink};
 use crate::rules::Frontier;
@@ -46,6 +47,20 @@ pub struct Tenure<'a> {
     pub(super) changed_since: Option<Timestamp>,
     /// When an inbox last had anything new.
     pub(super) received_at: Timestamp,
+    /// How many to read of each inbox, going by the size of the last.
+    pub(super) elements_at_once: NonZeroUsize,
+}
+
+/// When to commit the shards that have [`Committed::Changed`], and when all.
+struct CommitsDue {
+    changed: Timestamp,
+    all: Timestamp,
+}
+
+impl CommitsDue {
+    fn all(time: Timestamp) -> Self {
+        Self { changed: time, all: time }
+    }
 }
 
 impl Tenure<'_> {
@@ -74,18 +89,22 @@ impl Tenure<'_> {
         if self.shards.values().any(OwnedShard::has_uncommitted) {
             self.unsaved_since.get_or_insert(now);
         }
-        if has_fired || self.commit_at(has_more) <= now {
+        let due = self.commits_due(has_more);
+        if has_fired || due.all <= now {
             self.commit(publisher).await?;
+        } else if due.changed <= now {
+            self.commit_shards(publisher, Committed::Changed).await?;
         }
         let has_swept = self.sweep().await?;
         let (owned, times) = (self.shards.keys().copied(), (self.frontier, self.expired_through()));
         self.scrub.step((&mut self.store, &self.state.config), owned, times).await?;
-        Ok(if has_fired || has_swept { now } else { self.commit_at(has_more) })
+        let CommitsDue { changed, all } = self.commits_due(has_more);
+        Ok(if has_fired || has_swept { now } else { changed.min(all) })
     }
 
     /// A transaction costs the brokers far more than a message does. So only a message in live traffic is
     /// committed at once, and in a backlog, where nobody gains from a few milliseconds, much is gathered.
-    fn commit_at(&self, has_more: bool) -> Timestamp {
+    fn commits_due(&self, has_more: bool) -> CommitsDue {
         let (config, now) = (&self.state.config, self.store.now());
         let limit = config.inbox_limit(self.store.token().shards).div_ceil(2) as usize;
         let has_full_inbox =
@@ -94,20 +113,26 @@ impl Tenure<'_> {
         let is_live = !has_more
             && now.since(self.horizon.certainty.flowing.through) <= Millis(3 * config.tick().0);
         let wait = match (is_live, self.outgoing.is_empty()) {
-            _ if self.is_full() || has_full_inbox || has_snapshot => return Timestamp::MIN,
+            _ if self.is_full() || has_full_inbox || has_snapshot => {
+                return CommitsDue::all(Timestamp::MIN);
+            }
             (true, false) => Millis(0),
             (true, true) => Millis(config.tick().0 / 10),
             (false, _) => Millis(config.tick().0 * 5),
         };
         // Redis's clock may be set back, which must not put a commit off.
-        let after =
-            |since: Option<Timestamp>, wait| since.map(|at| if at > now { now } else { at + wait });
-        let progress = after(self.unsaved_since, if is_live { config.tick() } else { wait });
-        let Some(due) = after(self.changed_since, wait).into_iter().chain(progress).min() else {
-            return Timestamp::MAX;
+        let after = |since: Option<Timestamp>, wait| {
+            since.map_or(Timestamp::MAX, |at| if at > now { now } else { at + wait })
         };
-        // Readers that have stopped may be waiting for this commit.
-        if is_live { due } else { due.min(self.received_at + Millis(config.tick().0 / 2)) }
+        let changed = after(self.changed_since, wait);
+        if is_live {
+            return CommitsDue { changed, all: after(self.unsaved_since, config.tick()) };
+        }
+        CommitsDue::all(match changed.min(after(self.unsaved_since, wait)) {
+            Timestamp::MAX => Timestamp::MAX,
+            // Readers that have stopped may be waiting for this commit.
+            due => due.min(self.received_at + Millis(config.tick().0 / 2)),
+        })
     }
 
     /// Whether the next commit has as much as one should. A slow Kafka takes less.

@@ -100,10 +100,6 @@ impl Refusals {
         )
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &RefusedRecord> {
-        self.all.iter()
-    }
-
     pub fn send(
         mut self,
         records: &[Record],

@@ -7,9 +7,9 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::start::Service;
-use super::threads::{pause, spawn};
+use super::threads::{pause, spawn, spawn_blocking};
 use crate::base::Millis;
-use crate::kafka::{LANES, Role, SharedPublisher};
+use crate::kafka::{LANES, Publisher, Role};
 use crate::service::ServiceError;
 use crate::service::owner::Owner;
 use crate::store::{StoreError, StoreToken};
@@ -17,7 +17,6 @@ use crate::store::{StoreError, StoreToken};
 struct Lanes<'a> {
     service: &'a Service,
     token: StoreToken,
-    publisher: SharedPublisher<'a>,
     /// It is also cancelled by the first error.
     stop: CancellationToken,
     error: Mutex<Option<ServiceError>>,
@@ -32,12 +31,14 @@ impl Service {
         self.describe_topics().await?;
         let (publisher, (error, steps)) =
             (self.kafka.shared_publisher(token.shards)?, Default::default());
-        let lanes =
-            &Lanes { service: self, token, publisher, stop: stop.child_token(), error, steps };
+        let lanes = &Lanes { service: self, token, stop: stop.child_token(), error, steps };
         std::thread::scope(|scope| {
-            for lane in 0..LANES {
+            let (publishers, publish) = publisher.lanes();
+            spawn_blocking(scope, "publisher", publish);
+            for (lane, publisher) in publishers.into_iter().enumerate() {
                 spawn(scope, "owner", move || async move {
-                    if let Err(error) = self.recording_error(Role::Relay, lanes.run(lane).await) {
+                    let ended = lanes.run(lane, Box::new(publisher)).await;
+                    if let Err(error) = self.recording_error(Role::Relay, ended) {
                         lanes.error.lock().get_or_insert(error);
                         lanes.stop.cancel();
                     }
@@ -49,14 +50,17 @@ impl Service {
 }
 
 impl Lanes<'_> {
-    async fn run(&self, lane: usize) -> Result<(), ServiceError> {
+    async fn run(
+        &self,
+        lane: usize,
+        publisher: Box<dyn Publisher + '_>,
+    ) -> Result<(), ServiceError> {
         let Service { state, kafka, connector, .. } = self.service;
         let store = self.service.connect().await?;
         if store.token() != self.token {
             return Err(StoreError::TokenChanged.into());
         }
-        let mut owner =
-            Owner::new(state, store, kafka, (lane, Box::new(self.publisher.lane(lane))));
+        let mut owner = Owner::new(state, store, kafka, (lane, publisher));
         while !self.stop.is_cancelled() {
             let until = owner.step().await?;
             self.note_step(lane, owner.is_serving());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 
 use super::fields::{SYMBOLS, data_field, part_field, timeline_field};
-use crate::base::{Data, EventKey, LargeData, Occurrence, Text};
+use crate::base::{Data, Digest, EventKey, LargeData, Occurrence, Text};
 use crate::rules::{Entry, EntryView, Lacking, Part, Rules, Timeline};
 use crate::store::encoding::{Name, Symbols, UNKNOWN_SYMBOL, codec};
 use crate::store::{Bytes, Draft, Key, Op, Reply, Shard, Store, StoreError};
@@ -23,6 +23,33 @@ pub enum Detail<'a> {
     /// The page that has the slots with this key.
     Key(&'a EventKey),
     Whole,
+}
+
+const NO_DATA: StoreError = StoreError::Corrupt("an event's data");
+
+/// Large data by its digest, which all its events then share.
+pub(in crate::store) struct LoadedData(BTreeMap<Digest, Arc<LargeData>>);
+
+impl LoadedData {
+    pub fn new(texts: Vec<(Digest, Text)>) -> Self {
+        let shared = |(digest, json): (Digest, Text)| {
+            (digest, Arc::new(LargeData { digest, size: json.len(), json: Some(json) }))
+        };
+        Self(texts.into_iter().map(shared).collect())
+    }
+
+    /// Gives their data to the events that lack it.
+    pub fn fill<'e>(
+        &self,
+        events: impl Iterator<Item = &'e mut Occurrence>,
+    ) -> Result<(), StoreError> {
+        for event in events {
+            if let Some(LargeData { digest, .. }) = event.data.unloaded() {
+                event.data = Data::Large(self.0.get(digest).ok_or(NO_DATA)?.clone());
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Store {
@@ -111,19 +138,12 @@ impl Store {
         let shards =
             BTreeMap::from_iter(events.iter().filter_map(|(s, one)| Some((digest(one)?, *s))));
         let fields = shards.iter().map(|(digest, &shard)| (shard, data_field(digest)));
-        let mut loaded = BTreeMap::new();
+        let mut texts = Vec::new();
         for (&digest, value) in shards.keys().zip(self.get(Key::STATE, fields).await?) {
             let Some(value) = value else { return Ok(false) };
-            let json = Text::from_utf8(value).or(Err(StoreError::Corrupt("an event's data")))?;
-            loaded.insert(
-                Some(digest),
-                Arc::new(LargeData { digest, size: json.len(), json: Some(json) }),
-            );
+            texts.push((digest, Text::from_utf8(value).or(Err(NO_DATA))?));
         }
-        events
-            .into_iter()
-            .for_each(|(_, one)| one.data = Data::Large(loaded[&digest(one)].clone()));
-        Ok(true)
+        LoadedData::new(texts).fill(events.into_iter().map(|(_, one)| one)).map(|()| true)
     }
 
     /// What each id stands for, with all the input that its owner has committed.

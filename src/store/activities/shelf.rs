@@ -5,13 +5,15 @@
 //! owner saved is what Redis has, and need not be read again.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
 use crate::base::{EventKey, Occurrence, Text};
 use crate::store::activities::draft::add_events;
 use crate::store::activities::fields::timeline_field;
-use crate::store::{Bytes, Commit, Draft, Key, Shard, Store, StoreError};
+use crate::store::encoding::Symbols;
+use crate::store::{Bytes, Commit, Delivery, Draft, Key, Shard, Store, StoreError};
 
 /// What an entry takes besides its value.
 const OVERHEAD: usize = 96;
@@ -20,6 +22,7 @@ const LARGEST_KEPT: usize = 1024;
 
 #[derive(Default)]
 pub struct Shelf {
+    shards: Vec<Shard>,
     all: HashMap<Text, Shelved>,
     /// Those that have had events added since the last commit, and perhaps have been taken since.
     changed: Vec<Text>,
@@ -45,22 +48,43 @@ impl Shelved {
 }
 
 impl Shelf {
-    /// Reads the timelines that it lacks.
-    pub async fn read<'i>(
+    /// For the owner of these shards.
+    pub fn new(shards: &[Shard]) -> Self {
+        Self { shards: shards.into(), ..Self::default() }
+    }
+
+    /// Reads the timelines that it lacks. Returns whether there were any.
+    pub async fn fill<'i>(
         &mut self,
         store: &mut Store,
         ids: impl Iterator<Item = &'i Text>,
-    ) -> Result<(), StoreError> {
+    ) -> Result<bool, StoreError> {
         // A large timeline may get thousands of events in one step.
         let mut seen = HashSet::default();
         let lacking =
             Vec::from_iter(ids.filter(|id| !self.all.contains_key(*id) && seen.insert(*id)));
         let before = self.size;
-        for (id, (shard, value)) in lacking.iter().zip(read(store, &lacking).await?) {
+        for (id, (shard, value)) in lacking.iter().zip(self.read(store, &lacking).await?) {
             self.put((*id).clone(), shard, value);
         }
         self.weight += self.size.saturating_sub(before);
-        Ok(())
+        Ok(!lacking.is_empty())
+    }
+
+    /// The shard and the stored value of each.
+    async fn read(
+        &self,
+        store: &mut Store,
+        ids: &[&Text],
+    ) -> Result<impl Iterator<Item = (Shard, Bytes)> + use<>, StoreError> {
+        let shards = Vec::from_iter(ids.iter().map(|id| store.shard_of_activity(id)));
+        // Reads need no token. So after a change of shards, an owner that has yet to notice finds others' ids.
+        if !shards.iter().all(|shard| self.shards.contains(shard)) {
+            return Err(StoreError::TokenChanged);
+        }
+        let fields = shards.iter().zip(ids).map(|(&shard, id)| (shard, timeline_field(id)));
+        let values = store.get(Key::STATE, fields).await?;
+        Ok(shards.into_iter().zip(values.into_iter().map(Option::unwrap_or_default)))
     }
 
     fn put(&mut self, id: Text, shard: Shard, value: Bytes) {
@@ -76,16 +100,25 @@ impl Shelf {
         }
     }
 
-    /// Adds events to a timeline, if it is here and has room for them. Returns whether it did.
-    pub fn add_events(
+    /// Adds events to the timelines that are here and have room for them, and leaves the rest in `deliveries`.
+    pub fn add_events(&mut self, store: &Store, deliveries: &mut Vec<Delivery>) {
+        let symbols = Vec::from_iter(store.shards().map(|shard| store.state_symbols.of(shard)));
+        deliveries.retain_mut(|Delivery { key, events, activity_ids, .. }| {
+            activity_ids.retain(|id| !self.add_to(id, (key, events), &symbols));
+            !activity_ids.is_empty()
+        });
+    }
+
+    /// Returns whether it did. There are `symbols` for each shard.
+    fn add_to(
         &mut self,
-        store: &Store,
         id: &Text,
         events: (&EventKey, &[Occurrence]),
+        symbols: &[Arc<Symbols>],
     ) -> bool {
         let Some(one) = self.all.get_mut(id) else { return false };
         let (length, size) = (one.value.len(), one.size());
-        if !add_events(&mut one.value, events, &store.state_symbols.of(one.shard)) {
+        if !add_events(&mut one.value, events, &symbols[usize::from(one.shard)]) {
             return false;
         }
         if one.added == 0 {
@@ -104,9 +137,9 @@ impl Shelf {
         store: &mut Store,
         ids: &[&Text],
         most: usize,
-    ) -> Result<Vec<Draft>, StoreError> {
+    ) -> Result<Vec<(Shard, Draft)>, StoreError> {
         let lacking = Vec::from_iter(ids.iter().copied().filter(|id| !self.all.contains_key(*id)));
-        let mut others = read(store, &lacking).await?;
+        let mut others = self.read(store, &lacking).await?;
         let (mut drafts, mut weight) = (Vec::with_capacity(ids.len()), 0);
         for &id in ids {
             let (shard, mut value, added) = match self.all.remove(id) {
@@ -118,8 +151,8 @@ impl Shelf {
                     others.next().map(|(shard, value)| (shard, value, 0)).expect("it has been read")
                 }
             };
-            let draft = drafts
-                .push_mut(store.decode_state(shard, |all| Draft::decode(&mut value, all)).await?);
+            let draft = store.decode_state(shard, |all| Draft::decode(&mut value, all)).await?;
+            let (_, draft) = drafts.push_mut((shard, draft));
             draft.lacks_last(added as usize);
             weight += draft.weight();
             if weight >= most {
@@ -156,17 +189,6 @@ impl Shelf {
         }
         self.all.retain(|_, one| age(one) < too_old);
     }
-}
-
-/// The shard and the stored value of each.
-async fn read(
-    store: &mut Store,
-    ids: &[&Text],
-) -> Result<impl Iterator<Item = (Shard, Bytes)> + use<>, StoreError> {
-    let shards = Vec::from_iter(ids.iter().map(|id| store.shard_of_activity(id)));
-    let fields = shards.iter().zip(ids).map(|(&shard, id)| (shard, timeline_field(id)));
-    let values = store.get(Key::STATE, fields).await?;
-    Ok(shards.into_iter().zip(values.into_iter().map(Option::unwrap_or_default)))
 }
 
 #[cfg(test)]

@@ -2,10 +2,10 @@
 //! transactions has any.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::fields::UNSENT;
-use crate::base::{Data, Digest, LargeData, Text};
+use super::loading::LoadedData;
+use crate::base::Text;
 use crate::rules::{Activity, MessageKind, Paging, RefusedCommand};
 use crate::store::encoding::{Symbols, ValueDecoder, ValueEncoder};
 use crate::store::{Bytes, Commit, Key, Shard, Store, StoreError};
@@ -30,7 +30,9 @@ fn encode(all: &[(Text, UnsentMessage)], symbols: &Symbols) -> Bytes {
     let marks = activities.flat_map(|one| one.slots.iter()).flat_map(|slot| &slot.marks);
     let large = marks.filter_map(|mark| mark.event.data.large());
     let mut encoder = ValueEncoder(&mut bytes);
-    encoder.put(&BTreeMap::from_iter(large.map(|data| (data.digest, &data.json))));
+    encoder.put(&BTreeMap::from_iter(
+        large.filter_map(|data| Some((data.digest, data.json.as_ref()?))),
+    ));
     for (id, one) in all {
         match one {
             UnsentMessage::Report(kind, activity) => {
@@ -45,11 +47,7 @@ fn encode(all: &[(Text, UnsentMessage)], symbols: &Symbols) -> Bytes {
 
 fn decode(bytes: &[u8], symbols: &Symbols) -> Result<Vec<(Text, UnsentMessage)>, StoreError> {
     let (mut decoder, mut all) = (ValueDecoder(bytes), Vec::new());
-    let large: BTreeMap<Digest, Option<Text>> = decoder.take()?;
-    let shared = |(digest, json): (Digest, Option<Text>)| {
-        Some((digest, Arc::new(LargeData { digest, size: json.as_ref()?.len(), json })))
-    };
-    let large = BTreeMap::from_iter(large.into_iter().filter_map(shared));
+    let large = LoadedData::new(decoder.take()?);
     while !decoder.0.is_empty() {
         let (id, kind) = decoder.take()?;
         let Some(kind) = kind else {
@@ -57,11 +55,7 @@ fn decode(bytes: &[u8], symbols: &Symbols) -> Result<Vec<(Text, UnsentMessage)>,
             continue;
         };
         let mut activity = decoder.activity(symbols)?;
-        for mark in activity.slots.marks_mut() {
-            if let Data::Large(data) = &mut mark.event.data {
-                *data = large.get(&data.digest).unwrap_or(data).clone();
-            }
-        }
+        large.fill(activity.slots.marks_mut().map(|mark| &mut mark.event))?;
         all.push((id, UnsentMessage::Report(kind, activity)));
     }
     Ok(all)

@@ -201,9 +201,9 @@ impl MemoryShard {
                 let due = self.set(*queue).order.iter().take_while(|(time, _)| time <= through);
                 values(within(due.take(*limit).map(|(_, member)| member), *budget))
             }
-            Op::Elements { list, skip, budget } => {
-                values(within(self.lists.entry(*list).or_default().iter().skip(*skip), *budget))
-            }
+            Op::Elements { list, skip, count } => values(
+                self.lists.entry(*list).or_default().iter().skip(*skip).take(count.get()).cloned(),
+            ),
             _ if !token_matches => return Err(StoreError::TokenChanged),
             Op::Write { guard: Some(guard), .. } if !self.holds(guard) => Reply::Refused,
             Op::Write { edits, .. } => {

@@ -1,6 +1,8 @@
 //! The operations that a store offers. Each touches one shard, is atomic, and only counts,
 //! compares and appends.
 
+use std::num::NonZeroUsize;
+
 use async_trait::async_trait;
 
 use super::packed::Bytes;
@@ -190,11 +192,11 @@ pub enum Op {
         limit: usize,
         budget: usize,
     },
-    /// The elements after the first `skip`, until `budget` bytes are met.
+    /// The elements after the first `skip`, and at most `count`.
     Elements {
         list: Key,
         skip: usize,
-        budget: usize,
+        count: NonZeroUsize,
     },
     /// Makes all the edits, unless the guard fails.
     Write {

@@ -29,27 +29,37 @@ const ORIGIN: u32 = 1 << 5;
 const SOLE: u32 = 1 << 6;
 const ITEM: u32 = 1 << 7;
 
+/// `next` is the number after that of the slot before it.
+fn slot_flags(Slot { number, filter, marks, error, membership, .. }: &Slot, next: u32) -> u32 {
+    let is_plain = matches!(marks[..], [Mark { reading: Reading::Counts, .. }]);
+    flags([
+        (MARK, is_plain),
+        (MARKS, !is_plain && !marks.is_empty()),
+        (FILTER, filter.is_some()),
+        (FILTER_ERROR, error.is_some()),
+        (MEMBERSHIP, membership.is_some()),
+        (NUMBER, *number != next),
+    ])
+}
+
 impl ValueEncoder<'_> {
     /// Large data is left out, for the shard keeps it once for all its activities.
     pub fn slots<'s>(
         &mut self,
-        slots: impl ExactSizeIterator<Item = &'s Slot>,
+        slots: impl ExactSizeIterator<Item = &'s Slot> + Clone,
         base: Timestamp,
         symbols: &Symbols,
     ) {
-        self.put(&slots.len());
+        // The lowest bit says that no slot has flags, as in most registrations.
+        let are_bare = slots.clone().zip(0..).all(|(slot, next)| slot_flags(slot, next) == 0);
+        self.put(&(slots.len() << 1 | usize::from(are_bare)));
         let mut next = 0;
-        for Slot { number, key, filter, marks, error, membership } in slots {
-            let is_plain = matches!(marks[..], [Mark { reading: Reading::Counts, .. }]);
-            let is_list = !is_plain && !marks.is_empty();
-            self.put(&flags([
-                (MARK, is_plain),
-                (MARKS, is_list),
-                (FILTER, filter.is_some()),
-                (FILTER_ERROR, error.is_some()),
-                (MEMBERSHIP, membership.is_some()),
-                (NUMBER, *number != next),
-            ]));
+        for slot @ Slot { number, key, filter, marks, error, membership } in slots {
+            let flags = slot_flags(slot, next);
+            let is_list = flags & MARKS != 0;
+            if !are_bare {
+                self.put(&flags);
+            }
             if *number != next {
                 self.put(&(number - next));
             }
@@ -116,10 +126,11 @@ impl ValueDecoder<'_> {
         base: Timestamp,
         symbols: &Symbols,
     ) -> Result<(), StoreError> {
-        let (count, mut next) = (self.take::<usize>()?, 0);
+        let (header, mut next) = (self.take::<usize>()?, 0);
+        let (count, are_bare) = (header >> 1, header & 1 == 1);
         slots.reserve(count.min(self.0.len()));
         for _ in 0..count {
-            let flags: u32 = self.take()?;
+            let flags: u32 = self.take_if(!are_bare)?.unwrap_or(0);
             let number = next + self.take_if(flags & NUMBER != 0)?.unwrap_or(0u32);
             next = number + 1;
             let key = self.key(symbols)?;

@@ -30,35 +30,90 @@ pub fn scan(id: &[u8], limit: usize) -> Op {
     Op::Scan { set: Key::INDEX, from: bound(id), to: vec![BLOCK + 1], limit }
 }
 
-/// Each id is written as the length of what it shares with the one before, and the rest.
-fn encode(ids: &[Text], blocks: &mut Vec<Bytes>) {
-    let Some(last) = ids.last() else { return };
-    let (mut block, mut before) = (bound(last.as_bytes()), &[][..]);
-    block.push(0);
-    let start = block.len();
-    for id in ids.iter().map(|id| id.as_bytes()) {
-        let shared = id.iter().zip(before).take_while(|(a, b)| a == b).count();
-        ValueEncoder(&mut block).put(&(shared, &id[shared..]));
-        before = id;
+/// A block that is being made. Each id is written as the length of what it shares with the one before, and
+/// the rest.
+#[derive(Default)]
+struct BlockWriter {
+    body: Bytes,
+    last: Bytes,
+}
+
+impl BlockWriter {
+    fn push(&mut self, id: &[u8]) {
+        let shared = id.iter().zip(&self.last).take_while(|(a, b)| a == b).count();
+        let mut encoder = ValueEncoder(&mut self.body);
+        encoder.put(&shared);
+        encoder.bytes(&id[shared..]);
+        self.last.truncate(shared);
+        self.last.extend_from_slice(&id[shared..]);
     }
-    match (block.len() - start).div_ceil(BLOCK_SIZE) {
-        pieces @ 2.. if ids.len() > 1 => {
-            ids.chunks(ids.len().div_ceil(pieces)).for_each(|piece| encode(piece, blocks));
+
+    fn take_block(&mut self) -> Option<Bytes> {
+        let Self { body, last } = std::mem::take(self);
+        (!body.is_empty()).then(|| [&bound(&last)[..], &[0], &body].concat())
+    }
+
+    /// Gives one block, or several of about the same size if one would be too large.
+    fn finish(mut self) -> Result<Vec<Bytes>, StoreError> {
+        if self.body.len() <= BLOCK_SIZE {
+            return Ok(Vec::from_iter(self.take_block()));
         }
-        _ => blocks.push(block),
+        let size = self.body.len().div_ceil(self.body.len().div_ceil(BLOCK_SIZE));
+        let (mut piece, mut blocks) = (Self::default(), Vec::new());
+        visit(&self.body, |id| {
+            piece.push(id);
+            if piece.body.len() >= size {
+                blocks.extend(piece.take_block());
+            }
+        })?;
+        blocks.extend(piece.take_block());
+        Ok(blocks)
     }
 }
 
-pub fn decode(block: &[u8]) -> Result<Vec<Text>, StoreError> {
-    let mut decoder = ValueDecoder(&block[memchr::memchr(0, block).ok_or(CORRUPT)? + 1..]);
-    let (mut ids, mut id) = (Vec::with_capacity(BLOCK_SIZE / 2), Bytes::new());
+/// A block's last id as its [`bound`], and its ids.
+fn split(block: &[u8]) -> Result<(&[u8], &[u8]), StoreError> {
+    let end = memchr::memchr(0, block).ok_or(CORRUPT)?;
+    Ok((&block[..end], &block[end + 1..]))
+}
+
+fn visit(body: &[u8], mut each: impl FnMut(&[u8])) -> Result<(), StoreError> {
+    let (mut decoder, mut id) = (ValueDecoder(body), Bytes::new());
     while !decoder.0.is_empty() {
         let (shared, rest): (usize, &[u8]) = decoder.take()?;
         id.truncate(shared);
-        id.extend(rest);
-        ids.push(Text::from_utf8(&id).or(Err(CORRUPT))?);
+        id.extend_from_slice(rest);
+        each(&id);
     }
-    Ok(ids)
+    Ok(())
+}
+
+pub fn decode(block: &[u8]) -> Result<Vec<Text>, StoreError> {
+    let mut ids = Vec::new();
+    visit(split(block)?.1, |id| ids.push(Text::from_utf8(id).or(Err(CORRUPT))))?;
+    ids.into_iter().collect()
+}
+
+/// The blocks for the ids in `body` after some sorted `changes`, which each add an id or take it out.
+fn merge(body: &[u8], changes: &[(Text, bool)]) -> Result<Vec<Bytes>, StoreError> {
+    // The last change to an id decides.
+    let last = changes.chunk_by(|a, b| a.0 == b.0).filter_map(<[_]>::last);
+    let (mut changes, mut writer) = (last.peekable(), BlockWriter::default());
+    writer.body.reserve(2 * BLOCK_SIZE);
+    visit(body, |id| {
+        let mut stays = true;
+        while let Some((changed, is_added)) = changes.next_if(|(own, _)| own.as_bytes() <= id) {
+            stays = changed.as_bytes() != id;
+            if *is_added {
+                writer.push(changed.as_bytes());
+            }
+        }
+        if stays {
+            writer.push(id);
+        }
+    })?;
+    changes.filter(|(_, is_added)| *is_added).for_each(|(id, _)| writer.push(id.as_bytes()));
+    writer.finish()
 }
 
 /// The completed activities among `members`, sorted.
@@ -95,27 +150,22 @@ impl<'a> BlockEdit<'a> {
     fn apply(self, blocks: BTreeSet<Bytes>) -> Result<(), StoreError> {
         let mut rest = &self.ids[..];
         for block in blocks {
-            if rest.first().is_none_or(|(first, _)| bound(first.as_bytes()) > block) {
+            let (last, body) = split(&block)?;
+            let is_inside = |(id, _): &&(Text, bool)| {
+                id.bytes().map(|byte| byte + 1).le(last[1..].iter().copied())
+            };
+            let own;
+            (own, rest) = rest.split_at(rest.iter().take_while(is_inside).count());
+            if own.is_empty() {
                 continue;
             }
-            let (mut ids, mut new, own) = (decode(&block)?, Vec::new(), rest);
-            let own = &own[..own.partition_point(|(id, _)| Some(id) <= ids.last())];
-            rest = &rest[own.len()..];
-            for (id, is_added) in own {
-                match (ids.binary_search(id), is_added) {
-                    (Err(place), true) => ids.insert(place, id.clone()),
-                    (Ok(place), false) => drop(ids.remove(place)),
-                    _ => {}
-                }
-            }
-            encode(&ids, &mut new);
+            let mut new = merge(body, own)?;
             // It may be unchanged, and a split may leave one piece just as it was.
             let stays = new.extract_if(.., |piece| *piece == block).count() > 0;
             self.index.list.append(&mut new);
             self.index.unlist.extend((!stays).then_some(block));
         }
-        let added = rest.iter().filter(|(_, is_added)| *is_added).map(|(id, _)| id.clone());
-        encode(&Vec::from_iter(added), &mut self.index.list);
+        self.index.list.extend(merge(&[], rest)?);
         Ok(())
     }
 }

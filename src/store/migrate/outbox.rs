@@ -1,5 +1,7 @@
 //! A shard's outbox: the messages that were decided in Redis first, and published afterwards.
 
+use std::num::NonZeroUsize;
+
 use super::entry::{OldActivity, OldEntry};
 use super::shard::{OUTBOX, OldShard};
 use super::v2;
@@ -16,8 +18,8 @@ const RECEIPT_VERSION: u8 = 1;
 const REFUSAL: u8 = 0;
 /// Comes before the version of a message's entry. Format 1 had neither.
 const VERSIONED: u8 = 0xff;
-/// Bytes of elements that are read in one round trip.
-const AT_ONCE: usize = 256 << 10;
+/// Elements that are read in one round trip. One may have thousands of messages.
+const AT_ONCE: NonZeroUsize = NonZeroUsize::new(16).unwrap();
 
 /// How much of an outbox is published. The relay's group had this as the metadata of the shard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,7 +105,7 @@ impl OldShard {
         trimmed: u64,
         after: u64,
     ) -> Result<Vec<OutboxElement>, StoreError> {
-        let op = Op::Elements { list: OUTBOX, skip: (after - trimmed) as usize, budget: AT_ONCE };
+        let op = Op::Elements { list: OUTBOX, skip: (after - trimmed) as usize, count: AT_ONCE };
         let elements = self.run(op).await?.members()?;
         self.refresh_symbols().await?;
         let decode = |(bytes, count): (&Vec<u8>, u64)| {

@@ -10,7 +10,7 @@ use super::load::{self, Round};
 use super::slots::acquire_slot;
 use crate::histories::judge::Terms;
 use crate::histories::model::is_completion;
-use crate::histories::{SERVED, settings, traffic};
+use crate::histories::{CROWDED, SERVED, settings, traffic};
 use crate::support::instance::Instance;
 use crate::support::*;
 
@@ -34,7 +34,7 @@ impl FaultTest {
     #[track_caller]
     pub fn of(instances: usize, ns: Namespace, flags: &[&str]) -> Self {
         acquire_slot();
-        ns.configure(&settings(SERVED, load::MIX));
+        ns.configure(&settings(SERVED, CROWDED));
         let mut flags: Vec<_> = flags.iter().map(|&flag| flag.to_owned()).collect();
         if !flags.iter().any(|flag| flag == "--session-timeout") {
             flags.extend(["--session-timeout", "3s"].map(String::from));
@@ -116,7 +116,7 @@ impl FaultTest {
     #[track_caller]
     pub fn under_load(&mut self, faults: impl FnOnce(&mut Self)) {
         let (ns, activities) = (Arc::clone(&self.ns), if long() { 1200 } else { 150 });
-        let rounds = load::play_mix(&ns, load::MIX, activities, || faults(self));
+        let rounds = load::play_mix(&ns, CROWDED, activities, || faults(self));
         self.judge(&rounds);
     }
 

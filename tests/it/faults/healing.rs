@@ -219,7 +219,7 @@ fn a_rebuild_on_a_snapshot_reads_only_what_came_after_it() {
     instance.await_log(&["rebuilt the store"]);
     let log = instance.process.stderr();
     // A reader may have held the new events again before an owner noticed the loss.
-    for (phase, least) in [("loading the state", 1), ("holding recent events again", 0)] {
+    for (phase, least) in [("loading the state", 10), ("holding recent events again", 0)] {
         let (_, rest) = log.split_once(phase).expect(&log);
         let count =
             rest.strip_prefix(": 0 of ").map_or("0", |text| text.split(' ').next().unwrap());

@@ -14,11 +14,10 @@ use crate::support::*;
 
 /// Begins every id and key of the load.
 pub const PREFIX: &str = "round-";
-pub const MIX: Mix = CROWDED;
 /// About how many activities one history of that mix has.
 const ACTIVITIES_IN_A_HISTORY: usize = 4;
 /// A round begins as the one before sends its last records.
-const INTERVAL: Duration = Duration::from_millis((MIX.ticks * TICK).unsigned_abs());
+const INTERVAL: Duration = Duration::from_millis((CROWDED.ticks * TICK).unsigned_abs());
 
 pub struct Round {
     traffic: Traffic,
@@ -27,7 +26,7 @@ pub struct Round {
 
 /// As [`play_mix`], but without triggers. So each activity has a command, and each id ends once.
 pub fn play(ns: &Namespace, activities: usize, meanwhile: impl FnOnce()) -> Vec<Round> {
-    play_mix(ns, Mix { has_triggers: false, ..MIX }, activities, meanwhile)
+    play_mix(ns, Mix { has_triggers: false, ..CROWDED }, activities, meanwhile)
 }
 
 /// Plays rounds of about that many activities while `meanwhile` runs. Returns once the last has

@@ -204,7 +204,7 @@ impl Publisher for GroupMember {
     fn publish(
         &mut self,
         metadata: &[(u16, String)],
-        messages: &[Message],
+        messages: Vec<Message>,
         records: &mut StateRecords<'_>,
     ) -> Result<Vec<Option<Source>>, BrokerError> {
         let has_transactions = self.world.state().has_transactions;
@@ -214,7 +214,7 @@ impl Publisher for GroupMember {
         };
         let has_changes = metadata.iter().any(is_new);
         let publish = if has_transactions { Self::transact } else { Self::send_in_turn };
-        let sources = publish(self, metadata, messages, records);
+        let sources = publish(self, metadata, &messages, records);
         let (thread, failure) = (self.thread, sources.as_ref().err());
         self.world.trace(format_args!("thread {thread} commits {metadata:?}: {failure:?}"));
         if sources.is_ok() && has_changes {

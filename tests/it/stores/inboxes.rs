@@ -1,5 +1,7 @@
 //! What readers push to the owners.
 
+use std::num::NonZeroUsize;
+
 use eventwait::base::{Offsets, Text};
 use eventwait::rules::{Repeat, TriggerResult};
 use eventwait::store::{InboxElement, Item, LogPosition, Parcels, Span, Store, StoreError, Totals};
@@ -14,8 +16,9 @@ fn span(offsets: std::ops::Range<i64>) -> Span {
     Span { partition, offsets, watermark: None, passed: None, latest: None, too_far_ahead: None }
 }
 
-async fn read(store: &mut Store, shard: u16, skip: usize, budget: usize) -> Vec<InboxElement> {
-    let all = store.read_inboxes([(shard, skip)].into_iter(), budget).await.unwrap();
+async fn read(store: &mut Store, shard: u16, skip: usize, count: usize) -> Vec<InboxElement> {
+    let all =
+        store.read_inboxes([(shard, skip)].into_iter(), count.try_into().unwrap()).await.unwrap();
     all[0].iter().map(|bytes| InboxElement::decode(bytes).unwrap()).collect()
 }
 
@@ -61,7 +64,7 @@ on_both_stores! {
         assert_eq!(Vec::from_iter(second.iter().map(|one| one.spans.clone())), [[span(1..2)]]);
 
         let (mut commit, applied) = (store.begin_commit(0, Totals::default()), Offsets::from([(span(0..0).partition, 2)]));
-        let size = store.read_inboxes([(0, 0)].into_iter(), 1).await.unwrap()[0][0].len();
+        let size = store.read_inboxes([(0, 0)].into_iter(), NonZeroUsize::MIN).await.unwrap()[0][0].len();
         (commit.consumed, commit.changes.applied) = ((2, 2 * size), applied.clone());
         store.write_commits(number, vec![(0, LogPosition::default(), commit)]).await.unwrap();
         assert_eq!(read(&mut store, 0, 0, 1 << 20).await[0].spans, [span(2..3)]);

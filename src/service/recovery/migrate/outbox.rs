@@ -53,7 +53,7 @@ pub async fn publish(
             count = position.count;
             // Once the group has a position, nobody looks for the receipts that come after it.
             let text = (count >= last_receipt).then(|| position.metadata(store.now()));
-            publisher.publish(&[(shard, text.unwrap_or_default())], &messages, &mut |_| vec![])?;
+            publisher.publish(&[(shard, text.unwrap_or_default())], messages, &mut |_| vec![])?;
         }
     }
     Ok(())

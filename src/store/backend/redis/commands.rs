@@ -33,7 +33,6 @@ scripts! {
     REMOVE = "lua/listing.lua" "lua/prune.lua" "lua/remove.lua";
     EXPIRE = "lua/prune.lua" "lua/expire.lua";
     DUE = "lua/due.lua";
-    ELEMENTS = "lua/elements.lua";
 }
 
 impl Lua {
@@ -108,9 +107,8 @@ pub fn command(keys: &ShardKeys, token: &str, op: &Op) -> Cmd {
             DUE.call(cmd, keys, &[*queue], token);
             cmd.arg(score(*through)).arg(limit).arg(budget);
         }
-        Op::Elements { list, skip, budget } => {
-            ELEMENTS.call(cmd, keys, &[*list], token);
-            cmd.arg(skip).arg(budget);
+        Op::Elements { list, skip, count } => {
+            cmd.arg("LRANGE").arg(keys.name(*list)).arg(skip).arg(skip + count.get() - 1);
         }
         Op::Write { guard, edits } => write(cmd, keys, token, guard.as_ref(), edits),
         Op::Push { raises, element } => {
@@ -204,11 +202,22 @@ fn split(mut joined: &[u8], count: usize) -> Vec<Option<Bytes>> {
     (0..count).map(next).collect()
 }
 
+/// The fields and values in a MessagePack array.
+fn pairs(mut array: &[u8]) -> Option<Vec<(Bytes, Bytes)>> {
+    let count = rmp::decode::read_array_len(&mut array).ok()?;
+    let mut next = || {
+        let length = rmp::decode::read_str_len(&mut array).ok()?;
+        array.split_off(..length as usize).map(<[u8]>::to_vec)
+    };
+    (0..count / 2).map(|_| Some((next()?, next()?))).collect()
+}
+
 /// Reads the reply to `op`, and the server's time if it has that.
 pub fn reply(op: &Op, value: Value) -> Result<(Reply, Option<Timestamp>), StoreError> {
     let reply = match op {
         Op::SetToken { .. } | Op::Status { .. } => {
-            let (meta, inbox, scores, time): (_, _, Vec<Option<f64>>, _) = parse(value)?;
+            let (meta, inbox, scores, time): (Bytes, _, Vec<Option<f64>>, _) = parse(value)?;
+            let meta = pairs(&meta).ok_or(Reply::UNEXPECTED)?;
             let due = std::array::from_fn(|place| Some(Timestamp((*scores.get(place)?)? as i64)));
             return Ok((Reply::Status(RawStatus { meta, inbox, due }.into()), Some(instant(time))));
         }
