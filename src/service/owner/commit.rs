@@ -110,6 +110,7 @@ impl Tenure<'_> {
     ) -> Result<(BTreeMap<Shard, Commit>, Vec<(Shard, LogPosition)>), ServiceError> {
         let mut is_changed = vec![false; self.store.token().shards.into()];
         self.desk.all.iter().for_each(|one| is_changed[usize::from(one.shard)] |= one.is_changed);
+        self.desk.shelf.changed_shards().for_each(|shard| is_changed[usize::from(shard)] = true);
         let (config, expired) = (&self.state.config, self.expired_through());
         let (mut commits, mut finished) = (BTreeMap::new(), Vec::new());
         for (&shard, own) in &mut self.shards {

@@ -28,13 +28,12 @@ struct Arrivals {
 impl Tenure<'_> {
     /// Returns whether the inboxes may have more.
     pub(super) async fn receive(&mut self) -> Result<bool, ServiceError> {
-        let (budget, count) = (
-            self.state.config.batching.inbox_bytes.div_ceil(32 * self.shards.len()),
-            self.elements_at_once,
-        );
+        let budget = self.state.config.batching.inbox_bytes.div_ceil(32 * self.shards.len());
+        let count = self.elements_at_once;
         let skipped = self.shards.iter().map(|(&shard, own)| (shard, own.uncommitted.consumed.0));
         let inboxes = self.store.read_inboxes(skipped, count).await?;
-        // A script could stop at a number of bytes, but takes Redis ten times as long over each byte.
+        // A script could stop at a number of bytes, but takes Redis ten times as long over each byte. A wrong
+        // guess reads no more than the readers let an inbox have.
         if let Some(largest) = inboxes.iter().flatten().map(Vec::len).max() {
             let next = (budget / largest).min(MOST_ELEMENTS).min(4 * count.get());
             self.elements_at_once = NonZeroUsize::new(next).unwrap_or(NonZeroUsize::MIN);

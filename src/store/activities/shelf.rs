@@ -25,7 +25,7 @@ pub struct Shelf {
     shards: Vec<Shard>,
     all: HashMap<Text, Shelved>,
     /// Those that have had events added since the last commit, and perhaps have been taken since.
-    changed: Vec<Text>,
+    changed: Vec<(Shard, Text)>,
     /// About how many bytes have been read or changed since the last commit, and how many there are in all.
     pub weight: usize,
     size: usize,
@@ -122,7 +122,7 @@ impl Shelf {
             return false;
         }
         if one.added == 0 {
-            self.changed.push(id.clone());
+            self.changed.push((one.shard, id.clone()));
             self.weight += length;
         }
         (one.added, one.used) = (one.added + (one.value.len() - length) as u32, self.commits);
@@ -162,11 +162,16 @@ impl Shelf {
         Ok(drafts)
     }
 
+    /// The shard of each that has changed.
+    pub fn changed_shards(&self) -> impl Iterator<Item = Shard> {
+        self.changed.iter().map(|(shard, _)| *shard)
+    }
+
     /// Adds those that have changed to the commits of their shards.
     pub fn save(&mut self, commits: &mut BTreeMap<Shard, Commit>) {
-        for id in self.changed.drain(..) {
+        for (_, id) in self.changed.drain(..) {
             let Some(Shelved { shard, value, added, .. }) = self.all.get_mut(&id) else { continue };
-            let changes = &mut commits.get_mut(shard).expect("it has had input").changes;
+            let changes = &mut commits.get_mut(shard).expect("its shard has changed").changes;
             changes.fields.push((timeline_field(&id), value.clone()));
             changes.totals.live += i64::from(std::mem::take(added));
         }

@@ -28,27 +28,26 @@ impl Store {
         limit: usize,
     ) -> Result<Vec<Vec<Text>>, StoreError> {
         let mut found = vec![Vec::new(); scans.len()];
-        let mut open = Vec::from_iter(scans.iter().zip(&mut found));
         // Pages start small, so that little of a common label is read before a rare one has ended.
-        let has_choice = scans.iter().any(|scan| scan.labels.all().len() > 1);
-        let mut size = if has_choice { limit.min(2) } else { limit };
+        let first =
+            |scan: &LabelScan| if scan.labels.all().len() > 1 { limit.min(2) } else { limit };
+        let mut open = Vec::from_iter(scans.iter().map(|scan| (scan, first(scan))).zip(&mut found));
         while !open.is_empty() {
-            let pages = self.rarest(&Vec::from_iter(open.iter().map(|one| one.0)), size).await?;
+            let pages = self.rarest(&Vec::from_iter(open.iter().map(|one| one.0))).await?;
             open.iter_mut().zip(pages).for_each(|((_, ids), page)| **ids = page);
-            open.retain(|(_, ids)| ids.len() == size && size < limit);
-            size = limit.min(size * 8);
+            open.retain(|((_, size), ids)| ids.len() == *size && *size < limit);
+            open.iter_mut().for_each(|((_, size), _)| *size = limit.min(*size * 8));
         }
         Ok(found)
     }
 
-    /// For each scan, the next `limit` ids of whichever label has the fewest, or gets furthest with them.
+    /// For each scan, so many next ids of whichever label has the fewest, or gets furthest with them.
     async fn rarest(
         &mut self,
-        scans: &[&LabelScan<'_>],
-        limit: usize,
+        scans: &[(&LabelScan<'_>, usize)],
     ) -> Result<Vec<Vec<Text>>, StoreError> {
         let (mut ops, mut skipped) = (Vec::new(), 0);
-        for LabelScan { shard, half, labels, prefix, after } in scans {
+        for &(LabelScan { shard, half, labels, prefix, after }, limit) in scans {
             for start in labels.all().iter().map(|label| half.under(label)) {
                 let from = [&start[..], &first_id(prefix, *after)].concat();
                 // UTF-8 has no such byte.
@@ -58,7 +57,7 @@ impl Store {
             }
         }
         let (mut replies, mut found) = (self.call(&ops).await?.into_iter(), Vec::new());
-        for scan in scans {
+        for (scan, limit) in scans {
             let mut pages = Vec::new();
             for reply in replies.by_ref().take(scan.labels.all().len()) {
                 let id = |member: Bytes| {

@@ -8,7 +8,7 @@ use super::model::{self, Input, Periods};
 use super::*;
 use crate::support::checking::Checking;
 use crate::support::time::Ms;
-use crate::support::{Value, rfc3339};
+use crate::support::{Value, json, rfc3339};
 
 const START: Ms = 1_800_000_000_000;
 /// After every deadline and quiet period.
@@ -142,4 +142,26 @@ fn exact_activities_end_as_the_model_says() {
 #[test]
 fn crowded_histories_end_as_the_model_says() {
     assert_agrees(SERVED, CROWDED);
+}
+
+#[test]
+fn members_that_one_waiver_means_are_listed_in_the_order_in_which_they_joined() {
+    let record = |key| json!({"event_class": "Step", "event_type": "Done", "match_key": key});
+    let mut filtered = record("2");
+    filtered["where"] = "event.data.amount >= 4".into();
+    let group = json!({"name": "inner", "events": [record("1")]});
+    let commands = [
+        json!({"command": "register", "events": [group], "deadline": {"after": "1000ms"}}),
+        json!({"command": "amend", "id": "first", "add": [filtered]}),
+        json!({"command": "amend", "id": "second", "add": [record("2")], "into": "inner"}),
+        json!({"command": "amend", "id": "third", "waive": [record("2")]}),
+    ];
+    let mut history = Vec::from_iter((START..).zip(commands));
+    history.iter_mut().for_each(|(_, command)| command["activity_id"] = "a".into());
+
+    let found = run(std::slice::from_ref(&history), &settings(DEFAULTS, AMENDED)).remove(0);
+
+    let has_filter = |place: usize| found[0]["waived"][place].get("where").is_some();
+    assert_eq!([0, 1].map(has_filter), [true, false]);
+    assert_eq!(difference(found, expected(&history, DEFAULTS)), None);
 }

@@ -40,13 +40,14 @@ impl<'a> Member<'a> {
         }
     }
 
-    /// Removes the members that `target` means, or else waives them, and lists them.
+    /// Removes the members that `target` means, or else waives them. It lists each with the amendment
+    /// that added it, or added a member around it.
     fn excuse(
         &mut self,
         target: &Value,
         waives: bool,
         now: Moment,
-        listed: &mut Vec<Value>,
+        (listed, added_by): (&mut Vec<(usize, Value)>, usize),
     ) -> bool {
         let (mut no_ends, mut found) = (Vec::new(), false);
         let (ends, members) = match &mut self.form {
@@ -57,9 +58,10 @@ impl<'a> Member<'a> {
         let (mut place, before, mut reached) = (0, members.len(), None);
         members.retain_mut(|member| {
             let is_meant = member.is_meant_by(target);
-            found |= is_meant || member.excuse(target, waives, now, listed);
+            let added_by = added_by.max(member.added_by);
+            found |= is_meant || member.excuse(target, waives, now, (listed, added_by));
             if is_meant && (!waives || member.waived.is_none()) {
-                listed.push(reference(member.json));
+                listed.push((added_by, reference(member.json)));
                 member.waived = Some(now);
             }
             let is_kept = !is_meant || waives;
@@ -171,10 +173,13 @@ impl<'a> Activity<'a> {
         for (field, done, waives) in [("waive", "waived", true), ("remove", "removed", false)] {
             let mut listed = Vec::new();
             for target in items(&json[field]) {
+                let mut meant = Vec::new();
                 self.top
-                    .excuse(target, waives, (now.0, Rank::Cancel, 0), &mut listed)
+                    .excuse(target, waives, (now.0, Rank::Cancel, 0), (&mut meant, 0))
                     .then_some(())
                     .ok_or(Invalid)?;
+                meant.sort_by_key(|(added_by, _)| *added_by);
+                listed.extend(meant.into_iter().map(|(_, member)| member));
             }
             record[done] = json!((!listed.is_empty()).then_some(listed));
         }
@@ -218,6 +223,7 @@ impl<'a> Activity<'a> {
             }
             let mut member = Member::new(json);
             member.added = Some((now.0, Rank::Cancel, 0));
+            member.added_by = self.amendments.len() + 1;
             member.place(since, group.is_first);
             self.used.extend(member.catch_up(start, events, now));
             members.push(member);

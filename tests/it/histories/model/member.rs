@@ -13,6 +13,8 @@ pub struct Member<'a> {
     pub added: Option<Moment>,
     pub reduced: Option<Moment>,
     pub waived: Option<Moment>,
+    /// The number of the amendment that added it, from 1, or else 0.
+    pub added_by: usize,
     pub form: Form<'a>,
     /// It heeds the events after this, even before its turn.
     heeds_from: Moment,
@@ -84,6 +86,7 @@ impl<'a> Member<'a> {
             added: None,
             reduced: None,
             waived: None,
+            added_by: 0,
             form,
             heeds_from: (0, Rank::Cancel, 0),
             is_first: true,
