@@ -55,7 +55,8 @@ pub struct Held {
 #[derive(Debug, Default)]
 pub struct HeldPage {
     pub held: Held,
-    /// If the page is full, the time and the rest of its last entry.
+    /// If the page is full, the time of its last entry, and where to go on among those with that time. Such
+    /// places sort as the entries do.
     pub last: Option<(Timestamp, Bytes)>,
 }
 
@@ -236,12 +237,16 @@ impl Store {
         (time, after): (Timestamp, &[u8]),
         limit: usize,
     ) -> Result<HeldPage, StoreError> {
+        // A rebuild may hold the same events with other symbols, and so in another order within a millisecond.
+        // A place from before it therefore stands for the start of its millisecond, and sorts there.
+        let epoch = self.token().epoch.to_be_bytes();
+        let after = after.strip_prefix(&epoch).unwrap_or_default();
         let from = [&timed(time)[..], after, if after.is_empty() { &[] } else { &[0] }].concat();
         let place @ (shard, _) = &self.locate(key);
         let entries = self.scan_spilled(vec![(place.clone(), from)], limit).await?.concat();
         let read = |symbols: &_| read_held(entries.iter().map(Vec::as_slice), symbols);
         let last = entries.get(limit - 1).and_then(|last| untimed(last));
-        let last = last.map(|(time, rest)| (time, rest.to_vec()));
+        let last = last.map(|(time, rest)| (time, [&epoch, rest].concat()));
         Ok(HeldPage { held: self.decode_with_symbols(*shard, read).await?, last })
     }
 

@@ -2,7 +2,7 @@
 
 use eventwait::base::{Data, EventKey, Millis, Occurrence, Partition, Source, Timestamp};
 use eventwait::rules::{CommandPlace, Repeat};
-use eventwait::store::{Claim, Fired, Identity, Queue, Store, Subscriber};
+use eventwait::store::{Claim, Fired, Identity, Mode, Queue, Store, StoreToken, Subscriber};
 
 use super::owner::Owner;
 use super::{Stores, earliest, on_both_stores};
@@ -154,6 +154,21 @@ on_both_stores! {
         }
         assert_eq!(subscribers(&mut store, &key).await, [1]);
         assert_eq!(earliest(&mut store, Queue::Held).await, None);
+    }
+
+    async fn a_place_among_held_events_from_before_a_rebuild_passes_over_none_of_its_millisecond(stores) {
+        let (mut store, key) = (stores.connect().await, EventKey::new("A", "B", "1"));
+        let events = Vec::from_iter((0..100).map(|offset| Occurrence { time: Timestamp(5), ..event(offset) }));
+        store.hold(&[(&key, &events)], |_| false).await.unwrap();
+        let (time, after) = store.more_held(&key, (Timestamp::MIN, &[]), 40).await.unwrap().last.unwrap();
+        assert_eq!(store.more_held(&key, (time, &after), 200).await.unwrap().held.events.len(), 60);
+
+        let token = StoreToken::new(2, store.token().epoch + 1, Mode::Serving);
+        let mut rebuilt = Store::new(stores.connector.connect().await.unwrap(), token);
+
+        assert_eq!(rebuilt.more_held(&key, (time, &after), 200).await.unwrap().held.events, events);
+        let (_, first) = rebuilt.more_held(&key, (time, &after), 1).await.unwrap().last.unwrap();
+        assert!(after < first);
     }
 
     async fn a_removal_that_waits_for_its_sole_event_takes_that_with_it(stores) {
